@@ -1,0 +1,6 @@
+"""`python -m abtt`."""
+
+from abtt.cli.main import main
+
+if __name__ == "__main__":
+    main()

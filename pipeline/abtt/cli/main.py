@@ -1,0 +1,46 @@
+"""The `abtt` command."""
+
+import os
+import sys
+
+import click
+
+from abtt.cli import jobs
+from abtt.cli.console import fail
+from abtt.version import __version__
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done or already done, 2 wrong usage, 65 bad input, 73 the destination "
+    "is not this job's, 75 worth retrying, 130 and 143 stopped by a signal.",
+)
+@click.version_option(__version__, prog_name="abtt")
+def abtt() -> None:
+    """Post-process embedding tables too big for memory.
+
+    All-but-the-Top subtracts the mean vector and removes the top principal components.
+    """
+
+
+for command in (jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.verify):
+    abtt.add_command(command)
+
+
+def main() -> None:
+    if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        abtt.main(prog_name="abtt", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "abtt"
+        fail(error.format_message(), f"See {path} --help.", error.exit_code, "--json" in sys.argv)

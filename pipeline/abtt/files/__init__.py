@@ -1,0 +1,1 @@
+"""Bytes at rest: locations, HTTP, compression and archives. Knows nothing of vectors."""

@@ -1,0 +1,268 @@
+"""A path or an fsspec URL, with the few operations that the product needs."""
+
+import hashlib
+import os
+import posixpath
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from abtt.errors import InputError, UsageError, printable, require
+
+_URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^?\s]*)\?\S*")
+_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+
+
+def redacted(text: str) -> str:
+    """Text without the passwords and signed queries of the URLs in it."""
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
+
+
+def _local_fingerprint(status: os.stat_result) -> dict[str, Any]:
+    # Copying tools restore mtime; nothing restores ctime.
+    return {"size": status.st_size, "version": f"{status.st_mtime_ns}-{status.st_ctime_ns}"}
+
+
+def _remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
+    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None)
+    return {"size": info["size"], "version": version}
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """Holds only the address: each process finds its own credentials in its environment."""
+
+    url: str
+
+    @classmethod
+    def parse(cls, address: "str | os.PathLike[str]") -> "Location":
+        if not isinstance(address, str | os.PathLike):
+            raise UsageError(f"a {type(address).__name__} is not a path", "Give a path or a URL.")
+        text = os.fspath(address).removeprefix("file://")
+        if not text or "\0" in text:
+            raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
+        if _URL.match(text):
+            return cls(text.rstrip("/"))
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __str__(self) -> str:
+        return printable(self.url if self.is_local else redacted(self.url))
+
+    __repr__ = __str__
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(posixpath.join(self.url, name))
+
+    @property
+    def is_local(self) -> bool:
+        return not _URL.match(self.url)
+
+    @property
+    def is_http(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.url)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.url if self.is_local else redacted(self.url))
+
+    @property
+    def parent(self) -> "Location":
+        return Location(os.path.dirname(self.url))
+
+    def remote(self) -> tuple[Any, str]:
+        """The fsspec file system, and the path within it."""
+        import fsspec
+
+        if self.url.startswith(("s3://", "s3a://")):
+            require("s3fs", "cluster")
+        try:
+            # A cached listing would hide another client's commit.
+            return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise UsageError(
+                f"cannot open {self}: {redacted(str(error))}",
+                "Check the URL's scheme, and install the fsspec package that serves it.",
+            ) from None
+
+    def exists(self) -> bool:
+        if self.is_local:
+            return os.path.lexists(self.url)
+        fs, path = self.remote()
+        return fs.exists(path)
+
+    def is_dir(self) -> bool:
+        if self.is_local or self.is_http:
+            return os.path.isdir(self.url)
+        fs, path = self.remote()
+        return fs.isdir(path)
+
+    def fingerprint(self) -> dict[str, Any]:
+        """The size of a file or folder, and a version that changes with its content, or None."""
+        if self.is_http:
+            from abtt.files.http import HttpFile
+
+            with HttpFile(self.url) as file:
+                return {"size": file.size, "version": file.version}
+        if self.is_dir():
+            listing = self._listing()
+            summary = hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
+            known = all(file["version"] for file in listing.values())
+            size = sum(file["size"] for file in listing.values())
+            return {"size": size, "version": summary if known else None}
+        if self.is_local:
+            status = os.stat(self.url)
+            if not stat.S_ISREG(status.st_mode):
+                raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
+            return _local_fingerprint(status)
+        fs, path = self.remote()
+        return _remote_fingerprint(fs.info(path))
+
+    def size(self) -> int:
+        return self.fingerprint()["size"]
+
+    def children(self) -> list[str]:
+        """The names directly inside this folder; none if it does not exist."""
+        try:
+            if self.is_local:
+                return sorted(os.listdir(self.url))
+            fs, path = self.remote()
+            return sorted(posixpath.basename(p.rstrip("/")) for p in fs.ls(path, detail=False))
+        except FileNotFoundError:
+            return []
+
+    def files(self) -> dict[str, int]:
+        """The size of every file below this folder, by relative path."""
+        return {name: file["size"] for name, file in self._listing().items()}
+
+    def _listing(self) -> dict[str, dict[str, Any]]:
+        if self.is_local:
+            found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
+            return {p.relative_to(self.url).as_posix(): _local_fingerprint(p.stat()) for p in found}
+        fs, path = self.remote()
+        listing = sorted(fs.find(path, detail=True).items())
+        return {posixpath.relpath(name, path): _remote_fingerprint(info) for name, info in listing}
+
+    def open(self, read_ahead: bool = True) -> BinaryIO:
+        if self.is_local:
+            return open(self.url, "rb")
+        if self.is_http:
+            from abtt.files.http import open_http
+
+            return open_http(self.url)
+        fs, path = self.remote()
+        return fs.open(path, "rb", block_size=8 << 20 if read_ahead else 1 << 16)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def read_range(self, offset: int, length: int) -> np.ndarray:
+        """Up to `length` bytes from `offset`, as uint8."""
+        if not length:
+            return np.empty(0, np.uint8)
+        if self.is_local or self.is_http:
+            data = np.empty(length, np.uint8)
+            with self.open() as file:
+                file.seek(offset)
+                return data[: file.readinto(data)]  # type: ignore[attr-defined]
+        fs, path = self.remote()
+        try:
+            return np.frombuffer(fs.cat_file(path, offset, offset + length), np.uint8)
+        except OSError:
+            # S3 rejects a range that starts past the end, where a file would give no bytes.
+            if self.size() > offset:
+                raise
+            return np.empty(0, np.uint8)
+
+    @contextmanager
+    def create(self, staging: "Location | None" = None) -> Iterator[BinaryIO]:
+        """Write a file that appears whole or not at all. A local one grows in `staging`."""
+        if self.is_local:
+            partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
+            try:
+                with open(partial, "wb") as file:
+                    yield file
+                os.replace(partial, self.url)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(partial)
+            return
+        fs, path = self.remote()
+        # With autocommit, closing after an exception would publish the partial object.
+        upload = fs.open(path, "wb", autocommit=False, block_size=16 << 20)
+        try:
+            yield upload
+            upload.close()
+        except BaseException:
+            with suppress(Exception):
+                upload.close()
+                upload.discard()
+            raise
+        upload.commit()
+
+    def write_bytes(self, data: bytes, staging: "Location | None" = None) -> None:
+        if self.is_local:
+            with self.create(staging) as file:
+                file.write(data)
+        else:
+            fs, path = self.remote()
+            fs.pipe_file(path, data)
+
+    def write_if_absent(self, data: bytes) -> bool:
+        """A conditional put. Tells whether this call made the file."""
+        fs, path = self.remote()
+        try:
+            fs.pipe_file(path, data, mode="create")
+        except OSError:
+            # Servers report a lost race in different ways, and a retried put can lose to itself.
+            if not self.exists():
+                raise
+            return self.read_bytes() == data
+        return True
+
+    def make_dir(self, parents: bool = True) -> None:
+        if self.is_local:
+            self.path.mkdir(parents=parents, exist_ok=True)
+        elif not self.url.startswith(("s3://", "s3a://")):  # there it would create the bucket
+            fs, path = self.remote()
+            fs.makedirs(path, exist_ok=True)
+
+    def remove(self) -> None:
+        """Delete a file or a whole folder, if it is there."""
+        with suppress(FileNotFoundError):
+            if not self.is_local:
+                fs, path = self.remote()
+                # One by one: fsspec's own rm would read brackets in a name as a pattern.
+                for name in fs.find(path):
+                    fs.rm_file(name)
+                if fs.isdir(path):
+                    with suppress(OSError):
+                        for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
+                            fs.rmdir(folder)
+            elif os.path.isdir(self.url) and not os.path.islink(self.url):
+                shutil.rmtree(self.url)
+            else:
+                os.unlink(self.url)
+
+    def contains(self, other: "Location") -> bool:
+        """Whether `other` is this very file or lies inside this folder, through any link."""
+        if not (self.is_local and other.is_local):
+            return f"{other.url}/".startswith(f"{self.url}/")
+        real = other.path.resolve()
+        return self.path.exists() and any(
+            path.exists() and path.samefile(self.url) for path in (real, *real.parents)
+        )

@@ -1,0 +1,222 @@
+"""A file's content, found under whatever compression and archives surround it."""
+
+import bz2
+import lzma
+import posixpath
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
+
+from isal import igzip, isal_zlib
+
+from abtt.errors import AbttError, InputError, UsageError, quoted
+from abtt.files.disk import require_space
+from abtt.files.location import Location
+from abtt.files.streams import Reader, Stream, as_utf8, peek, with_line_feeds
+
+_MAX_LAYERS = 4
+_SNIFF_BYTES = 1024
+_HEAD_BYTES = 1 << 20
+_LONG_HEAD_BYTES = 12 << 20
+_NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
+_DAMAGE = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNSUPPORTED = (tarfile.TarError, RuntimeError, ValueError, OverflowError, OSError)
+
+
+def _zstd(stream: BinaryIO) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd")
+
+
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+    "gzip": (rb"\x1f\x8b", lambda stream: igzip.IGzipFile(fileobj=stream, mode="rb")),
+    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.BZ2File),
+    "xz": (rb"\xfd7zXZ\x00", lzma.LZMAFile),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd),
+}
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
+        return "utf-32"
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in head:
+        return "utf-16"
+    # With no byte order mark, digits and spaces still leave every other byte zero.
+    even, odd, pairs = head[::2].count(0), head[1::2].count(0), len(head) // 2
+    if pairs > 4 and max(even, odd) > 0.8 * pairs and min(even, odd) < 0.1 * pairs:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+class Origin:
+    """Opens as the innermost bytes. `head` is their start, for telling the format."""
+
+    def __init__(self, location: Location, member: str | None = None) -> None:
+        self.location = location
+        self.layers: list[str] = []
+        self._wanted = member
+        self._members: dict[int, str] = {}
+        self._bare_returns = False
+        self._read_head(_HEAD_BYTES)
+        if self.head.count(b"\n") < 4 and self.head.count(b"\r") < 4 and not self.is_whole:
+            self._read_head(_LONG_HEAD_BYTES)
+        if member is not None and not self._members:
+            raise UsageError(f"{location} is not an archive", "Leave out --member.")
+
+    def __str__(self) -> str:
+        inside = "".join(f", member {quoted(name)}" for name in self._members.values())
+        return f"{self.location}{inside}"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any range of the content can be read directly."""
+        return not (self.layers or self._bare_returns or self.location.is_http)
+
+    def treat_as_text(self) -> None:
+        """From here on, lines that end in a bare carriage return end in a line feed."""
+        if b"\r" in self.head and b"\n" not in self.head.rstrip(b"\n"):
+            self._bare_returns = True
+            self.head = self.head.replace(b"\r", b"\n")
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with ExitStack() as stack:
+            stream = self._unwrap(stack, stack.enter_context(self.location.open()))
+            yield with_line_feeds(stream) if self._bare_returns else stream
+
+    def as_file(self, spool: Location, local: bool = False) -> Location:
+        """The content as a file that can seek: itself if it is one, else a copy in `spool`."""
+        if self.is_plain and (self.location.is_local or not local):
+            return self.location
+        spool.make_dir()
+        require_space(spool, self.estimated_size)
+        copy = spool / "unpacked"
+        with self.open() as stream, copy.create() as file:
+            shutil.copyfileobj(stream, file, 1 << 20)
+        return copy
+
+    def _read_head(self, size: int) -> None:
+        with ExitStack() as stack:
+            file = stack.enter_context(self.location.open())
+            reader = Reader(self._unwrap(stack, file))
+            self.head = reader.read(size)
+            if len(self.head) < _HEAD_BYTES:
+                reader.raise_damage()
+            self.is_whole = reader.at_end
+            consumed = file.tell()
+        if self.is_whole:
+            self.estimated_size = len(self.head)
+            return
+        stored = self.location.size() or 0
+        compressed = set(self.layers) & set(_COMPRESSIONS)
+        ratio = max(1, len(self.head) / max(1, consumed)) if compressed else 1
+        self.estimated_size = int(stored * ratio)
+
+    def _unwrap(self, stack: ExitStack, file: BinaryIO, stop_at: int | None = None) -> BinaryIO:
+        stream, layers = file, []
+        for depth in range(_MAX_LAYERS + 1):
+            head, stream = peek(stream, _SNIFF_BYTES)
+            layer = self._layer_of(head)
+            if layer is None or depth == stop_at:
+                self.layers = layers
+                return stream
+            layers.append(layer)
+            with self._damage_named(layer):
+                if layer in _COMPRESSIONS:
+                    inner = _COMPRESSIONS[layer][1](stream)
+                elif layer == "tar":
+                    inner = self._tar_member(stack, stream, depth)
+                elif layer == "zip":
+                    inner = self._zip_member(stack, file, depth)
+                else:
+                    inner = as_utf8(stream, layer, str(self))
+            stream = self._guarded(inner, layer)
+        raise InputError(
+            f"{self} is packed more than {_MAX_LAYERS} layers deep", "Unpack it first."
+        )
+
+    @staticmethod
+    def _layer_of(head: bytes) -> str | None:
+        for name, (magic, _) in _COMPRESSIONS.items():
+            if re.match(magic, head):
+                return name
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return "zip"
+        if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[100:257]:
+            return "tar"
+        return _wide_encoding(head)
+
+    @contextmanager
+    def _damage_named(self, layer: str) -> Iterator[None]:
+        try:
+            yield
+        except (AbttError, ConnectionError, TimeoutError):
+            raise
+        except _DAMAGE + _UNSUPPORTED as error:
+            if isinstance(error, OSError) and error.errno not in (None, 22):
+                raise
+            raise InputError(
+                f"{self}: the {layer} data is truncated, damaged or unsupported "
+                f"({quoted(str(error))})",
+                "Download or copy the file again, or unpack it with its own tool.",
+            ) from None
+
+    def _guarded(self, inner: Any, layer: str) -> BinaryIO:
+        # read1 hands over what is sound before a later error can discard it.
+        read_some = inner.read1 if layer in ("gzip", "bzip2", "xz") else inner.read
+
+        def read(size: int) -> bytes:
+            with self._damage_named(layer):
+                return read_some(size)
+
+        return Stream(read)  # type: ignore[return-value]
+
+    def _zip_member(self, stack: ExitStack, file: BinaryIO, depth: int) -> Any:
+        if depth:
+            raise InputError(f"{self} holds a zip archive", "Unpack the outer layer first.")
+        archive = stack.enter_context(zipfile.ZipFile(file))
+        if depth not in self._members:
+            self._choose([i.filename for i in archive.infolist() if not i.is_dir()], depth)
+        return stack.enter_context(archive.open(self._members[depth]))
+
+    def _tar_member(self, stack: ExitStack, stream: BinaryIO, depth: int) -> Any:
+        if depth not in self._members:
+            # A tar has no index: only reading it through shows whether it holds other files.
+            with ExitStack() as listing:
+                whole = self._unwrap(listing, listing.enter_context(self.location.open()), depth)
+                with tarfile.open(fileobj=whole, mode="r|", bufsize=1 << 16) as entries:
+                    names = [entry.name for entry in entries if entry.isfile()]
+                while whole.read(1 << 20):  # on to the checksum of any compression around it
+                    pass
+            self._choose(names, depth)
+        archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16))  # noqa: SIM115
+        return archive.extractfile(next(e for e in archive if e.name == self._members[depth]))
+
+    def _choose(self, names: list[str], depth: int) -> None:
+        if any(posixpath.basename(name) == "data.pkl" for name in names):
+            raise InputError(
+                f"{self} is a PyTorch checkpoint, a pickle that could run code when loaded",
+                "Use the model's safetensors file.",
+            )
+        wanted = None if self._members else self._wanted
+        data = [name for name in names if not _NOT_DATA.search(name)] or names
+        if wanted is None:
+            found = data
+        else:
+            found = [name for name in names if name == wanted] or [
+                name for name in names if name.endswith(f"/{wanted}")
+            ]
+        if len(found) == 1:
+            self._members[depth] = found[0]
+            return
+        if not names:
+            raise InputError(f"{self} is an empty archive", "Download or copy the file again.")
+        listed = ", ".join(map(quoted, data[:20])) + (", …" if len(data) > 20 else "")
+        problem = "holds several files" if found else f"has no member {quoted(wanted or '')}"
+        raise InputError(f"{self} {problem}", f"Name one with --member: {listed}.")

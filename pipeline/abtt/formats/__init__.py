@@ -1,0 +1,1 @@
+"""One module a format: bytes to blocks and back. No Dask."""

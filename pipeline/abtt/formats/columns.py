@@ -1,0 +1,101 @@
+"""Which columns of a Parquet or CSV table are the word and the vector."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from abtt.errors import InputError, quoted
+from abtt.formats.reading import ReadOptions
+
+Kind = Literal["text", "integer", "real", "list", "other"]
+
+_WORD_NAMES = {"word", "words", "token", "tokens", "term"}
+_NOT_A_DIMENSION = re.compile(
+    r"|id|idx|index|row|rank|counts?|freq(uency)?|label|unnamed: 0|__index_level_\d+__", re.I
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    word: int | None
+    vector: list[int]  # one list column, or a column for each dimension
+    is_list: bool
+    warnings: tuple[str, ...]
+
+
+def _listed(names: list[str], among: list[int]) -> str:
+    return ", ".join(quoted(names[i]) for i in among[:8]) + (", …" if len(among) > 8 else "")
+
+
+def choose_columns(
+    source: object, names: list[str], kinds: list[Kind], options: ReadOptions
+) -> Columns:
+    every = list(range(len(names)))
+    word = None
+    if options.word_column is not None:
+        if options.word_column not in names:
+            raise InputError(
+                f"{source} has no column {quoted(options.word_column)}",
+                f"Its columns are {_listed(names, every)}.",
+            )
+        word = names.index(options.word_column)
+    elif len(named := [i for i in every if names[i].strip().lower() in _WORD_NAMES]) == 1:
+        word = named[0] if kinds[named[0]] != "list" else None
+
+    vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)
+    spare = sorted(set(every) - {word} - set(vector))
+    if word is None:
+        texts = [i for i in spare if kinds[i] == "text"]
+        candidates = texts or [i for i in spare if kinds[i] == "integer" and not options.vocab]
+        if len(candidates) > 1:
+            raise InputError(
+                f"{source} has several columns that could hold the words",
+                f"Name one with --word-column: {_listed(names, candidates)}.",
+            )
+        word = candidates[0] if candidates else None
+
+    is_list = kinds[vector[0]] == "list"
+    unused = [i for i in spare if i != word and kinds[i] in ("integer", "real") and names[i]]
+    notes: tuple[str, ...] = ()
+    if unused and not is_list and options.vector_column is None:
+        notes = (
+            f"these columns of {source} are left out of the vectors: {_listed(names, unused)}",
+        )
+    return Columns(word, vector, is_list, notes)
+
+
+def _vector_columns(
+    source: object, names: list[str], kinds: list[Kind], among: list[int], options: ReadOptions
+) -> list[int]:
+    lists = [i for i in among if kinds[i] == "list"]
+    numeric = [i for i in among if kinds[i] in ("integer", "real")]
+    families = defaultdict(list)
+    for i in among:
+        if not _NOT_A_DIMENSION.fullmatch(names[i]) and re.search(r"\d", names[i]):
+            families[re.sub(r"\d+", "", names[i])].append(i)
+    # A numbered column belongs with its siblings even if it is empty or holds text: the rows
+    # then say what is wrong with it, where leaving it out would lose a dimension in silence.
+    series = [family for family in families.values() if len(set(family) & set(numeric)) > 1]
+
+    if (wanted := options.vector_column) is not None:
+        found = [i for i in lists if names[i] == wanted][:1] or [
+            i for i in among if re.fullmatch(re.escape(wanted) + r"[ _.-]?\d+", names[i])
+        ]
+        if found:
+            return found
+        problem = f"has no list column {quoted(wanted)}, and no numbered columns of that name"
+    elif len(lists) + len(series) > 1:
+        problem = "has several sets of columns that could be the vectors"
+    elif lists or series:
+        return lists or series[0]
+    elif found := [i for i in numeric if not _NOT_A_DIMENSION.fullmatch(names[i])]:
+        return found
+    else:
+        problem = "has no column of numbers or of lists of numbers"
+    choices = lists + [family[0] for family in series] or among
+    raise InputError(
+        f"{source} {problem}",
+        "--vector-column takes a list column, or the common start of numbered columns. "
+        f"There are {_listed(names, choices)}.",
+    )

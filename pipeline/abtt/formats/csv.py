@@ -1,0 +1,211 @@
+"""CSV and TSV. A quoted field can hold a newline, so one reader cuts the records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from statistics import mode
+
+import numpy as np
+
+from abtt.errors import InputError, quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.files.streams import Reader
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, Chunking
+from abtt.formats.columns import Columns, choose_columns
+from abtt.formats.csv_dialect import (
+    SEPARATORS,
+    Dialect,
+    is_quoted,
+    list_items,
+    numbers_per_row,
+    records,
+    sniff,
+    split_fields,
+    unquoted,
+)
+from abtt.formats.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
+from abtt.formats.lines import BOM, LINE_TOO_LONG, line_runs, unended_remark
+from abtt.formats.numbers import parse_fields, parse_rows
+from abtt.formats.reading import Part, Piece, Reading, ReadOptions, Remark, fatal
+
+_JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: bytes
+    width: int
+    columns: Columns
+    dim: int
+    decimal_commas: bool
+    always_quotes: bool
+
+    @property
+    def numbers_from(self) -> int | None:
+        """The first vector column, if all from there on are, and the word comes before."""
+        first = self.columns.vector[0]
+        is_tail = self.columns.vector == list(range(first, self.width))
+        return first if is_tail and not self.columns.is_list else None
+
+    def word(self, fields: list[bytes]) -> bytes:
+        if self.columns.word is None:
+            return b""
+        cell = fields[self.columns.word]
+        # A TSV is often written with no quoting at all: quotes that nothing called for are data.
+        plain = self.separator == b"\t" and not self.always_quotes
+        if plain and not any(special in cell[1:-1] for special in b'"\t\r\n'):
+            return cell
+        return unquoted(cell)
+
+
+@dataclass(eq=False)
+class _Rows(Part):
+    """Records cut into word and numbers; parsing the numbers is left to a worker."""
+
+    layout: _Layout
+    words: list[bytes] = field(default_factory=list)
+    numbers: list[bytes] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    consumed: int = 0
+
+    def add(self, record: bytes, numbers_from: int | None) -> None:
+        layout, separator = self.layout, self.layout.separator
+        fields = record.split(separator, numbers_from) if numbers_from is not None else []
+        if numbers_from is not None and len(fields) > numbers_from and b'"' not in record:
+            numbers = fields[-1].rstrip(separator).replace(separator, _JOINER)
+        else:
+            fields = split_fields(record, separator)
+            if len(fields) < layout.width or any(f.strip() for f in fields[layout.width :]):
+                text = (
+                    f"ragged row: expected {layout.width} fields in the row that starts "
+                    f"{quoted(fields[0])}, but it has {len(fields)}"
+                )
+                self.remarks.append(Remark(self.consumed, "bad", text))
+                return
+            cells = [unquoted(fields[i]) for i in layout.columns.vector]
+            if layout.columns.is_list and (b"[" in cells[0]) != (b"]" in cells[0]):
+                cells[0] += b" (truncated)"
+            numbers = _JOINER.join(list_items(cells[0]) if layout.columns.is_list else cells)
+        self.words.append(layout.word(fields))
+        self.numbers.append(numbers)
+        self.positions.append(self.consumed)
+
+    def pieces(self) -> Iterator[Piece]:
+        dim, numbers = self.layout.dim, self.numbers
+        if self.layout.decimal_commas:
+            # Swapped, so that a point, which could only group thousands here, fails to parse.
+            numbers = [row.translate(_SWAP_MARKS) for row in numbers]
+        _, values, parsed = parse_rows(tokens.from_list(numbers), _JOINER.decode(), dim, False)
+        vectors = np.zeros((len(numbers), dim), np.float32)
+        vectors[parsed] = values
+        faults = {}
+        for row in np.flatnonzero(~parsed).tolist():
+            cells, word = [c.strip() for c in numbers[row].split(_JOINER)], quoted(self.words[row])
+            result = parse_fields(cells)
+            if isinstance(result, bytes):
+                cell = result.translate(_SWAP_MARKS) if self.layout.decimal_commas else result
+                what = f"{quoted(cell)} is not a number" if cell else "a cell is empty"
+                faults[row] = f"expected {dim} numbers for {word}, but {what}"
+            elif len(result) != dim:
+                faults[row] = f"ragged row: expected {dim} numbers for {word}, not {len(result)}"
+            else:
+                vectors[row] = result
+        block = Block(tokens.from_list(self.words), vectors)
+        positions = np.array(self.positions, np.int64)
+        yield Piece(block, self.consumed, positions, self.remarks).without(faults)
+
+
+def best_separator(origin: Origin) -> tuple[bytes, int]:
+    """The separator that finds the most numbers in a row, and how many."""
+    head = origin.head.removeprefix(BOM)
+    found = [(sep, numbers_per_row(head, origin.is_whole, sep)) for sep in SEPARATORS]
+    return max(found, key=lambda pair: pair[1])
+
+
+def _names_by_place(dialect: Dialect) -> list[str]:
+    """Names for a file with no header, such that the run of numbers reads as one series."""
+    kinds = dialect.kinds
+    last = max(i for i, kind in enumerate(kinds) if kind in ("integer", "real", "list"))
+    texts = [i for i, kind in enumerate(kinds[:last]) if kind == "text"]
+    ids = kinds[0] == "integer" and "text" not in kinds and last > 0
+    first = texts[0] + 1 if texts else int(ids)
+    while kinds[first] == "text":
+        first += 1
+    inside = range(first, last + 1) if "list" not in kinds else ()
+    names = [f"column {i + 1}" if i in inside else _letters(i) for i in range(len(kinds))]
+    return ["id", *names[1:]] if ids else names
+
+
+def _letters(column: int) -> str:
+    """A spreadsheet's name for a column."""
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+    origin.treat_as_text()
+    head, separator = origin.head.removeprefix(BOM), best_separator(origin)[0]
+    dialect = sniff(head, origin.is_whole, separator)
+    if dialect is None or not {"integer", "real", "list"} & set(dialect.kinds):
+        raise InputError(f"{origin} has no rows of numbers near its start", CHECK_THE_FILE)
+    names = dialect.names or _names_by_place(dialect)
+    columns = choose_columns(origin, names, dialect.kinds, options)
+    dim = len(columns.vector)
+    if columns.is_list:
+        dim = mode(len(list_items(unquoted(row[columns.vector[0]]))) for row in dialect.rows)
+    check_shape(origin, None, dim)
+    layout = _Layout(
+        separator,
+        len(names),
+        columns,
+        dim,
+        not columns.is_list and dialect.has_decimal_commas(columns.vector),
+        all(is_quoted(row[columns.word or 0]) for row in dialect.rows),
+    )
+
+    def lines(run_bytes: int) -> Iterator[bytes]:
+        with origin.open() as stream:
+            Reader(stream).read(len(origin.head) - len(head))
+            for run in line_runs(stream, run_bytes):
+                *whole, last = run.split(b"\n")
+                yield from (line + b"\n" for line in whole)
+                if last:
+                    unended.append(last)
+                    yield last
+
+    unended: list[bytes] = []
+
+    def parts(chunking: Chunking) -> Iterator[Part]:
+        budget, numbers_from = chunking.text_bytes(dim), layout.numbers_from
+        rows, size = _Rows(layout), 0
+        for record, count in records(islice(lines(budget), dialect.data_line, None), separator):
+            if record is None or len(record) > MAX_LINE_BYTES:
+                problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
+                rows.remarks.append(fatal(rows.consumed, problem))
+                break
+            if record.strip(separator + b" "):
+                rows.add(record, numbers_from)
+            rows.consumed += count
+            if unended:
+                rows.remarks += unended_remark(unended.pop(), rows.consumed - 1)
+            if (size := size + len(record) + 100) >= budget:
+                yield rows
+                rows, size = _Rows(layout), 0
+        yield rows
+
+    notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
+    return Reading(
+        str(origin),
+        "csv",
+        dim,
+        parts,
+        "stream",
+        estimated_rows=int(origin.estimated_size * max(1, head.count(b"\n")) / len(head)),
+        unit="line",
+        first_position=dialect.data_line + 1,
+        has_words=columns.word is not None,
+        warnings=(*notes, *columns.warnings),
+    )

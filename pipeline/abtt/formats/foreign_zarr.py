@@ -1,0 +1,93 @@
+"""Zarr arrays that other programs wrote, version 2 or 3."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import AbttError, InputError, printable, quoted
+from abtt.files.location import Location
+from abtt.formats.block import as_float32
+from abtt.formats.limits import CHECK_THE_FILE
+from abtt.formats.matrix import matrix_reading
+from abtt.formats.npy import check_matrix
+from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.safetensors import pick_tensor
+from abtt.formats.vocabulary import read_json, vocabulary_for
+from abtt.formats.words import Words
+
+_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
+
+
+def is_zarr(names: list[str]) -> bool:
+    return bool(_MARKERS & set(names))
+
+
+@contextmanager
+def _damage_named(place: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (AbttError, ConnectionError, TimeoutError, PermissionError):
+        raise
+    except Exception as error:  # each codec raises its own kind
+        detail = printable(str(error))[:200]
+        raise InputError(f"{place} cannot be read as Zarr: {detail}", CHECK_THE_FILE) from None
+
+
+def _open_array(location: Location) -> Any:
+    import zarr
+
+    # numcodecs has a codec that unpickles each chunk.
+    for name in {"zarr.json", ".zarray"} & set(location.children()):
+        metadata = read_json(location / name)
+        codecs = [metadata.get(key) for key in ("codecs", "filters", "compressor")]
+        if "pickle" in repr(codecs):
+            raise InputError(f"{location} holds pickles, which could run code when loaded")
+    return zarr.open_array(location.url, mode="r")
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    array: Any
+    name: str
+
+    def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
+        start, stop = address[0], address[0] + len(words)
+        try:
+            return as_float32(self.array[start:stop])
+        except Exception:
+            with _damage_named(f"{self.name}, rows {start + 1:,} to {stop:,},"):
+                raise
+
+
+def read(location: Location, options: ReadOptions) -> Reading:
+    import zarr
+
+    with _damage_named(str(location)):
+        node, place = zarr.open(location.url, mode="r"), location
+        if isinstance(node, zarr.Group):
+            members = node.members(max_depth=None)
+            arrays = [key for key, m in members if isinstance(m, zarr.Array) and m.ndim == 2]
+            place = location / pick_tensor(location, arrays, options.tensor)
+        array = _open_array(place)
+        check_matrix(place, array.shape, array.dtype)
+        absent = array.nchunks - array.nchunks_initialized
+    if emptied := [name for name, size in place.files().items() if not size]:
+        raise InputError(f"the file {quoted(emptied[0])} of {place} is empty", CHECK_THE_FILE)
+    if absent > 0 and not options.keep_zero_rows:
+        raise InputError(
+            f"{place} is missing {absent:,} of its chunks, which Zarr would read as its fill value",
+            "If they are rows of zeros, which Zarr does not store, pass --keep-zero-rows. "
+            "Otherwise copy the array again.",
+        )
+    vocabulary = vocabulary_for(location, options)
+    fetch = _Fetch(array, str(place))
+    reading = matrix_reading(str(place), "zarr", array.shape, fetch, vocabulary, place, cheap=False)
+    chunks_across = math.ceil(array.shape[1] / array.chunks[1])
+    decoded = math.prod(array.chunks) * array.dtype.itemsize * min(chunks_across, 10)
+    return replace(reading, task_overhead=2 * decoded)

@@ -1,0 +1,60 @@
+"""Cuts text into runs of whole lines, in bounded memory."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from abtt.errors import human_size
+from abtt.files.streams import Reader
+from abtt.formats import words as tokens
+from abtt.formats.limits import MAX_LINE_BYTES
+from abtt.formats.reading import Remark
+from abtt.formats.words import Words
+
+BOM = b"\xef\xbb\xbf"
+LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
+_OVERSHOOT = 1 << 16
+
+
+def line_runs(stream: BinaryIO, run_bytes: int, total: float = np.inf) -> Iterator[bytes]:
+    """Runs of about `run_bytes`, up to the last line that starts within `total` bytes.
+
+    Only the last run may lack a final newline: at the end, or inside a line over the limit.
+    """
+    reader, data = Reader(stream), b""
+    while total > 0:
+        want = int(min(run_bytes, total))
+        while not (cut := data.find(b"\n", want - 1) + 1) and not reader.at_end:
+            if len(data) > want + MAX_LINE_BYTES:
+                yield data
+                return
+            if reader.is_damaged and (cut := data.rfind(b"\n") + 1):
+                break
+            data += reader.read(max(want - len(data), 0) + _OVERSHOOT)
+        cut = cut or len(data)
+        if not cut:
+            return
+        yield data[:cut]
+        data, total = data[cut:], total - cut
+
+
+def split_lines(data: bytes) -> Words:
+    """Each line with its newline, sharing the memory of `data`."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    last = [] if data.endswith(b"\n") or not data else [len(data)]
+    return tokens.from_offsets(np.concatenate([[0], ends, last]), data)
+
+
+def sample_lines(head: bytes, is_whole: bool, count: int) -> list[bytes]:
+    """The first lines that are not blank, without their line ends."""
+    lines = head.split(b"\n", 50 * count)
+    if len(lines) > 1 and (not is_whole or len(lines) > 50 * count):
+        lines.pop()
+    return [line.rstrip(b"\r")[:MAX_LINE_BYTES] for line in lines if line.strip()][:count]
+
+
+def unended_remark(last_line: bytes, position: int) -> list[Remark]:
+    """A download that stops inside the very last number leaves no other sign."""
+    text = "the file has no final newline; if it was cut short, its last number may be too"
+    return [Remark(position, "unended", text)] if last_line[-1:] in b"0123456789." else []

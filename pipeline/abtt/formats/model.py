@@ -1,0 +1,148 @@
+"""A language model's token table, from the Hugging Face hub or a folder."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable
+from abtt.files.location import Location, redacted
+from abtt.formats.limits import CHECK_THE_FILE
+from abtt.formats.matrix import RawMatrix, matrix_reading
+from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.safetensors import Tensors, pick_tensor
+from abtt.formats.vocabulary import Vocabulary, read_json, read_vocabulary
+
+log = logging.getLogger(__name__)
+
+_HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
+
+
+def is_hub_model(location: Location) -> bool:
+    return _HUB_MODEL.fullmatch(location.url) is not None
+
+
+def is_model_folder(names: list[str]) -> bool:
+    return _INDEX in names or any(name.endswith(".safetensors") for name in names)
+
+
+@contextmanager
+def _hub_failures(model: Location) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except (AbttError, errors.EntryNotFoundError) as error:
+        if not isinstance(error, errors.LocalEntryNotFoundError):
+            raise
+        raise TemporaryError(
+            f"{model} is not in the local cache, and the hub cannot be reached",
+            "Check the network and the name, or download the model and give its folder.",
+        ) from None
+    except errors.HFValidationError:
+        raise UsageError(f"{model} is not a model's name", "Write hf://OWNER/MODEL.") from None
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            raise InputError(
+                f"the hub has no model {model}, or it is private or gated (HTTP {status})",
+                "Check the name. For a private or gated model, set HF_TOKEN.",
+            ) from None
+        if isinstance(error, OSError) and error.errno:
+            raise
+        reason = printable(redacted(str(error)))
+        raise TemporaryError(f"could not download {model}: {reason}", "Try again.") from None
+
+
+class Model:
+    """Fetches only the files that are asked for."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._hub = _HUB_MODEL.fullmatch(location.url)
+        self._revision = self._hub[2] if self._hub else None
+
+    def file(self, name: str) -> Location | None:
+        if not self._hub:
+            return self.location / name if (self.location / name).exists() else None
+        import huggingface_hub as hub
+
+        try:
+            with _hub_failures(self.location):
+                path = hub.hf_hub_download(self._hub[1], name, revision=self._revision)
+        except hub.errors.EntryNotFoundError:
+            return None
+        # The cache's layout is snapshots/COMMIT/NAME. Later files must be of the same commit.
+        self._revision = Path(path).parts[-1 - len(Path(name).parts)]
+        return Location(path)
+
+    def version(self) -> str | None:
+        """The hub commit."""
+        self.file("config.json") or self._weights()
+        return self._revision
+
+    def _weights(self) -> Location | dict[str, str]:
+        """The one weights file, or which shard holds each tensor."""
+        if weights := self.file(_WEIGHTS):
+            return weights
+        if index := self.file(_INDEX):
+            content = read_json(index)
+            shards = content.get("weight_map") if isinstance(content, dict) else None
+            if not isinstance(shards, dict) or not all(
+                isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)
+                for name in shards.values()
+            ):
+                raise InputError(f"{index} does not list the model's shards", CHECK_THE_FILE)
+            return shards
+        names = [] if self._hub else self.location.children()
+        if len(found := [name for name in names if name.endswith(".safetensors")]) == 1:
+            return self.location / found[0]
+        raise InputError(
+            f"{self.location} has no {_WEIGHTS}",
+            "Give the path of a .safetensors file. Pickled weights are never loaded.",
+        )
+
+    def tensor_names(self) -> list[str]:
+        weights = self._weights()
+        if isinstance(weights, dict):
+            return list(weights)
+        return list(Tensors(weights, self.location).shapes())
+
+    def holding(self, tensor: str) -> Tensors:
+        weights = self._weights()
+        file = self.file(weights[tensor]) if isinstance(weights, dict) else weights
+        if file is None or tensor not in (tensors := Tensors(file, self.location)).shapes():
+            raise InputError(f"{self.location} lacks a shard that it lists", CHECK_THE_FILE)
+        return tensors
+
+    def table(self, wanted: str | None) -> RawMatrix:
+        weights = self._weights()
+        if not isinstance(weights, dict):
+            return Tensors(weights, self.location).table(wanted)
+        tensor = pick_tensor(self.location, weights, wanted)
+        return self.holding(tensor).table(tensor)
+
+    def vocabulary(self) -> Vocabulary:
+        for name in _VOCABULARIES:
+            if file := self.file(name):
+                return replace(read_vocabulary(file), from_tokenizer=True)
+        raise InputError(
+            f"{self.location} has none of {', '.join(_VOCABULARIES)}",
+            "Supply its tokens with --vocab FILE.",
+        )
+
+
+def read(location: Location, options: ReadOptions) -> Reading:
+    model = Model(location)
+    if is_hub_model(location):
+        log.info("fetching %s, unless it is cached", location)
+    matrix = model.table(options.tensor)
+    own = Location.parse(options.vocab) if options.vocab else None
+    vocabulary = read_vocabulary(own) if own else model.vocabulary()
+    shape = (matrix.rows, matrix.dim)
+    reading = matrix_reading(str(location), "model", shape, matrix, vocabulary, matrix.file)
+    return replace(reading, access="private") if is_hub_model(location) else reading

@@ -1,0 +1,62 @@
+"""NumPy's .npy."""
+
+import io
+import tokenize
+import warnings
+
+import numpy as np
+
+from abtt.errors import InputError, quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.formats.limits import CHECK_THE_FILE, check_shape
+from abtt.formats.matrix import RawMatrix, matrix_reading
+from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.vocabulary import vocabulary_for
+
+MAGIC = b"\x93NUMPY"
+
+
+def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled Python objects, which could run code when loaded",
+            "Save the vectors as a plain array of floats.",
+        )
+    if len(shape) != 2 or dtype.kind not in "fiu":
+        raise InputError(
+            f"{name} has shape {shape} and type {quoted(str(dtype))}",
+            "A table is a two-dimensional array of numbers, with a row for each word.",
+        )
+    check_shape(name, *shape)
+
+
+def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+    head = io.BytesIO(origin.head)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if np.lib.format.read_magic(head) == (1, 0):
+                shape, by_column, dtype = np.lib.format.read_array_header_1_0(head)
+            else:
+                shape, by_column, dtype = np.lib.format.read_array_header_2_0(head)
+    except (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError):
+        raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None
+    check_matrix(origin, shape, dtype)
+    file = origin.as_file(spool)
+    matrix = RawMatrix(file, head.tell(), shape[0], shape[1], dtype.str, by_column)
+    matrix.check(origin)
+    if matrix.end < file.size():
+        raise InputError(
+            f"{origin} has extra bytes after the {shape[0]:,} rows that its header declares",
+            "If several arrays were saved to this file, join them and save one.",
+        )
+    vocabulary = vocabulary_for(origin.location, options)
+    return matrix_reading(str(origin), "npy", (shape[0], shape[1]), matrix, vocabulary, file)
+
+
+def header(rows: int, dim: int, dtype: str) -> bytes:
+    out = io.BytesIO()
+    descriptor = np.dtype(dtype).newbyteorder("<").str
+    description = {"descr": descriptor, "fortran_order": False, "shape": (rows, dim)}
+    np.lib.format.write_array_header_1_0(out, description)
+    return out.getvalue()

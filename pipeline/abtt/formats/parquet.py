@@ -1,0 +1,231 @@
+"""Parquet: one file or a folder of parts, with a list column or a column for each dimension."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from abtt.errors import AbttError, InputError, printable, quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, Chunking, as_float32
+from abtt.formats.columns import Kind, choose_columns
+from abtt.formats.limits import CHECK_THE_FILE, check_shape
+from abtt.formats.reading import Part, Piece, Reading, ReadOptions
+from abtt.formats.words import Words
+
+_PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[pq.ParquetFile]:
+    with file.open() as stream:
+        try:
+            # A buffer makes Arrow stream each column, where it would load a row group whole.
+            yield pq.ParquetFile(
+                stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+            )
+        except (AbttError, ConnectionError, TimeoutError):
+            raise
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"the Parquet file {file} is truncated or damaged ({printable(str(error))[:200]})",
+                CHECK_THE_FILE,
+            ) from None
+
+
+def _kind(dtype: pa.DataType) -> Kind:
+    types = pa.types
+    if types.is_dictionary(dtype):
+        return _kind(dtype.value_type)
+    if types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype):
+        return "list" if _kind(dtype.value_type) in ("integer", "real") else "other"
+    if types.is_floating(dtype) or types.is_decimal(dtype):
+        return "real"
+    if types.is_integer(dtype):
+        return "integer"
+    return "text" if re.search("string|binary", str(dtype).partition("<")[0]) else "other"
+
+
+def _numbers(array: pa.Array) -> np.ndarray:
+    """Nulls become NaN."""
+    if not pa.types.is_floating(array.type):
+        array = array.cast(pa.float64(), safe=False)
+    dtype = np.dtype(f"f{array.type.bit_width // 8}")
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
+    values = as_float32(values[array.offset :])
+    if array.null_count:
+        values = np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, values)
+    return values
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return np.nan_to_num(_numbers(lists.value_lengths())).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    word: str | None
+    vector: list[str]
+    is_list: bool
+    dim: int
+
+    def decode(self, batch: pa.RecordBatch) -> Piece:
+        faults: dict[int, str] = {}
+        words = tokens.from_list([b""] * len(batch))
+        if self.word is not None:
+            column = batch[self.word]
+            if _kind(column.type) != "text":
+                column = column.cast(pa.large_string())
+            words = column.cast(pa.large_binary())
+            if words.null_count:
+                missing = np.flatnonzero(words.is_null().to_numpy(zero_copy_only=False))
+                faults |= dict.fromkeys(missing.tolist(), "the word is missing (null)")
+                words = words.fill_null(b"")
+        if not self.is_list:
+            vectors = np.stack([_numbers(batch[name]) for name in self.vector], axis=1)
+            return Piece.of(Block(words, vectors)).without(faults)
+
+        lists = batch[self.vector[0]]
+        lengths, values = _lengths(lists), _numbers(lists.flatten())
+        if (right := lengths == self.dim).all():
+            vectors = values.reshape(-1, self.dim)
+        else:
+            vectors = np.zeros((len(batch), self.dim), np.float32)
+            vectors[right] = values[np.repeat(right, lengths)].reshape(-1, self.dim)
+        for row in np.flatnonzero(~right).tolist():
+            faults[row] = (
+                f"ragged row: expected {self.dim} numbers for {quoted(words[row].as_py())}, "
+                f"but it has {lengths[row]}"
+            )
+        return Piece.of(Block(words, vectors)).without(faults)
+
+
+@dataclass(frozen=True)
+class _RowGroups(Part):
+    file: Location
+    groups: list[int]
+    layout: _Layout
+    block_rows: int
+
+    def pieces(self) -> Iterator[Piece]:
+        names = [name for name in (self.layout.word, *self.layout.vector) if name is not None]
+        with _opened(self.file) as parquet:
+            for group in self.groups:
+                batches = parquet.iter_batches(self.block_rows, [group], names, use_threads=False)
+                yield from map(self.layout.decode, batches)
+
+
+def _natural(name: str) -> list[Any]:
+    """Sorts part-2 before part-10."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def part_names(names: Iterable[str]) -> list[str]:
+    """A folder's data files in order, without the markers and checksums that writers leave."""
+    return sorted((name for name in names if not re.search(r"(^|/)[._]", name)), key=_natural)
+
+
+def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+    return read_files(str(origin), [origin.as_file(spool)], options)
+
+
+def read_files(name: str, files: list[Location], options: ReadOptions) -> Reading:
+    with _opened(files[0]) as parquet:
+        schema = parquet.schema_arrow
+    kinds = [_kind(dtype) for dtype in schema.types]
+    columns = choose_columns(name, schema.names, kinds, options)
+    word = None if columns.word is None else schema.names[columns.word]
+    vector = [schema.names[i] for i in columns.vector]
+    if odd := [i for i in columns.vector if kinds[i] in ("text", "other")]:
+        raise InputError(
+            f"the column {quoted(schema.names[odd[0]])} of {name} does not hold numbers",
+            "Convert it to floats and save the table again.",
+        )
+    if len(set(schema.names)) < len(schema.names):
+        raise InputError(f"{name} has two columns of one name", "Rename one of them.")
+
+    group_rows, dim, largest_column = [], 0 if columns.is_list else len(vector), 0
+    for file in files:
+        with _opened(file) as parquet:
+            found = {field.name: _kind(field.type) for field in parquet.schema_arrow}
+            sizes = [parquet.metadata.row_group(g).num_rows for g in range(parquet.num_row_groups)]
+            if any(sizes) and found != dict(zip(schema.names, kinds, strict=True)):
+                raise InputError(
+                    f"{file} has other columns than {files[0]}", "Keep one table in the folder."
+                )
+            group_rows.append(sizes)
+            largest_column = max([largest_column, *(8 * size for size in sizes)])
+            if not dim and any(sizes):
+                lengths = _lengths(next(parquet.iter_batches(64, columns=vector))[0])
+                seen, counts = np.unique(lengths[lengths > 0], return_counts=True)
+                dim = int(seen[counts.argmax()]) if len(seen) else 0
+    rows = sum(map(sum, group_rows))
+    check_shape(name, rows, dim if rows else 1)
+    layout = _Layout(word, vector, columns.is_list, dim)
+
+    def parts(chunking: Chunking) -> Iterator[Part]:
+        for file, sizes in zip(files, group_rows, strict=True):
+            groups, held = [], 0
+            for group, size in enumerate(sizes):
+                groups.append(group)
+                held += size
+                if held >= chunking.part_rows or group == len(sizes) - 1:
+                    yield _RowGroups(file, groups, layout, chunking.block_rows)
+                    groups, held = [], 0
+
+    return Reading(
+        name,
+        "parquet",
+        dim,
+        parts,
+        "shared",
+        estimated_rows=rows,
+        declared_rows=rows,
+        files=(files[0],),
+        task_overhead=len(vector) * 3 * min(_PAGE_BYTES, largest_column),
+        has_words=word is not None,
+        warnings=columns.warnings,
+    )
+
+
+def write(file: Any, blocks: Iterable[Block], dim: int, dtype: str, utf8: bool) -> None:
+    """A row group for each block."""
+    element = pa.from_numpy_dtype(np.dtype(dtype))
+    word_type = pa.string() if utf8 else pa.binary()
+    schema = pa.schema([("word", word_type), ("vector", pa.list_(element, dim))])
+    with _writer(file, schema) as writer:
+        for block in blocks:
+            flat = np.ascontiguousarray(block.vectors, dtype)
+            values = pa.Array.from_buffers(element, flat.size, [None, pa.py_buffer(flat)])
+            columns = [
+                tokens.narrowed(block.words, utf8),
+                pa.FixedSizeListArray.from_arrays(values, dim),
+            ]
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema), len(block))
+
+
+def write_words(file: Any, groups: Iterable[Words], utf8: bool) -> None:
+    schema = pa.schema([("word", pa.string() if utf8 else pa.binary())])
+    with _writer(file, schema) as writer:
+        for words in groups:
+            table = pa.Table.from_arrays([tokens.narrowed(words, utf8)], schema=schema)
+            writer.write_table(table, len(words))
+
+
+def _writer(file: Any, schema: pa.Schema) -> pq.ParquetWriter:
+    # Floats hardly compress and words do not repeat, so neither is worth the time.
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression={"word": "zstd"},
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
+    )

@@ -1,0 +1,148 @@
+"""What a reader hands to the ingest pass.
+
+A reader describes its source as a `Reading`, which yields `Part`s. A part can be sent to a worker,
+where it decodes into `Piece`s. A part does not know its first line's number, so it reports
+trouble as `Remark`s with relative positions, and ingest words them once the earlier parts are in.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from abtt.errors import quoted
+from abtt.files.location import Location
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, Chunking, non_finite_rows
+from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
+from abtt.formats.words import Words
+
+SKIP_REMEDY = "Repair the file, or pass --skip-bad-rows to leave such rows out."
+SAMPLE_ROWS = 40  # the sample that tells a file's layout
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    from_format: str | None = None
+    limit: int | None = None
+    skip_bad_rows: bool = False
+    member: str | None = None
+    tensor: str | None = None
+    vocab: str | None = None
+    word_column: str | None = None
+    vector_column: str | None = None
+    keep_zero_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A `bad` row can be skipped, a `fatal` one cannot. Any other kind is a warning."""
+
+    position: int  # line or record, from 0 within the piece
+    kind: str
+    text: str
+    remedy: str = SKIP_REMEDY
+
+
+def fatal(position: int, text: str, remedy: str = CHECK_THE_FILE) -> Remark:
+    return Remark(position, "fatal", text, remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    block: Block
+    consumed: int  # lines or records that it covers, blank and bad ones included
+    positions: np.ndarray  # the line or record of each row
+    remarks: list[Remark] = field(default_factory=list)
+    address: tuple[int, ...] | None = None  # lets `Reading.reread` fetch the vectors again
+    byte_range: tuple[int, int] | None = None  # given by parts that guess where they start
+
+    @classmethod
+    def of(cls, block: Block, address: tuple[int, ...] | None = None) -> "Piece":
+        return cls(block, len(block), np.arange(len(block)), address=address)
+
+    @classmethod
+    def empty(cls, dim: int, *remarks: Remark) -> "Piece":
+        block = Block(tokens.from_list([]), np.empty((0, dim), np.float32))
+        return cls(block, len(remarks), np.arange(0), list(remarks))
+
+    def without(self, faults: dict[int, str]) -> "Piece":
+        """Drop the given rows, each with a remark that says why."""
+        if not faults:
+            return self
+        keep = np.ones(len(self.block), bool)
+        keep[list(faults)] = False
+        remarks = [Remark(int(self.positions[row]), "bad", why) for row, why in faults.items()]
+        block = Block(tokens.select(self.block.words, keep), self.block.vectors[keep])
+        positions = self.positions[keep]
+        return replace(
+            self, block=block, positions=positions, remarks=self.remarks + remarks, address=None
+        )
+
+    def checked(self) -> "Piece":
+        """Without the rows that no format may let through."""
+        block = self.block
+        faults = {
+            int(row): f"the vector of {quoted(block.word(row))} holds NaN or infinity"
+            for row in non_finite_rows(block.vectors)
+        }
+        for row in np.flatnonzero(tokens.lengths_of(block.words) > MAX_TOKEN_BYTES):
+            faults[int(row)] = (
+                f"the token {quoted(block.word(row))} is over the limit of "
+                f"{MAX_TOKEN_BYTES:,} bytes"
+            )
+        return self.without(faults)
+
+    def head(self, rows: int) -> "Piece":
+        """The first `rows` rows, and only the remarks that come before the last of them."""
+        if len(self.block) < rows:
+            return self
+        consumed = int(self.positions[rows - 1]) + 1
+        remarks = [remark for remark in self.remarks if remark.position < consumed]
+        block, positions = self.block.slice(0, rows), self.positions[:rows]
+        return Piece(block, consumed, positions, remarks, None, self.byte_range)
+
+
+class Part:
+    """The stretch of a source that one task decodes."""
+
+    def pieces(self) -> Iterator[Piece]:
+        return iter(())
+
+    def starting_at(self, offset: int) -> "Part":
+        """The same part, told where it begins. Only a part that guesses needs to be."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded(Part):
+    """A part that travels as values, because the worker cannot read it for itself."""
+
+    content: list[Piece]
+
+    def pieces(self) -> Iterator[Piece]:
+        return iter(self.content)
+
+
+Reread = Callable[[tuple[int, ...], Words], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    format: str
+    dim: int
+    parts: Callable[[Chunking], Iterator[Part]]
+    # shared: workers read `files` themselves. private: the files are on this machine alone.
+    # stream: making the parts reads the source, and they carry its bytes.
+    access: Literal["shared", "private", "stream"]
+    estimated_rows: int
+    declared_rows: int | None = None
+    unit: str = "row"
+    first_position: int = 1
+    reread: Reread | None = None
+    files: tuple[Location, ...] = ()
+    task_overhead: int = 0  # bytes that the source's own decoder holds in each task
+    has_words: bool = True  # if not, pieces carry empty tokens until a vocabulary names them
+    warnings: tuple[str, ...] = ()

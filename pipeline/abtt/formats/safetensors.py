@@ -1,0 +1,108 @@
+"""safetensors: the length of a JSON header, the header, then the tensors' bytes."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from abtt.errors import InputError, quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.formats.limits import CHECK_THE_FILE, MAX_JSON_BYTES
+from abtt.formats.matrix import BFLOAT16, RawMatrix, matrix_reading
+from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.vocabulary import vocabulary_for
+
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
+# What model families call their input token table, most telling first.
+_TOKEN_TABLES = (
+    r"(^|\.)shared\.weight$",
+    r"(^|\.)(word_embeddings?|wte|embed_tokens|tok_embeddings|embed_in|token_embedding)\.weight$",
+    r"(^|\.)embeddings?(\.weight)?$",
+)
+
+
+def is_safetensors(head: bytes) -> bool:
+    return head[8:9] == b"{" and head[4:8] == b"\0\0\0\0"
+
+
+def pick_tensor(name: object, candidates: Iterable[str], wanted: str | None) -> str:
+    names = sorted(candidates)
+    if wanted is None and len(names) == 1:
+        return names[0]
+    for pattern in _TOKEN_TABLES if wanted is None else [re.escape(wanted).join("^$")]:
+        if len(found := [n for n in names if re.search(pattern, n)]) == 1:
+            return found[0]
+        if found:
+            break
+    likely = found or [n for n in names if "emb" in n] or names
+    listed = ", ".join(map(quoted, likely[:12])) + (", …" if len(likely) > 12 else "")
+    problem = "has no evident token table" if wanted is None else f"has no tensor {quoted(wanted)}"
+    raise InputError(
+        f"{name} {problem}", f"Name a matrix with --tensor: {listed or 'it has none'}."
+    )
+
+
+class Tensors:
+    """The header of one file."""
+
+    def __init__(self, file: Location, name: object) -> None:
+        self.file, self.name = file, name
+        length = int.from_bytes(file.read_range(0, 8).tobytes(), "little")
+        self._start = 8 + length
+        try:
+            if length > MAX_JSON_BYTES:
+                raise ValueError
+            entries = json.loads(file.read_range(8, length).tobytes())
+            self._entries: dict[str, Any] = {
+                key: (str(entry["dtype"]), list(entry["shape"]), list(entry["data_offsets"]))
+                for key, entry in entries.items()
+                if key != "__metadata__"
+            }
+            for _, shape, span in self._entries.values():
+                if len(span) != 2 or not all(type(n) is int and n >= 0 for n in shape + span):
+                    raise ValueError
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            raise InputError(
+                f"{name} has a truncated or damaged safetensors header", CHECK_THE_FILE
+            ) from None
+
+    def shapes(self) -> dict[str, list[int]]:
+        return {key: shape for key, (_, shape, _) in self._entries.items()}
+
+    def table(self, wanted: str | None) -> RawMatrix:
+        matrices = (key for key, shape in self.shapes().items() if len(shape) == 2)
+        return self.matrix(pick_tensor(self.name, matrices, wanted))
+
+    def matrix(self, key: str) -> RawMatrix:
+        """A tensor with its first axis as rows."""
+        dtype, shape, (start, stop) = self._entries[key]
+        label = f"the tensor {quoted(key)} of {self.name}"
+        if dtype not in _DTYPES:
+            raise InputError(
+                f"{label} has type {quoted(dtype)}, so it is probably quantised",
+                f"Use a copy of the model in {', '.join(_DTYPES)}.",
+            )
+        rows, dim = shape[0], math.prod(shape[1:])
+        matrix = RawMatrix(self.file, self._start + start, rows, dim, _DTYPES[dtype])
+        matrix.check(label)
+        if matrix.end != self._start + stop:
+            raise InputError(f"the header's shape and size for {label} disagree", CHECK_THE_FILE)
+        return matrix
+
+
+def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+    file = origin.as_file(spool)
+    matrix = Tensors(file, origin).table(options.tensor)
+    vocabulary = vocabulary_for(origin.location, options)
+    shape = (matrix.rows, matrix.dim)
+    return matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
+
+
+def header(rows: int, dim: int, dtype: str) -> bytes:
+    code, size = ("F16", 2) if dtype == "float16" else ("F32", 4)
+    entry = {"dtype": code, "shape": [rows, dim], "data_offsets": [0, rows * dim * size]}
+    text = json.dumps({"vectors": entry}, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text

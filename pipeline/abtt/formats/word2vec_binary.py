@@ -1,0 +1,223 @@
+"""word2vec binary: a header line, then each token, a space and its float32 values.
+
+Records have no fixed size, so a part guesses where its first record starts. Ingest compares the
+guess with where the previous part ended, and runs the part again in the rare case that it was
+wrong: parallel, and still exact.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from abtt.errors import InputError, human_size, quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.files.streams import Reader
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, Chunking
+from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
+from abtt.formats.reading import Decoded, Part, Piece, Reading, ReadOptions, Remark, fatal
+from abtt.formats.word2vec_records import LOOKAHEAD, Layout, damaged_row, find_records
+from abtt.formats.words import Words
+
+HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
+_LEAD_IN_RECORDS = 24
+_SPACE, _NEWLINE = b" \n"
+
+
+def _gather(buffer: np.ndarray, ends: np.ndarray, width: int) -> np.ndarray:
+    if not len(ends):
+        return np.empty((0, width // 4), np.float32)
+    return sliding_window_view(buffer, width)[ends - width].view("<f4")
+
+
+def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -> Piece:
+    """Turn whole records, which start at `offset` in the file, into a piece."""
+    starts = np.concatenate([[0], ends[:-1]])
+    spaces = ends - layout.width - 1
+    newline = (buffer[starts] == _NEWLINE) & (starts < spaces)
+    if not layout.newlines:
+        # In a file with no separators, a token made of newlines is just that.
+        newline &= (starts + 1 < spaces) & (buffer[starts + 1] != _NEWLINE)
+    lengths = spaces - starts - newline
+    before = np.cumsum(lengths) - lengths
+    picks = np.repeat(starts + newline - before, lengths) + np.arange(lengths.sum())
+    block = Block(tokens.from_lengths(lengths, buffer[picks]), _gather(buffer, ends, layout.width))
+
+    _, data = tokens.offsets_and_data(block.words)
+    remarks = [
+        Remark(
+            int(row),
+            "spaced",
+            f"the token {quoted(block.word(row))} holds a space, which this format cannot mark; "
+            "its end was inferred from the values after it",
+        )
+        for row in tokens.rows_of_bytes(block.words, data == _SPACE)
+    ]
+    if (row := damaged_row(block)) is not None:
+        place = f"byte {offset + starts[row]:,}"
+        remarks.append(fatal(row, f"the records are damaged or out of step near {place}"))
+    regular = (newline[1:] == layout.newlines).all()
+    address = (offset + int(newline[0]),) if regular else None
+    byte_range = (offset, offset + int(ends[-1]))
+    return Piece(block, len(block), np.arange(len(block)), remarks, address, byte_range)
+
+
+def _pieces(
+    stream: BinaryIO, layout: Layout, offset: int, stop: float, block_bytes: int
+) -> Iterator[Piece]:
+    """Decode the records that start from `offset`, where the stream is, up to `stop`."""
+    reader = Reader(stream)
+    longest = MAX_TOKEN_BYTES + layout.width + LOOKAHEAD + 2
+    carried = np.empty(0, np.uint8)
+    while offset < stop:
+        want = int(min(block_bytes, stop - offset))
+        buffer = np.empty(max(want + longest, len(carried)), np.uint8)
+        buffer[: len(carried)] = carried
+        buffer = buffer[: len(carried) + reader.fill(buffer[len(carried) :].data)]
+        ends = find_records(buffer, layout, want, reader.at_end)
+        if not len(ends):
+            reader.raise_damage()
+            rest = buffer.tobytes()
+            if reader.at_end and not rest.strip(b"\r\n"):
+                return
+            piece = Piece.empty(layout.width // 4, _unfinished(rest, offset))
+            yield replace(piece, byte_range=(offset, offset + len(rest)))
+            return
+        yield _decode(buffer, ends, layout, offset)
+        offset += int(ends[-1])
+        carried = buffer[ends[-1] :].copy()
+
+
+def _unfinished(rest: bytes, offset: int) -> Remark:
+    token = rest.lstrip(b"\n").partition(b" ")[0]
+    if len(token) > MAX_TOKEN_BYTES:
+        limit = f"the limit of {MAX_TOKEN_BYTES:,} bytes"
+        return fatal(0, f"the token at byte {offset:,} is over {limit}, so the file is damaged")
+    return Remark(
+        0,
+        "bad",
+        f"the file is truncated: it ends inside the record of {quoted(token)}",
+        "Download or copy it again, or pass --skip-bad-rows to keep the rows before it.",
+    )
+
+
+def _guess_start(file: Location, layout: Layout, first: int, begin: int) -> int:
+    """Where the first record at or after `begin` probably starts."""
+    record = layout.width + 64
+    origin = max(first, begin - _LEAD_IN_RECORDS * record)
+    data = file.read_range(origin, begin - origin + record + LOOKAHEAD).tobytes()
+
+    def walk(position: int, records: float) -> int:
+        while records and origin + position < begin and (space := data.find(b" ", position)) >= 0:
+            position, records = space + 1 + layout.width, records - 1
+        return position
+
+    position = 0
+    if origin > first:
+        # From a true separator, records follow closely. From a stray one they leave long gaps.
+        candidates = [match.start() for match in re.finditer(b" ", data[:record])][:4096]
+        position = min(candidates, key=lambda at: walk(at, 8) - at, default=0)
+    return max(begin, origin + walk(position, np.inf))
+
+
+@dataclass(frozen=True)
+class _Range(Part):
+    file: Location
+    layout: Layout
+    first: int  # the first record of the file
+    begin: int
+    stop: int
+    block_bytes: int
+    start: int | None = None
+
+    def starting_at(self, offset: int) -> Part:
+        return replace(self, start=offset)
+
+    def pieces(self) -> Iterator[Piece]:
+        start = self.start or _guess_start(self.file, self.layout, self.first, self.begin)
+        # Even with no record of its own, the part must say where it took itself to start.
+        yield replace(Piece.empty(self.layout.width // 4), byte_range=(start, start))
+        with self.file.open() as stream:
+            stream.seek(start)
+            yield from _pieces(stream, self.layout, start, self.stop, self.block_bytes)
+
+
+def _reread(file: Location, layout: Layout, address: tuple[int, ...], words: Words) -> np.ndarray:
+    sizes = tokens.lengths_of(words) + 1 + layout.width + layout.newlines
+    ends = np.cumsum(sizes) - layout.newlines
+    buffer = file.read_range(address[0], int(ends[-1]))
+    return _gather(buffer, ends[ends <= len(buffer)], layout.width)
+
+
+def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+    header = HEADER.match(origin.head)
+    if not header:
+        raise InputError(
+            f"{origin} does not start with word2vec's header of rows and dimensions",
+            "Leave out --from, so that the format is told from the content.",
+        )
+    rows, dim, first = int(header[1]), int(header[2]), header.end()
+    check_shape(origin, rows, dim)
+    layout = Layout.of(origin.head[first:], 4 * dim)
+    size = origin.estimated_size
+    room = (size - first) // (layout.width + 1)
+    if origin.is_plain and rows > room + 1 and not (options.limit or options.skip_bad_rows):
+        raise InputError(
+            f"{origin} is truncated: its header declares {rows:,} rows of {dim} dimensions, "
+            f"but its {human_size(size)} have room for only {room:,}",
+            f"{CHECK_THE_FILE} --skip-bad-rows keeps the rows that are there.",
+        )
+
+    def ranges(chunking: Chunking) -> Iterator[Part]:
+        block_bytes = chunking.block_bytes(dim)
+        step = block_bytes * chunking.blocks_per_part
+        for begin in range(first, size, step):
+            stop = min(begin + step, size)
+            yield _Range(origin.location, layout, first, begin, stop, block_bytes)
+
+    def stream_parts(chunking: Chunking) -> Iterator[Part]:
+        with origin.open() as stream:
+            Reader(stream).read(first)
+            for piece in _pieces(stream, layout, first, np.inf, chunking.block_bytes(dim)):
+                yield Decoded([replace(piece, byte_range=None)])
+
+    reading = Reading(str(origin), "word2vec-binary", dim, stream_parts, "stream", rows, rows)
+    if not origin.is_plain:
+        return replace(reading, estimated_rows=min(rows, 2 * room))
+    return replace(
+        reading,
+        parts=ranges,
+        access="shared",
+        estimated_rows=min(rows, room),
+        reread=partial(_reread, origin.location, layout),
+        files=(origin.location,),
+    )
+
+
+def header(rows: int, dim: int) -> bytes:
+    return b"%d %d\n" % (rows, dim)
+
+
+def encoded_size(rows: int, dim: int, word_bytes: int) -> int:
+    return word_bytes + rows * (4 * dim + 2)
+
+
+def encode(block: Block) -> np.ndarray:
+    """Records with a newline after each vector, as the original tool writes them."""
+    offsets, data = tokens.offsets_and_data(block.words)
+    width = 4 * block.vectors.shape[1]
+    padding = np.arange(len(block)) * (width + 2)
+    spaces = offsets[1:] + padding
+    out = np.empty(encoded_size(*block.vectors.shape, len(data)), np.uint8)
+    out[np.repeat(padding, np.diff(offsets)) + np.arange(len(data))] = data
+    out[spaces] = _SPACE
+    values = np.ascontiguousarray(block.vectors, "<f4").view(np.uint8)
+    sliding_window_view(out, width, writeable=True)[spaces + 1] = values
+    out[spaces + 1 + width] = _NEWLINE
+    return out

@@ -1,0 +1,1 @@
+"""Jobs and the public API: options, resuming, the run record."""

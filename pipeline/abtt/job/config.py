@@ -1,0 +1,84 @@
+"""Job files: the settings of `run` as TOML."""
+
+import json
+import os
+import posixpath
+import re
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from abtt.errors import UsageError, printable
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.job.options import JOB, METHOD, PATHS, Options, refuse_unknown
+from abtt.passes.scheduler import is_scheduler_file
+
+KEYS = ("source", "dest", *JOB, *METHOD)
+_VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
+_MAX_BYTES = 1 << 20
+
+
+def _expanded(text: str, key: str, file: Location) -> str:
+    def value(match: re.Match[str]) -> str:
+        name = match[2] or match[3]
+        # An empty value would quietly turn $DATA/out.zarr into /out.zarr.
+        if name and not os.environ.get(name):
+            raise UsageError(
+                f"{key} in {file} uses the environment variable {name}, which is not set",
+                "Set it, or write $$ for a plain dollar sign.",
+            )
+        return match[1] or os.environ[name]
+
+    return _VARIABLE.sub(value, text)
+
+
+def _resolved(key: str, value: Any, file: Location) -> Any:
+    if key not in ("source", "dest", "scheduler", *PATHS):
+        return value
+    if not isinstance(value, str) or not value:
+        raise UsageError(f"{key} in {file} is not a path or an address", "Write it in quotes.")
+    text = os.path.expanduser(_expanded(value, key, file))
+    if "://" in text or (key == "scheduler" and not is_scheduler_file(text)):
+        return text
+    return posixpath.join(file.parent.url, text)
+
+
+def read_job(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's settings, with those of `overrides` in their place."""
+    file = Location.parse(path)
+    with expected_failures(file), file.open() as stream:
+        data = stream.read(_MAX_BYTES + 1)
+    try:
+        if len(data) > _MAX_BYTES:
+            raise ValueError("it is over 1 MiB")
+        content = tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not valid TOML: {printable(str(error))}") from None
+    for key, value in content.items():
+        if isinstance(value, dict):
+            raise UsageError(
+                f"{file} has the section [{printable(key)}]", "Write every key at the top level."
+            )
+    refuse_unknown(content, KEYS, str(file))
+    replaced = set(overrides)
+    for rivals in ({"scheduler", "workers"}, {"weights", "counts"}):
+        replaced |= rivals if rivals & replaced else set()
+    kept = {key: _resolved(key, v, file) for key, v in content.items() if key not in replaced}
+    settings = kept | dict(overrides)
+    try:
+        Options.of({k: v for k, v in settings.items() if k not in KEYS[:2]}, KEYS, str(file))
+    except UsageError as error:
+        raise UsageError(f"{file}: {error.cause}", error.remedy) from None
+    return settings
+
+
+def job_text(settings: Mapping[str, Any]) -> str:
+    """A job file that `read_job` reads back as these settings."""
+
+    def literal(key: str, value: Any) -> str:
+        is_path = key in ("source", "dest", *PATHS)
+        text = json.dumps(value.replace("$", "$$") if is_path else value, ensure_ascii=False)
+        return text.replace("\x7f", "\\u007f")
+
+    return "".join(f"{key} = {literal(key, value)}\n" for key, value in settings.items())

@@ -1,0 +1,177 @@
+"""One source on its way to being a table: opened, then loaded, then asked for its moments."""
+
+from dataclasses import replace
+from typing import Any
+
+from abtt.errors import UsageError
+from abtt.files.digest import Span
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.formats.counts import read_counts
+from abtt.formats.detect import open_source
+from abtt.formats.model import Model, is_hub_model
+from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.table import Table
+from abtt.formats.vocabulary import sidecar_of
+from abtt.job.options import Options
+from abtt.maths.methods import METHODS
+from abtt.maths.moments import Moments
+from abtt.passes.ingest import ingest
+from abtt.passes.moments import merge_pair, merge_saved, table_moments
+from abtt.passes.plan import Workload
+from abtt.passes.runner import Runner
+from abtt.passes.weights import Weighting, evident_order
+from abtt.store.manifest import is_store
+from abtt.store.reader import Store
+
+
+def fingerprint(location: Location) -> dict[str, Any]:
+    """What identifies an input's content. Its `version` is None where nothing does."""
+    with expected_failures(location, reading=True):
+        if is_hub_model(location):
+            return {"size": None, "version": Model(location).version()}
+        if is_store(location):
+            return Store(location).fingerprint()
+        found = location.fingerprint()
+        if not location.is_http and sidecar_of(location).exists():
+            found["vocabulary"] = sidecar_of(location).fingerprint()
+        return found
+
+
+def weighting_of(options: Options) -> Weighting:
+    counts = read_counts(Location.parse(options.counts)) if options.counts else None
+    by_rank = not counts and (options.weights == "rank" or METHODS[options.method].by_frequency)
+    return Weighting(by_rank, counts, options.keep_zero_rows, options.fit_rows)
+
+
+class Source:
+    """Opening reads no more than a header. `load` reads every row of anything but a store."""
+
+    def __init__(
+        self, content: Reading | Store | Table, options: Options, place: Location | None = None
+    ) -> None:
+        self.content = content
+        self.place = place
+        self.options = options.group(ReadOptions)
+        self.dropped_rows = 0
+        self._table = None if isinstance(content, Reading) else self._limited(content)
+        self._part_moments: list[Span] = []
+        self._folder: Location | None = None
+
+    @classmethod
+    def open(cls, location: Location, options: Options, spool: Location) -> "Source":
+        with expected_failures(location, reading=True):
+            if not is_store(location):
+                reading = open_source(location, options.group(ReadOptions), spool)
+                return cls(reading, options, location)
+            for name in options.changed(
+                ("member", "tensor", "vocab", "word_column", "vector_column")
+            ):
+                flag = f"--{name.replace('_', '-')}"
+                raise UsageError(f"{flag} has no use with the store {location}", "Leave it out.")
+            return cls(Store(location), options, location)
+
+    def _limited(self, content: Store | Table) -> Table:
+        table = content.table if isinstance(content, Store) else content
+        return table.head(self.options.limit or table.rows)
+
+    @property
+    def table(self) -> Table:
+        assert self._table is not None, "load comes first"
+        return self._table
+
+    @property
+    def name(self) -> str:
+        return str(self.place or "the table")
+
+    @property
+    def format(self) -> str:
+        return self.content.format if isinstance(self.content, Reading) else "store"
+
+    @property
+    def dim(self) -> int:
+        return self.content.dim if isinstance(self.content, Reading) else self.table.dim
+
+    @property
+    def estimated_rows(self) -> int:
+        if self._table is None and isinstance(self.content, Reading):
+            rows = self.content.estimated_rows
+            return min(rows, self.options.limit or rows)
+        return self.table.rows
+
+    def workload(self, takes_moments: bool) -> Workload:
+        if isinstance(reading := self.content, Reading):
+            streamed = reading.access == "stream"
+            return Workload(self.dim, streamed, takes_moments, task_overhead=reading.task_overhead)
+        whole = self.content.table if isinstance(self.content, Store) else self.content
+        return Workload(self.dim, False, takes_moments, max(e.rows for e in whole.extents))  # type: ignore[union-attr]
+
+    def staged_bytes(self, runner: Runner) -> int:
+        """About what `load` leaves in its folder."""
+        if not isinstance(reading := self.content, Reading):
+            return 0
+        rereads = reading.reread is not None and reading.access != "stream"
+        rows, chunking = self.estimated_rows, runner.plan.chunking
+        rows_per_part = (
+            chunking.block_rows // 2 if reading.access == "stream" else chunking.part_rows
+        )
+        moments = 8 * self.dim**2 * (1 + rows // max(rows_per_part, self.dim))
+        return rows * (24 + (0 if rereads else 4 * self.dim)) + moments
+
+    def load(self, folder: Location | None, runner: Runner, weighting: Weighting | None) -> None:
+        """`weighting` is that of the moments to come, which ingest takes in passing if it can."""
+        self._folder = folder
+        if not isinstance(reading := self.content, Reading):
+            runner.check_storage(folder, [self.place / "manifest.json"] if self.place else [])
+            return
+        assert folder is not None
+        folder.make_dir()
+        runner.check_storage(folder, reading.files if reading.access == "shared" else ())
+        with expected_failures(self.place or folder):
+            result = ingest(
+                reading, self.options, folder, runner, bool(weighting and weighting.is_plain)
+            )
+        self._table, self._part_moments = result.table, result.moments
+        self.dropped_rows = result.dropped_rows
+
+    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        """From ingest or the store where they have them, else from a pass over the rows."""
+        as_ingested = (
+            weighting.is_plain and weighting.skips_zero_rows == self.options.keep_zero_rows
+        )
+        if self._part_moments and self._folder and as_ingested:
+            return merge_saved(self._part_moments, self._folder, self.dim, runner)
+        kept = self._stored_moments(weighting)
+        return kept or table_moments(self.table, weighting, runner, self._folder)
+
+    def _stored_moments(self, weighting: Weighting) -> Moments | None:
+        if not isinstance(store := self.content, Store):
+            return None
+        shifted = weighting.by_rank and weighting.rows_before
+        whole = self.table.rows == store.table.rows and weighting.fit_rows is None
+        usable = whole and not (weighting.skips_zero_rows or shifted)
+        return store.moments(weighting.kind) if usable else None
+
+    def warn_about(self, weighting: Weighting, runner: Runner) -> None:
+        """Weights by rank are only as good as the order of the rows."""
+        if not weighting.by_rank:
+            return
+        runner.monitor.note("rows are weighted by 1/rank, which assumes most frequent words first")
+        middle = self.table.extents[len(self.table.extents) // 2]
+        if order := evident_order(middle.words()[-2000:]):
+            runner.monitor.warn(
+                f"the words of {self.name} are sorted {order}, not by frequency, so weights by "
+                "rank mean little; give --counts FILE"
+            )
+
+
+def joint_moments(sources: list[Source], weighting: Weighting, runner: Runner) -> Moments:
+    """The moments of the sources' rows, as if they were one table in this order."""
+    total, rows_before = None, 0
+    for source in sources:
+        source.warn_about(weighting, runner)
+        part = source.moments(replace(weighting, rows_before=rows_before), runner)
+        total = part if total is None else merge_pair(total, part)
+        rows_before += source.table.rows
+    assert total is not None
+    return total

@@ -1,0 +1,89 @@
+"""The public face of a fitted map."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import DestinationExistsError
+from abtt.files.disk import sync
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.formats.table import check_dimension
+from abtt.job.embeddings import Embeddings, mapped
+from abtt.job.fitting import load_map
+from abtt.maths.affine import AffineMap
+from abtt.store.npz import transform_to_bytes
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def write_whole(location: Location, data: bytes, overwrite: bool) -> None:
+    """Write a small file so that it appears whole and synced, or not at all."""
+    with expected_failures(location):
+        refuse_existing(location, overwrite)
+        location.parent.make_dir()
+        with location.create() as file:
+            file.write(data)
+            if location.is_local:
+                file.flush()
+                os.fsync(file.fileno())
+        if location.is_local:
+            sync(location.path.parent)
+
+
+def refuse_existing(location: Location, overwrite: bool) -> None:
+    if location.is_dir() or (location.exists() and not overwrite):
+        raise DestinationExistsError(
+            f"{location} exists", "Choose another name, or replace a file with --overwrite."
+        )
+
+
+class Transform:
+    """A fitted post-processing. Get one from `abtt.fit` or `Transform.load`."""
+
+    def __init__(self, affine: AffineMap) -> None:
+        self._affine = affine
+
+    @property
+    def method(self) -> str:
+        return self._affine.method
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The (d,) mean that is subtracted."""
+        return _read_only(self._affine.mean)
+
+    @property
+    def components(self) -> np.ndarray:
+        """The (D, d) unit directions that are removed or shrunk; none for a dense method."""
+        return _read_only(self._affine.components)
+
+    def apply(self, vectors: Any) -> Any:
+        """Map `Embeddings` or a Dask array lazily, or a NumPy (n, d) or (d,) array at once."""
+        if isinstance(vectors, Embeddings):
+            return mapped(vectors, self._affine)
+        from abtt.passes.arrays import as_matrix, is_lazy, map_array
+
+        array = vectors if is_lazy(vectors) else np.asarray(vectors)
+        if array.ndim == 1:
+            return self.apply(array[None])[0]
+        check_dimension(self._affine, as_matrix(array, needs_row_count=False).shape[1])
+        return map_array(self._affine, array)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a plain .npz file, which NumPy alone can apply."""
+        write_whole(Location.parse(path), transform_to_bytes(self._affine), overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Transform":
+        return cls(load_map(Location.parse(path)))
+
+    def __repr__(self) -> str:
+        affine = self._affine
+        removed = f", D = {len(affine.components)}" if affine.matrix is None else ""
+        return f"<abtt.Transform: {affine.method}{removed}, {affine.dim} → {affine.output_dim}>"

@@ -1,0 +1,103 @@
+"""The one shape that every method's result takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from abtt.maths.moments import Moments
+
+# Rows are mapped in tiles of this many values, which stay in the processor's cache.
+_TILE_VALUES = 1 << 17
+_MIN_TILE_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class AffineMap:
+    """With c = x − mean:  y = (c − (c Uᵀ · shrink) U) matrix + offset,  U = `components`."""
+
+    method: str
+    mean: np.ndarray  # (d,)
+    components: np.ndarray  # (k, d)
+    shrink: np.ndarray  # (k,): the share of each component to remove
+    offset: np.ndarray  # (output_dim,)
+    matrix: np.ndarray | None = None  # (d, output_dim); None is the identity
+    normalize: bool = False
+    keep_zero_rows: bool = False
+
+    @property
+    def dim(self) -> int:
+        return len(self.mean)
+
+    @property
+    def output_dim(self) -> int:
+        return len(self.offset)
+
+    def linear(self, rows: np.ndarray) -> np.ndarray:
+        """The linear part alone, in float64."""
+        rows = rows - (rows @ self.components.T * self.shrink) @ self.components
+        return rows if self.matrix is None else rows @ self.matrix
+
+    def map_moments(self, moments: Moments) -> Moments:
+        """The moments that a table has after the map, before any normalising."""
+        mean = self.linear(moments.mean - self.mean) + self.offset
+        covariance = self.linear(self.linear(moments.covariance).T)
+        return Moments(moments.rows, moments.weight, mean, covariance)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Map (n, d) rows. float64 rows stay float64; all others become float32."""
+        dtype = np.float64 if rows.dtype == np.float64 else np.float32
+        terms = self._float64_terms if dtype is np.float64 else self._float32_terms
+        mean, take, put, matrix, offset = terms
+        result = np.empty((len(rows), self.output_dim), dtype)
+        step = max(_MIN_TILE_ROWS, _TILE_VALUES // self.dim)
+        for start in range(0, len(rows), step):
+            tile, out = rows[start : start + step], result[start : start + step]
+            # Centring comes first: xW − μW would cancel away the digits that matter.
+            centred = np.subtract(tile, mean, out=out if matrix is None else None, dtype=dtype)
+            if len(put):
+                centred -= (centred @ take) @ put
+            if matrix is not None:
+                np.matmul(centred, matrix, out=out)
+            out += offset
+        if self.normalize:
+            result = unit_rows(result)
+        if self.keep_zero_rows:
+            result[~rows.any(axis=1)] = 0
+        return result
+
+    @cached_property
+    def _float32_terms(self) -> tuple:
+        return self._terms(np.float32)
+
+    @cached_property
+    def _float64_terms(self) -> tuple:
+        return self._terms(np.float64)
+
+    def _terms(self, dtype: type) -> tuple:
+        mean: np.ndarray = self.mean.astype(dtype)
+        # The offset makes up for the rounding of the mean.
+        offset = self.offset + self.linear(mean - self.mean)
+        return (
+            mean,
+            np.ascontiguousarray(self.components.T * self.shrink, dtype),
+            np.ascontiguousarray(self.components, dtype),
+            None if self.matrix is None else np.ascontiguousarray(self.matrix, dtype),
+            offset.astype(dtype),
+        )
+
+
+def row_norms(rows: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        squares = np.einsum("ij,ij->i", rows, rows)
+    norms = np.sqrt(squares)
+    extreme = ~((squares > 1e-30) & (squares < 1e30))
+    if extreme.any():
+        norms[extreme] = np.linalg.norm(rows[extreme].astype(np.float64), axis=1)
+    return norms
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1. A zero row stays zero."""
+    norms = row_norms(rows)
+    return rows / np.where(norms > 0, norms, 1)[:, None]

@@ -1,0 +1,59 @@
+"""Eigendecomposition of a covariance matrix, the same on every run."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from abtt.maths.blas import single_threaded
+
+# Above this width a full decomposition takes seconds, and Lanczos wins for a few vectors.
+_LANCZOS_FROM = 1024
+# Products are taken in float32, so smaller eigenvalues than this share of the top are noise.
+RANK_TOLERANCE = 1e-7
+
+
+class Spectrum(NamedTuple):
+    values: np.ndarray  # (k,), largest first, never negative
+    vectors: np.ndarray  # (k, d), unit rows whose largest entry is positive
+
+    def head(self, count: int) -> "Spectrum":
+        return Spectrum(self.values[:count], self.vectors[:count])
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.values > RANK_TOLERANCE * self.values[0]))
+
+
+def decompose(matrix: np.ndarray) -> Spectrum:
+    """Every eigenpair of a symmetric (d, d) matrix."""
+    with single_threaded():
+        return _canonical(*np.linalg.eigh(matrix))
+
+
+def suits_lanczos(dim: int, count: int) -> bool:
+    return dim > _LANCZOS_FROM and 0 < count <= dim // 16
+
+
+def decompose_leading(matrix: np.ndarray, count: int) -> Spectrum:
+    """The `count` largest eigenpairs, by Lanczos iteration to machine precision."""
+    from scipy.linalg.blas import dsymv
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    # dsymv reads half the matrix; the transpose is the Fortran view that it takes uncopied.
+    product = LinearOperator(matrix.shape, lambda v: dsymv(1.0, matrix.T, v), dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(len(matrix))
+    try:
+        with single_threaded():
+            found = _canonical(*eigsh(product, count, which="LA", v0=start, tol=0, maxiter=100))
+    except ArpackError:
+        return decompose(matrix).head(count)
+    # Past the matrix's rank ARPACK restarts from a random vector of its own.
+    return found if found.rank == count else decompose(matrix).head(count)
+
+
+def _canonical(values: np.ndarray, columns: np.ndarray) -> Spectrum:
+    order = np.argsort(values, kind="stable")[::-1]
+    vectors = columns.T[order]
+    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    vectors *= np.sign(largest)[:, None]
+    return Spectrum(np.maximum(values[order], 0), vectors)

@@ -1,0 +1,1 @@
+"""Passes over the data, as Dask graphs. The only package that imports Dask."""

@@ -1,0 +1,61 @@
+"""Finds repeated words from their 64-bit hashes, a slice of the hash range at a time."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from abtt.errors import quoted
+from abtt.files.digest import Span
+from abtt.files.location import Location
+from abtt.formats import words as tokens
+from abtt.passes.runner import Runner, interruptible
+from abtt.passes.staging import StagedExtent
+
+_HASHES_PER_TASK = 1 << 21
+# Every slice reads all the hashes, so the cost grows with the square of the rows.
+MAX_CHECKED_ROWS = 50_000_000
+
+
+@dataclass(frozen=True)
+class PartHashes:
+    sorted_hashes: Span
+    extents: list[StagedExtent]
+
+
+def _repeats(folder: Location, spans: list[Span], bounds: tuple[int, int]) -> tuple[int, int, int]:
+    """How many hashes in the range are repeats, and the first part and hash to have one."""
+    low, high = (np.uint64(bound) for bound in bounds)
+    found = []
+    for span in interruptible(spans):
+        hashes = span.read(folder).view(np.uint64)
+        found.append(hashes[hashes.searchsorted(low) : hashes.searchsorted(high, "right")].copy())
+    every = np.concatenate(found)
+    every.sort()
+    repeated = every[1:][every[1:] == every[:-1]]
+    if not len(repeated):
+        return 0, len(spans), 0
+    shared = ((part, np.intersect1d(hashes, repeated)) for part, hashes in enumerate(found))
+    return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
+
+
+def warn_of_duplicates(
+    name: str, parts: list[PartHashes], folder: Location, runner: Runner
+) -> None:
+    totals = list(accumulate(part.sorted_hashes.length // 8 for part in parts))
+    checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
+    slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
+    ranges = [(2**64 * i // slices, 2**64 * (i + 1) // slices - 1) for i in range(slices)]
+    spans = [part.sorted_hashes for part in parts[:checked]]
+    results = runner.map("duplicates", partial(_repeats, folder, spans), ranges)
+    if not (count := sum(result[0] for result in results)):
+        return
+    _, part, wanted = min(results, key=lambda result: result[1])
+    words = tokens.concatenate([extent.words() for extent in parts[part].extents])
+    example = words[int(np.argmax(tokens.hashes(words) == np.uint64(wanted)))].as_py()
+    scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
+    runner.monitor.warn(
+        f"{name} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "
+        "every row is kept, and look-up finds the first"
+    )

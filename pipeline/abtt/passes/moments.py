@@ -1,0 +1,68 @@
+"""A table's moments: taken part by part, then merged by a fixed tree."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from abtt.files.digest import Span
+from abtt.files.location import Location
+from abtt.formats.block import Block
+from abtt.formats.table import Table
+from abtt.maths.moments import Accumulator, Moments, merge
+from abtt.passes.runner import Runner, interruptible
+from abtt.passes.weights import Weighting
+from abtt.store.checkpoint import Done, checkpointed, read_moments, write_moments
+
+_FILES_PER_TASK = 16
+
+
+def merge_pair(left: Moments, right: Moments) -> Moments:
+    return merge((left, right), left.dim)
+
+
+def moments_of_blocks(blocks: Iterable[Block], dim: int, weighting: Weighting) -> Moments:
+    accumulator = Accumulator(dim)
+    for block in interruptible(blocks):
+        accumulator.add_rows(block.vectors, weighting.of(block))
+    return accumulator.finish()
+
+
+def _of_part(weighting: Weighting, part: Table) -> Moments:
+    return moments_of_blocks(part.blocks(), part.dim, weighting)
+
+
+def _saved(weighting: Weighting, folder: Location, part: Table) -> Done:
+    name = f"moments-{weighting.kind}-{part.first_row}"
+    return checkpointed(
+        folder, name, lambda: Done([write_moments(folder, name, _of_part(weighting, part))])
+    )
+
+
+def _merge_files(folder: Location, dim: int, spans: list[Span]) -> Moments:
+    return merge((read_moments(folder, span) for span in interruptible(spans)), dim)
+
+
+def merge_saved(spans: list[Span], folder: Location, dim: int, runner: Runner) -> Moments:
+    groups = [spans[i : i + _FILES_PER_TASK] for i in range(0, len(spans), _FILES_PER_TASK)]
+    return runner.reduce("merge", partial(_merge_files, folder, dim), merge_pair, groups)
+
+
+def table_moments(
+    table: Table, weighting: Weighting, runner: Runner, folder: Location | None = None
+) -> Moments:
+    """One pass over the rows. With a `folder`, a stopped run can resume it."""
+    if weighting.fit_rows is not None:
+        table = table.head(max(1, weighting.fit_rows - weighting.rows_before))
+    parts = table.split(runner.plan.chunking.part_rows)
+    with runner.monitor.stage("moments", table.rows) as advance:
+        if folder is None:
+            task = partial(_of_part, weighting)
+            return runner.reduce(
+                "moments", task, merge_pair, parts, lambda i: advance(parts[i].rows)
+            )
+
+        def on_result(index: int, done: Done) -> None:
+            advance(parts[index].rows)
+            runner.monitor.count_task("moments", done.reused)
+
+        results = runner.map("moments", partial(_saved, weighting, folder), parts, on_result)
+        return merge_saved([done.spans[0] for done in results], folder, table.dim, runner)

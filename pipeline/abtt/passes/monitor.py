@@ -1,0 +1,62 @@
+"""What a run tells about itself: stages, progress and warnings."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+log = logging.getLogger("abtt")
+
+Advance = Callable[[int], None]
+Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
+_LOG_EVERY_SECONDS = 10
+
+
+@contextmanager
+def _log_lines(stage: str, total: int | None, unit: str) -> Iterator[Advance]:
+    started = last = time.monotonic()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        if (now := time.monotonic()) - last >= _LOG_EVERY_SECONDS and done:
+            last, rate = now, done / (now - started)
+            left = f", about {max(0, total - done) / rate:.0f} s left" if total else ""
+            line = f"{stage}: {done:,} {unit}, {rate:,.0f} a second{left}"
+            log.info("%s", line, extra={"stage": stage, "done": done, "total": total})
+
+    log.info("%s: started", stage, extra={"stage": stage})
+    yield advance
+    seconds = time.monotonic() - started
+    log.info("%s: done in %.1f s", stage, seconds, extra={"stage": stage, "seconds": seconds})
+
+
+display: ContextVar[Display] = ContextVar("display", default=_log_lines)
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.tasks: dict[str, dict[str, int]] = {}
+        self.warnings: list[str] = []
+
+    @contextmanager
+    def stage(self, name: str, total: int | None = None, unit: str = "rows") -> Iterator[Advance]:
+        started = time.monotonic()
+        with display.get()(name, total, unit) as advance:
+            yield advance
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 3)
+
+    def count_task(self, stage: str, reused: bool) -> None:
+        counts = self.tasks.setdefault(stage, {"done": 0, "reused": 0})
+        counts["reused" if reused else "done"] += 1
+
+    def note(self, text: str) -> None:
+        log.info("%s", text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            log.warning("%s", text)

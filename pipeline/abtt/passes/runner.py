@@ -1,0 +1,137 @@
+"""Builds Dask graphs and runs them, on threads here or on a cluster. The graphs are the same."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+
+from abtt.files.location import Location
+from abtt.maths.blas import single_threaded
+from abtt.passes.monitor import Monitor
+from abtt.passes.plan import Plan
+
+T = TypeVar("T")
+OnResult = Callable[[int, Any], None]
+_thread = threading.local()
+
+
+def interruptible(items: Iterable[T]) -> Iterator[T]:
+    """Lets a long task end between blocks once its run has been stopped."""
+    stop = getattr(_thread, "stop", None)
+    for item in items:
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        yield item
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A task's argument that a user's own Dask graph has yet to compute."""
+
+    value: Delayed
+    wrap: Callable[[Any], Any]
+
+
+def _call(function: Callable[..., T], *args: Any) -> T:
+    with single_threaded():
+        return function(*args)
+
+
+def _call_wrapped(function: Callable[[Any], T], wrap: Callable[[Any], Any], value: Any) -> T:
+    return _call(function, wrap(value))
+
+
+def _nothing(_: object) -> None:
+    return None
+
+
+class _Graph:
+    """Arguments are bound with `partial`, which Dask does not search for collections."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._token, self._count = name, uuid.uuid4().hex, 0
+
+    def add(self, function: Callable[..., Any], *inputs: Delayed) -> Delayed:
+        self._count += 1
+        key = (f"{self._name}-{self._token}", self._count)
+        return dask.delayed(function, name=self._name, traverse=False)(*inputs, dask_key_name=key)
+
+    def leaf(self, function: Callable[[Any], Any], item: Any) -> Delayed:
+        if isinstance(item, Pending):
+            return self.add(partial(_call_wrapped, function, item.wrap), item.value)
+        return self.add(partial(_call, function, item))
+
+
+class Runner:
+    """Dask's threaded scheduler."""
+
+    is_cluster = False
+
+    def __init__(self, plan: Plan, monitor: Monitor) -> None:
+        self.plan = plan
+        self.monitor = monitor
+        self.slots = plan.threads
+
+    def map(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        items: Sequence[Any],
+        on_result: OnResult | None = None,
+    ) -> list[T]:
+        graph = _Graph(name)
+        tasks = [graph.leaf(function, item) for item in items]
+        return self._compute(tasks, on_result or (lambda index, result: None))
+
+    def reduce(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        combine: Callable[[T, T], T],
+        items: Sequence[Any],
+        on_done: Callable[[int], None] = _nothing,
+    ) -> T:
+        """Combine neighbours pairwise. The tree depends only on the number of items."""
+        graph = _Graph(name)
+        level = [graph.leaf(function, item) for item in items]
+        # These report a leaf's end without holding on to its result.
+        ticks = [graph.add(_nothing, leaf) for leaf in level]
+        while len(level) > 1:
+            pairs = zip(level[::2], level[1::2], strict=False)
+            merged = [graph.add(partial(_call, combine), *pair) for pair in pairs]
+            level = merged + level[2 * len(merged) :]
+
+        def on_result(index: int, _: object) -> None:
+            if index < len(ticks):
+                on_done(index)
+
+        return self._compute(ticks + level, on_result)[-1]
+
+    def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
+        """Threads see what this process sees."""
+
+    def _compute(self, tasks: list[Delayed], on_result: OnResult) -> list[Any]:
+        places = {task.key: index for index, task in enumerate(tasks)}
+        stop = threading.Event()
+
+        def after(key: Any, result: Any, *_: Any) -> None:
+            if key in places:
+                on_result(places[key], result)
+
+        pool = ThreadPoolExecutor(self.slots, "abtt", lambda: setattr(_thread, "stop", stop))
+        try:
+            with single_threaded():
+                callbacks = [(None, None, None, after, None)]
+                return list(
+                    dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks)
+                )
+        finally:
+            # No task may go on writing once the caller starts to clean up.
+            stop.set()
+            pool.shutdown(cancel_futures=True)

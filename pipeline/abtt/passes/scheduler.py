@@ -1,0 +1,78 @@
+"""Chooses where the graphs run, and makes the plan that fits there."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+import psutil
+from dask.system import CPU_COUNT
+
+from abtt.errors import UsageError, require
+from abtt.passes.monitor import Monitor
+from abtt.passes.plan import Workload, make_plan
+from abtt.passes.runner import Runner
+
+THREADS = "threads"
+
+
+@dataclass(frozen=True)
+class Resources:
+    scheduler: str | None = None
+    workers: int | None = None
+    memory_limit: int | None = None
+    chunk_rows: int | None = None
+
+
+def is_scheduler_file(address: str) -> bool:
+    has_port = address.rpartition(":")[2].isdigit()
+    return address != THREADS and "://" not in address and not has_port
+
+
+def _ambient_client() -> Any:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None
+
+
+def _machine_memory() -> int:
+    """The smaller of the machine's memory and the container's."""
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+@contextmanager
+def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Iterator[Runner]:
+    address, workers = resources.scheduler, resources.workers
+    limit, rows = resources.memory_limit, resources.chunk_rows
+    if address and workers:
+        raise UsageError("--workers starts its own cluster", "Give it or --scheduler, not both.")
+    client = None if address or workers else _ambient_client()
+    if not (address or workers or client):
+        address = dask.config.get("scheduler-address", None) or dask.config.get(
+            "scheduler-file", None
+        )
+    if address == THREADS or not (address or workers or client):
+        cores = dask.config.get("num_workers", None) or CPU_COUNT
+        yield Runner(make_plan(work, cores, _machine_memory(), limit, rows), monitor)
+        return
+
+    require("distributed", "cluster")
+    from abtt.passes import cluster
+
+    with ExitStack() as stack:
+        if workers:
+            make_plan(work, 1, _machine_memory(), limit, rows)  # refuse before starting any
+        is_file = bool(address and is_scheduler_file(address))
+        client = client or stack.enter_context(cluster.connect(address, is_file, workers, limit))
+        found = cluster.survey(client)
+        threads = [worker["threads"] for worker in found]
+        memory = min(worker["memory"] or _machine_memory() for worker in found)
+        plan = make_plan(work, max(threads), memory, limit and min(limit, memory), rows, True)
+        yield cluster.ClusterRunner(plan, monitor, client, sum(threads))

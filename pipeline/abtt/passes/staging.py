@@ -1,0 +1,153 @@
+"""The ingest task: decodes one part, and leaves what later passes need in the job's folder.
+
+Words are always kept. Vectors are kept only if fetching them from the source again would cost more.
+"""
+
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import TemporaryError
+from abtt.files.digest import HashingWriter, Span, digest
+from abtt.files.location import Location
+from abtt.formats import words as tokens
+from abtt.formats.block import Block
+from abtt.formats.reading import Part, Piece, Reread
+from abtt.formats.words import Words
+from abtt.maths.moments import Accumulator
+from abtt.passes.runner import interruptible
+from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
+
+_EXAMPLES_PER_KIND = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Location
+    dim: int
+    rereads: bool
+    skip_bad_rows: bool
+    takes_moments: bool
+    keep_zero_rows: bool
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    part: Part
+    max_rows: int | None = None
+
+
+def stage_part(settings: Settings, assignment: Assignment) -> Done:
+    """Facts of the result: `blocks`, `consumed`, `remarks`, `counts`, `bytes`, `failure`.
+
+    Bad input is a fact too, not an exception: a part that guessed its start wrongly sees errors
+    that are not there.
+    """
+    return checkpointed(settings.folder, assignment.name, partial(_stage, settings, assignment))
+
+
+class _Notes:
+    def __init__(self, skip_bad_rows: bool) -> None:
+        self._stops = ("fatal",) if skip_bad_rows else ("fatal", "bad")
+        self.facts: dict[str, Any] = {
+            "blocks": [],
+            "consumed": 0,
+            "remarks": [],
+            "counts": {},
+            "bytes": None,
+            "failure": None,
+        }
+
+    def take(self, piece: Piece) -> bool:
+        """Note a piece's remarks and extent. False if the part must stop."""
+        facts = self.facts
+        if piece.byte_range:
+            facts["bytes"] = [(facts["bytes"] or piece.byte_range)[0], piece.byte_range[1]]
+        for remark in sorted(piece.remarks, key=lambda remark: remark.position):
+            entry = [facts["consumed"] + remark.position, *astuple(remark)[1:]]
+            if remark.kind in self._stops:
+                facts["failure"] = entry
+                return False
+            facts["counts"][remark.kind] = count = facts["counts"].get(remark.kind, 0) + 1
+            if count <= _EXAMPLES_PER_KIND:
+                facts["remarks"].append(entry)
+        facts["consumed"] += piece.consumed
+        return True
+
+
+def _stage(settings: Settings, assignment: Assignment) -> Done:
+    folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
+    notes = _Notes(settings.skip_bad_rows)
+    moments = Accumulator(settings.dim) if settings.takes_moments else None
+    spans: list[Span] = []
+    hashes = [np.empty(0, np.uint64)]
+    with (folder / f"{name}.rows").create() as file:
+        out = HashingWriter(file)
+
+        def keep(data: Any) -> int:
+            out.write(data)
+            spans.append(out.span(f"{name}.rows"))
+            return len(spans) - 1
+
+        for piece in interruptible(assignment.part.pieces()):
+            piece = piece.checked() if wanted is None else piece.checked().head(wanted)
+            if not notes.take(piece):
+                break
+            if not len(block := piece.block):
+                continue
+            vectors = np.ascontiguousarray(block.vectors)
+            entry: dict[str, Any] = {"rows": len(block), "words": keep(tokens.pack(block.words))}
+            if settings.rereads and piece.address:
+                entry |= {"address": piece.address, "digest": digest(vectors)}
+            else:
+                entry["vectors"] = keep(vectors)
+            notes.facts["blocks"].append(entry)
+            hashes.append(tokens.hashes(block.words))
+            if moments:
+                moments.add_rows(vectors, vectors.any(axis=1) if settings.keep_zero_rows else None)
+            if wanted is not None and not (wanted := wanted - len(block)):
+                break
+    notes.facts["hashes"] = len(spans)
+    spans.append(write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes))))
+    if moments:
+        spans.append(write_moments(folder, f"{name}.moments", moments.finish()))
+    return Done(spans, notes.facts)
+
+
+@dataclass(frozen=True)
+class Refetch:
+    """Vectors that stay in the source, with the hash that they had when first read."""
+
+    reread: Reread
+    address: tuple[int, ...]
+    digest: str
+    source: str
+
+
+@dataclass(frozen=True)
+class StagedExtent:
+    folder: Location
+    rows: int
+    packed_words: Span
+    vectors: Span | Refetch
+
+    @property
+    def word_bytes(self) -> int:
+        return self.packed_words.length - 4 * self.rows
+
+    def words(self) -> Words:
+        return tokens.unpack(self.packed_words.read(self.folder), self.rows)
+
+    def load(self) -> Block:
+        words, place = self.words(), self.vectors
+        if isinstance(place, Span):
+            return Block(words, place.read(self.folder).view(np.float32).reshape(self.rows, -1))
+        vectors = np.ascontiguousarray(place.reread(place.address, words))
+        if digest(vectors) != place.digest:
+            raise TemporaryError(
+                f"{place.source} changed while it was in use", "Run again once it is complete."
+            )
+        return Block(words, vectors)

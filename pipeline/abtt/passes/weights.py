@@ -1,0 +1,55 @@
+"""How much each row counts in a fit."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from abtt.formats import words as tokens
+from abtt.formats.block import Block
+from abtt.formats.counts import Counts
+from abtt.formats.words import Words
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    by_rank: bool = False
+    counts: Counts | None = None
+    skips_zero_rows: bool = False
+    fit_rows: int | None = None
+    rows_before: int = 0  # in earlier sources of the same table
+
+    @property
+    def kind(self) -> str:
+        return "counts" if self.counts else "rank" if self.by_rank else "uniform"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row's weight is known without knowing its place."""
+        return self.kind == "uniform" and self.fit_rows is None
+
+    def of(self, block: Block) -> np.ndarray | None:
+        if self.is_plain and not self.skips_zero_rows:
+            return None
+        rank = self.rows_before + block.first_row + np.arange(1, len(block) + 1)
+        weights = 1 / rank if self.by_rank else np.ones(len(block))
+        if self.counts:
+            weights = self.counts.of(block.words)
+        if self.fit_rows is not None:
+            weights = weights * (rank <= self.fit_rows)
+        return weights * block.vectors.any(axis=1) if self.skips_zero_rows else weights
+
+
+def evident_order(words: Words) -> str | None:
+    """What the words are plainly sorted by, if anything."""
+    sample = words.to_pylist()
+    if len(sample) < 50:
+        return None
+    if all(word.isdigit() for word in sample):
+        return None  # row numbers say nothing of the order
+    for keys in (sample, [word.lower() for word in sample]):
+        rising = np.mean([a <= b for a, b in pairwise(keys)])
+        if not 0.05 < rising < 0.95:
+            return "alphabetically"
+    steps = np.diff(tokens.lengths_of(words))
+    return "by length" if steps.any() and (steps.min() >= 0 or steps.max() <= 0) else None

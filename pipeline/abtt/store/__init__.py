@@ -1,0 +1,1 @@
+"""What lies on storage: the Zarr store, transform files, work in progress and its commit."""

@@ -1,0 +1,87 @@
+"""A store's manifest: what it holds, a hash for every part of it, and where it came from."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from abtt.errors import InputError
+from abtt.files.digest import digest
+from abtt.files.location import Location
+
+FORMAT = "abtt-store"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+VOCABULARY = "vocab.parquet"
+TRANSFORM = "transform.npz"
+METADATA = ("vectors/zarr.json", "zarr.json")
+MOMENTS = {"uniform": "moments.npz", "rank": "moments-rank.npz"}
+RESTORE = "Restore the store from a copy, or delete it and run the job that made it again."
+
+
+def chunk_name(index: int) -> str:
+    return f"vectors/c/{index}/0"
+
+
+@dataclass(frozen=True)
+class ChunkEntry:
+    vectors: str  # hash of the chunk's file
+    words: str  # hash of its words, packed
+    word_bytes: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    rows: int
+    dim: int
+    dtype: str
+    chunk_rows: int
+    chunks: list[ChunkEntry]
+    files: dict[str, str]  # hash of every other file
+    provenance: dict[str, Any]
+
+    @property
+    def chunk_file_size(self) -> int:
+        return self.chunk_rows * self.dim * (2 if self.dtype == "float16" else 4) + 4
+
+    def to_bytes(self) -> bytes:
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode() + b"\n"
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return digest(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
+
+
+def is_store(location: Location) -> bool:
+    """Whether this folder is, or was meant to be, one of our stores."""
+    if location.is_http or not location.is_dir():
+        return False
+    names = location.children()
+    marked = (name for name in ("zarr.json", MANIFEST) if name in names)
+    return any(
+        FORMAT.encode() in (location / name).read_range(0, 4096).tobytes() for name in marked
+    )
+
+
+def read_manifest(store: Location) -> Manifest:
+    try:
+        content = json.loads((store / MANIFEST).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{store} has format version {content['format_version']}, "
+                "newer than this release reads",
+                "Upgrade abtt.",
+            )
+        if content.pop("checksum") != _checksum(content):
+            raise ValueError
+        chunks = [ChunkEntry(c["vectors"], c["words"], c["word_bytes"]) for c in content["chunks"]]
+        shape = [content[key] for key in ("rows", "dim", "dtype", "chunk_rows")]
+        return Manifest(*shape, chunks, content["files"], content["provenance"])  # type: ignore[call-arg]
+    except FileNotFoundError:
+        raise InputError(
+            f"{store} has no {MANIFEST}, so it is incomplete or was never committed", RESTORE
+        ) from None
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, RecursionError):
+        raise InputError(f"{store / MANIFEST} is damaged", RESTORE) from None

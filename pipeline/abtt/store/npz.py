@@ -1,0 +1,95 @@
+"""Transforms and moments as plain .npz files. Nothing in them is ever unpickled."""
+
+import io
+import tokenize
+import zipfile
+import zlib
+
+import numpy as np
+
+from abtt.errors import InputError, quoted
+from abtt.formats.limits import CHECK_THE_FILE
+from abtt.maths.affine import AffineMap
+from abtt.maths.moments import Moments
+
+TRANSFORM_VERSION = 1
+_DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, tokenize.TokenError)
+
+
+def _packed(**arrays: object) -> bytes:
+    out = io.BytesIO()
+    np.savez(out, **arrays)  # type: ignore[arg-type]
+    return out.getvalue()
+
+
+def transform_to_bytes(affine: AffineMap) -> bytes:
+    return _packed(
+        format_version=TRANSFORM_VERSION,
+        method=affine.method,
+        mean=affine.mean,
+        components=affine.components,
+        shrink=affine.shrink,
+        offset=affine.offset,
+        normalize=affine.normalize,
+        keep_zero_rows=affine.keep_zero_rows,
+        **({} if affine.matrix is None else {"matrix": affine.matrix}),
+    )
+
+
+def transform_from_bytes(data: bytes, name: object) -> AffineMap:
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
+            version = int(file["format_version"])
+            if version > TRANSFORM_VERSION:
+                raise InputError(
+                    f"{name} has format version {version}, newer than this release reads",
+                    "Upgrade abtt.",
+                )
+            names = ("mean", "components", "shrink", "offset", "matrix")
+            arrays = {key: file[key].astype(np.float64) for key in names if key in file}
+            affine = AffineMap(
+                method=str(file["method"]),
+                normalize=bool(file["normalize"]),
+                keep_zero_rows=bool(file["keep_zero_rows"]),
+                **arrays,
+            )
+        _check(affine, arrays)
+    except InputError:
+        raise
+    except _DAMAGE + _ZIP_DAMAGE as error:
+        raise InputError(
+            f"{name} is not a transform, or is damaged ({quoted(str(error))})",
+            "Give a file that abtt fit wrote. The order is: abtt apply TRANSFORM SOURCE DEST.",
+        ) from None
+    return affine
+
+
+def _check(affine: AffineMap, arrays: dict[str, np.ndarray]) -> None:
+    dim, count = affine.dim, len(affine.shrink)
+    output_dim = dim if affine.matrix is None else affine.output_dim
+    shapes = {
+        "mean": (dim,),
+        "components": (count, dim),
+        "shrink": (count,),
+        "offset": (output_dim,),
+        "matrix": (dim, output_dim),
+    }
+    for key, array in arrays.items():
+        if array.shape != shapes[key] or not np.isfinite(array).all() or not dim * output_dim:
+            raise ValueError(f"{key} has a wrong shape or value")
+
+
+def moments_to_bytes(moments: Moments) -> bytes:
+    return _packed(
+        rows=moments.rows, weight=moments.weight, mean=moments.mean, covariance=moments.covariance
+    )
+
+
+def moments_from_bytes(data: bytes, name: object) -> Moments:
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
+            rows, weight = int(file["rows"]), float(file["weight"])
+            return Moments(rows, weight, file["mean"], file["covariance"])
+    except _DAMAGE + _ZIP_DAMAGE:
+        raise InputError(f"{name} is damaged", CHECK_THE_FILE) from None

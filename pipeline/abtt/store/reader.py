@@ -1,0 +1,149 @@
+"""Reads a store, checking every byte against the manifest.
+
+Chunks are read as files, not through Zarr, which takes a missing chunk for zeros.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from abtt.errors import InputError
+from abtt.files.digest import Span, digest
+from abtt.files.location import Location
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, as_float32
+from abtt.formats.table import Table
+from abtt.formats.words import Words
+from abtt.maths.moments import Moments
+from abtt.store.manifest import (
+    MOMENTS,
+    RESTORE,
+    VOCABULARY,
+    ChunkEntry,
+    chunk_name,
+    read_manifest,
+)
+from abtt.store.npz import moments_from_bytes
+
+
+@lru_cache(maxsize=8)
+def _footer(vocabulary: Location, version: str) -> Any:
+    """Parsed once a process: it grows with the number of chunks."""
+    import pyarrow.parquet as pq
+
+    with vocabulary.open() as file:
+        return pq.read_metadata(file)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    store: Location
+    dim: int
+    dtype: str
+    chunk_file_size: int
+    vocabulary_version: str
+
+
+@dataclass(frozen=True)
+class Chunk:
+    shape: _Shape
+    index: int
+    rows: int
+    entry: ChunkEntry
+
+    @property
+    def word_bytes(self) -> int:
+        return self.entry.word_bytes
+
+    def words(self) -> Words:
+        import pyarrow.parquet as pq
+
+        place = self.shape.store / VOCABULARY
+        try:
+            metadata = _footer(place, self.shape.vocabulary_version)
+            with place.open(read_ahead=False) as file:
+                parquet = pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
+                column = parquet.read_row_group(self.index, use_threads=False)[0]
+            words = tokens.widened(column.combine_chunks())
+            if digest(tokens.pack(words)) == self.entry.words:
+                return words
+        except (ConnectionError, TimeoutError, PermissionError):
+            raise
+        except (pa.ArrowException, OSError, ValueError, IndexError):
+            pass
+        raise InputError(
+            f"{place} is missing, or damaged at the words of chunk {self.index}", RESTORE
+        )
+
+    def vectors(self) -> np.ndarray:
+        shape, name = self.shape, chunk_name(self.index)
+        try:
+            data = (shape.store / name).read_range(0, shape.chunk_file_size + 1)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            problem = "is missing"
+        else:
+            if digest(data) == self.entry.vectors:
+                values = data[:-4].view(np.dtype(shape.dtype).newbyteorder("<"))
+                return as_float32(values.reshape(-1, shape.dim)[: self.rows])
+            problem = "is damaged or swapped: its hash is not the manifest's"
+            if len(data) != shape.chunk_file_size:
+                problem = "has the wrong size" if len(data) else "is empty"
+        raise InputError(f"chunk {name} of {shape.store} {problem}", RESTORE)
+
+    def load(self) -> Block:
+        vectors = self.vectors()
+        return Block(self.words(), vectors)
+
+
+class Store:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.manifest = manifest = read_manifest(location)
+        shape = _Shape(
+            location,
+            manifest.dim,
+            manifest.dtype,
+            manifest.chunk_file_size,
+            manifest.files[VOCABULARY],
+        )
+        step = manifest.chunk_rows
+        self.table = Table(
+            tuple(
+                Chunk(shape, index, min(step, manifest.rows - index * step), entry)
+                for index, entry in enumerate(manifest.chunks)
+            ),
+            manifest.dim,
+        )
+
+    def fingerprint(self) -> dict[str, Any]:
+        """By content, so a store that is copied or rebuilt alike is the same source."""
+        manifest = self.manifest
+        hashes = "".join(entry.vectors + entry.words for entry in manifest.chunks)
+        size = manifest.chunk_file_size * len(manifest.chunks)
+        return {"size": size, "version": digest(hashes.encode())}
+
+    def check_file(self, name: str) -> None:
+        place = self.location / name
+        size = place.size() if place.exists() else 0
+        if not Span(name, 0, size, self.manifest.files[name]).is_intact(self.location):
+            raise InputError(f"{place} is {'damaged' if size else 'missing or empty'}", RESTORE)
+
+    def read_file(self, name: str) -> bytes:
+        self.check_file(name)
+        return (self.location / name).read_bytes()
+
+    def moments(self, weighting: str) -> Moments | None:
+        name = MOMENTS.get(weighting)
+        if name is None or name not in self.manifest.files:
+            return None
+        return moments_from_bytes(self.read_file(name), self.location / name)
+
+    def is_complete(self) -> bool:
+        """A quick look at names and sizes. Only reading finds a flipped bit."""
+        sizes, manifest = self.location.files(), self.manifest
+        chunks = (sizes.get(chunk_name(index)) for index in range(len(manifest.chunks)))
+        whole = all(size == manifest.chunk_file_size for size in chunks)
+        return whole and all(sizes.get(name) for name in manifest.files)

@@ -1,0 +1,66 @@
+"""Wall time and peak memory of a whole process tree."""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_bytes: int
+    output: str
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
+
+
+def _peak_of(pid):
+    """The kernel's own high-water mark where there is one, so that no spike is missed."""
+    with suppress(OSError, IndexError):
+        return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    return psutil.Process(pid).memory_info().rss
+
+
+def measure(command):
+    """Peak memory is the sum of the peaks of every process in the tree."""
+    os.sync()  # so that no run pays for the writes of the one before
+    peaks, finished = {}, threading.Event()
+
+    def watch():
+        while not finished.wait(0.1):
+            with suppress(psutil.Error):
+                for each in (root, *root.children(recursive=True)):
+                    peaks[each.pid] = max(peaks.get(each.pid, 0), _peak_of(each.pid))
+
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=err)
+        root = psutil.Process(process.pid)
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        code = process.wait()
+        seconds = time.perf_counter() - started
+        finished.set()
+        watcher.join()
+        out.seek(0)
+        err.seek(0)
+        if code:
+            raise RuntimeError(f"{command} exited with {code}:\n{err.read()[-2000:]}")
+        return Measured(seconds, sum(peaks.values()), out.read())
+
+
+def warm(path: Path):
+    """Read a file or folder, so that every contender finds it in the page cache, if it fits."""
+    buffer = bytearray(1 << 24)
+    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+        with open(file, "rb", buffering=0) as stream:
+            while stream.readinto(buffer):
+                pass
