@@ -43,7 +43,9 @@ class Bench:
         return self.time(source, *ABTT, "run", source, dest, "--json", *flags, repeats=repeats)
 
     def peer(self, name, source, suffix, *arguments):
-        return self.time(source, *PEER, name, source, self.out / f"o{suffix}", *arguments, repeats=1)
+        return self.time(
+            source, *PEER, name, source, self.out / f"o{suffix}", *arguments, repeats=1
+        )
 
     def limit(self, source, rows, dim):
         """Seconds for the copy and the product together, and a description."""

@@ -90,6 +90,8 @@ def _set_up(quiet: bool, log_json: bool) -> None:
     for name in ("distributed", "tornado", "asyncio", "huggingface_hub", "matplotlib"):
         logging.getLogger(name).handlers = [logging.NullHandler()]
         logging.getLogger(name).propagate = False
+    # distributed gives itself a handler again when it is imported.
+    logging.getLogger("distributed.client").disabled = True
     if sys.stderr.isatty() and not (quiet or log_json):
         from abtt.passes.monitor import display
 

@@ -31,11 +31,21 @@ def require_space(folder: Location, needed: int) -> None:
         )
 
 
-def start_writeback(file: BinaryIO, offset: int = 0, length: int = 0) -> None:
-    """Have the kernel start writing now, so that the final sync finds little left to do."""
+def write_behind(file: BinaryIO) -> None:
+    """Start writing this file to disk, and drop from the cache what has already got there.
+
+    Called as a file grows, it leaves little for the final sync, and the output recycles a few
+    pages of cache instead of pushing the source out of it.
+    """
     file.flush()
     if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def uncache(file: Location) -> None:
+    if file.is_local:
+        with file.open() as opened:
+            write_behind(opened)
 
 
 def sync(path: Path) -> None:

@@ -181,7 +181,7 @@ class Location:
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
         fs, path = self.remote()
         try:
-            return np.frombuffer(fs.cat_file(path, offset, offset + length), np.uint8)
+            return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
         except OSError:
             # S3 rejects a range that starts past the end, where a file would give no bytes.
             if self.size() > offset:
@@ -257,6 +257,13 @@ class Location:
                 shutil.rmtree(self.url)
             else:
                 os.unlink(self.url)
+
+    def remove_if_empty(self) -> None:
+        """For remote file systems that, unlike S3, have folders of their own."""
+        if self.is_dir() and not self.children():
+            fs, path = self.remote()
+            with suppress(OSError):
+                fs.rmdir(path)
 
     def contains(self, other: "Location") -> bool:
         """Whether `other` is this very file or lies inside this folder, through any link."""

@@ -1,6 +1,7 @@
 """A file's content, found under whatever compression and archives surround it."""
 
 import bz2
+import errno
 import lzma
 import posixpath
 import re
@@ -22,10 +23,22 @@ from abtt.files.streams import Reader, Stream, as_utf8, peek, with_line_feeds
 _MAX_LAYERS = 4
 _SNIFF_BYTES = 1024
 _HEAD_BYTES = 1 << 20
+_USABLE_BYTES = 1 << 14  # damage past this waits until it is reached, which --limit may not
 _LONG_HEAD_BYTES = 12 << 20
 _NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
-_DAMAGE = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_UNSUPPORTED = (tarfile.TarError, RuntimeError, ValueError, OverflowError, OSError)
+# The decoders share no base class, and report a bad header or a password with built-in errors.
+_DAMAGE: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+    isal_zlib.IsalError,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def _zstd(stream: BinaryIO) -> Any:
@@ -60,6 +73,9 @@ class Origin:
     def __init__(self, location: Location, member: str | None = None) -> None:
         self.location = location
         self.layers: list[str] = []
+        self.head = b""
+        self.is_whole = False  # whether `head` is all of it
+        self.estimated_size = 0
         self._wanted = member
         self._members: dict[int, str] = {}
         self._bare_returns = False
@@ -106,7 +122,7 @@ class Origin:
             file = stack.enter_context(self.location.open())
             reader = Reader(self._unwrap(stack, file))
             self.head = reader.read(size)
-            if len(self.head) < _HEAD_BYTES:
+            if len(self.head) < _USABLE_BYTES:
                 reader.raise_damage()
             self.is_whole = reader.at_end
             consumed = file.tell()
@@ -119,7 +135,8 @@ class Origin:
         self.estimated_size = int(stored * ratio)
 
     def _unwrap(self, stack: ExitStack, file: BinaryIO, stop_at: int | None = None) -> BinaryIO:
-        stream, layers = file, []
+        layers: list[str] = []
+        stream = file
         for depth in range(_MAX_LAYERS + 1):
             head, stream = peek(stream, _SNIFF_BYTES)
             layer = self._layer_of(head)
@@ -158,8 +175,8 @@ class Origin:
             yield
         except (AbttError, ConnectionError, TimeoutError):
             raise
-        except _DAMAGE + _UNSUPPORTED as error:
-            if isinstance(error, OSError) and error.errno not in (None, 22):
+        except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
             raise InputError(
                 f"{self}: the {layer} data is truncated, damaged or unsupported "

@@ -19,7 +19,7 @@ class Block:
     def slice(self, start: int, stop: int) -> "Block":
         return Block(self.words[start:stop], self.vectors[start:stop], self.first_row + start)
 
-    def word(self, row: int) -> bytes:
+    def word(self, row: int | np.integer) -> bytes:
         return self.words[int(row)].as_py()
 
 
@@ -52,3 +52,7 @@ def as_float32(values: np.ndarray) -> np.ndarray:
 def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
     finite = np.isfinite(vectors)
     return np.empty(0, np.intp) if finite.all() else np.flatnonzero(~finite.all(axis=1))
+
+
+def nonzero_rows(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors.any(axis=1))

@@ -91,7 +91,7 @@ class _Compose:
         with open(self.matrix.file.url, "rb", buffering=0) as file:
             for target, offset in zip(out, offsets, strict=True):
                 file.seek(offset)
-                file.readinto(target)
+                file.readinto(target.data)
         return out
 
 

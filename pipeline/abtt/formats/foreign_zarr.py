@@ -39,16 +39,15 @@ def _damage_named(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be read as Zarr: {detail}", CHECK_THE_FILE) from None
 
 
-def _open_array(location: Location) -> Any:
-    import zarr
-
-    # numcodecs has a codec that unpickles each chunk.
+def _refuse_pickles(location: Location) -> None:
+    """numcodecs has a codec that unpickles each chunk."""
     for name in {"zarr.json", ".zarray"} & set(location.children()):
         metadata = read_json(location / name)
-        codecs = [metadata.get(key) for key in ("codecs", "filters", "compressor")]
-        if "pickle" in repr(codecs):
-            raise InputError(f"{location} holds pickles, which could run code when loaded")
-    return zarr.open_array(location.url, mode="r")
+        if "pickle" in repr([metadata.get(key) for key in ("codecs", "filters", "compressor")]):
+            raise InputError(
+                f"{location} holds pickles, which could run code when loaded",
+                "Save the vectors as a plain array of floats.",
+            )
 
 
 @dataclass(frozen=True)
@@ -69,12 +68,14 @@ def read(location: Location, options: ReadOptions) -> Reading:
     import zarr
 
     with _damage_named(str(location)):
+        _refuse_pickles(location)
         node, place = zarr.open(location.url, mode="r"), location
         if isinstance(node, zarr.Group):
             members = node.members(max_depth=None)
             arrays = [key for key, m in members if isinstance(m, zarr.Array) and m.ndim == 2]
             place = location / pick_tensor(location, arrays, options.tensor)
-        array = _open_array(place)
+            _refuse_pickles(place)
+        array = zarr.open_array(place.url, mode="r")
         check_matrix(place, array.shape, array.dtype)
         absent = array.nchunks - array.nchunks_initialized
     if emptied := [name for name, size in place.files().items() if not size]:
@@ -87,7 +88,8 @@ def read(location: Location, options: ReadOptions) -> Reading:
         )
     vocabulary = vocabulary_for(location, options)
     fetch = _Fetch(array, str(place))
-    reading = matrix_reading(str(place), "zarr", array.shape, fetch, vocabulary, place, cheap=False)
+    rows, dim = array.shape
+    reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])
     decoded = math.prod(array.chunks) * array.dtype.itemsize * min(chunks_across, 10)
     return replace(reading, task_overhead=2 * decoded)

@@ -214,7 +214,7 @@ def encode(block: Block) -> np.ndarray:
     width = 4 * block.vectors.shape[1]
     padding = np.arange(len(block)) * (width + 2)
     spaces = offsets[1:] + padding
-    out = np.empty(encoded_size(*block.vectors.shape, len(data)), np.uint8)
+    out = np.empty(encoded_size(len(block), width // 4, len(data)), np.uint8)
     out[np.repeat(padding, np.diff(offsets)) + np.arange(len(data))] = data
     out[spaces] = _SPACE
     values = np.ascontiguousarray(block.vectors, "<f4").view(np.uint8)

@@ -28,7 +28,8 @@ class Layout:
 
     @classmethod
     def of(cls, body: bytes, width: int) -> "Layout":
-        followed, position = [], 0
+        followed: list[bool] = []
+        position = 0
         while len(followed) < 9 and (space := body.find(b" ", position)) >= 0:
             position = space + 1 + width
             followed.append(body[position : position + 1] == b"\n")

@@ -54,7 +54,7 @@ class Encoding:
         found = options.to_format or next(
             (f for s, f in SUFFIXES.items() if stem.endswith(s)), None
         )
-        if found not in SUFFIXES.values():
+        if found is None or found not in SUFFIXES.values():
             raise UsageError(
                 f"there is no format {found!r}" if found else f"the name {dest} tells no format",
                 f"End it in {', '.join(SUFFIXES)}, or pass --to {'|'.join(SUFFIXES.values())}.",

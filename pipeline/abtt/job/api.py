@@ -41,7 +41,8 @@ def fit(source: Any, components: int | None = None, **options: Any) -> Transform
     default round(d / 100) and at least 1. `method` chooses another post-processing.
     """
     checked = Options.of({**options, "components": components}, (*OPENING, *METHOD), "abtt.fit")
-    weighting, parts = weighting_of(checked), []
+    weighting = weighting_of(checked)
+    parts: list[Moments] = []
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     for part in source if in_parts else [source]:
         moments, rows = _moments(part, weighting, checked)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from abtt.files.digest import HashingWriter, Span
-from abtt.files.disk import start_writeback
+from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block
@@ -102,9 +102,9 @@ def _encode(out: _Output, part: Table, file: Any, name: str, offset: int = 0) ->
     for block in out.blocks(part):
         for data in out.encoding.encode(block):
             hashing.write(data)
-        spans.append(span := hashing.span(name))
+        spans.append(hashing.span(name))
         if name == OUTPUT:
-            start_writeback(file, span.offset, span.length)
+            write_behind(file)
     return Done(spans)
 
 
@@ -146,7 +146,7 @@ def _assemble(out: _Output, table: Table, spans: list[Span]) -> Done:
             for data in pieces:
                 hashing.write(data)
                 if out.folder.is_local:
-                    start_writeback(file, hashing.tell() - len(data), len(data))
+                    write_behind(file)
     return Done([hashing.span(OUTPUT)])
 
 

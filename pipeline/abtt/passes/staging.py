@@ -13,7 +13,7 @@ from abtt.errors import TemporaryError
 from abtt.files.digest import HashingWriter, Span, digest
 from abtt.files.location import Location
 from abtt.formats import words as tokens
-from abtt.formats.block import Block
+from abtt.formats.block import Block, nonzero_rows
 from abtt.formats.reading import Part, Piece, Reread
 from abtt.formats.words import Words
 from abtt.maths.moments import Accumulator
@@ -107,7 +107,9 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
             notes.facts["blocks"].append(entry)
             hashes.append(tokens.hashes(block.words))
             if moments:
-                moments.add_rows(vectors, vectors.any(axis=1) if settings.keep_zero_rows else None)
+                moments.add_rows(
+                    vectors, nonzero_rows(vectors) if settings.keep_zero_rows else None
+                )
             if wanted is not None and not (wanted := wanted - len(block)):
                 break
     notes.facts["hashes"] = len(spans)

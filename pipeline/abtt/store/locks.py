@@ -164,3 +164,5 @@ class Lease:
                 if name != self._file.name:
                     (self._folder / name).remove()
             self._file.remove()
+            self._folder.remove_if_empty()
+            self._folder.parent.remove_if_empty()

@@ -12,7 +12,7 @@ import google_crc32c
 import numpy as np
 
 from abtt.files.digest import HashingWriter, Span, digest
-from abtt.files.disk import start_writeback
+from abtt.files.disk import uncache
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block
@@ -46,9 +46,9 @@ def write_chunks(
             if missing:  # Zarr pads the last chunk to full size
                 crc = _append(out, np.zeros((missing, rows.shape[1]), rows.dtype), crc)
             out.write(crc.to_bytes(4, "little"))
-            if folder.is_local:
-                start_writeback(file)
         spans.append(out.span(name))
+        for span in spans[-3:]:
+            uncache(folder / span.name)
     return spans
 
 

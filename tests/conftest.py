@@ -1,0 +1,78 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import servers
+from support.needs import need
+from support.tables import make_table, word2vec_binary
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def table():
+    return make_table(500, 12)
+
+
+@pytest.fixture
+def source(tmp_path, table):
+    path = tmp_path / "source.bin"
+    path.write_bytes(word2vec_binary(*table))
+    return path
+
+
+@pytest.fixture(scope="session")
+def glove():
+    folder = Path(os.environ.get("ABTT_GLOVE", "/nonexistent"))
+    need((folder / "glove.bin").exists(), "set ABTT_GLOVE to the folder that .ci/glove-slice fills")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("ABTT_DATA", "/nonexistent"))
+    need((folder / "similarity").is_dir(), "set ABTT_DATA to a folder with the evaluation sets")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Fetches a model's weights, and gives its hf:// name."""
+
+    def fetch(model):
+        from huggingface_hub import hf_hub_download
+
+        try:
+            hf_hub_download(model, "model.safetensors")
+        except Exception as error:
+            need(False, f"the hub model {model} cannot be downloaded ({type(error).__name__})")
+        return f"hf://{model}"
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with servers.moto(tmp_path_factory.mktemp("moto")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def bucket(s3_server):
+    return servers.Bucket(s3_server)
+
+
+@pytest.fixture
+def web():
+    with servers.Web() as server:
+        yield server

@@ -1,0 +1,50 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import abtt
+from abtt.job.options import parse_size
+from abtt.passes.plan import Workload, default_block_rows, make_plan
+from support.cli import result_of
+from support.tables import make_table, word2vec_binary
+
+GB = 10**9
+
+
+@settings(max_examples=300)
+@given(
+    dim=st.integers(1, 9000),
+    cores=st.integers(1, 128),
+    limit=st.integers(10**8, 8 * GB),
+    streamed=st.booleans(),
+)
+def test_a_plan_fits_its_limit_or_is_refused(dim, cores, limit, streamed):
+    work = Workload(dim, streamed)
+    if work.peak_bytes(64, 1) > limit:
+        with pytest.raises(abtt.UsageError, match="Allow at least"):
+            make_plan(work, cores, 64 * GB, limit)
+    else:
+        plan = make_plan(work, cores, 64 * GB, limit)
+        assert plan.peak_bytes <= limit
+        assert 1 <= plan.threads <= cores
+
+
+@given(dim=st.integers(1, 4096), cores=st.integers(1, 64))
+def test_by_default_chunks_do_not_depend_on_the_machine(dim, cores):
+    plan = make_plan(Workload(dim), cores, 16 * GB)
+    assert plan.chunking.block_rows == default_block_rows(dim)
+
+
+def test_sizes():
+    assert [parse_size(s) for s in ("600MB", "2GiB", "1.5 g", 4096)] == [6e8, 2**31, 1.5e9, 4096]
+    for bad in ("lots", "-1GB", "0", "1e9x", True):
+        with pytest.raises(abtt.UsageError):
+            parse_size(bad)
+
+
+def test_measured_memory_stays_within_the_plan(tmp_path):
+    source = tmp_path / "big.bin"
+    source.write_bytes(word2vec_binary(*make_table(80_000, 300)))
+    record = result_of("run", source, tmp_path / "out.zarr", "--memory-limit", "240MB")
+    assert record["plan"]["chunk_rows"] < default_block_rows(300)
+    assert record["peak_memory_bytes"] <= record["plan"]["memory_bytes"] <= 240e6

@@ -1,0 +1,132 @@
+"""Tables that keep their words elsewhere, and models."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+import zarr
+from gensim.models import FastText
+from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
+from safetensors.numpy import save_file
+
+import abtt
+from support.tables import assert_reads_as
+
+NUMBERS = [b"%d" % row for row in range(500)]
+
+
+@pytest.fixture
+def vocab(table, tmp_path):
+    (tmp_path / "words.txt").write_bytes(b"\r\n".join(table[0]))
+    return tmp_path / "words.txt"
+
+
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8", "<i2"])
+@pytest.mark.parametrize("order", "CF")
+def test_npy(table, tmp_path, vocab, dtype, order):
+    stored = table[1].astype(dtype, order)
+    np.save(tmp_path / "a.npy", stored)
+    assert_reads_as(tmp_path / "a.npy", (table[0], stored), vocab=vocab, chunk_rows=32)
+
+
+def test_npz_and_no_words(table, tmp_path, caplog):
+    np.savez_compressed(tmp_path / "a.npz", table=table[1], other=np.ones(3))
+    assert_reads_as(tmp_path / "a.npz", (NUMBERS, table[1]), member="table.npy")
+    assert "--vocab" in caplog.text
+
+
+def test_bad_npy(table, tmp_path, vocab):
+    path = tmp_path / "a.npy"
+    for array, cause in (
+        (np.array([[{}]], object), "pickled"),
+        (table[1][0], "shape"),
+        (table[1].astype(complex), "complex"),
+        (table[1][1:], "500 words, but .* 499 rows"),
+    ):
+        np.save(path, array)
+        with pytest.raises(abtt.InputError, match=cause):
+            abtt.open(path, vocab=vocab)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(abtt.InputError, match="truncated"):
+        abtt.open(path)
+
+
+def test_vocabulary_formats(table, tmp_path):
+    np.save(tmp_path / "a.npy", table[1])
+    words = [word.decode() for word in table[0]]
+    for text in (
+        json.dumps(words),
+        json.dumps({word: row for row, word in reversed(list(enumerate(words)))}),
+        "".join(f"{word} {900 - row}\n" for row, word in enumerate(words)),
+    ):
+        (tmp_path / "vocab").write_text(text, encoding="utf-8-sig")
+        assert_reads_as(tmp_path / "a.npy", table, vocab=tmp_path / "vocab")
+
+
+def test_bfloat16(table, tmp_path):
+    top_halves = (table[1].view("<u4") >> 16).astype("<u2")
+    entry = {"dtype": "BF16", "shape": [500, 12], "data_offsets": [0, top_halves.nbytes]}
+    header = json.dumps({"t": entry}).encode()
+    (tmp_path / "a").write_bytes(struct.pack("<Q", len(header)) + header + top_halves.tobytes())
+    assert_reads_as(tmp_path / "a", (NUMBERS, (table[1].view("<u4") & 0xFFFF0000).view("<f4")))
+
+
+def test_choosing_a_tensor(table, tmp_path):
+    save_file({"a": -table[1], "b": table[1].astype("f2"), "bias": np.ones(3)}, tmp_path / "m")
+    with pytest.raises(abtt.InputError, match="--tensor: 'a', 'b'"):
+        abtt.open(tmp_path / "m")
+    assert_reads_as(tmp_path / "m", (NUMBERS, table[1].astype("f2")), tensor="b")
+
+
+def test_a_sharded_model_with_padding_rows(table, tmp_path):
+    words, vectors = table
+    name = "model.embed_tokens.weight"
+    save_file({name: vectors}, tmp_path / "model-2.safetensors")
+    shards = {"lm_head.weight": "model-1.safetensors", name: "model-2.safetensors"}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    tokenizer = {
+        "model": {"vocab": [[word.decode(), -1.0] for word in words[:497]]},
+        "added_tokens": [{"id": 497, "content": "<eos>"}],
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert_reads_as(tmp_path, ([*words[:497], b"<eos>", b"<unused-498>", b"<unused-499>"], vectors))
+
+
+@pytest.mark.parametrize("layout", [{"zarr_format": 2}, {}, {"shards": (128, 12)}], ids=str)
+def test_foreign_zarr(table, tmp_path, vocab, layout):
+    path = tmp_path / "a.zarr"
+    zarr.create_array(path, name="x", data=table[1], chunks=(64, 6), **layout)
+    assert_reads_as(path, table, vocab=vocab)
+    chunk = max(file for file in path.rglob("[0-9]*") if file.is_file())
+    chunk.write_bytes(b"")
+    with pytest.raises(abtt.InputError, match="empty"):
+        abtt.open(path)
+    chunk.unlink()
+    with pytest.raises(abtt.InputError, match="missing"):
+        abtt.open(path)
+
+
+def test_a_zarr_codec_that_unpickles_is_refused(table, tmp_path):
+    zarr.create_array(tmp_path / "a", data=table[1], zarr_format=2)
+    metadata = json.loads((tmp_path / "a/.zarray").read_text())
+    (tmp_path / "a/.zarray").write_text(json.dumps(metadata | {"filters": [{"id": "pickle"}]}))
+    with pytest.raises(abtt.InputError, match="pickles"):
+        abtt.open(tmp_path / "a")
+
+
+@pytest.mark.parametrize(("shortest", "longest"), [(3, 6), (1, 2), (5, 5), (3, 0)])
+def test_fasttext_agrees_with_gensim(table, tmp_path, shortest, longest):
+    words = ["a", "🦜", *(word.decode() for word in table[0][:200])]
+    model = FastText([words], vector_size=6, min_count=1, min_n=shortest, max_n=longest, bucket=97)
+    save_facebook_model(model, str(tmp_path / "a.bin"))
+    expected = load_facebook_vectors(str(tmp_path / "a.bin"))
+    opened = abtt.open(tmp_path / "a.bin", chunk_rows=64)
+    assert opened.words.to_pylist() == expected.index_to_key
+    np.testing.assert_allclose(opened.vectors, expected.vectors, atol=1e-6)
+
+    data = bytearray((tmp_path / "a.bin").read_bytes())
+    data[92 + sum(len(word.encode()) + 10 for word in words)] = 1
+    (tmp_path / "a.ftz").write_bytes(data)
+    with pytest.raises(abtt.InputError, match="quantised"):
+        abtt.open(tmp_path / "a.ftz")

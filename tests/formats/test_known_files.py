@@ -1,0 +1,32 @@
+"""Small files modelled on what people really have, each with its right answer."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from support.cli import cli
+
+FOLDER = Path(__file__).parents[1] / "fixtures/inputs"
+CASES = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_convert(name, tmp_path):
+    expected, dest = CASES[name], tmp_path / "out.parquet"
+    done = cli("convert", FOLDER / name, dest, code=65 if expected.get("refuse") else 0)
+    # The file's name must not pass for the cause.
+    said = done.stderr.replace(str(FOLDER / name), "").lower()
+    if expected.get("refuse"):
+        assert any(part in said for part in expected["mentions_any"])
+        assert not list(tmp_path.iterdir())
+        return
+    table = pq.read_table(dest)
+    if "words_hex" in expected:
+        assert table["word"].to_pylist() == [bytes.fromhex(w) for w in expected["words_hex"]]
+    else:
+        assert table["word"].to_pylist() == expected["words"]
+    np.testing.assert_allclose(table["vector"].to_pylist(), expected["vectors"], 1e-6, 1e-6)
+    assert any(part in said for part in expected.get("warns_any", [""]))

@@ -1,0 +1,174 @@
+"""`dask scheduler` and `dask worker` processes, with an S3 server."""
+
+import datetime
+import gzip
+import json
+
+import numpy as np
+import pytest
+from distributed import get_task_stream
+
+import abtt
+from support import servers
+from support.cli import cli, finish, result_of, start
+from support.servers import Cluster, free_port, wait_until
+from support.tables import all_but_the_top, content_of, glove_text, make_table, word2vec_binary
+
+pytestmark = pytest.mark.xdist_group("cluster")
+TABLE = make_table(6000, 40)
+SOURCES = {
+    "in.bin": word2vec_binary(*TABLE),
+    "in.txt": glove_text(*TABLE),
+    "in.gz": gzip.compress(word2vec_binary(*TABLE)),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, s3_server):
+    with Cluster(tmp_path_factory.mktemp("cluster"), env=s3_server) as running:
+        running.add_worker()
+        running.add_worker()
+        with running.client(workers=2):
+            pass
+        yield running
+
+
+def local_result(tmp_path, source, dest, chunk_rows=128):
+    (tmp_path / source).write_bytes(SOURCES[source])
+    abtt.run(tmp_path / source, tmp_path / dest, chunk_rows=chunk_rows, scheduler="threads")
+    return content_of(tmp_path / dest)
+
+
+@pytest.mark.parametrize(
+    ("source", "dest"), [("in.bin", "a.zarr"), ("in.txt", "a.bin"), ("in.gz", "a.parquet")]
+)
+def test_s3_to_s3_is_bit_identical(cluster, bucket, tmp_path, source, dest):
+    command = ("run", bucket.put(source, SOURCES[source]), bucket.url(dest), "--chunk-rows", 128)
+    with cluster.client() as client, get_task_stream(client) as stream:
+        cli(*command, "--scheduler", cluster.address, env=bucket.env)
+    for stage in ("ingest", "write"):
+        tasks = [task for task in stream.data if task["key"][0].startswith(stage)]
+        assert len({task["worker"] for task in tasks}) == 2
+    assert bucket.content_of(dest) == local_result(tmp_path, source, dest)
+    assert not [key for key in bucket.names() if "abtt-work" in key]
+
+
+def test_a_worker_killed_mid_run(bucket, tmp_path):
+    with Cluster(tmp_path, env=bucket.env) as cluster:
+        doomed, _ = cluster.add_worker(), cluster.add_worker()
+        with cluster.client(workers=2):
+            source = bucket.put("in.bin", SOURCES["in.bin"])
+            flags = ("--chunk-rows", 32, "--scheduler", cluster.file)
+            run = start("run", source, bucket.url("a.zarr"), *flags, env=bucket.env)
+            wait_until(lambda: any("/output/vectors/c/" in key for key in bucket.names()))
+            doomed.kill()
+            assert "a.zarr/manifest.json" not in bucket.names()
+            finish(run)
+    assert bucket.content_of("a.zarr") == local_result(tmp_path, "in.bin", "a.zarr", 32)
+
+
+def test_an_ambient_client_and_dasks_configuration(cluster, source, table, tmp_path):
+    with cluster.client() as client, client.as_current(), get_task_stream(client) as stream:
+        opened = abtt.open(source)
+        abtt.save(abtt.fit(opened, 2).apply(opened), tmp_path / "a.zarr")
+        vectors = client.compute(abtt.open(tmp_path / "a.zarr").vectors).result()
+    assert any(task["key"][0].startswith("write") for task in stream.data)
+    np.testing.assert_allclose(vectors, all_but_the_top(table[1], 2), atol=1e-5)
+    record = result_of(
+        "run", source, tmp_path / "b.bin", env={"DASK_SCHEDULER_ADDRESS": cluster.address}
+    )
+    assert record["plan"]["scheduler"] == "cluster"
+
+
+def test_bad_input_comes_back_from_a_worker(cluster, tmp_path):
+    (tmp_path / "a.txt").write_bytes(SOURCES["in.txt"] + b"two words" + b" 0.5" * 40 + b"\n")
+    command = ("run", tmp_path / "a.txt", tmp_path / "a.bin", "--scheduler", cluster.address)
+    assert "'two words' (row 6,001)" in cli(*command, code=65).stderr
+
+
+def test_a_hub_table_on_a_local_cluster(hub, tmp_path):
+    model = hub("sentence-transformers/all-MiniLM-L6-v2")
+    assert (
+        result_of("run", model, tmp_path / "a.zarr", "--workers", 2)["plan"]["tasks_at_once"] == 2
+    )
+    abtt.run(model, tmp_path / "b.zarr")
+    assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
+
+
+def test_workers_without_the_package(source, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['abtt'] = None")
+    with Cluster(tmp_path) as cluster:
+        worker = cluster.add_worker(env={"PYTHONPATH": str(tmp_path)})
+        with cluster.client(workers=1):
+            done = cli("run", source, tmp_path / "a.zarr", "--scheduler", cluster.address, code=75)
+        assert "does not have abtt installed" in done.stderr
+        assert worker.poll() is None
+
+
+def test_workers_without_the_storage(source, bucket, tmp_path):
+    with Cluster(tmp_path) as cluster, servers.moto(tmp_path) as other_server:
+        cluster.add_worker(env=other_server)
+        with cluster.client(workers=1):
+            command = ("run", source, bucket.url("a.zarr"), "--scheduler", cluster.address)
+            assert "same storage" in cli(*command, env=bucket.env, code=75).stderr
+    assert not bucket.names()
+
+
+def test_no_scheduler_and_no_workers(source, tmp_path):
+    with Cluster(tmp_path) as cluster:
+        targets = {
+            "no workers": cluster.address,
+            "no Dask scheduler": f"tcp://127.0.0.1:{free_port()}",
+            "does not exist": tmp_path / "absent.json",
+        }
+        runs = {
+            said: start("run", source, tmp_path / f"{said}.zarr", "--scheduler", target)
+            for said, target in targets.items()
+        }
+        for said, run in runs.items():
+            assert said in finish(run, 75).stderr
+
+
+def test_a_scheduler_lost_mid_run(bucket, tmp_path):
+    with Cluster(tmp_path, env=bucket.env) as cluster:
+        cluster.add_worker()
+        source = bucket.put("in.bin", SOURCES["in.bin"])
+        command = ("run", source, bucket.url("a.zarr"), "--chunk-rows", 32, "--json")
+        with cluster.client(workers=1):
+            pass
+        run = start(*command, "--scheduler", cluster.address, env=bucket.env)
+        wait_until(lambda: any(key.endswith("part-1.json") for key in bucket.names()))
+        cluster.scheduler.kill()
+        assert "scheduler" in json.loads(finish(run, 75).stdout)["error"]
+
+
+def test_tls_from_dasks_configuration(source, tmp_path):
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem, both = serialization.Encoding.PEM, tmp_path / "tls.pem"
+    both.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        + builder.sign(key, hashes.SHA256()).public_bytes(pem)
+    )
+    files = ("CA_FILE", "CLIENT__CERT", "SCHEDULER__CERT", "WORKER__CERT")
+    env = {f"DASK_DISTRIBUTED__COMM__TLS__{role}": str(both) for role in files}
+    env["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] = "True"
+    with Cluster(tmp_path, "--protocol", "tls", env=env) as cluster:
+        cluster.add_worker()
+        assert cluster.address.startswith("tls://")
+        record = result_of(
+            "run", source, tmp_path / "a.zarr", "--scheduler", cluster.address, env=env
+        )
+    assert record["plan"]["scheduler"] == "cluster"
+
+
+def test_the_shipped_cluster_job(cluster, bucket, pytestconfig):
+    bucket.put("raw/vectors.bin", SOURCES["in.bin"])
+    env = bucket.env | {"BUCKET": bucket.name, "SCHEDULER": cluster.address}
+    cli("run", "--config", pytestconfig.rootpath / "configs/cluster-s3.toml", env=env)
+    assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 6000

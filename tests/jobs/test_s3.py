@@ -1,0 +1,98 @@
+import json
+import signal
+import threading
+
+import psutil
+import pytest
+
+import abtt
+from abtt.files.location import Location
+from abtt.store import locks
+from support.cli import cli, finish, interrupted, result_of
+from support.servers import free_port, s3_environment, wait_until
+from support.tables import content_of, make_table, word2vec_binary
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.npy", "out.vec.gz", "out[1].parquet"])
+def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket, name):
+    command = (
+        "run",
+        bucket.put("in.bin", source.read_bytes()),
+        bucket.url(name),
+        "--chunk-rows",
+        32,
+    )
+    done = cli(*command, "--json", env=bucket.env)
+    abtt.run(source, tmp_path / name, chunk_rows=32)
+    assert bucket.content_of(name) == content_of(tmp_path / name)
+    assert not [key for key in bucket.names() if "abtt-work" in key]
+    assert bucket.env["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr
+    assert result_of(*command, env=bucket.env)["status"] == "already-done"
+    cli("convert", bucket.url(name), tmp_path / "back.bin", env=bucket.env)
+
+
+@pytest.mark.parametrize("copy", [3, 20])
+def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy):
+    url = bucket.put("in.bin", word2vec_binary(*make_table(900, 12, seed=1)))
+    command = ("run", url, bucket.url("out.zarr"), "--chunk-rows", 32, "--overwrite")
+    cli(*command, env=bucket.env)
+    bucket.put("in.bin", source.read_bytes())
+    killed = interrupted("abtt.store.commit:_copy", copy, signal.SIGKILL, *command, env=bucket.env)
+    finish(killed, -signal.SIGKILL)
+    cli("verify", bucket.url("out.zarr"), env=bucket.env, code=65)
+    assert "out.zarr/zarr.json" not in bucket.names()
+
+    # The half-published store is this job's own, so finishing it needs no --overwrite.
+    assert result_of(*command[:-1], env=bucket.env)["tasks"]["write"]["done"] == 0
+    abtt.run(source, tmp_path / "out.zarr", chunk_rows=32)
+    assert bucket.content_of("out.zarr") == content_of(tmp_path / "out.zarr")
+    assert not [key for key in bucket.names() if "abtt-work" in key]
+
+
+def test_a_live_run_on_s3_keeps_others_out(source, bucket):
+    command = ("run", bucket.put("in.bin", source.read_bytes()), bucket.url("out.zarr"))
+    winner = interrupted("abtt.job.execute:fit_with", 1, signal.SIGSTOP, *command, env=bucket.env)
+    try:
+        wait_until(lambda: psutil.Process(winner.pid).status() == psutil.STATUS_STOPPED)
+        loser = interrupted("time:sleep", 1, signal.SIGSTOP, *command, env=bucket.env)
+        wait_until(lambda: psutil.Process(loser.pid).status() == psutil.STATUS_STOPPED)
+    finally:
+        winner.send_signal(signal.SIGCONT)
+    finish(winner)
+    loser.send_signal(signal.SIGCONT)
+    assert "another run" in finish(loser, 75).stderr
+
+
+def test_leases_across_machines(bucket, monkeypatch):
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
+    folder = Location.parse(bucket.url("work"))
+    first = locks.Lease(folder, folder)
+    with pytest.raises(abtt.TemporaryError, match="another run"):
+        locks.Lease(folder, folder)
+    first.release()
+
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.3)
+    bucket.put("work/lock/0", json.dumps({"machine": "elsewhere", "pid": 1, "beat": 7}).encode())
+    second = locks.Lease(folder, folder)
+    assert second.is_held()
+    bucket.put("work/lock/2", b"{}")
+    assert not second.is_held()
+    second.release()
+    assert bucket.names() == ["work/lock/0", "work/lock/1", "work/lock/2"]
+    assert "abtt-lease" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_storage_failures_are_clear(source, bucket):
+    cli("run", bucket.url("absent.bin"), bucket.url("a.zarr"), env=bucket.env, code=65)
+    cli("run", source, "s3://no-such-bucket/a.zarr", env=bucket.env, code=2)
+    down = s3_environment(free_port()) | {"AWS_MAX_ATTEMPTS": "1"}
+    assert "cannot be reached" in cli("run", source, bucket.url("a.zarr"), env=down, code=75).stderr
+
+
+def test_any_fsspec_file_system(source, tmp_path):
+    abtt.run(source, "memory://folder/a.zarr", chunk_rows=32)
+    abtt.run("memory://folder/a.zarr", "memory://folder/b.bin")
+    assert Location.parse("memory://folder").children() == [".b.bin.abtt.json", "a.zarr", "b.bin"]
+    assert abtt.open("memory://folder/b.bin").shape == (500, 12)

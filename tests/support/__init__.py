@@ -1,0 +1,1 @@
+"""What tests share: made-up tables, oracles in plain NumPy, and real processes."""
