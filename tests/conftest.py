@@ -34,7 +34,9 @@ def source(tmp_path, table):
 @pytest.fixture(scope="session")
 def glove():
     folder = Path(os.environ.get("ABTT_GLOVE", "/nonexistent"))
-    need((folder / "glove.bin").exists(), "set ABTT_GLOVE to the folder that .ci/glove-slice fills")
+    need(
+        (folder / "glove.bin").exists(), "set ABTT_GLOVE to the folder that tests/glove-slice fills"
+    )
     return folder
 
 

@@ -62,7 +62,7 @@ def test_other_columns_are_no_dimensions(table, wide, path, save, caplog):
     assert_reads_as(path, table)
     assert "'count'" in caplog.text
     getattr(frame[frame.columns[::-1]], save)(path, index=False)
-    assert_reads_as(path, (table[0], table[1][:, ::-1]))
+    assert_reads_as(path, table)
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,8 @@ def choose_columns(
         word = named[0] if kinds[named[0]] != "list" else None
 
     vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)
+    # Tools that sort columns by name put d10 before d2.
+    vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
     spare = sorted(set(every) - {word} - set(vector))
     if word is None:
         texts = [i for i in spare if kinds[i] == "text"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from statistics import median_low
+from statistics import median_high
 
 from abtt.formats.columns import Kind
 from abtt.formats.limits import MAX_LINE_BYTES
@@ -118,9 +118,8 @@ def numbers_per_row(head: bytes, is_whole: bool, separator: bytes) -> int:
 
     if separator not in head:
         return 0
-    rows = [fields for _, fields in _sample(head, is_whole, separator) if len(fields) > 1]
-    counts = [n for fields in rows[-8:] if (n := sum(map(count, fields)))]
-    return median_low(counts) if counts else 0
+    rows = [fields for _, fields in _sample(head, is_whole, separator)][-8:]
+    return median_high([sum(map(count, fields)) * (len(fields) > 1) for fields in rows] or [0])
 
 
 @dataclass(frozen=True)
@@ -190,5 +189,7 @@ def _is_header(cells: list[bytes], kinds: list[Kind]) -> bool:
     if not numbered:
         return bool(named) and len(set(named)) == len(named)
     # pandas names unnamed columns 0, 1, 2, ...
-    counts = [[b"%d" % n for n in range(start, start + len(numbered))] for start in (0, 1)]
-    return numbered in counts and (len(numbered) > 1 or ("real" in kinds and numbered == [b"0"]))
+    counts = [{b"%d" % n for n in range(start, start + len(numbered))} for start in (0, 1)]
+    return set(numbered) in counts and (
+        len(numbered) > 1 or ("real" in kinds and numbered == [b"0"])
+    )

@@ -110,7 +110,7 @@ def _text_format(origin: Origin) -> str:
     spaced = text.commonest([text.trailing_numbers(line) for line in lines[-8:]])
     separator, separated = csv.best_separator(origin)
     only_tabs = separator == b"\t" and head.count(b"\t") > head.count(b" ")
-    if separated > spaced or (separated == spaced > 0 and only_tabs):
+    if separated > spaced or (separated and only_tabs):
         return "csv"
     if spaced:
         return "text"

@@ -76,9 +76,9 @@ class _Compose:
         buckets = self.matrix.rows - self.word_count
         needed, slots = np.unique(hashes[real].astype(np.int64) % buckets, return_inverse=True)
         uses = csr_array((np.ones(len(slots)), (owners[real], slots)), (len(words), len(needed)))
-        total = own.astype(np.float64)
         step = max(1, (1 << 20) // self.matrix.dim)
         with np.errstate(all="ignore"):
+            total = own.astype(np.float64)
             for start in range(0, len(needed), step):
                 rows = needed[start : start + step] + self.word_count
                 total += uses[:, start : start + step] @ self._rows(rows)
