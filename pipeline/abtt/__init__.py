@@ -10,6 +10,9 @@ from abtt.errors import AbttError, DestinationExistsError, InputError, Temporary
 from abtt.version import __version__
 
 if TYPE_CHECKING:
+    from abtt.evaluation.evaluate import evaluate
+    from abtt.evaluation.inspect import inspect
+    from abtt.evaluation.neighbours import neighbours
     from abtt.job.api import fit, open, run, save
     from abtt.job.embeddings import Embeddings
     from abtt.job.transform import Transform
@@ -23,7 +26,10 @@ __all__ = [
     "Transform",
     "UsageError",
     "__version__",
+    "evaluate",
     "fit",
+    "inspect",
+    "neighbours",
     "open",
     "run",
     "save",
@@ -34,6 +40,7 @@ _HOMES = {
     "Embeddings": "job.embeddings",
     "Transform": "job.transform",
     **dict.fromkeys(("fit", "open", "run", "save"), "job.api"),
+    **{name: f"evaluation.{name}" for name in ("evaluate", "inspect", "neighbours")},
 }
 
 

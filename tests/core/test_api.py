@@ -109,6 +109,8 @@ def test_wrong_arguments_are_named(source, table, tmp_path):
         abtt.fit(table[1]).apply(np.zeros((2, 5)))
     with pytest.raises(abtt.DestinationExistsError, match="source"):
         abtt.save(abtt.open(source), source, overwrite=True)
+    with pytest.raises(abtt.UsageError, match="row order"):
+        abtt.Embeddings({word: row for row, word in enumerate(table[0])}, table[1])
     table[1][17, 3] = np.nan
     with pytest.raises(abtt.InputError, match=f"17 .'{table[0][17].decode()}"):
         abtt.fit(abtt.Embeddings(*table))

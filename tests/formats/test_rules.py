@@ -4,6 +4,7 @@ import gzip
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 
@@ -187,3 +188,25 @@ def test_a_bare_matrix_keeps_its_first_column(table, path, tmp_path):
     (tmp_path / "words").write_bytes(b"\n".join([b"header", *table[0]]))
     with pytest.raises(abtt.InputError, match="501 words"):
         abtt.open(path, vocab=tmp_path / "words")
+
+
+def test_labels_and_comments_above_numbers_are_no_rows(table, path, caplog):
+    frame = pd.DataFrame(table[1], [word.decode() for word in table[0]])
+    frame.to_csv(path, sep=" ")
+    assert_reads_as(path, table)
+    assert "column labels" in caplog.text
+    frame.to_csv(path, sep=" ", index=False)
+    np.testing.assert_array_equal(read(path)[1], table[1])
+    np.savetxt(path, table[1], header="500 12")
+    np.testing.assert_array_equal(read(path)[1], table[1])
+
+
+def test_bytes_gained_inside_binary_vectors(table, path, caplog):
+    content = word2vec_binary(*table)
+    path.write_bytes(content.replace(b"\n", b"\r\n"))
+    with pytest.raises(abtt.InputError, match="CRLF"):
+        abtt.open(path)
+    inside = content.index(table[1][9].tobytes()) + 2
+    path.write_bytes(content[:inside] + b"\x01" + content[inside:])
+    abtt.open(path)
+    assert "may be damaged" in caplog.text

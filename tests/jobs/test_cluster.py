@@ -3,6 +3,8 @@
 import datetime
 import gzip
 import json
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -172,3 +174,12 @@ def test_the_shipped_cluster_job(cluster, bucket, pytestconfig):
     env = bucket.env | {"BUCKET": bucket.name, "SCHEDULER": cluster.address}
     cli("run", "--config", pytestconfig.rootpath / "configs/cluster-s3.toml", env=env)
     assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 6000
+
+
+def test_ctrl_c_on_a_local_cluster(tmp_path):
+    (tmp_path / "in.bin").write_bytes(SOURCES["in.bin"])
+    command = ("run", tmp_path / "in.bin", tmp_path / "a.bin", "--workers", 2, "--chunk-rows", 2)
+    run = start(*command, start_new_session=True)
+    wait_until(lambda: list(tmp_path.glob(".*/*/*/part-3.json")))
+    os.killpg(run.pid, signal.SIGINT)
+    assert "stopped by SIGINT" in finish(run, 130).stderr

@@ -84,3 +84,11 @@ def test_a_dry_run_plans_and_writes_nothing(source, tmp_path):
         result_of("run", source, tmp_path / "out.bin", "--dry-run")["plan"]["disk_bytes"] > 24_000
     )
     assert os.listdir(tmp_path) == ["source.bin"]
+
+
+def test_fit_does_not_take_a_table_for_its_destination(source, table, tmp_path):
+    np.savez(tmp_path / "part.npz", table[1])
+    assert (
+        "not a transform"
+        in cli("fit", source, tmp_path / "part.npz", "--overwrite", code=73).stderr
+    )

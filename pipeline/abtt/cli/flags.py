@@ -106,3 +106,5 @@ output = flags(
     ("-q --quiet", "", "Print no progress or summary; warnings and errors remain."),
     ("--log-json", "", "Write progress, warnings and errors as JSON lines."),
 )
+transform = flags("Method", ("--transform", "FILE", "Use this saved transform instead of fitting."))
+opening = together(reading, resources, scratch, output)

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from abtt.cli import jobs
+from abtt.cli import analyses, jobs
 from abtt.cli.console import fail
 from abtt.version import __version__
 
@@ -29,7 +29,10 @@ def abtt() -> None:
     """
 
 
-for command in (jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.verify):
+for command in (
+    *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.verify),
+    *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.report),
+):
     abtt.add_command(command)
 
 

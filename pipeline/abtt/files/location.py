@@ -47,7 +47,9 @@ class Location:
     @classmethod
     def parse(cls, address: "str | os.PathLike[str]") -> "Location":
         if not isinstance(address, str | os.PathLike):
-            raise UsageError(f"a {type(address).__name__} is not a path", "Give a path or a URL.")
+            raise UsageError(
+                f"expected a path, but got {type(address).__name__}", "Give a path or a URL."
+            )
         text = os.fspath(address).removeprefix("file://")
         if not text or "\0" in text:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")

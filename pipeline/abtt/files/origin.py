@@ -27,7 +27,7 @@ _USABLE_BYTES = 1 << 14  # damage past this waits until it is reached, which --l
 _LONG_HEAD_BYTES = 12 << 20
 _NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
 # The decoders share no base class, and report a bad header or a password with built-in errors.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: Any = (
     EOFError,
     OSError,
     OverflowError,
@@ -226,7 +226,7 @@ class Origin:
         if wanted is None:
             found = data
         else:
-            found = [name for name in names if name == wanted] or [
+            found = [name for name in names if name in (wanted, f"{wanted}.npy")] or [
                 name for name in names if name.endswith(f"/{wanted}")
             ]
         if len(found) == 1:

@@ -1,5 +1,6 @@
 """Some words with their rows: what every format turns bytes into, and back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,9 @@ class Block:
 
     def slice(self, start: int, stop: int) -> "Block":
         return Block(self.words[start:stop], self.vectors[start:stop], self.first_row + start)
+
+    def tiles(self, rows: int) -> Iterator["Block"]:
+        return (self.slice(start, start + rows) for start in range(0, len(self), rows))
 
     def word(self, row: int | np.integer) -> bytes:
         return self.words[int(row)].as_py()

@@ -10,7 +10,7 @@ from abtt.formats.reading import ReadOptions
 
 Kind = Literal["text", "integer", "real", "list", "other"]
 
-_WORD_NAMES = {"word", "words", "token", "tokens", "term"}
+WORD_NAMES = {"word", "words", "token", "tokens", "term"}
 _NOT_A_DIMENSION = re.compile(
     r"|id|idx|index|row|rank|counts?|freq(uency)?|label|unnamed: 0|__index_level_\d+__", re.I
 )
@@ -40,7 +40,7 @@ def choose_columns(
                 f"Its columns are {_listed(names, every)}.",
             )
         word = names.index(options.word_column)
-    elif len(named := [i for i in every if names[i].strip().lower() in _WORD_NAMES]) == 1:
+    elif len(named := [i for i in every if names[i].strip().lower() in WORD_NAMES]) == 1:
         word = named[0] if kinds[named[0]] != "list" else None
 
     vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)

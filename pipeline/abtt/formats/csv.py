@@ -13,7 +13,7 @@ from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, Chunking
-from abtt.formats.columns import Columns, choose_columns
+from abtt.formats.columns import WORD_NAMES, Columns, choose_columns
 from abtt.formats.csv_dialect import (
     SEPARATORS,
     Dialect,
@@ -145,6 +145,22 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
+def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
+    """What only a proper header would have settled."""
+    kinds = [dialect.kinds[i] for i in columns.vector]
+    if dialect.names is None and "real" in kinds and "integer" in kinds and len(dialect.rows) > 9:
+        place = columns.vector[kinds.index("integer")] + 1
+        return [
+            f"column {place} of {origin} holds whole numbers and is read as a dimension; "
+            "if it is a count or an id, add a header that names it so"
+        ]
+    if dialect.names and columns.word is not None and dialect.names[columns.vector[0]].isdigit():
+        name = dialect.names[columns.word]
+        if name.lower() not in ("", *WORD_NAMES):
+            return [f"the row of {origin} that has {quoted(name)} is taken for its header"]
+    return []
+
+
 def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     origin.treat_as_text()
     head, separator = origin.head.removeprefix(BOM), best_separator(origin)[0]
@@ -186,7 +202,9 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
                 problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
                 rows.remarks.append(fatal(rows.consumed, problem))
                 break
-            if record.strip(separator + b" "):
+            if record == dialect.header:
+                rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
+            elif record.strip(separator + b" "):
                 rows.add(record, numbers_from)
             rows.consumed += count
             if unended:
@@ -197,6 +215,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         yield rows
 
     notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
+    notes += _doubts(origin, dialect, columns)
     return Reading(
         str(origin),
         "csv",

@@ -130,6 +130,7 @@ class Dialect:
     title_lines: list[int]
     data_line: int  # lines before the first row
     rows: list[list[bytes]]  # a sample
+    header: bytes | None = None  # as it is written
 
     def has_decimal_commas(self, columns: list[int]) -> bool:
         cells = (unquoted(row[i]).strip() for row in self.rows for i in columns)
@@ -161,7 +162,8 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
         first.insert(0, b"")  # R leaves out the name of its row names
     if rest and len(first) == width and _is_header(first, _column_kinds(rest)):
         names = [name.decode(errors="replace").strip() for name in first]
-        return Dialect(separator, names, _column_kinds(rest), titles, sample[1][0], rest)
+        header = separator.join(sample[0][1])
+        return Dialect(separator, names, _column_kinds(rest), titles, sample[1][0], rest, header)
     rows = [fields for _, fields in sample if len(fields) == width]
     return Dialect(separator, None, _column_kinds(rows), titles, sample[0][0], rows)
 
@@ -190,6 +192,7 @@ def _is_header(cells: list[bytes], kinds: list[Kind]) -> bool:
         return bool(named) and len(set(named)) == len(named)
     # pandas names unnamed columns 0, 1, 2, ...
     counts = [{b"%d" % n for n in range(start, start + len(numbered))} for start in (0, 1)]
-    return set(numbered) in counts and (
-        len(numbered) > 1 or ("real" in kinds and numbered == [b"0"])
-    )
+    if set(numbered) not in counts or (len(numbered) == 1 and numbered != [b"0"]):
+        return False
+    # Among rows of integers, only a blank or an evident name in front tells it from a row.
+    return "real" in kinds or cells[0].lower() in (b"", b"word", b"token")

@@ -41,6 +41,11 @@ _IMPOSTORS = (
         "is a Python pickle, such as gensim's .kv and .model, which could run code when loaded",
         _GENSIM_LINE,
     ),
+    (
+        rb'\s*\[?\s*\{\s*"[^"\n]*"\s*:',
+        "is JSON or JSON Lines, which is not read",
+        "Save it as Parquet.",
+    ),
     (rb"\x89HDF\r\n", "is an HDF5 file, which is not read", "Save the matrix as .npy."),
     (rb"\xd0\xcf\x11\xe0", "is an Excel workbook", "Save the sheet as CSV."),
     (rb"7z\xbc\xaf|Rar!\x1a", "is a 7z or RAR archive, which is not read", "Unpack it first."),

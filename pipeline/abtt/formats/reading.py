@@ -18,7 +18,7 @@ from abtt.formats.block import Block, Chunking, non_finite_rows
 from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.formats.words import Words
 
-SKIP_REMEDY = "Repair the file, or pass --skip-bad-rows to leave such rows out."
+SKIP_REMEDY = "Repair the input, or pass --skip-bad-rows to leave such rows out."
 SAMPLE_ROWS = 40  # the sample that tells a file's layout
 
 

@@ -37,6 +37,7 @@ from abtt.formats.reading import (
 from abtt.formats.word2vec_binary import HEADER
 
 _GAP = re.compile(rb"[ \t]+")
+_COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
 _VECTOR_INSIDE = re.compile(rb"(?:[ \t]+[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 
 
@@ -193,6 +194,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         raise InputError(f"{origin} has no header of rows and dimensions", "Try --from glove.")
 
     rows, has_words = None, True
+    notes: tuple[str, ...] = ()
     if header:
         rows, first = int(header[1]), header.end()
         check_shape(origin, rows, int(header[2]))
@@ -203,8 +205,13 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
                 "Correct the first line, or remove it.",
             )
         dim = int(header[2])
-    elif options.from_format != "glove" and _is_bare_matrix(sample):
-        dim, has_words = commonest([len(line.split()) for line in sample]), False
+    elif options.from_format != "glove":
+        if labels := _column_labels(head, first, sample):
+            notes = (f"the first line of {origin} is taken for column labels and left out",)
+            first, sample = labels, sample[1:]
+        if _is_bare_matrix(numbers := [line for line in sample if not line.startswith(b"#")]):
+            dim, has_words = commonest([len(line.split()) for line in numbers]), False
+            first += len(next(_COMMENTS.finditer(head[first:]))[0])
     if not dim:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
@@ -238,13 +245,24 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         first_position=head.count(b"\n", 0, first) + 1,
         files=(origin.location,) if origin.is_plain else (),
         has_words=has_words,
+        warnings=notes,
     )
+
+
+def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
+    """The end of a first line that only numbers the columns, as pandas writes it."""
+    fields = sample[0].split() if len(sample) > 1 else []
+    numbered = len(fields) > 1 and fields == [b"%d" % n for n in range(len(fields))]
+    if numbered and any(map(is_fraction, sample[1].split())):
+        return head.index(b"\n", head.index(sample[0], first)) + 1
+    return None
 
 
 def _is_bare_matrix(sample: list[bytes]) -> bool:
     """Numbers alone, as `numpy.savetxt` writes them. Integers in front are tokens."""
     firsts = [line.split(None, 1)[0] for line in sample]
-    return all(map(is_number, firsts)) and 2 * sum(map(is_fraction, firsts)) > len(firsts)
+    others = sum(not is_number(field) for field in firsts)
+    return others <= len(firsts) // 10 and 2 * sum(map(is_fraction, firsts)) > len(firsts)
 
 
 def encode(block: Block) -> bytes:

@@ -22,7 +22,7 @@ from abtt.formats import words as tokens
 from abtt.formats.block import Block, Chunking
 from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
 from abtt.formats.reading import Decoded, Part, Piece, Reading, ReadOptions, Remark, fatal
-from abtt.formats.word2vec_records import LOOKAHEAD, Layout, damaged_row, find_records
+from abtt.formats.word2vec_records import LOOKAHEAD, Layout, damaged_row, find_records, wild_rows
 from abtt.formats.words import Words
 
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
@@ -58,6 +58,14 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
             "its end was inferred from the values after it",
         )
         for row in tokens.rows_of_bytes(block.words, data == _SPACE)
+    ]
+    remarks += [
+        Remark(
+            row,
+            "wild",
+            f"the vector of {quoted(block.word(row))} has values beyond 1e15; the file may be damaged",
+        )
+        for row in wild_rows(block.vectors)
     ]
     if (row := damaged_row(block)) is not None:
         place = f"byte {offset + starts[row]:,}"
@@ -164,7 +172,13 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         )
     rows, dim, first = int(header[1]), int(header[2]), header.end()
     check_shape(origin, rows, dim)
-    layout = Layout.of(origin.head[first:], 4 * dim)
+    body = origin.head[first:]
+    if header[0].endswith(b"\r\n") and body.count(b"\n") == body.count(b"\r\n") > 0:
+        raise InputError(
+            f"{origin} is binary, but was damaged by a conversion of its line ends to CRLF",
+            "Copy it again in binary mode; in Git, mark it as binary.",
+        )
+    layout = Layout.of(body, 4 * dim)
     size = origin.estimated_size
     room = (size - first) // (layout.width + 1)
     if origin.is_plain and rows > room + 1 and not (options.limit or options.skip_bad_rows):

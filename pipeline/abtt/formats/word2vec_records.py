@@ -99,6 +99,12 @@ def _is_text(data: bytes) -> bool:
     return "\ufffd" not in data.decode(errors="replace")
 
 
+def wild_rows(vectors: np.ndarray) -> list[int]:
+    """A byte lost or gained shifts the rest of its vector, so the last values tell."""
+    with np.errstate(invalid="ignore"):
+        return np.flatnonzero((np.abs(vectors[:, -16:]) > 1e15).any(axis=1)).tolist()
+
+
 def damaged_row(block: Block) -> int | None:
     """The first row that lost or gained bytes leave: float bytes in a token, beside wild values."""
     _, data = tokens.offsets_and_data(block.words)

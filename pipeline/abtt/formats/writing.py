@@ -125,9 +125,8 @@ class Encoding:
         elif self.format in _RECORDS:
             from abtt.formats import text
 
-            step = max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])
-            for start in range(0, len(block), step):
-                yield self._packed(text.encode(block.slice(start, start + step)))
+            for tile in block.tiles(max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])):
+                yield self._packed(text.encode(tile))
         else:
             yield np.ascontiguousarray(block.vectors)
 

@@ -1,6 +1,6 @@
 """The public face of a table: words with their vectors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,10 @@ def _encoded(word: object) -> bytes:
     if isinstance(word, str):
         return word.encode(errors="surrogateescape")
     if not isinstance(word, bytes):
-        raise UsageError(f"the word {quoted(repr(word))} is not text", "Give str or bytes.")
+        raise UsageError(
+            f"{quoted(repr(word))} is not a word",
+            "Give str or bytes. Rows by number are in .vectors.",
+        )
     return word
 
 
@@ -37,10 +40,16 @@ class Embeddings:
 
     _table: Table | None = None
     _read_from: tuple[Location, ...] = ()
+    __iter__ = None  # or Python would iterate by looking up 0, 1, 2, ...
 
     def __init__(self, words: Iterable[str | bytes], vectors: Any) -> None:
         from abtt.passes.arrays import as_matrix
 
+        if isinstance(words, Mapping | Set | str | bytes):
+            raise UsageError(
+                f"a {type(words).__name__} does not give the words in row order",
+                "Give a list. For a map from token to row, that is sorted(map, key=map.get).",
+            )
         is_arrow = isinstance(words, pa.Array | pa.ChunkedArray)
         listed = words.to_pylist() if is_arrow else words  # type: ignore[attr-defined]
         self._words: Words = tokens.from_list([_encoded(word) for word in listed])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from abtt.errors import InputError, TemporaryError, UsageError
+from abtt.errors import DestinationExistsError, InputError, TemporaryError, UsageError
 from abtt.files.disk import free_space, require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -42,6 +42,18 @@ class InMemory:
 
     open: Callable[[Options], Source]
     read_from: tuple[Location, ...]
+
+
+def _refuse_replacing_a_table(dest: Location) -> None:
+    """With several sources and the transform's name forgotten, the last source takes its place."""
+    if dest.exists() and dest.size():
+        try:
+            load_map(dest)
+        except (InputError, UsageError):
+            raise DestinationExistsError(
+                f"{dest} exists and is not a transform",
+                "The last argument names the transform to write. Choose another name.",
+            ) from None
 
 
 class Job:
@@ -79,6 +91,8 @@ class Job:
         dest, workspace = self._dest, self._workspace
         with expected_failures(dest.location):
             dest.refuse_harm_to([*self._inputs, *(self._memory.read_from if self._memory else ())])
+            if self.command == "fit":
+                _refuse_replacing_a_table(dest.location)
             if (finished := self._finished()) is not None:
                 if not self.options.dry_run and workspace.root.exists():
                     with suppress(Busy), workspace.held():

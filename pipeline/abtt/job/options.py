@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
+import numpy as np
+
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
 from abtt.formats.reading import ReadOptions
@@ -127,6 +129,8 @@ def _checked(key: str, value: Any) -> Any:
                 f"It must be a whole number, {_SMALLEST[key]} or more.",
             )
         return int(value)
+    if key == "dtype" and isinstance(value, type | np.dtype):
+        value = np.dtype(value).name
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     is_switch = isinstance(getattr(Options, key), bool)

@@ -15,7 +15,7 @@ from abtt.job.fitting import fit_with, load_map
 from abtt.job.options import METHOD, READING, RESOURCES, Options
 from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
-from abtt.maths.methods import resolve
+from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
@@ -52,8 +52,9 @@ class Session:
 
     def describe(self) -> dict[str, Any]:
         """The fields that every analysis starts its result with."""
-        options, count = self.options, len(self.affine.components)
-        if not options.transform:
+        options = self.options
+        count = len(self.affine.components) if self.affine.matrix is None else None
+        if not options.transform and METHODS[options.method].default_components:
             count, _ = resolve(options.method, self.table.dim, options.components, options.dim)
         return {
             "source": self.source.name,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import DestinationExistsError
+from abtt.errors import DestinationExistsError, UsageError
 from abtt.files.disk import sync
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -67,6 +67,8 @@ class Transform:
         """Map `Embeddings` or a Dask array lazily, or a NumPy (n, d) or (d,) array at once."""
         if isinstance(vectors, Embeddings):
             return mapped(vectors, self._affine)
+        if isinstance(vectors, str | os.PathLike):
+            raise UsageError("apply takes vectors, not a path", "Pass abtt.open(path).")
         from abtt.passes.arrays import as_matrix, is_lazy, map_array
 
         array = vectors if is_lazy(vectors) else np.asarray(vectors)

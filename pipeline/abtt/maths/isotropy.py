@@ -13,3 +13,34 @@ def isoscore(covariance: np.ndarray) -> float:
     if dim < 2 or total <= 0:
         return 0.0
     return float(((total / np.linalg.norm(covariance)) ** 2 - 1) / (dim - 1))
+
+
+def log_partition(projections: np.ndarray) -> np.ndarray:
+    """log Z(c) = log Σ exp(c·v) for each column of (rows, directions), with no overflow."""
+    top = projections.max(axis=0)
+    terms = projections - top
+    # Below this, float32 has only denormals: slow to compute, and too small to matter.
+    np.maximum(terms, -80, out=terms)
+    np.exp(terms, out=terms)
+    return top + np.log(np.ones(len(terms), terms.dtype) @ terms, dtype=np.float64)
+
+
+def approximations(mean: np.ndarray, uncentred_eigenvalues: np.ndarray) -> tuple[float, float]:
+    """The first- and second-order expansions of min Z / max Z, with each term divided by n."""
+    norm = float(np.linalg.norm(mean))
+    low, high = float(uncentred_eigenvalues.min()), float(uncentred_eigenvalues.max())
+    return (1 - norm) / (1 + norm), (1 - norm + low / 2) / (1 + norm + high / 2)
+
+
+def gaussian_singular_values(rows: int, dim: int) -> np.ndarray:
+    """Those of one standard normal (rows, dim) matrix, divided by √rows, without making it.
+
+    Householder reflections take such a matrix to a bidiagonal one of independent χ variables.
+    """
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    rng, short, long = np.random.default_rng(0), min(rows, dim), max(rows, dim)
+    diagonal = rng.chisquare(long - np.arange(short))
+    beside = rng.chisquare(np.arange(short - 1, 0, -1))
+    squares = eigvalsh_tridiagonal(diagonal + np.append(0, beside), np.sqrt(diagonal[:-1] * beside))
+    return np.pad(np.sqrt(np.maximum(squares[::-1], 0) / rows), (0, dim - short))

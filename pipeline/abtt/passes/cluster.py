@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -24,6 +25,23 @@ WORKERLESS_SECONDS = 120
 _RETRY = "Run the same command again once the cluster is back; finished work is kept."
 
 
+def _local_cluster(workers: int, memory_limit: int | None) -> Any:
+    # Workers inherit the mask, so Ctrl-C reaches only this process, which then closes them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit or "auto",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 @contextmanager
 def connect(
     address: str | None, is_file: bool, workers: int | None, memory_limit: int | None
@@ -32,16 +50,7 @@ def connect(
     with ExitStack() as stack:
         target: dict[str, Any] = {"address": address}
         if workers:
-            cluster = distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                memory_limit=memory_limit or "auto",
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-            target = {"address": stack.enter_context(cluster)}
+            target = {"address": stack.enter_context(_local_cluster(workers, memory_limit))}
         elif address and is_file:
             if not Location.parse(address).exists():
                 raise TemporaryError(

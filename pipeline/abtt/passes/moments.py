@@ -9,6 +9,7 @@ from abtt.formats.block import Block
 from abtt.formats.table import Table
 from abtt.maths.moments import Accumulator, Moments, merge
 from abtt.passes.runner import Runner, interruptible
+from abtt.passes.scan import scan_parts
 from abtt.passes.weights import Weighting
 from abtt.store.checkpoint import Done, checkpointed, read_moments, write_moments
 
@@ -52,13 +53,10 @@ def table_moments(
     """One pass over the rows. With a `folder`, a stopped run can resume it."""
     if weighting.fit_rows is not None:
         table = table.head(max(1, weighting.fit_rows - weighting.rows_before))
+    if folder is None:
+        return scan_parts("moments", table, runner, partial(_of_part, weighting), merge_pair)
     parts = table.split(runner.plan.chunking.part_rows)
     with runner.monitor.stage("moments", table.rows) as advance:
-        if folder is None:
-            task = partial(_of_part, weighting)
-            return runner.reduce(
-                "moments", task, merge_pair, parts, lambda i: advance(parts[i].rows)
-            )
 
         def on_result(index: int, done: Done) -> None:
             advance(parts[index].rows)

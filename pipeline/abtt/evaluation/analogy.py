@@ -1,0 +1,105 @@
+"""Exact analogies over a whole vocabulary, in one pass.
+
+A candidate x scores x·b − x·a + x·c. Questions share few words, so one product with those words
+gives every term. And a question is settled by any rival that beats its expected answer, so a tile
+of candidates is searched only for the questions where an upper bound says that one might.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from abtt.evaluation.lexicon import Lexicon, Spelling
+from abtt.formats import words as tokens
+from abtt.formats.table import Table
+from abtt.formats.words import Words
+from abtt.maths.affine import AffineMap, unit_rows
+from abtt.maths.blas import single_threaded
+from abtt.passes.runner import Runner, interruptible
+from abtt.passes.scan import scan_parts
+
+_TILE_VALUES = 1 << 19
+_QUESTIONS_AT_ONCE = 512
+
+
+def viewed(affine: AffineMap | None, vectors: np.ndarray) -> np.ndarray:
+    return vectors if affine is None else affine(vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    affine: AffineMap | None
+    words: np.ndarray  # (m, d) unit vectors of the questions' words
+    to_beat: np.ndarray  # each expected answer's score
+    standing: np.ndarray  # whether no rival has been found
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    own_tokens: Words
+    spelling: Spelling
+    pairs: np.ndarray  # (p, 2): each distinct (a, b)
+    pair: np.ndarray  # each question's pair
+    third: np.ndarray  # each question's c
+    views: list[_View]
+
+
+def _among_own_words(affine: AffineMap | None, vectors: np.ndarray, questions: np.ndarray) -> _View:
+    """The questions' own words are rivals too, each but for its own questions."""
+    words = unit_rows(viewed(affine, vectors))
+    to_beat, standing = np.empty(len(questions), np.float32), np.empty(len(questions), bool)
+    for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
+        batch = slice(start, start + _QUESTIONS_AT_ONCE)
+        a, b, c, d = questions[batch].T
+        scores, rows = (words[b] - words[a] + words[c]) @ words.T, np.arange(len(a))
+        for excluded in (a, b, c):
+            scores[rows, excluded] = -np.inf
+        to_beat[batch] = scores[rows, d]
+        standing[batch] = (scores.argmax(axis=1) == d) & np.isfinite(to_beat[batch])
+    return _View(affine, words, to_beat, standing)
+
+
+def _knock_out(search: _Search, view: _View, rivals: np.ndarray, standing: np.ndarray) -> None:
+    terms = view.words @ rivals.T
+    steps = terms[search.pairs[:, 1]] - terms[search.pairs[:, 0]]
+    bound = steps.max(axis=1)[search.pair] + terms.max(axis=1)[search.third]
+    open_questions = np.flatnonzero(standing & (bound > view.to_beat))
+    for start in range(0, len(open_questions), _QUESTIONS_AT_ONCE):
+        batch = open_questions[start : start + _QUESTIONS_AT_ONCE]
+        scores = steps[search.pair[batch]]
+        scores += terms[search.third[batch]]
+        standing[batch] = scores.max(axis=1) <= view.to_beat[batch]
+
+
+def _search_part(search: _Search, part: Table) -> np.ndarray:
+    standing = np.array([view.standing for view in search.views])
+    step = max(16, min(1024, _TILE_VALUES // max(len(search.own_tokens), len(search.pairs))))
+    for block in interruptible(part.blocks()):
+        is_rival = search.spelling.is_whole_word(block.words)
+        is_rival[tokens.rows_among(block.words, search.own_tokens)] = False
+        for view, flags in zip(search.views, standing, strict=True):
+            rivals = unit_rows(viewed(view.affine, block.vectors[is_rival]))
+            for start in range(0, len(rivals), step):
+                _knock_out(search, view, rivals[start : start + step], flags)
+    return standing
+
+
+def answer(
+    table: Table,
+    lexicon: Lexicon,
+    questions: np.ndarray,
+    maps: list[AffineMap | None],
+    runner: Runner,
+) -> np.ndarray:
+    """Whether each of the (q, 4) questions, as places in the lexicon, is right under each map."""
+    if not len(questions):
+        return np.empty((len(maps), 0), bool)
+    used, local = np.unique(questions, return_inverse=True)
+    local = local.reshape(-1, 4)
+    pairs, pair = np.unique(local[:, :2], axis=0, return_inverse=True)
+    with single_threaded():
+        views = [_among_own_words(affine, lexicon.vectors[used], local) for affine in maps]
+    own_tokens = tokens.from_list([lexicon.tokens[place] for place in used])
+    search = _Search(own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), views)
+    return scan_parts("analogy", table, runner, partial(_search_part, search), np.logical_and)

@@ -1,0 +1,64 @@
+"""Public data sets: from ABTT_DATA, or downloaded once from a pinned URL and checked."""
+
+import hashlib
+import logging
+import os
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from abtt.errors import InputError, TemporaryError
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.store.workspace import cache_folder
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def pinned() -> dict[str, tuple[str, str]]:
+    """Each file's sha256 and URL, by its path in a data folder."""
+    rows = resources.files(__package__).joinpath("downloads.tsv").read_text().splitlines()[1:]
+    return {path: (sha256, url) for path, sha256, url in (row.split("\t") for row in rows)}
+
+
+def _sha256(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fetch(name: str) -> Path:
+    sha256, url = pinned()[name]
+    if folder := os.environ.get("ABTT_DATA"):
+        path = Path(folder, name)
+        if not path.is_file():
+            raise InputError(
+                f"ABTT_DATA is set, but {path} does not exist",
+                f"Save {url} there, or unset ABTT_DATA to have it downloaded.",
+            )
+        if _sha256(path) != sha256:
+            log.warning("%s differs from the published file, so scores may too", path)
+        return path
+
+    path = cache_folder() / "data" / name
+    if path.is_file() and _sha256(path) == sha256:
+        return path
+    log.info("downloading %s", url)
+    target = Location.parse(path)
+    try:
+        with expected_failures(target), Location(url).open() as stream:
+            target.parent.make_dir()
+            with target.create() as file:
+                state = hashlib.sha256()
+                while data := stream.read(1 << 20):
+                    state.update(data)
+                    file.write(data)
+                if state.hexdigest() != sha256:
+                    raise TemporaryError(f"{url} does not have its pinned sha256")
+    except (InputError, TemporaryError) as error:
+        raise TemporaryError(
+            error.cause,
+            f"Without a network, save {url} as {path}, "
+            f"or set ABTT_DATA to a folder that holds {name}",
+        ) from None
+    return path

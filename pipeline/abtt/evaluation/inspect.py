@@ -1,0 +1,215 @@
+"""The geometry of a table before and after: section 2 and appendix A of the paper."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from abtt.evaluation.analogy import viewed
+from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
+from abtt.evaluation.tasks import TASK_BYTES
+from abtt.files.location import Location
+from abtt.formats import words as tokens
+from abtt.formats.block import Block, nonzero_rows
+from abtt.formats.counts import Counts, read_counts
+from abtt.job.options import Options
+from abtt.job.session import ANALYSIS, Session, open_session
+from abtt.maths import isotropy
+from abtt.maths.affine import AffineMap, row_norms, unit_rows
+from abtt.maths.methods import METHODS
+from abtt.maths.moments import Moments, moments_of
+from abtt.maths.spectrum import decompose
+from abtt.passes.moments import merge_pair, table_moments
+from abtt.passes.scan import scan
+from abtt.passes.weights import Weighting
+
+RANDOM_DIRECTIONS = 1000
+_END_WORDS = 8
+_PLOTTED_WORDS = 1500
+_TILE_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    norms: np.ndarray  # before and after
+    log_z: list[np.ndarray]  # before and after: eigenvectors, their negatives, random directions
+    with_frequency: Moments  # of the coefficients and, last, log frequency
+    ends: Leaders  # each direction's positive end, then each one's negative end
+    points: list[tuple[bytes, list[float]]]
+
+    def __add__(self, later: "_Sums") -> "_Sums":
+        return _Sums(
+            self.norms + later.norms,
+            list(map(np.logaddexp, self.log_z, later.log_z)),
+            merge_pair(self.with_frequency, later.with_frequency),
+            merge_leaders(_END_WORDS, self.ends, later.ends),
+            self.points + later.points,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    affine: AffineMap
+    probes: list[np.ndarray]  # before and after: (d, eigenvectors + random directions)
+    mean: np.ndarray
+    directions: np.ndarray
+    counts: Counts | None
+    plotted_rows: np.ndarray
+    skips_zero_rows: bool
+
+    def __call__(self, block: Block) -> _Sums | None:
+        rows = block.first_row + np.arange(len(block))
+        if self.skips_zero_rows:
+            real = nonzero_rows(block.vectors)
+            block, rows = Block(tokens.select(block.words, real), block.vectors[real]), rows[real]
+        if not len(block):
+            return None
+        views = [viewed(affine, block.vectors) for affine in (None, self.affine)]
+        coefficients = (block.vectors - self.mean) @ self.directions.T
+        frequency = self.counts.of(block.words) if self.counts else 1 / (rows + 1)
+        known = frequency > 0
+        joint = np.column_stack([coefficients, np.log(np.where(known, frequency, 1))])
+        plotted = np.flatnonzero(np.isin(rows, self.plotted_rows) & known)
+        return _Sums(
+            np.array([row_norms(view).sum(dtype=np.float64) for view in views]),
+            list(map(_log_z, views, self.probes)),
+            moments_of(joint[known]),
+            leaders(block, np.vstack([coefficients.T, -coefficients.T]), _END_WORDS),
+            [(block.word(row), joint[row].tolist()) for row in plotted],
+        )
+
+
+def _log_z(vectors: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    dim = len(probes)
+
+    def of_tile(start: int) -> np.ndarray:
+        projections = vectors[start : start + _TILE_ROWS] @ probes
+        plain = isotropy.log_partition(projections)
+        # An eigenvector's sign is arbitrary, so both are tried.
+        return np.concatenate([isotropy.log_partition(-projections[:, :dim]), plain])
+
+    return reduce(np.logaddexp, map(of_tile, range(0, len(vectors), _TILE_ROWS)))
+
+
+def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
+    return earlier + later if earlier and later else earlier or later
+
+
+def _random_directions(dim: int) -> np.ndarray:
+    return unit_rows(np.random.default_rng(0).standard_normal((RANDOM_DIRECTIONS, dim)))
+
+
+def _geometry(moments: Moments, uncentred: np.ndarray, norms: float, log_z: np.ndarray) -> dict:
+    on_axes, random = log_z[:-RANDOM_DIRECTIONS], log_z[-RANDOM_DIRECTIONS:]
+    relative = np.exp(random - np.logaddexp.reduce(random)) * len(random)
+    first, second = isotropy.approximations(moments.mean, uncentred)
+    variances = moments.spectrum.values
+    return {
+        "mean_norm": float(np.linalg.norm(moments.mean)),
+        "average_norm": norms / moments.rows,
+        "isotropy": float(np.exp(on_axes.min() - on_axes.max())),
+        "log_isotropy": float(on_axes.min() - on_axes.max()),
+        "isotropy_first_order": first,
+        "isotropy_second_order": second,
+        "isoscore": isotropy.isoscore(moments.covariance),
+        "z_spread": float(relative.std()),
+        "z": relative.tolist(),
+        "variance_ratios": (variances / (variances.sum() or 1)).tolist(),
+    }
+
+
+def _remainder(moments: Moments, count: int, ends: Leaders) -> dict[str, Any]:
+    """Appendix A: is what is left as flat as noise, and are the removed coefficients small?"""
+
+    def relative(values: np.ndarray) -> list[float]:
+        return (values / (np.sqrt(np.mean(values**2)) or 1)).tolist()
+
+    half = len(ends) // 2
+    bound = max((ends[i + side][0][0] for i in range(count) for side in (0, half)), default=0.0)
+    rest = np.sqrt(moments.spectrum.values[count:])
+    return {
+        "components": count,
+        "largest_coefficient": bound,
+        "d_a_squared": count * bound**2,
+        "singular_values": relative(rest),
+        "gaussian_singular_values": relative(
+            isotropy.gaussian_singular_values(moments.rows, len(rest))
+        ),
+    }
+
+
+def inspect(source: Any, *, counts: Any = None, **options: Any) -> dict[str, Any]:
+    """Diagnose a path or `Embeddings` before and after the method.
+
+    `counts` gives the frequencies to compare with; without it, row rank stands in.
+    """
+    checked = with_frequencies(options, counts, "abtt.inspect")
+    with open_session(source, checked, task_bytes=TASK_BYTES) as session:
+        return session.describe() | diagnose(session, counts)
+
+
+def with_frequencies(options: dict[str, Any], counts: Any, place: str) -> Options:
+    """Counts that are there to be compared with also weight the fit, if its method needs them."""
+    checked = Options.of(options, ANALYSIS, place)
+    weighs = METHODS[checked.method].by_frequency and not checked.weights
+    return Options.of(options | {"counts": counts}, ANALYSIS, place) if weighs else checked
+
+
+def diagnose(session: Session, counts: Any) -> dict[str, Any]:
+    table, affine = session.table, session.affine
+    plain = Weighting(skips_zero_rows=affine.keep_zero_rows or session.options.keep_zero_rows)
+    before = session.moments(plain)
+    if affine.normalize:
+        after = table_moments(table.mapped(affine), plain, session.runner)
+    else:
+        after = affine.map_moments(before)
+    spectra = [decompose(moments.uncentred) for moments in (before, after)]
+    probes = [
+        np.vstack([s.vectors, _random_directions(len(s.values))]).T.astype("f4") for s in spectra
+    ]
+    removed = len(affine.components)
+    directions = np.vstack([affine.components, before.leading(2).vectors[removed:]])
+    # Spread evenly over log rank and over rank, so that frequent words show in the plot too.
+    spaced = (space(1, table.rows, _PLOTTED_WORDS) for space in (np.geomspace, np.linspace))
+    survey = _Survey(
+        affine,
+        probes,
+        before.mean.astype(np.float32),
+        directions.astype(np.float32),
+        read_counts(Location.parse(counts)) if counts else None,
+        np.unique(np.concatenate(list(spaced)).astype(int)) - 1,
+        plain.skips_zero_rows,
+    )
+    sums = scan("inspect", table, session.runner, survey, _add)
+    assert sums is not None
+
+    covariance = sums.with_frequency.covariance
+    scale = np.sqrt(np.maximum(covariance.diagonal()[:-1] * covariance[-1, -1], 0))
+    if not sums.with_frequency.rows:
+        session.runner.monitor.warn("the counts have none of the table's words")
+    result: dict[str, Any] = {
+        name: _geometry(moments, spectrum.values, float(norms), log_z)
+        for name, moments, spectrum, norms, log_z in zip(
+            ("before", "after"), (before, after), spectra, sums.norms, sums.log_z, strict=True
+        )
+    }
+    result["remainder"] = _remainder(before, removed, sums.ends)
+    result["frequency"] = {
+        "measure": "log count" if counts else "-log rank",
+        "words": sums.with_frequency.rows,
+        "sample": [
+            {"word": as_text(word), "coefficients": values[:-1][:2], "log_frequency": values[-1]}
+            for word, values in sums.points
+        ],
+    }
+    result["directions"] = [
+        {
+            "removed": i < removed,
+            "pearson": float(covariance[i, -1] / scale[i]) if scale[i] > 0 else None,
+            "positive": [as_text(word) for _, word in sums.ends[i]],
+            "negative": [as_text(word) for _, word in sums.ends[len(directions) + i]],
+        }
+        for i in range(len(directions))
+    ]
+    return result

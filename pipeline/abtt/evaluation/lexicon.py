@@ -1,0 +1,94 @@
+"""Fetches the few rows that a task needs from a table of any size."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from abtt.formats import words as tokens
+from abtt.formats.table import Table
+from abtt.formats.words import Words
+from abtt.passes.runner import Runner, interruptible
+from abtt.passes.scan import scan_parts
+
+_BYTE_LEVEL, _SENTENCEPIECE, _CONTINUATION = "Ġ".encode(), "▁".encode(), b"##"
+_SAMPLE_WORDS = 30_000
+
+
+@cache
+def _byte_alphabet() -> list[str]:
+    """Byte-level tokenizers show each unprintable byte as a letter from U+0100 on."""
+    hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 32]
+    return [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
+
+
+def _starts_with(words: Words, prefix: bytes) -> np.ndarray:
+    offsets, data = tokens.offsets_and_data(words)
+    found = np.diff(offsets) > len(prefix)
+    for place, byte in enumerate(prefix):
+        found[found] = data[offsets[:-1][found] + place] == byte
+    return found
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a table writes a whole word. A sub-word table marks word starts or continuations."""
+
+    marker: bytes = b""
+
+    @classmethod
+    def of(cls, table: Table) -> "Spelling":
+        head = table.head(_SAMPLE_WORDS)
+        sample = tokens.concatenate([words for words, _ in head.word_groups()])
+        shares = {
+            m: _starts_with(sample, m).mean() for m in (_BYTE_LEVEL, _SENTENCEPIECE, _CONTINUATION)
+        }
+        return cls(next((marker for marker, share in shares.items() if share > 0.05), b""))
+
+    def token(self, word: str) -> bytes:
+        raw = word.encode(errors="surrogateescape")
+        if self.marker == _BYTE_LEVEL:
+            return self.marker + "".join(_byte_alphabet()[byte] for byte in raw).encode()
+        return self.marker + raw if self.marker == _SENTENCEPIECE else raw
+
+    def is_whole_word(self, words: Words) -> np.ndarray:
+        if not self.marker:
+            return np.ones(len(words), bool)
+        return _starts_with(words, self.marker) ^ (self.marker == _CONTINUATION)
+
+
+@dataclass(frozen=True, eq=False)
+class Lexicon:
+    tokens: list[bytes]
+    vectors: np.ndarray  # (len(tokens), d)
+    places: dict[str, int]  # of each word that was found
+    spelling: Spelling
+
+
+def _rows_with(wanted: Words, part: Table) -> dict[bytes, np.ndarray]:
+    found: dict[bytes, np.ndarray] = {}
+    for piece in interruptible(part.each_extent()):
+        if len(rows := tokens.rows_among(piece.extents[0].words(), wanted)):
+            [block] = piece.blocks()
+            for row, vector in zip(rows, block.vectors[rows], strict=True):
+                found.setdefault(block.word(row), vector)
+    return found
+
+
+def _earlier_wins(earlier: dict, later: dict) -> dict:
+    return later | earlier
+
+
+def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
+    """Each word as written, else in lower case. Only blocks that hold one are read whole."""
+    spelling = Spelling.of(table)
+    forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
+    wanted = tokens.from_list(sorted({token for pair in forms.values() for token in pair}))
+    found = scan_parts("look-up", table, runner, partial(_rows_with, wanted), _earlier_wins)
+    chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
+    used = sorted({token for token in chosen.values() if token is not None})
+    place = {token: index for index, token in enumerate(used)}
+    vectors = np.array([found[token] for token in used], np.float32).reshape(-1, table.dim)
+    places = {word: place[token] for word, token in chosen.items() if token is not None}
+    return Lexicon(used, vectors, places, spelling)

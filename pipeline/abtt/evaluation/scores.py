@@ -1,0 +1,102 @@
+"""Scores before and after, with a paired bootstrap interval for each change."""
+
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from abtt.evaluation.datasets import OWN
+from abtt.evaluation.tasks import Covered
+
+RESAMPLES = 1000
+_VALUES_AT_ONCE = 1 << 18
+
+
+def samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) -> np.ndarray:
+    """(len(outcomes), 1 + RESAMPLES): the score on the items `among`, then on resamples of them.
+
+    Every row sees the same resamples, which is what makes an interval paired.
+    """
+    rng = np.random.default_rng(zlib.crc32(covered.dataset.name.encode(errors="replace")))
+    items, size = np.flatnonzero(among), len(covered)
+    columns = [[covered.score(each, among[None]) for each in outcomes]]
+    step = max(1, _VALUES_AT_ONCE // size)
+    for start in range(0, RESAMPLES, step):
+        count = min(step, RESAMPLES - start)
+        picks = (
+            items[rng.integers(0, len(items), (count, len(items)))]
+            + size * np.arange(count)[:, None]
+        )
+        counts = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
+        columns.append([covered.score(each, counts) for each in outcomes])
+    return np.concatenate(columns, axis=1)
+
+
+def pooled(sets: list[Covered], scores: dict[Covered, np.ndarray]) -> np.ndarray | None:
+    """A group's score: analogies count by question, everything else by data set."""
+    scored = [covered for covered in sets if covered in scores]
+    if not scored:
+        return None
+    by_item = scored[0].dataset.task == "analogy"
+    weights = [len(covered) if by_item else 1 for covered in scored]
+    return np.average([scores[covered] for covered in scored], axis=0, weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    task: str
+    name: str
+    sets: list[Covered]
+
+    @property
+    def coverage(self) -> float:
+        return sum(map(len, self.sets)) / sum(len(covered.dataset.items) for covered in self.sets)
+
+
+def groups_of(sets: list[Covered]) -> list[Group]:
+    members = defaultdict(list)
+    for covered in sets:
+        for name in covered.dataset.groups:
+            members[covered.dataset.task, name].append(covered)
+    groups = [Group(task, name, found) for (task, name), found in members.items()]
+    return sorted(groups, key=lambda group: group.name in ("all", OWN))
+
+
+def headlines(sets: list[Covered]) -> dict[str, Group]:
+    """What stands for each task: the user's own files, else the whole, else a language."""
+
+    def rank(group: Group) -> tuple:
+        # Big English tables hold many foreign words, so another language must be clearly ahead.
+        return (
+            group.name == OWN,
+            group.name == "all",
+            group.coverage + 0.1 * (group.name == "english"),
+        )
+
+    groups = [group for group in groups_of(sets) if any(c.is_scorable for c in group.sets)]
+    tasks = dict.fromkeys(covered.dataset.task for covered in sets)
+    found = {task: [group for group in groups if group.task == task] for task in tasks}
+    return {task: max(options, key=rank) for task, options in found.items() if options}
+
+
+def change(pair: np.ndarray | None) -> dict[str, Any]:
+    """From the samples of two maps."""
+    if pair is None:
+        return dict.fromkeys(("before", "after", "low", "high", "verdict"))
+    low, high = np.percentile(pair[1, 1:] - pair[0, 1:], [2.5, 97.5]).tolist()
+    verdict = "better" if low > 0 else "worse" if high < 0 else "no clear change"
+    before, after = pair[:, 0].tolist()
+    return {"before": before, "after": after, "low": low, "high": high, "verdict": verdict}
+
+
+def row(task: str, name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
+    total = sum(len(covered.dataset.items) for covered in sets)
+    return {
+        "task": task,
+        "dataset": name,
+        **change(pair),
+        "covered": sum(map(len, sets)),
+        "total": total,
+    }
