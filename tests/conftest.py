@@ -1,11 +1,14 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support import servers
+from support.cli import cli
 from support.needs import need
+from support.planted import planted_table
 from support.tables import make_table, word2vec_binary
 
 settings.register_profile(
@@ -78,3 +81,16 @@ def bucket(s3_server):
 def web():
     with servers.Web() as server:
         yield server
+
+
+@pytest.fixture
+def planted(tmp_path):
+    return planted_table(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def glove_store(glove, tmp_path_factory):
+    store = tmp_path_factory.mktemp("glove") / "glove.zarr"
+    cli("convert", glove / "glove.bin", store)
+    yield store
+    shutil.rmtree(store)

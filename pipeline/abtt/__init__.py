@@ -1,6 +1,6 @@
 """All-but-the-Top post-processing for embedding tables too big for memory.
 
-The names in `__all__` are the public API. Every submodule is internal.
+The names in `__all__` are the public API. Every submodule but `abtt.sklearn` is internal.
 """
 
 from importlib import import_module
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from abtt.evaluation.evaluate import evaluate
     from abtt.evaluation.inspect import inspect
     from abtt.evaluation.neighbours import neighbours
+    from abtt.evaluation.tune import tune
     from abtt.job.api import fit, open, run, save
     from abtt.job.embeddings import Embeddings
     from abtt.job.transform import Transform
@@ -33,6 +34,7 @@ __all__ = [
     "open",
     "run",
     "save",
+    "tune",
 ]
 
 # Imported on first use, so that `abtt --help` does not wait for Dask.
@@ -40,7 +42,7 @@ _HOMES = {
     "Embeddings": "job.embeddings",
     "Transform": "job.transform",
     **dict.fromkeys(("fit", "open", "run", "save"), "job.api"),
-    **{name: f"evaluation.{name}" for name in ("evaluate", "inspect", "neighbours")},
+    **{name: f"evaluation.{name}" for name in ("evaluate", "inspect", "neighbours", "tune")},
 }
 
 

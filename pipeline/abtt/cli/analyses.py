@@ -1,5 +1,6 @@
 """The commands that say whether it helped."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
@@ -121,3 +122,62 @@ def report(source: str, dest: str, **settings: Any) -> Result:
     from abtt.report.page import write_report
 
     return write_report(source, dest, files=_files(settings), **settings)
+
+
+def _as_flags(settings: dict[str, Any]) -> str:
+    names = {"components": "-D"}
+    pairs = (
+        (names.get(key, f"--{key.replace('_', '-')}"), value) for key, value in settings.items()
+    )
+    return shlex.join(str(word) for pair in pairs for word in pair)
+
+
+def _describe_tuning(result: Result) -> Iterator[str]:
+    from abtt.evaluation import wording
+
+    tasks = [entry["task"] for entry in result["held_out"]]
+    yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
+    yield from ("The best of each method, by its tuning score; the other columns are held out.", "")
+    rows = [("", "tuning", *tasks)]
+    for candidate in result["candidates"]:
+        name = _as_flags(candidate["settings"]).removeprefix("--method ")
+        scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
+        rows.append((name + " (default)" * candidate["is_default"], *(f"{s:.2f}" for s in scores)))
+    yield from (*table(rows), "")
+    if result["choice"] is None:
+        yield "Leave them as they are: no method beat the raw vectors."
+        return
+    yield f"Choice: {_as_flags(result['choice'])}"
+    yield f"On the held-out items: {wording.verdict(result['held_out'])}"
+    yield f"Wrote {' and '.join(result['written'])}"
+    yield f"To process the table: abtt run --config {shlex.quote(result['written'][1])}"
+
+
+@click.command(cls=flags.Command)
+@click.argument("source")
+@click.option(
+    "--tasks",
+    metavar="A,B",
+    help="Tasks to choose by. Default: similarity,sts, or only your own files.",
+)
+@click.option(
+    "--also",
+    metavar="A,B",
+    help="Tasks to show the cost on. Default: all but analogy, which needs a pass.",
+)
+@click.option(
+    "--output",
+    metavar="NAME",
+    default="tuned",
+    help="Write NAME.npz and NAME.toml. Default: tuned.",
+)
+@flags.together(_own_files, flags.overwrite, flags.tuning, flags.opening)
+@prints(_describe_tuning)
+def tune(source: str, **settings: Any) -> Result:
+    """Pick the method and D for your tasks.
+
+    Chooses on half of the items, reports on the other half, and writes a transform and a job file.
+    """
+    from abtt.evaluation.tune import tune
+
+    return tune(source, files=_files(settings), **settings)

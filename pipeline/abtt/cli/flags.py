@@ -27,6 +27,13 @@ class Command(click.Command):
                 formatter.write_dl(rows)
 
 
+class Group(click.Group):
+    command_class = Command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 def flags(heading: str, *rows: tuple[str, str, str]) -> Decorator:
     """Each row: the flag's names, its value's placeholder (none for a switch), and its help."""
 
@@ -53,8 +60,8 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-method = flags(
-    "Method",
+_FIT_ROWS = ("--fit-rows", "N", "Fit on the first N rows, and apply to all.")
+_METHOD = (
     ("-D --components components", "N", "Components to remove; 0 only centres. Default: d/100."),
     (
         "--method",
@@ -64,9 +71,18 @@ method = flags(
     ("--dim", "K", "Reduce to K dimensions, with a whitening method or ppa-pca."),
     ("--normalize/--no-normalize", "", "Scale each output row to length 1."),
     ("--weights", "rank", "Weight rows by 1/rank; assumes most frequent words first."),
-    ("--counts", "FILE", "Weight rows by these word counts."),
-    ("--fit-rows", "N", "Fit on the first N rows, and apply to all."),
+    _FIT_ROWS,
 )
+method_without_counts = flags("Method", *_METHOD)
+method = flags("Method", *_METHOD, ("--counts", "FILE", "Weight rows by these word counts."))
+tuning = flags(
+    "Method", ("--counts", "FILE", "Word counts, to weight by in place of rank."), _FIT_ROWS
+)
+_MODEL = (
+    ("--tensor", "NAME", "The matrix to read in a model, safetensors file or Zarr group."),
+    ("--vocab", "FILE", "Words for a table without any: one a line, or JSON."),
+)
+model = flags("Reading", *_MODEL)
 reading = flags(
     "Reading",
     ("--from from_format", "FORMAT", "The source's format, if its content is ambiguous."),
@@ -78,8 +94,7 @@ reading = flags(
     ),
     ("--keep-zero-rows/--no-keep-zero-rows", "", "Keep all-zero rows out of the fit, and zero."),
     ("--member", "NAME", "The file to read in an archive."),
-    ("--tensor", "NAME", "The matrix to read in a model, safetensors file or Zarr group."),
-    ("--vocab", "FILE", "Words for a table without any: one a line, or JSON."),
+    *_MODEL,
     ("--word-column", "NAME", "The Parquet or CSV column of words."),
     ("--vector-column", "NAME", "The list column, or the prefix of numbered columns."),
 )

@@ -5,18 +5,13 @@ import sys
 
 import click
 
-from abtt.cli import analyses, jobs
+from abtt.cli import analyses, experiments, flags, jobs
 from abtt.cli.console import fail
 from abtt.version import __version__
 
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 @click.group(
-    cls=_InOrder,
+    cls=flags.Group,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 done or already done, 2 wrong usage, 65 bad input, 73 the destination "
     "is not this job's, 75 worth retrying, 130 and 143 stopped by a signal.",
@@ -31,7 +26,8 @@ def abtt() -> None:
 
 for command in (
     *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.verify),
-    *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.report),
+    *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.tune, analyses.report),
+    experiments.experiment,
 ):
     abtt.add_command(command)
 

@@ -27,10 +27,13 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, alternative: str | None = None) -> Path:
+    """`alternative` names a file with the same data that ABTT_DATA may hold instead."""
     sha256, url = pinned()[name]
     if folder := os.environ.get("ABTT_DATA"):
         path = Path(folder, name)
+        if alternative and not path.is_file() and Path(folder, alternative).is_file():
+            return Path(folder, alternative)
         if not path.is_file():
             raise InputError(
                 f"ABTT_DATA is set, but {path} does not exist",

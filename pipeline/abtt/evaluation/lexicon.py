@@ -38,9 +38,7 @@ class Spelling:
     marker: bytes = b""
 
     @classmethod
-    def of(cls, table: Table) -> "Spelling":
-        head = table.head(_SAMPLE_WORDS)
-        sample = tokens.concatenate([words for words, _ in head.word_groups()])
+    def of(cls, sample: Words) -> "Spelling":
         shares = {
             m: _starts_with(sample, m).mean() for m in (_BYTE_LEVEL, _SENTENCEPIECE, _CONTINUATION)
         }
@@ -80,12 +78,18 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
     return later | earlier
 
 
+def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:
+    """The first row of each token. Only blocks that hold one are read whole."""
+    task = partial(_rows_with, tokens.from_list(sorted(wanted)))
+    return scan_parts("look-up", table, runner, task, _earlier_wins)
+
+
 def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
-    """Each word as written, else in lower case. Only blocks that hold one are read whole."""
-    spelling = Spelling.of(table)
+    """Each word as written, else in lower case."""
+    sample = [words for words, _ in table.head(_SAMPLE_WORDS).word_groups()]
+    spelling = Spelling.of(tokens.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
-    wanted = tokens.from_list(sorted({token for pair in forms.values() for token in pair}))
-    found = scan_parts("look-up", table, runner, partial(_rows_with, wanted), _earlier_wins)
+    found = fetch_rows(table, {token for pair in forms.values() for token in pair}, runner)
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
     used = sorted({token for token in chosen.values() if token is not None})
     place = {token: index for index, token in enumerate(used)}

@@ -60,6 +60,10 @@ def score_cells(entry: Entry, name: str | None = None) -> tuple[str, ...]:
     return name, figure("before"), figure("after"), change, interval, covered, entry["verdict"]
 
 
+def summary_rows(summary: list[Entry]) -> list[tuple[str, ...]]:
+    return [score_cells(e, f"{TASK_NAMES[e['task']]} ({e['dataset']})") for e in summary]
+
+
 def score_tables(result: Entry) -> dict[str, list[tuple[str, ...]]]:
     tables: dict[str, list[tuple[str, ...]]] = {}
     for entry in result["scores"]:

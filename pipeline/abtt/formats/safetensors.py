@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
@@ -100,9 +102,23 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     return matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
 
 
-def header(rows: int, dim: int, dtype: str) -> bytes:
-    code, size = ("F16", 2) if dtype == "float16" else ("F32", 4)
-    entry = {"dtype": code, "shape": [rows, dim], "data_offsets": [0, rows * dim * size]}
-    text = json.dumps({"vectors": entry}, separators=(",", ":")).encode()
+def _header(tensors: dict[str, tuple[tuple[int, ...], str]]) -> bytes:
+    """For tensors of these shapes and dtypes, stored in this order."""
+    entries, offset = {}, 0
+    for name, (shape, dtype) in tensors.items():
+        code, size = ("F16", 2) if dtype == "float16" else ("F32", 4)
+        span = [offset, offset := offset + math.prod(shape) * size]
+        entries[name] = {"dtype": code, "shape": shape, "data_offsets": span}
+    text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text
+
+
+def header(rows: int, dim: int, dtype: str) -> bytes:
+    return _header({"vectors": ((rows, dim), dtype)})
+
+
+def to_bytes(tensors: dict[str, np.ndarray]) -> bytes:
+    """A whole file of float32 tensors."""
+    head = _header({name: (array.shape, "float32") for name, array in tensors.items()})
+    return b"".join([head, *(array.astype("<f4").tobytes() for array in tensors.values())])

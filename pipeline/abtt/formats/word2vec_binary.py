@@ -63,7 +63,7 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
         Remark(
             row,
             "wild",
-            f"the vector of {quoted(block.word(row))} has values beyond 1e15; the file may be damaged",
+            f"the vector of {quoted(block.word(row))} exceeds 1e15; the file may be damaged",
         )
         for row in wild_rows(block.vectors)
     ]

@@ -41,6 +41,7 @@ class Monitor:
         self.seconds: dict[str, float] = {}
         self.tasks: dict[str, dict[str, int]] = {}
         self.warnings: list[str] = []
+        self._notes: set[str] = set()
 
     @contextmanager
     def stage(self, name: str, total: int | None = None, unit: str = "rows") -> Iterator[Advance]:
@@ -54,7 +55,9 @@ class Monitor:
         counts["reused" if reused else "done"] += 1
 
     def note(self, text: str) -> None:
-        log.info("%s", text)
+        if text not in self._notes:
+            self._notes.add(text)
+            log.info("%s", text)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

@@ -1,0 +1,239 @@
+"""`abtt experiment`."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from importlib import import_module
+from typing import Any
+
+import click
+
+from abtt.cli import flags
+from abtt.cli.console import Result, prints, table
+from abtt.errors import require
+
+_POSITIVE = click.IntRange(min=1)
+_COMMON = flags.together(
+    click.option(
+        "--preset",
+        type=click.Choice(["small", "paper"]),
+        default="small",
+        help="small (default) takes minutes; paper has the published settings.",
+    ),
+    click.option(
+        "--seed", metavar="N", type=click.IntRange(0, 2**31), default=0, help="Default: 0."
+    ),
+)
+_EPOCHS = click.option("--epochs", metavar="N", type=_POSITIVE, help="In place of the preset's.")
+_ANY_SOURCE = flags.together(_COMMON, flags.method, flags.transform, flags.opening)
+_A_MODEL = flags.together(
+    _COMMON,
+    flags.overwrite,
+    flags.method_without_counts,
+    flags.transform,
+    flags.model,
+    flags.output,
+)
+
+
+def _call(module: str, function: str, settings: dict[str, Any], needs_torch: bool = True) -> Result:
+    from abtt.job.options import Options
+
+    if needs_torch:
+        require("torch", "torch")
+    shared = {f.name: settings.pop(f.name) for f in fields(Options) if f.name in settings}
+    work = getattr(import_module(f"abtt.experiments.{module}"), function)
+    return work(options=Options.of(shared, shared, function), **settings)
+
+
+def _texts(*models: str) -> flags.Decorator:
+    return flags.together(
+        click.option(
+            "--dataset",
+            type=click.Choice(["mr", "subj", "trec", "sst5", "imdb"]),
+            help="Default: trec.",
+        ),
+        click.option(
+            "--file", metavar="FILE", help="Your own texts: a label, a tab and a text on each line."
+        ),
+        click.option(
+            "--model",
+            "models",
+            type=click.Choice(models),
+            multiple=True,
+            default=models,
+            help="May be repeated. Default: all.",
+        ),
+        click.option("--runs", metavar="N", type=_POSITIVE, help="Seeds, or folds of ten."),
+        _EPOCHS,
+    )
+
+
+def _spread(found: dict[str, Any], form: str) -> str:
+    spread = "" if found["spread"] is None else f" ± {found['spread']:{form.lstrip('+')}}"
+    return f"{found['mean']:{form}}{spread}"
+
+
+def _title(result: Result) -> str:
+    runs = result["training"]["runs"]
+    return (
+        f"{result['dataset']}, {runs} run(s); the table has {result['coverage']:.1%} of its tokens"
+    )
+
+
+@click.group(cls=flags.Group)
+def experiment() -> None:
+    """Test vectors inside neural networks. Needs the torch extra."""
+
+
+def _describe_accuracy(result: Result) -> list[str]:
+    rows = [
+        (
+            found["model"],
+            *(_spread(found[key], ".2f") for key in ("raw", "processed")),
+            _spread(found["change"], "+.2f"),
+            " ".join("-" if count is None else str(count) for count in found["chosen_components"]),
+        )
+        for found in result["models"]
+    ]
+    return [
+        _title(result),
+        *table([("test accuracy", "raw", "processed", "change", "D chosen"), *rows]),
+    ]
+
+
+@experiment.command()
+@click.argument("source")
+@flags.together(_texts("cnn", "rnn", "gru", "lstm"), _ANY_SOURCE)
+@prints(_describe_accuracy)
+def classify(**settings: Any) -> Result:
+    """Train text classifiers on raw and on processed vectors.
+
+    Unless -D is given, it is chosen from 0 to 4 on validation data.
+    """
+    return _call("classify", "classify", settings)
+
+
+def _describe_cosines(result: Result) -> list[str]:
+    keys = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
+    rows = [
+        (found["model"], *(_spread(found[k], ".3f") for k in keys)) for found in result["models"]
+    ]
+    return [
+        _title(result),
+        *table([("cosine with b_orig", "b_proc + μ", "before training", "μ alone"), *rows]),
+    ]
+
+
+@experiment.command("learned-mean")
+@click.argument("source")
+@flags.together(_texts("rnn", "gru", "lstm"), _ANY_SOURCE)
+@prints(_describe_cosines)
+def learned_mean(**settings: Any) -> Result:
+    """See whether an RNN learns to subtract the mean by itself."""
+    return _call("classify", "learned_mean", settings)
+
+
+def _describe_perplexity(result: Result) -> Iterator[str]:
+    yield f"Vectors as {result['mode']}; vocabulary of {result['vocabulary']:,}"
+    rows = [
+        (
+            name,
+            f"{result[name]['validation_by_epoch'][-1]:.1f}",
+            f"{result[name]['perplexity']:.1f}",
+        )
+        for name in ("raw", "processed")
+    ]
+    yield from table([("perplexity", "validation", "test"), *rows])
+    if result["exported"]:
+        yield f"Wrote {result['exported']}"
+
+
+@experiment.command()
+@click.argument("source")
+@click.option(
+    "--mode",
+    type=click.Choice(["input", "output", "tied"]),
+    help="Where the frozen vectors go. Default: input.",
+)
+@click.option(
+    "--corpus", metavar="DIR", help="train.txt, valid.txt and test.txt. Default: Penn Treebank."
+)
+@click.option(
+    "--checkpoints", metavar="DIR", help="Save after each epoch here, and resume from it."
+)
+@click.option(
+    "--export",
+    metavar="DIR",
+    help="Train an output bias too, and write the raw run's output layer.",
+)
+@flags.together(_EPOCHS, flags.overwrite, _ANY_SOURCE)
+@prints(_describe_perplexity)
+def lm(**settings: Any) -> Result:
+    """Train an LSTM language model on raw and on processed vectors."""
+    return _call("lm", "lm", settings)
+
+
+def _describe_bias(result: Result) -> Iterator[str]:
+    words, variance = result["regression_words"], result["bias_variance"]
+    yield f"Bias against log count, {result['words']:,} words: Pearson {result['pearson']:.3f}"
+    yield f"Predicting the bias of {words:,} words, whose variance is {variance:.4f}:"
+    rows = [
+        (name, f"{e['train']:.4f}", f"{e['test']:.4f}") for name, e in result["regressions"].items()
+    ]
+    yield from table([("mean squared error", "train", "test"), *rows])
+    if result["plot"]:
+        yield f"Wrote {result['plot']}"
+
+
+@experiment.command("output-bias")
+@click.argument("source", metavar="MODEL")
+@click.option("--counts", "frequencies", metavar="FILE", required=True, help="Word counts.")
+@click.option("--am", metavar="SOURCE", help="AM embeddings of this model. Default: compute them.")
+@click.option("--plot", metavar="FILE", help="Draw bias against log count, as .png or .svg.")
+@_A_MODEL
+@prints(_describe_bias)
+def output_bias(**settings: Any) -> Result:
+    """Relate a model's output bias to word frequency and to its embeddings.
+
+    MODEL is hf://OWNER/MODEL or a model folder. Method options process its output weights first.
+    """
+    return _call("output_bias", "output_bias", settings, needs_torch=False)
+
+
+@experiment.command()
+@click.argument("source", metavar="MODEL")
+@click.argument("dest")
+@click.option(
+    "--counts", "frequencies", metavar="FILE", help="Word counts. Default: go by row order."
+)
+@click.option("--top", metavar="N", type=_POSITIVE, help="How many of the most frequent words.")
+@click.option("--baseline", metavar="DEST", help="Also write the same words' output embeddings.")
+@flags.together(_EPOCHS, _A_MODEL)
+@prints(
+    lambda r: [
+        f"Wrote {' and '.join(r['written'])}",
+        f"{r['words']:,} words, cross-entropy {r['cross_entropy']:.3f}",
+    ]
+)
+def am(**settings: Any) -> Result:
+    """Write activation-maximisation embeddings of a model's output layer.
+
+    MODEL is hf://OWNER/MODEL or a model folder. Method options process its output weights first.
+    """
+    return _call("am", "am", settings)
+
+
+@experiment.command()
+@click.argument("source")
+@click.argument("picture", metavar="PICTURE.png")
+@click.option(
+    "--against",
+    metavar="SOURCE",
+    help="The table that arrows point to. Default: SOURCE, processed.",
+)
+@click.option("--words", metavar="A,B,...", help="Default: the years from 1900.")
+@flags.together(flags.overwrite, _ANY_SOURCE)
+@prints(lambda result: [f"Wrote {result['picture']}: {len(result['points']):,} words"])
+def tsne(**settings: Any) -> Result:
+    """Draw how chosen words move from one table to another."""
+    return _call("tsne", "tsne", settings, needs_torch=False)

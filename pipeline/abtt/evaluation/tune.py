@@ -1,0 +1,217 @@
+"""Tries the methods, chooses on half of the items, and reports on the other half."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import InputError, UsageError
+from abtt.evaluation.datasets import task_names
+from abtt.evaluation.evaluate import datasets_for
+from abtt.evaluation.scores import Group, change, headlines, pooled, samples
+from abtt.evaluation.tasks import TASK_BYTES, Bench, Covered
+from abtt.files.location import Location
+from abtt.job.config import job_text
+from abtt.job.fitting import fit_with
+from abtt.job.options import PATHS, READING, Options
+from abtt.job.session import OPENING, Session, open_session
+from abtt.job.transform import refuse_existing, write_whole
+from abtt.maths.affine import AffineMap
+from abtt.maths.methods import METHODS, resolve
+from abtt.store.npz import transform_to_bytes
+
+NONE = "none"
+_DEFAULT_TASKS = ("similarity", "sts")
+_CLUSTERING_SEEDS = 3
+_MIN_ITEMS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    settings: dict[str, Any]
+    affine: AffineMap | None  # None: leave the vectors as they are
+
+
+def tuning_half(covered: Covered) -> np.ndarray:
+    """The same half on every run, so that the other is never chosen on."""
+    seed = zlib.crc32(covered.dataset.name.encode(errors="replace")) + 1
+    return np.random.default_rng(seed).permutation(len(covered)) % 2 == 0
+
+
+def _component_grid(dim: int) -> list[int]:
+    scale = max(1, dim / 300)
+    steps = {round(step * scale) for step in (4, 5, 7, 10, 14, 20, 30, 45)}
+    return sorted(steps | {0, 1, 2, 3, max(1, round(dim / 100))})
+
+
+def _settings_to_try(dim: int) -> Iterator[dict[str, Any]]:
+    """Simpler ones first: they win a tie."""
+    grid = _component_grid(dim)
+    for name, method in METHODS.items():
+        if name == "abtt":
+            yield from ({"method": name, "components": count} for count in grid)
+            yield from ({"method": name, "components": n, "weights": "rank"} for n in grid[::2])
+        elif method.default_components:
+            usual = method.default_components(dim)
+            counts = sorted({max(1, usual // 2), usual, 2 * usual})
+            yield from ({"method": name, "components": count} for count in counts)
+        else:
+            yield {"method": name}
+
+
+def _fitted(session: Session, settings: dict[str, Any]) -> _Candidate | None:
+    """None if the table is too small for these settings."""
+    base, weighting = session.options, session.weighting
+    settings = dict(settings)
+    if settings.get("weights") or METHODS[settings["method"]].by_frequency:
+        if base.counts:
+            settings.pop("weights", None)
+            settings["counts"] = base.counts
+        weighting = replace(weighting, by_rank=not base.counts)
+        session.source.warn_about(weighting, session.runner)
+    else:
+        weighting = replace(weighting, by_rank=False, counts=None)
+    options = Options(keep_zero_rows=base.keep_zero_rows, **settings)
+    try:
+        return _Candidate(settings, fit_with(session.moments(weighting), options))
+    except UsageError:
+        return None
+
+
+def _scores(
+    groups: Iterable[Group], outcomes: dict[Covered, np.ndarray], among: Any
+) -> dict[str, float]:
+    """`among` gives a set's items to count."""
+    by_set = {
+        covered: covered.score(found, among(covered)[None]) for covered, found in outcomes.items()
+    }
+    return {
+        g.task: float(score[0]) for g in groups if (score := pooled(g.sets, by_set)) is not None
+    }
+
+
+def _sets(groups: Iterable[Group]) -> list[Covered]:
+    return [covered for group in groups for covered in group.sets]
+
+
+def curve_over_components(session: Session, bench: Bench) -> dict[str, Any]:
+    """All-but-the-Top's score at each D, on all items of the tasks that are quick to score."""
+    groups = [group for task, group in headlines(bench.sets).items() if task in _DEFAULT_TASKS]
+    tried = (
+        _fitted(session, {"method": "abtt", "components": n})
+        for n in _component_grid(session.table.dim)
+    )
+    candidates = [candidate for candidate in tried if candidate]
+    outcomes = bench.outcomes(_sets(groups), [None, *(c.affine for c in candidates)])
+    raw, *scores = (_scores(groups, found, lambda c: np.ones(len(c), bool)) for found in outcomes)
+    points = [
+        {"components": c.settings["components"], "scores": s}
+        for c, s in zip(candidates, scores, strict=True)
+    ]
+    return {"raw": raw, "points": points}
+
+
+def tune(
+    source: Any,
+    tasks: str | Iterable[str] | None = None,
+    *,
+    files: Mapping[str, Any] | None = None,
+    also: str | Iterable[str] | None = None,
+    output: Any = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Choose the method and D that score best on `tasks`, or on your own `files`.
+
+    `also` names tasks to report on without choosing by them. With `output`, writes OUTPUT.npz and
+    OUTPUT.toml. The result's `choice` holds keywords for `abtt.fit` and `abtt.run`, or is None.
+    """
+    checked = Options.of(options, (*OPENING, "counts", "fit_rows"), "abtt.tune")
+    written = (
+        [Location(Location.parse(output).url + end) for end in (".npz", ".toml")] if output else []
+    )
+    for place in written:
+        refuse_existing(place, overwrite)
+        if isinstance(source, str) and place.contains(Location.parse(source)):
+            raise UsageError(f"{place} is the source", "Choose another --output.")
+    targets = datasets_for(tasks, files, _DEFAULT_TASKS)
+    chosen_tasks = {dataset.task for dataset in targets}
+    quick = (
+        ()
+        if files and any(files.values()) and tasks is None
+        else ("similarity", "categorization", "sts")
+    )
+    others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
+    datasets = targets + datasets_for(None, None, others)
+
+    with open_session(source, checked, task_bytes=TASK_BYTES) as session:
+        bench = Bench(session.table, datasets, session.runner)
+        groups = headlines(bench.sets)
+        for task in sorted(chosen_tasks):
+            if task not in groups or sum(map(len, groups[task].sets)) < _MIN_ITEMS:
+                raise InputError(
+                    f"{session.source.name} covers fewer than {_MIN_ITEMS} {task} items",
+                    "Tune on another task, or on a larger file of your own.",
+                )
+        result, best = _contest(session, bench, groups, chosen_tasks)
+    if best.affine is None or not written:
+        return result | {"written": []}
+    job = {"source": str(Location.parse(source)), "dest": f"{Location.parse(output).name}.zarr"}
+    job |= checked.changed(READING) | result["choice"]
+    job |= {key: str(Location.parse(job[key])) for key in PATHS if key in job}
+    write_whole(written[0], transform_to_bytes(best.affine), overwrite)
+    write_whole(written[1], job_text(job).encode(errors="surrogateescape"), overwrite)
+    return result | {"written": list(map(str, written))}
+
+
+def _contest(
+    session: Session, bench: Bench, groups: dict[str, Group], tasks: set[str]
+) -> tuple[dict[str, Any], _Candidate]:
+    dim = session.table.dim
+    tried = (_fitted(session, settings) for settings in _settings_to_try(dim))
+    raw = _Candidate({"method": NONE}, None)
+    candidates = [raw, *filter(None, tried)]
+    targets = [group for task, group in groups.items() if task in tasks]
+    found = bench.outcomes(_sets(targets), [c.affine for c in candidates], _CLUSTERING_SEEDS)
+    outcomes = dict(zip(candidates, found, strict=True))
+    merit = {
+        c: float(np.mean([*_scores(targets, outcomes[c], tuning_half).values()]))
+        for c in candidates
+    }
+
+    ranked = sorted(candidates, key=lambda candidate: -merit[candidate])
+    best_of_method = {c.settings["method"]: c for c in reversed(ranked)}
+    usual = {"method": "abtt", "components": resolve("abtt", max(2, dim), None, None)[0]}
+    shown = [c for c in ranked if c in best_of_method.values() or c.settings == usual]
+    others = [group for task, group in groups.items() if task not in tasks]
+    more = bench.outcomes(_sets(others), [c.affine for c in shown], _CLUSTERING_SEEDS)
+    for candidate, extra in zip(shown, more, strict=True):
+        outcomes[candidate] |= extra
+
+    best = ranked[0]
+    pairs = {
+        c: samples(c, [outcomes[raw][c], outcomes[best][c]], ~tuning_half(c))
+        for c in outcomes[raw]
+        if len(c) > 1
+    }
+    return {
+        "source": session.source.name,
+        "words": session.table.rows,
+        "dimensions": dim,
+        "tasks": [group.task for group in targets],
+        "choice": None if best is raw else best.settings | session.options.changed(["fit_rows"]),
+        "held_out": [{"task": t, **change(pooled(g.sets, pairs))} for t, g in groups.items()],
+        "candidates": [
+            {
+                "settings": c.settings,
+                "is_default": c.settings == usual,
+                "tuning": merit[c],
+                "held_out": _scores(groups.values(), outcomes[c], lambda s: ~tuning_half(s)),
+            }
+            for c in shown
+        ],
+        "tried": len(candidates),
+        "warnings": session.runner.monitor.warnings,
+    }, best

@@ -1,0 +1,80 @@
+"""Activation-maximisation embeddings: for each word, the input that a softmax layer maps to it."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from abtt.experiments import presets
+from abtt.experiments.output_layer import OutputLayer, read_output_layer
+from abtt.experiments.training import Course, seeded, tensor, train
+from abtt.files.location import Location
+from abtt.formats.writing import Encoding, WriteOptions
+from abtt.job.api import save
+from abtt.job.embeddings import Embeddings
+from abtt.job.options import Options
+from abtt.passes.monitor import Monitor
+from abtt.store.commit import Destination
+from abtt.store.workspace import Workspace
+
+
+def maximise(
+    layer: OutputLayer, preset: presets.Maximisation, seed: int
+) -> tuple[np.ndarray, float]:
+    """The vectors, and their mean cross-entropy. The softmax is over the layer's own rows."""
+    weights, bias, size = tensor(layer.weights), tensor(layer.bias), len(layer.tokens)
+    model = seeded(seed, lambda: nn.ParameterList([0.01 * torch.randn(layer.weights.shape)]))
+    table = model[0]
+    entropies: list[float] = []
+
+    def batches(rng: np.random.Generator) -> list[torch.Tensor]:
+        entropies.clear()
+        return [
+            tensor(rows) for rows in np.array_split(rng.permutation(size), -(-size // preset.batch))
+        ]
+
+    def loss(words: torch.Tensor) -> torch.Tensor:
+        entropy = nn.functional.cross_entropy(
+            nn.functional.linear(table[words], weights, bias), words
+        )
+        entropies.append(entropy.item())
+        return entropy + preset.penalty / size * table.square().sum()
+
+    with Monitor().stage("maximise", 100 * preset.epochs, "% epochs") as advance:
+        course = Course(preset.epochs, seed, lambda _: preset.learning_rate, advance=advance)
+        history = train(model, course, batches, loss, lambda: float(np.mean(entropies)))
+    return table.detach().cpu().numpy(), history[-1]
+
+
+def am(
+    source: str,
+    dest: str,
+    options: Options,
+    preset: str,
+    seed: int,
+    frequencies: str | None = None,
+    top: int | None = None,
+    epochs: int | None = None,
+    baseline: str | None = None,
+) -> dict[str, Any]:
+    settings = presets.chosen(presets.MAXIMISATION, preset, words=top, epochs=epochs)
+    places = [Location.parse(path) for path in (dest, baseline) if path]
+    for place in places:  # now, rather than after the training
+        encoding = Encoding.of(place, WriteOptions())
+        target = Destination(place, encoding.format == "zarr", encoding.has_sidecar)
+        target.refuse_harm_to([Location.parse(source)])
+        target.refuse_unless_free(options.overwrite, Workspace(place))
+    layer = read_output_layer(source, frequencies, settings.words, options)
+    vectors, entropy = maximise(layer, settings, seed)
+    for place, table in zip(places, (vectors, layer.weights), strict=False):
+        save(Embeddings(layer.tokens, table), place.url, overwrite=options.overwrite)
+    return {
+        "source": str(Location.parse(source)),
+        "written": list(map(str, places)),
+        "words": len(vectors),
+        "dimensions": vectors.shape[1],
+        "cross_entropy": entropy,
+        "training": asdict(settings) | {"seed": seed},
+    }

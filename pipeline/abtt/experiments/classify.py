@@ -1,0 +1,164 @@
+"""Section 4 and appendix B of All-but-the-Top: classifiers, and the mean that they learn."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import UsageError
+from abtt.experiments import presets
+from abtt.experiments.classifiers import Task
+from abtt.experiments.corpora import labelled
+from abtt.job.fitting import fit_with
+from abtt.job.options import Options
+from abtt.job.session import Session, open_session
+from abtt.maths.affine import AffineMap, unit_rows
+from abtt.maths.methods import METHODS
+
+_COMPONENTS = range(5)
+
+
+def _spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
+    deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return {"mean": float(np.mean(values)), "spread": deviation, "runs": list(map(float, values))}
+
+
+def _candidates(session: Session) -> dict[int | None, AffineMap]:
+    """By D: from 0 to 4, unless the options settle it."""
+    options = session.options
+    if (
+        options.transform
+        or options.components is not None
+        or not METHODS[options.method].default_components
+    ):
+        return {session.describe()["components"]: session.affine}
+    session.source.warn_about(session.weighting, session.runner)
+    moments = session.moments(session.weighting)
+    counts = [
+        n for n in _COMPONENTS if n < min(moments.dim // 2, moments.rows - 1, options.dim or 5)
+    ]
+    return {n: fit_with(moments, replace(options, components=n)) for n in counts or [0]}
+
+
+def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]:
+    settings = asdict(task.preset) | {"seed": seed}
+    return session.describe() | {
+        "dataset": name,
+        "coverage": task.coverage,
+        "training": settings,
+        "models": [],
+    }
+
+
+def classify(
+    source: str,
+    options: Options,
+    models: Sequence[str],
+    preset: str,
+    seed: int,
+    dataset: str | None = None,
+    file: str | None = None,
+    epochs: int | None = None,
+    runs: int | None = None,
+) -> dict[str, Any]:
+    settings, data = (
+        presets.chosen(presets.CLASSIFY, preset, epochs=epochs, runs=runs),
+        labelled(dataset, file),
+    )
+    with open_session(source, options) as session:
+        task, maps = Task(data, settings, seed, session), _candidates(session)
+        result = _about(session, data.name, task, seed)
+    counts, raw = list(maps), task.lexicon.vectors
+    result["components"] = counts[0] if len(counts) == 1 else None
+    for kind in models:
+        total = 100 * settings.epochs * settings.runs * (1 + len(maps))
+        with session.runner.monitor.stage(kind, total, "% epochs") as advance:
+            # (raw and then each D, runs, validation and test)
+            scores = np.array(
+                [
+                    [
+                        task.fit(task.model(kind, vectors, split), split, advance)
+                        for split in task.splits
+                    ]
+                    for vectors in (
+                        raw if affine is None else affine(raw) for affine in (None, *maps.values())
+                    )
+                ]
+            )
+        best = scores[1:, :, 0].argmax(axis=0)
+        processed = scores[1 + best, np.arange(len(best)), 1]
+        result["models"].append(
+            {
+                "model": kind,
+                "raw": _spread(scores[0, :, 1]),
+                "processed": _spread(processed),
+                "change": _spread(processed - scores[0, :, 1]),
+                "chosen_components": [counts[index] for index in best],
+                "by_components": [
+                    {
+                        "components": count,
+                        "validation": found[:, 0].tolist(),
+                        "test": found[:, 1].tolist(),
+                    }
+                    for count, found in zip(counts, scores[1:], strict=True)
+                ],
+            }
+        )
+    return result
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    first, second = unit_rows(np.array([a, b]))
+    return float(first @ second)
+
+
+def learned_mean(
+    source: str,
+    options: Options,
+    models: Sequence[str],
+    preset: str,
+    seed: int,
+    dataset: str | None = None,
+    file: str | None = None,
+    epochs: int | None = None,
+    runs: int | None = None,
+) -> dict[str, Any]:
+    settings, data = (
+        presets.chosen(presets.CLASSIFY, preset, epochs=epochs, runs=runs),
+        labelled(dataset, file),
+    )
+    with open_session(source, options) as session:
+        affine = session.affine
+        if affine.output_dim != affine.dim:
+            raise UsageError(
+                "biases of different dimensions cannot be compared", "Leave out --dim."
+            )
+        task = Task(data, settings, seed, session)
+        result = _about(session, data.name, task, seed)
+    mean, tables = affine.mean, (task.lexicon.vectors, affine(task.lexicon.vectors))
+
+    def biases(pair: list[Any]) -> list[np.ndarray]:
+        return [model.bias.detach().cpu().numpy().copy() for model in pair]
+
+    for kind in models:
+        found = []
+        with session.runner.monitor.stage(
+            kind, 200 * settings.epochs * settings.runs, "% epochs"
+        ) as advance:
+            for split in task.splits:
+                pair = [task.model(kind, vectors, split, learns_bias=True) for vectors in tables]
+                original, processed = biases(pair)
+                untrained = _cosine(processed + mean, original)
+                for model in pair:
+                    task.fit(model, split, advance)
+                original, processed = biases(pair)
+                found.append(
+                    (_cosine(processed + mean, original), untrained, _cosine(mean, original))
+                )
+        names = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
+        columns = zip(names, zip(*found, strict=True), strict=True)
+        result["models"].append(
+            {"model": kind} | {name: _spread(values) for name, values in columns}
+        )
+    return result

@@ -1,0 +1,122 @@
+"""The one training loop, with its device, seeding and checkpoints."""
+
+import io
+import json
+import math
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from abtt.errors import DestinationExistsError, InputError
+from abtt.files.location import Location
+from abtt.job.transform import write_whole
+from abtt.passes.monitor import Advance
+
+
+def device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.tensor(array, device=device())
+
+
+def seeded(seed: int, build: Callable[[], torch.nn.Module]) -> torch.nn.Module:
+    torch.manual_seed(seed)
+    torch.backends.cudnn.deterministic = True
+    # Fading gradients end up denormal, which makes a processor crawl.
+    torch.set_flush_denormal(True)
+    return build().to(device())
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Plain arrays in an .npz, where torch.save would write a pickle."""
+
+    file: Location
+    key: str  # names the settings and data that it belongs to
+
+    def save(self, model: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
+        state = {f"model/{name}": value for name, value in model.state_dict().items()}
+        for index, slots in optimizer.state_dict()["state"].items():
+            state |= {f"optimizer/{index}/{name}": value for name, value in slots.items()}
+        arrays = {name: value.cpu().numpy() for name, value in state.items() if value is not None}
+        about = json.dumps({"format_version": 1, "key": self.key, "history": history})
+        np.savez(out := io.BytesIO(), about=about, **arrays)
+        write_whole(self.file, out.getvalue(), overwrite=True)
+
+    def restore(self, model: torch.nn.Module, optimizer: Any) -> list[float]:
+        if not self.file.exists():
+            return []
+        remedy = "Delete it to start afresh, or choose another --checkpoints folder."
+        try:
+            with np.lib.npyio.NpzFile(io.BytesIO(self.file.read_bytes())) as saved:
+                about = json.loads(str(saved["about"]))
+                state = {name: torch.tensor(saved[name]) for name in saved if name != "about"}
+        except (ValueError, LookupError, OSError, EOFError, zipfile.BadZipFile):
+            raise InputError(f"the checkpoint {self.file} is damaged", remedy) from None
+        if about.get("key") != self.key:
+            raise DestinationExistsError(f"{self.file} is from other vectors or settings", remedy)
+        model.load_state_dict({name: state[f"model/{name}"] for name in model.state_dict()})
+        slots: dict[int, dict[str, torch.Tensor]] = {}
+        for name, value in state.items():
+            if name.startswith("optimizer/"):
+                _, index, slot = name.split("/")
+                slots.setdefault(int(index), {})[slot] = value
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})
+        return about["history"]
+
+
+@dataclass(frozen=True)
+class Course:
+    epochs: int
+    seed: int
+    rate: Callable[[int], float]  # the learning rate of each epoch
+    optimizer: str = "Adam"
+    clip: float | None = None
+    checkpoint: Checkpoint | None = None
+    advance: Advance = field(default=lambda count: None)  # told of each epoch's share, in percent
+
+
+def train(
+    model: torch.nn.Module,
+    course: Course,
+    batches: Callable[[np.random.Generator], Sequence[Any]],
+    loss: Callable[[Any], torch.Tensor],
+    assess: Callable[[], float],
+) -> list[float]:
+    """Returns what `assess` said after each epoch."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = getattr(torch.optim, course.optimizer)(weights, lr=course.rate(0))
+    history = course.checkpoint.restore(model, optimizer) if course.checkpoint else []
+    course.advance(100 * len(history))
+    for epoch in range(len(history), course.epochs):
+        # Seeded by epoch, so that a resumed run is the same as an unbroken one.
+        rng = np.random.default_rng([course.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**31)))
+        for group in optimizer.param_groups:
+            group["lr"] = course.rate(epoch)
+        model.train()
+        todo = batches(rng)
+        for done, batch in enumerate(todo):
+            optimizer.zero_grad()
+            loss(batch).backward()
+            if course.clip:
+                torch.nn.utils.clip_grad_norm_(weights, course.clip)
+            optimizer.step()
+            course.advance(100 * (done + 1) // len(todo) - 100 * done // len(todo))
+        model.eval()
+        with torch.no_grad():
+            history.append(assess())
+        if not math.isfinite(history[-1]):
+            raise InputError(f"training diverged in epoch {epoch + 1}", "Try --normalize.")
+        if course.checkpoint:
+            course.checkpoint.save(model, optimizer, history)
+    model.eval()
+    return history

@@ -1,0 +1,76 @@
+"""The report's figures. Each draws one result on one pair of axes."""
+
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import printable
+from abtt.evaluation.plotting import AFTER, BEFORE
+from abtt.evaluation.wording import TASK_NAMES
+
+Result = dict[str, Any]
+_SIDES = (("before", BEFORE), ("after", AFTER))
+_LABELLED_WORDS = 12
+
+
+def spectrum(result: Result, axes: Any) -> None:
+    for side, colour in _SIDES:
+        ratios = 100 * np.array(result[side]["variance_ratios"])
+        axes.plot(np.arange(1, len(ratios) + 1), ratios, ".-", color=colour, label=side, ms=3)
+    axes.set(xscale="log", xlabel="component", ylabel="share of variance (%)", ylim=(0, None))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+    axes.legend()
+
+
+def frequency(result: Result, axes: Any) -> None:
+    sample = result["frequency"]["sample"]
+    axes.set(xlabel="first coefficient", ylabel="second coefficient")
+    if not sample:
+        return
+    sample = sorted(sample, key=lambda point: point["log_frequency"])
+    points = np.array([[*point["coefficients"], 0][:2] for point in sample])
+    shades = [point["log_frequency"] for point in sample]
+    dots = axes.scatter(*points.T, c=shades, s=6, linewidths=0, rasterized=True)
+    axes.figure.colorbar(dots, label=result["frequency"]["measure"])
+    # The most frequent words first, each only where it has room.
+    scaled = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-30)
+    placed: list[int] = []
+    for index in reversed(range(len(sample))):
+        if all((np.abs(scaled[index] - scaled[other]) > (0.25, 0.12)).any() for other in placed):
+            placed.append(index)
+            box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
+            text = printable(sample[index]["word"])[:20]
+            axes.annotate(text, points[index], fontsize=8, ha="center", bbox=box)
+        if len(placed) == _LABELLED_WORDS:
+            break
+
+
+def partition(result: Result, axes: Any) -> None:
+    every = np.concatenate([result[side]["z"] for side, _ in _SIDES])
+    edges = np.linspace(min(every.min(), 0.99), max(every.max(), 1.01), 61)
+    for side, colour in _SIDES:
+        axes.hist(result[side]["z"], edges, color=colour, alpha=0.75, label=side)
+    axes.set(xlabel="Z(c) / mean Z", ylabel="directions")
+    axes.legend()
+
+
+def remainder(result: Result, axes: Any) -> None:
+    rest = result["remainder"]
+    index = rest["components"] + 1 + np.arange(len(rest["singular_values"]))
+    axes.plot(index, rest["singular_values"], color=AFTER, label="these vectors")
+    axes.plot(index, rest["gaussian_singular_values"], "--", color=BEFORE, label="Gaussian matrix")
+    axes.set(xlabel="component", ylabel="relative singular value", ylim=(0, None))
+    axes.legend()
+
+
+def curve(result: Result, axes: Any) -> None:
+    points = result["curve"]["points"]
+    counts = [point["components"] for point in points]
+    for task, raw in result["curve"]["raw"].items():
+        scores = [point["scores"][task] for point in points]
+        [line] = axes.plot(counts, scores, ".-", label=TASK_NAMES[task])
+        axes.axhline(raw, color=line.get_color(), linestyle="--", linewidth=0.8)
+    axes.set(xlabel="D", ylabel="score")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend()

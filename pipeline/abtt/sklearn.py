@@ -1,0 +1,96 @@
+"""A scikit-learn transformer. Needs the `eval` extra."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import UsageError, require
+from abtt.job.api import moments_of_array
+from abtt.job.fitting import fit_with
+from abtt.job.options import METHOD, Options
+from abtt.job.source import weighting_of
+from abtt.job.transform import Transform
+from abtt.maths.methods import METHODS
+from abtt.passes.arrays import is_lazy
+from abtt.passes.moments import merge_pair
+
+try:
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError:
+    require("sklearn", "eval")  # names the extra
+    raise
+
+__all__ = ["AllButTheTop"]
+
+
+class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Post-processes the rows of a NumPy or Dask array.
+
+    The parameters are those of `abtt.fit`, with `n_components` for D, if the method has one.
+    Once fitted, it has
+    `mean_` (d,), `components_` (D, d), `n_samples_seen_`, and `transform_`, an `abtt.Transform`.
+    A Dask array is transformed lazily.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        method: str = "abtt",
+        dim: int | None = None,
+        normalize: bool = False,
+        weights: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.dim = dim
+        self.normalize = normalize
+        self.weights = weights
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        if is_lazy(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
+
+    def _update(self, X: Any, first: bool) -> "AllButTheTop":
+        settings = self.get_params()
+        count = settings.pop("n_components")
+        # Ignored where the method has no D, so that one grid search can span all methods.
+        has_count = self.method not in METHODS or METHODS[self.method].default_components
+        settings["components"] = count if has_count else None
+        options = Options.of(settings, METHOD, type(self).__name__)
+        X = self._validated(X, reset=first)
+        seen = 0 if first else self.n_samples_seen_
+        moments, rows = moments_of_array(
+            None, X, replace(weighting_of(options), rows_before=seen), options
+        )
+        moments = moments if first else merge_pair(self._moments, moments)
+        try:
+            affine = fit_with(moments, options)
+        except UsageError as error:
+            shape = f"n_samples = {seen + rows}, n_features = {X.shape[1]}"
+            raise UsageError(f"{error.cause} ({shape})", error.remedy) from None
+        self._moments: Any = moments
+        self._n_features_out = affine.output_dim
+        self.n_samples_seen_: int = seen + rows
+        self.transform_ = Transform(affine)
+        self.mean_, self.components_ = affine.mean, affine.components
+        return self
+
+    def fit(self, X: Any, y: Any = None) -> "AllButTheTop":
+        return self._update(X, first=True)
+
+    def partial_fit(self, X: Any, y: Any = None) -> "AllButTheTop":
+        """Add rows. The result is that of one `fit` on all rows so far."""
+        return self._update(X, first=not hasattr(self, "transform_"))
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.transform_.apply(self._validated(X, reset=False))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,160 @@
+"""Each method against its definition, carried out step by step in memory."""
+
+import re
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+from sklearn.utils.estimator_checks import check_estimator
+
+import abtt
+from abtt.maths.methods import METHODS
+from abtt.sklearn import AllButTheTop
+from support.cli import cli, result_of
+from support.tables import all_but_the_top, make_table, read, word2vec_binary
+
+RANK = 1 / np.arange(1, 501)
+
+
+def principal(x, weights=None):
+    centred = x - np.average(x, axis=0, weights=weights)
+    values, columns = np.linalg.eigh(np.cov(x.T, aweights=weights, bias=True))
+    columns = columns[:, ::-1]
+    signs = np.sign(columns[np.abs(columns).argmax(axis=0), range(len(values))])
+    return centred, values[::-1], columns * signs
+
+
+def whiten(x, weights=None):
+    centred, values, axes = principal(x, weights)
+    return centred @ axes / np.sqrt(values)
+
+
+def remove_top(x, count, weights=None):
+    centred, _, axes = principal(x, weights)
+    return centred - centred @ axes[:, :count] @ axes[:, :count].T
+
+
+def pvn(x, count):
+    centred, values, axes = principal(x)
+    return centred @ axes * np.sqrt(np.minimum(1, values[count] / values)) @ axes.T
+
+
+def ppa_pca(x, count, dim):
+    centred, _, axes = principal(all_but_the_top(x, count))
+    return all_but_the_top(centred @ axes[:, :dim], count)
+
+
+def conceptor(x):
+    gram, identity = x.T @ x / len(x), np.eye(x.shape[1])
+    return x @ (identity - gram @ np.linalg.inv(gram + identity / 4))
+
+
+CASES = [
+    ({"method": "whiten"}, whiten),
+    ({"method": "whiten", "dim": 4}, lambda x: whiten(x)[:, :4]),
+    ({"method": "zipf-whiten"}, lambda x: whiten(x, RANK)),
+    ({"method": "pvn", "components": 3}, lambda x: pvn(x, 3)),
+    ({"method": "ppa-pca", "components": 2, "dim": 5}, lambda x: ppa_pca(x, 2, 5)),
+    ({"method": "conceptor"}, conceptor),
+    ({"components": 2, "weights": "rank"}, lambda x: remove_top(x, 2, RANK)),
+    ({"components": 2, "fit_rows": 100}, lambda x: remove_top(x, 2, np.arange(500) < 100)),
+    ({"normalize": True}, lambda x: (y := remove_top(x, 1)) / np.linalg.norm(y, axis=1)[:, None]),
+]
+
+
+@pytest.mark.parametrize(("options", "oracle"), CASES, ids=[str(case[0]) for case in CASES])
+def test_against_the_oracle(source, table, tmp_path, options, oracle):
+    expected = oracle(table[1].astype(np.float64))
+    abtt.run(source, tmp_path / "out.zarr", chunk_rows=16, **options)
+    np.testing.assert_allclose(read(tmp_path / "out.zarr")[1], expected, atol=3e-4)
+
+    # The recipe in the manual, as it is printed there.
+    manual = (Path(__file__).parents[2] / "docs/store.md").read_text(encoding="utf-8")
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], recipe := {})
+    served = recipe["apply"](tmp_path / "out.zarr/transform.npz", table[1])
+    np.testing.assert_allclose(served, expected, atol=3e-4)
+
+
+def test_counts(source, table, tmp_path):
+    counts = np.random.default_rng(0).integers(0, 90, 500)
+    lines = [b"%s\t%d" % pair for pair in zip(table[0], counts, strict=True) if pair[1]]
+    (tmp_path / "counts").write_bytes(b"\n".join([b"word\tcount", b"other 5", *lines[::-1]]))
+    transform = abtt.fit(source, method="zipf-whiten", counts=tmp_path / "counts")
+    np.testing.assert_allclose(
+        transform.apply(table[1]), whiten(table[1].astype("f8"), counts), atol=3e-4
+    )
+    (tmp_path / "counts").write_bytes(b"other 5\n")
+    with pytest.raises(abtt.InputError, match="--counts"):
+        abtt.fit(source, counts=tmp_path / "counts")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("rank", [0, 3])
+def test_rank_deficient_data(method, rank):
+    rng = np.random.default_rng(0)
+    vectors = (rng.normal(size=(200, rank)) @ rng.normal(size=(rank, 10)) + 1).astype(np.float32)
+    result = abtt.fit(vectors, method=method).apply(vectors)
+    assert np.abs(result).max() < 100
+    assert np.linalg.matrix_rank(result - result.mean(axis=0), tol=1e-2) <= rank
+
+
+def test_rank_weights_warn_about_a_sorted_vocabulary(source, table, tmp_path):
+    said = cli("run", source, tmp_path / "a.bin", "--method", "zipf-whiten").stderr
+    assert "most frequent" in said
+    assert "sorted" not in said
+    source.write_bytes(word2vec_binary(sorted(table[0]), table[1]))
+    said = cli("run", source, tmp_path / "b.bin", "--method", "zipf-whiten").stderr
+    assert "sorted alphabetically" in said
+
+
+@pytest.mark.parametrize("method", ["abtt", "zipf-whiten"])
+def test_a_store_is_fitted_without_its_rows(source, table, tmp_path, method):
+    cli("convert", source, tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/vectors/c/0/0").unlink()
+    found, expected = (abtt.fit(x, method=method) for x in (tmp_path / "a.zarr", table[1]))
+    np.testing.assert_allclose(found.apply(table[1]), expected.apply(table[1]), atol=3e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "zipf-whiten", "fit_rows": 400}], ids=str)
+def test_parts_merge(table, tmp_path, options):
+    parts = {"a.bin": slice(0, 90), "b.zarr": slice(90, 300), "c.vec": slice(300, 500)}
+    for name, rows in parts.items():
+        abtt.save(abtt.Embeddings(table[0][rows], table[1][rows]), tmp_path / name)
+    flags = [
+        word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)
+    ]
+    assert result_of("fit", *parts, "t.npz", *flags, cwd=tmp_path)["words"] == 500
+    expected = abtt.fit(table[1], **options).apply(table[1])
+    for found in (
+        abtt.Transform.load(tmp_path / "t.npz"),
+        abtt.fit([tmp_path / n for n in parts], **options),
+    ):
+        np.testing.assert_allclose(found.apply(table[1]), expected, atol=3e-4)
+
+
+def test_options_that_a_method_has_no_use_for(table):
+    for options in (
+        {"dim": 3},
+        {"method": "whiten", "components": 1},
+        {"method": "whiten", "dim": 13},
+    ):
+        with pytest.raises(abtt.UsageError):
+            abtt.fit(table[1], **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "whiten"}], ids=str)
+def test_scikit_learns_checks(options):
+    results = check_estimator(AllButTheTop(**options), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_partial_fit_on_dask_arrays():
+    _, vectors = make_table(500, 12)
+    lazy, estimator, computes = da.from_array(vectors, 70), AllButTheTop(2, weights="rank"), []
+    estimator.partial_fit(lazy[:200]).partial_fit(vectors[200:])
+    with Callback(start=computes.append):
+        result = estimator.transform(lazy)
+    assert not computes
+    np.testing.assert_allclose(result, remove_top(vectors.astype("f8"), 2, RANK), atol=1e-4)
