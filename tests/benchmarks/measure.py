@@ -22,7 +22,7 @@ class Measured:
         return f"{self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
 
 
-def _peak_of(pid):
+def peak_of(pid):
     """The kernel's own high-water mark where there is one, so that no spike is missed."""
     with suppress(OSError, IndexError):
         return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
@@ -38,7 +38,7 @@ def measure(command):
         while not finished.wait(0.1):
             with suppress(psutil.Error):
                 for each in (root, *root.children(recursive=True)):
-                    peaks[each.pid] = max(peaks.get(each.pid, 0), _peak_of(each.pid))
+                    peaks[each.pid] = max(peaks.get(each.pid, 0), peak_of(each.pid))
 
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()

@@ -56,5 +56,77 @@ def limit(source, dest, rows, dim):
     print(copied - started, time.perf_counter() - synced, synced - copied)
 
 
+def _save_top(dest, components):
+    np.savez(dest, components=components)
+
+
+def faiss_pca(store, dest):
+    """With its default sampling of 1,000 rows a dimension."""
+    import faiss
+    import zarr
+
+    vectors = zarr.open_array(f"{store}/vectors", mode="r")[:]
+    pca = faiss.PCAMatrix(vectors.shape[1], COMPONENTS)
+    pca.train(vectors)
+    _save_top(dest, faiss.vector_to_array(pca.A).reshape(COMPONENTS, -1))
+
+
+def dask_ml_pca(store, dest):
+    import dask.array as da
+    from dask_ml.decomposition import PCA
+
+    vectors = da.from_zarr(store, component="vectors")
+    _save_top(dest, PCA(COMPONENTS, random_state=0).fit(vectors).components_)
+
+
+def incremental_pca(store, dest):
+    import zarr
+    from sklearn.decomposition import IncrementalPCA
+
+    vectors, pca = zarr.open_array(f"{store}/vectors", mode="r"), IncrementalPCA(COMPONENTS)
+    for start in range(0, vectors.shape[0], vectors.chunks[0]):
+        pca.partial_fit(vectors[start : start + vectors.chunks[0]])
+    _save_top(dest, pca.components_)
+
+
+def exact_pca(store, dest):
+    """Not a contender: two float64 passes, for the others to be compared with."""
+    import zarr
+
+    vectors = zarr.open_array(f"{store}/vectors", mode="r")
+    starts, step = range(0, vectors.shape[0], vectors.chunks[0]), vectors.chunks[0]
+    mean = (
+        sum(vectors[i : i + step].sum(axis=0, dtype=np.float64) for i in starts) / vectors.shape[0]
+    )
+    scatter = sum(c.T @ c for c in (vectors[i : i + step] - mean for i in starts))
+    _save_top(dest, np.linalg.eigh(scatter)[1][:, -COMPONENTS:].T)
+
+
+def gensim_analogies(source, questions, sample):
+    """Prints the seconds that all the questions would take, from every nth of them."""
+    import tempfile
+    import time
+
+    from gensim.models import KeyedVectors
+
+    table = KeyedVectors.load_word2vec_format(source, binary=True)
+    table.fill_norms()
+    with open(questions) as file:
+        lines = [line.lower() for line in file if not line.startswith(":")]
+    answerable = [line for line in lines if all(word in table for word in line.split())]
+
+    def seconds(some):
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.writelines([": sample\n", *some])
+            file.flush()
+            started = time.perf_counter()
+            table.evaluate_word_analogies(file.name, len(table), case_insensitive=False)
+            return time.perf_counter() - started
+
+    picked = answerable[:: len(answerable) // int(sample)]
+    set_up = seconds([])
+    print(set_up + (seconds(picked) - set_up) * len(answerable) / len(picked))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -52,16 +52,19 @@ def _publish(path, write):
     return path
 
 
-def word2vec_binary(path: Path, rows, dim, first_words=()):
-    """With nothing between a vector and the next word, like GoogleNews."""
+def word2vec_binary(path: Path, rows, dim, first=None):
+    """With nothing between a vector and the next word, like GoogleNews.
+
+    `first` is real words and vectors to put in the first rows.
+    """
 
     def write(file):
         file.write(b"%d %d\n" % (rows, dim))
         start = 0
         for block in rows_like_word2vec(rows, dim):
             words = made_up_words(start, len(block))
-            given = first_words[start : start + len(block)]
-            words[: len(given)] = given
+            if first and (real := first[0][start : start + len(block)]):
+                words[: len(real)], block[: len(real)] = real, first[1][start : start + len(real)]
             file.write(b"".join(x for w, v in zip(words, block, strict=True) for x in (w, b" ", v)))
             start += len(block)
 

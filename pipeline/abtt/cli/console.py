@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from types import FrameType
 from typing import Any, NoReturn
 
+from abtt.cli.allocator import keep_freed_blocks
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
@@ -98,6 +99,7 @@ def _set_up(quiet: bool, log_json: bool) -> None:
         display.set(_bar)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    keep_freed_blocks()
     signal.signal(signal.SIGINT, _raise_signal)
     signal.signal(signal.SIGTERM, _raise_signal)
 

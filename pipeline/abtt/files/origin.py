@@ -199,7 +199,9 @@ class Origin:
             raise InputError(f"{self} holds a zip archive", "Unpack the outer layer first.")
         archive = stack.enter_context(zipfile.ZipFile(file))
         if depth not in self._members:
-            self._choose([i.filename for i in archive.infolist() if not i.is_dir()], depth)
+            self._choose(
+                [i.filename for i in archive.infolist() if i.filename[-1:] not in "/"], depth
+            )
         return stack.enter_context(archive.open(self._members[depth]))
 
     def _tar_member(self, stack: ExitStack, stream: BinaryIO, depth: int) -> Any:

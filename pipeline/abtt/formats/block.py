@@ -54,8 +54,11 @@ def as_float32(values: np.ndarray) -> np.ndarray:
 
 
 def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
-    finite = np.isfinite(vectors)
-    return np.empty(0, np.intp) if finite.all() else np.flatnonzero(~finite.all(axis=1))
+    # One product is the quickest way over the values, and any NaN or infinity shows in it.
+    with np.errstate(all="ignore"):
+        if vectors.dtype == np.float32 and np.isfinite(np.vdot(vectors, vectors)):
+            return np.empty(0, np.intp)
+    return np.flatnonzero(~np.isfinite(vectors).all(axis=1))
 
 
 def nonzero_rows(vectors: np.ndarray) -> np.ndarray:

@@ -163,7 +163,10 @@ def read_files(name: str, files: list[Location], options: ReadOptions) -> Readin
             group_rows.append(sizes)
             largest_column = max([largest_column, *(8 * size for size in sizes)])
             if not dim and any(sizes):
-                lengths = _lengths(next(parquet.iter_batches(64, columns=vector))[0])
+                batch = next(parquet.iter_batches(64, columns=vector), None)
+                if batch is None:
+                    raise pa.ArrowInvalid("it lacks the rows that it declares")
+                lengths = _lengths(batch[0])
                 seen, counts = np.unique(lengths[lengths > 0], return_counts=True)
                 dim = int(seen[counts.argmax()]) if len(seen) else 0
     rows = sum(map(sum, group_rows))

@@ -51,15 +51,20 @@ class AffineMap:
         mean, take, put, matrix, offset = terms
         result = np.empty((len(rows), self.output_dim), dtype)
         step = max(_MIN_TILE_ROWS, _TILE_VALUES // self.dim)
+        # The column of ones brings the offset in with the product, which saves a pass.
+        coefficients = np.ones((min(step, len(rows)), len(put)), dtype)
+        removed = np.empty((len(coefficients), self.dim), dtype)
         for start in range(0, len(rows), step):
             tile, out = rows[start : start + step], result[start : start + step]
             # Centring comes first: xW − μW would cancel away the digits that matter.
             centred = np.subtract(tile, mean, out=out if matrix is None else None, dtype=dtype)
-            if len(put):
-                centred -= (centred @ take) @ put
+            if len(self.components):
+                coefficients[: len(tile), :-1] = centred @ take
+                centred -= np.matmul(coefficients[: len(tile)], put, out=removed[: len(tile)])
             if matrix is not None:
                 np.matmul(centred, matrix, out=out)
-            out += offset
+            if offset is not None:
+                out += offset
         if self.normalize:
             result = unit_rows(result)
         if self.keep_zero_rows:
@@ -78,12 +83,14 @@ class AffineMap:
         mean: np.ndarray = self.mean.astype(dtype)
         # The offset makes up for the rounding of the mean.
         offset = self.offset + self.linear(mean - self.mean)
+        in_product = self.matrix is None and len(self.components)
+        put = np.vstack([self.components, -offset if in_product else np.zeros(self.dim)])
         return (
             mean,
             np.ascontiguousarray(self.components.T * self.shrink, dtype),
-            np.ascontiguousarray(self.components, dtype),
+            put.astype(dtype),
             None if self.matrix is None else np.ascontiguousarray(self.matrix, dtype),
-            offset.astype(dtype),
+            None if in_product else offset.astype(dtype),
         )
 
 

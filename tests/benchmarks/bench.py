@@ -1,0 +1,75 @@
+"""Runs and times one contender."""
+
+import os
+import shutil
+import sys
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import standins
+from measure import measure, warm
+
+ABTT = [sys.executable, "-m", "abtt"]
+PEER = [sys.executable, Path(__file__).with_name("peers.py")]
+DIM = 300
+
+
+class Bench:
+    def __init__(self, folder, rows, repeats, long_dim):
+        self.folder, self.rows, self.repeats = folder, rows, repeats
+        self.long_dim = long_dim
+        self.out = folder / "out"
+
+    @cached_property
+    def binary(self):
+        return standins.word2vec_binary(self.folder / f"{self.rows}x{DIM}.bin", self.rows, DIM)
+
+    def time(self, source, *command, repeats=None):
+        """The run of median time. Each starts with the source cached and no output."""
+        runs = []
+        for _ in range(repeats or self.repeats):
+            self.out.mkdir(exist_ok=True)
+            warm(source)
+            runs.append(measure(command))
+            shutil.rmtree(self.out)
+        print(f"  {' '.join(map(str, command[2:]))}: {'; '.join(map(str, runs))}", file=sys.stderr)
+        return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+    def ours(self, source, suffix, *flags, repeats=None):
+        dest = self.out / f"o{suffix}"
+        return self.time(source, *ABTT, "run", source, dest, "--json", *flags, repeats=repeats)
+
+    def peer(self, name, source, suffix, *arguments):
+        return self.time(
+            source, *PEER, name, source, self.out / f"o{suffix}", *arguments, repeats=1
+        )
+
+    def limit(self, source, rows, dim, repeats=None):
+        """Seconds for the copy and the product together, and a description."""
+        run = self.time(
+            source, *PEER, "limit", source, self.out / "copy", rows, dim, repeats=repeats
+        )
+        copy, product, sync = map(float, run.output.split())
+        text = f"copy {copy:.1f} s + XᵀX {product:.1f} s (its sync, not counted: {sync:.1f} s)"
+        return copy + product, text
+
+    @contextmanager
+    def store(self):
+        """The stand-in as a store. Made by `run`, it keeps no moments, so a fit has to read it."""
+        store = self.folder / "ours.zarr"
+        try:
+            measure([*ABTT, "run", self.binary, store, "-D", 0, "--overwrite"])
+            yield store
+        finally:
+            shutil.rmtree(store, ignore_errors=True)
+
+
+def glove_slice():
+    if "ABTT_GLOVE" not in os.environ:
+        sys.exit("Set ABTT_GLOVE to the folder that tests/glove-slice fills.")
+    return Path(os.environ["ABTT_GLOVE"])
+
+
+def faster(work, ours, name, peer):
+    return work, ours, f"{name}: {peer}", f"{peer.seconds / ours.seconds:.1f}× faster"

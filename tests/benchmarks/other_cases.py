@@ -1,0 +1,95 @@
+"""The fit alone, scaling over workers, and the commands that evaluate."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import subspace_angles
+
+import abtt
+import standins
+from bench import ABTT, DIM, PEER, faster, glove_slice
+from measure import measure
+
+
+def fits(bench):
+    """Needs faiss-cpu and dask-ml."""
+    with bench.store() as store, tempfile.TemporaryDirectory() as folder:
+
+        def fitted(*command):
+            dest = Path(folder, "top.npz")
+            dest.unlink(missing_ok=True)
+            run = bench.time(store, *command, store, dest, repeats=1)
+            return run, np.load(dest)["components"].T.astype(np.float64)
+
+        _, exact = fitted(*PEER, "exact_pca")
+
+        def angle(top):
+            return f"{np.degrees(subspace_angles(top, exact).max()):.1e}° off"
+
+        ours, top = fitted(*ABTT, "fit")
+        for name in ("faiss_pca", "dask_ml_pca", "incremental_pca"):
+            peer, theirs = fitted(*PEER, name)
+            work, _, other, ratio = faster("The fit alone, from a store", ours, name, peer)
+            yield work, f"{ours}, {angle(top)}", f"{other}, {angle(theirs)}", ratio
+
+
+def _seconds_per_task(count=2000):
+    """Tasks that do nothing, sent the way that ingest sends its own."""
+    from abtt.passes.monitor import Monitor
+    from abtt.passes.plan import Workload
+    from abtt.passes.scheduler import Resources, open_runner
+
+    with open_runner(Workload(DIM), Resources(workers=2), Monitor()) as runner:
+        runner.map("warm-up", abs, range(8))
+        started = time.perf_counter()
+        runner.map("nothing", abs, range(count))
+        return (time.perf_counter() - started) / count
+
+
+def workers(bench):
+    one, two = (bench.ours(bench.binary, ".zarr", "--workers", n, repeats=1) for n in (1, 2))
+    yield faster("Binary to Zarr, two workers", two, "one worker", one)
+    stages = [json.loads(run.output)["seconds"] for run in (two, one)]
+    busy = [seconds["ingest"] + seconds["write"] for seconds in stages]
+    yield (
+        "Its two passes alone",
+        f"{busy[0]:.1f} s",
+        f"{busy[1]:.1f} s",
+        f"{busy[1] / busy[0]:.1f}× faster",
+    )
+    yield "A task that does nothing", f"{1000 * _seconds_per_task():.2f} ms", "", ""
+
+
+def analyses(bench):
+    """On a stand-in that starts with the GloVe slice, so that analogies have real answers."""
+    from abtt.evaluation.downloads import fetch
+
+    glove = abtt.open(glove_slice() / "glove.bin")
+    first = [word.encode() for word in glove.words.to_pylist()], glove.vectors.compute()
+    source = standins.word2vec_binary(bench.folder / "with-glove.bin", bench.rows, DIM, first)
+
+    def ours(command, *flags):
+        return bench.time(source, *ABTT, command, source, *flags, "--json", repeats=1)
+
+    try:
+        yield "inspect", ours("inspect"), "", ""
+        yield "evaluate, all tasks", ours("evaluate"), "", ""
+        analogy = ours("evaluate", "--tasks", "analogy")
+        peer = measure(
+            [*PEER, "gensim_analogies", source, fetch("analogy/questions-words.txt"), 40]
+        )
+        seconds = float(peer.output)
+        other = f"gensim, before only, from a sample of 40: {seconds:,.0f} s"
+        yield (
+            "Analogies, before and after",
+            analogy,
+            other,
+            f"{seconds / analogy.seconds:.0f}× faster",
+        )
+        tune, run = ours("tune", "--output", bench.out / "tuned"), bench.ours(source, ".bin")
+        yield "tune", tune, f"run: {run}", f"{tune.seconds / run.seconds:.1f}× its time"
+    finally:
+        source.unlink()

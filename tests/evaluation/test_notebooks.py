@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+@pytest.fixture
+def execute(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROWS", "20000")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    def run(name):
+        notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+        NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+        return str([cell.get("outputs") for cell in notebook.cells])
+
+    return run
+
+
+def test_tour(execute, hub, data):
+    hub("sentence-transformers/all-MiniLM-L6-v2")
+    assert "queen" in execute("tour")
+
+
+def test_paper(execute, glove, data, monkeypatch):
+    monkeypatch.setenv("GLOVE", str(glove / "glove.bin"))
+    assert "(better)" in execute("paper")
+
+
+def test_cluster(execute):
+    assert "already-done" in execute("cluster")
