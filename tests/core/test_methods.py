@@ -10,6 +10,9 @@ from dask.callbacks import Callback
 from sklearn.utils.estimator_checks import check_estimator
 
 import abtt
+from abtt.files.location import Location
+from abtt.formats import words
+from abtt.formats.counts import read_counts
 from abtt.maths.methods import METHODS
 from abtt.sklearn import AllButTheTop
 from support.cli import cli, result_of
@@ -80,7 +83,7 @@ def test_against_the_oracle(source, table, tmp_path, options, oracle):
 def test_counts(source, table, tmp_path):
     counts = np.random.default_rng(0).integers(0, 90, 500)
     lines = [b"%s\t%d" % pair for pair in zip(table[0], counts, strict=True) if pair[1]]
-    (tmp_path / "counts").write_bytes(b"\n".join([b"word\tcount", b"other 5", *lines[::-1]]))
+    (tmp_path / "counts").write_bytes(b"\n".join([b"word\tcount", b"other\t5", *lines[::-1]]))
     transform = abtt.fit(source, method="zipf-whiten", counts=tmp_path / "counts")
     np.testing.assert_allclose(
         transform.apply(table[1]), whiten(table[1].astype("f8"), counts), atol=3e-4
@@ -88,6 +91,22 @@ def test_counts(source, table, tmp_path):
     (tmp_path / "counts").write_bytes(b"other 5\n")
     with pytest.raises(abtt.InputError, match="--counts"):
         abtt.fit(source, counts=tmp_path / "counts")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the\t333,333\nof\t12\n",
+        "the 333,333\r\nof 12",
+        '"word","n"\n"the",333333\n"of",12\n',
+        ",word,count\n0,the,333333\n1,of,12\n",
+        "the;333333\nof;1.2e1\n",
+    ],
+)
+def test_counts_as_people_save_them(tmp_path, text):
+    (tmp_path / "counts").write_text(text)
+    counts = read_counts(Location.parse(tmp_path / "counts"))
+    assert counts.of(words.from_list([b"of", b"the", b"a"])).tolist() == [12, 333333, 0]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -108,6 +108,7 @@ def test_sub_word_tables_are_scored_on_whole_words(planted, tmp_path, spell, pie
         "a\tb\t1.5\nc\td\t2\n",
         "\ufeffWord 1,Word 2,Human (mean)\r\na,b,1.5\r\n\r\nc,d,2\r\n",
         "# a comment\na;b;1,5\nc;d;2",
+        "word1 word2 concreteness score\na b 7 1.5\nc d 9 2\n",
         ",x,y,score\n0,a,b,1.5\n1,c,d,2\n",
     ],
 )
@@ -120,6 +121,19 @@ def test_a_bad_line_in_an_own_file(tmp_path):
     (tmp_path / "f").write_text("a b 1\nc d 2\ne f high\n")
     with pytest.raises(abtt.InputError, match="line 3"):
         own("similarity", tmp_path / "f")
+
+
+def test_doubtful_own_files(planted, tmp_path):
+    (file := tmp_path / "f").write_text("well, one,two,1.5\nso, three,four,2\n")
+    with pytest.raises(abtt.InputError, match="line 1"):
+        own("sts", file)
+    file.write_text("name,group\na,x\nb,x\nc,y\nd,y\n")
+    assert len(own("categorization", file)[0].items) == 4
+    file.write_text("x,a\nx,b\ny,c\ny,d\n")
+    with pytest.raises(abtt.InputError, match="word first"):
+        own("categorization", file)
+    file.write_text("w1 w2 w3 w4\n")
+    assert "No verdict" in cli("evaluate", tmp_path / "table.zarr", "--analogy-file", file).stdout
 
 
 def test_a_saved_transform_is_scored_as_the_fitted_one(planted, tmp_path):

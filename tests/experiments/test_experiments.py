@@ -96,7 +96,7 @@ def corpus(folder):
 
 @pytest.mark.parametrize("mode", ["input", "output", "tied"])
 def test_the_language_model_learns(corpus, mode):
-    result = experiment(*corpus, "--mode", mode, "--epochs", 2, "--method", "whiten")
+    result = experiment(*corpus, "--mode", mode, "--epochs", 6, "--method", "whiten")
     assert result["vocabulary"] == 62
     assert result["processed"]["perplexity"] < 15
 

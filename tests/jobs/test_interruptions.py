@@ -96,6 +96,7 @@ def test_signals_stop_cleanly(source, tmp_path, number, code):
     assert "resume" in stopped.stderr
     assert not (tmp_path / "out.zarr").exists()
     assert not list(tmp_path.rglob("*.partial"))
+    cli(*command, "-D", 99, code=2)
     assert result_of(*command)["tasks"]["write"]["reused"] >= 3
 
 

@@ -176,9 +176,9 @@ def lm(**settings: Any) -> Result:
 def _describe_bias(result: Result) -> Iterator[str]:
     words, variance = result["regression_words"], result["bias_variance"]
     yield f"Bias against log count, {result['words']:,} words: Pearson {result['pearson']:.3f}"
-    yield f"Predicting the bias of {words:,} words, whose variance is {variance:.4f}:"
+    yield f"Predicting the bias of {words:,} words, whose variance is {variance:.4g}:"
     rows = [
-        (name, f"{e['train']:.4f}", f"{e['test']:.4f}") for name, e in result["regressions"].items()
+        (name, f"{e['train']:.4g}", f"{e['test']:.4g}") for name, e in result["regressions"].items()
     ]
     yield from table([("mean squared error", "train", "test"), *rows])
     if result["plot"]:

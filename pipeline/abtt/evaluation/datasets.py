@@ -91,6 +91,8 @@ def gather(
     tasks: str | Iterable[str] | None, files: Mapping[str, Any] | None, default: Iterable[str]
 ) -> list[Dataset]:
     """The user's files, and the published sets of `tasks`. With neither, those of `default`."""
+    if not isinstance(files or {}, Mapping):
+        raise UsageError("files must say each file's task", 'Write files={"similarity": PATH}.')
     found = []
     for task, paths in (files or {}).items():
         task_names([task])

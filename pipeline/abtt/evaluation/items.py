@@ -1,9 +1,12 @@
 """Reads the items of each task, from the published files or from a user's own."""
 
 import csv
+import logging
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
 from abtt.errors import InputError, human_size, quoted
@@ -12,7 +15,10 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 
+log = logging.getLogger(__name__)
+
 MAX_FILE_BYTES = 256_000_000
+_SCORE_NAME = re.compile(r"score|similarity|relatedness|simlex999$|gold|human", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -85,20 +91,37 @@ def bad_line(path: Any, number: int, fields: list[str], wanted: str) -> InputErr
 def _scored_pairs(path: Any, wanted: str, layouts: list[tuple[int, int, int]]) -> list[tuple]:
     """A layout is the columns of the two texts and the score. The one that fits best is used."""
     rows = rows_of(path, 3)
-
-    def item(fields: list[str], layout: tuple[int, int, int]) -> tuple | None:
-        if len(fields) <= max(layout) or (score := _number(fields[layout[2]])) is None:
-            return None
-        return fields[layout[0]], fields[layout[1]], score
-
-    layout = max(layouts, key=lambda at: sum(item(f, at) is not None for _, f in rows[:200]))
+    names = rows.pop(0)[1] if rows and all(_number(cell) is None for cell in rows[0][1]) else []
+    sample = [fields for _, fields in rows[:200]]
+    width = mode(map(len, sample)) if sample else 0
+    numeric = [
+        column
+        for column in range(width)
+        if 2 * sum(_number(cell) is not None for f in sample for cell in f[column : column + 1])
+        > sum(bool(cell) for f in sample for cell in f[column : column + 1])
+    ]
+    # Without a header, a first column is an index only if it holds numbers.
+    layouts = [at for at in layouts if at[0] == 0 or 0 in numeric or len(names) == width]
+    first, second, score = max(layouts, key=lambda at: (at[2] in numeric, at[0] not in numeric))
+    named = [
+        column for column in numeric if _SCORE_NAME.search("".join(names[column : column + 1]))
+    ]
+    if len(named) == 1:
+        score = named[0]
+    elif others := [column for column in numeric if column > max(first, second, score)]:
+        log.warning(
+            "%s: column %d is taken for the score; name column %d 'score' in a header to use it",
+            Location.parse(path),
+            score + 1,
+            others[0] + 1,
+        )
     items = []
-    for place, (number, fields) in enumerate(rows):
-        unscored = len(fields) > max(layout) and not fields[layout[2]]
-        is_header = not place and not any(_number(field) is not None for field in fields)
-        if found := item(fields, layout):
-            items.append(found)
-        elif not (unscored or is_header):
+    for number, fields in rows:
+        if len(fields) != width or width <= max(second, score):
+            raise bad_line(path, number, fields, wanted)
+        if (value := _number(fields[score])) is not None:
+            items.append((fields[first], fields[second], value))
+        elif fields[score]:  # an empty score marks an item that nobody rated
             raise bad_line(path, number, fields, wanted)
     return items
 
@@ -121,7 +144,21 @@ def read_categories(path: Any) -> list[tuple]:
     for number, fields in rows:
         if len(fields) != width:
             raise bad_line(path, number, fields, "a word and its class")
-    return [(fields[word], fields[label]) for _, fields in rows if fields[word]]
+    items = [(fields[word], fields[label]) for _, fields in rows if fields[word]]
+    if len({word for word, _ in items}) < len({label for _, label in items}):
+        raise InputError(
+            f"{Location.parse(path)} has more classes than words",
+            "Put the word first on each line.",
+        )
+    return without_header(path, items, label=1)
+
+
+def without_header(path: Any, items: list[Any], label: int) -> list[Any]:
+    """A first line whose class no other line has is a header, whatever its names."""
+    if len(items) > 2 and all(item[label] != items[0][label] for item in items[1:]):
+        log.warning("%s: the first line is taken for a header", Location.parse(path))
+        return items[1:]
+    return items
 
 
 def read_analogies(path: Any) -> dict[str, list[tuple]]:

@@ -11,6 +11,7 @@ from abtt.evaluation.datasets import OWN
 from abtt.evaluation.tasks import Covered
 
 RESAMPLES = 1000
+MIN_ITEMS = 20
 _VALUES_AT_ONCE = 1 << 18
 
 
@@ -92,11 +93,14 @@ def change(pair: np.ndarray | None) -> dict[str, Any]:
 
 
 def row(task: str, name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
-    total = sum(len(covered.dataset.items) for covered in sets)
+    total, found = sum(len(covered.dataset.items) for covered in sets), change(pair)
+    # A bootstrap over a handful of items gives narrow intervals that mean nothing.
+    if pair is not None and sum(map(len, sets)) < MIN_ITEMS:
+        found |= {"low": None, "high": None, "verdict": None}
     return {
         "task": task,
         "dataset": name,
-        **change(pair),
+        **found,
         "covered": sum(map(len, sets)),
         "total": total,
     }

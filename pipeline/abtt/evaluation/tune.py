@@ -1,5 +1,7 @@
 """Tries the methods, chooses on half of the items, and reports on the other half."""
 
+import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +12,7 @@ import numpy as np
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.datasets import task_names
 from abtt.evaluation.evaluate import datasets_for
-from abtt.evaluation.scores import Group, change, headlines, pooled, samples
+from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
 from abtt.evaluation.tasks import TASK_BYTES, Bench, Covered
 from abtt.files.location import Location
 from abtt.job.config import job_text
@@ -25,7 +27,6 @@ from abtt.store.npz import transform_to_bytes
 NONE = "none"
 _DEFAULT_TASKS = ("similarity", "sts")
 _CLUSTERING_SEEDS = 3
-_MIN_ITEMS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +130,7 @@ def tune(
     OUTPUT.toml. The result's `choice` holds keywords for `abtt.fit` and `abtt.run`, or is None.
     """
     checked = Options.of(options, (*OPENING, "counts", "fit_rows"), "abtt.tune")
+    output = output and re.sub(r"\.(npz|toml)$", "", os.fspath(output))
     written = (
         [Location(Location.parse(output).url + end) for end in (".npz", ".toml")] if output else []
     )
@@ -150,9 +152,9 @@ def tune(
         bench = Bench(session.table, datasets, session.runner)
         groups = headlines(bench.sets)
         for task in sorted(chosen_tasks):
-            if task not in groups or sum(map(len, groups[task].sets)) < _MIN_ITEMS:
+            if task not in groups or sum(map(len, groups[task].sets)) < MIN_ITEMS:
                 raise InputError(
-                    f"{session.source.name} covers fewer than {_MIN_ITEMS} {task} items",
+                    f"{session.source.name} covers fewer than {MIN_ITEMS} {task} items",
                     "Tune on another task, or on a larger file of your own.",
                 )
         result, best = _contest(session, bench, groups, chosen_tasks)

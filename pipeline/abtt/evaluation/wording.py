@@ -37,8 +37,8 @@ def verdict(summary: list[Entry]) -> str:
         [TASK_NAMES[entry["task"]] for entry in summary if entry["verdict"] == kind]
         for kind in ("better", "worse", "no clear change")
     )
-    if not summary:
-        return "No verdict: the table has too few of the data sets' words."
+    if not (better or worse or unclear):
+        return "No verdict: too few items could be scored."
     if not better and not worse:
         return f"It made no clear difference to {_listed(unclear)}."
     opening = "It is a trade-off" if better and worse else "It helped" if better else "It hurt"
@@ -49,13 +49,15 @@ def verdict(summary: list[Entry]) -> str:
 def score_cells(entry: Entry, name: str | None = None) -> tuple[str, ...]:
     name, covered = name or entry["dataset"], f"{entry['covered']:,}/{entry['total']:,}"
     if entry["before"] is None:
-        return name, "", "", "", "", covered, "too few words"
+        return name, "", "", "", "", covered, "too few words or scores"
 
     def figure(when: str) -> str:
         spread = entry.get(f"{when}_spread")
         return f"{entry[when]:.2f}" + ("" if spread is None else f" ± {spread:.1f}")
 
     change = f"{entry['after'] - entry['before']:+.2f}"
+    if entry["verdict"] is None:
+        return name, figure("before"), figure("after"), change, "", covered, "too few items"
     interval = f"{entry['low']:+.2f} to {entry['high']:+.2f}"
     return name, figure("before"), figure("after"), change, interval, covered, entry["verdict"]
 

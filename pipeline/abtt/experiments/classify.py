@@ -9,7 +9,7 @@ import numpy as np
 from abtt.errors import UsageError
 from abtt.experiments import presets
 from abtt.experiments.classifiers import Task
-from abtt.experiments.corpora import labelled
+from abtt.experiments.corpora import Labelled, labelled
 from abtt.job.fitting import fit_with
 from abtt.job.options import Options
 from abtt.job.session import Session, open_session
@@ -41,6 +41,12 @@ def _candidates(session: Session) -> dict[int | None, AffineMap]:
     return {n: fit_with(moments, replace(options, components=n)) for n in counts or [0]}
 
 
+def _chosen(
+    preset: str, dataset: str | None = None, file: str | None = None, **changes: int
+) -> tuple[presets.Classify, Labelled]:
+    return presets.chosen(presets.CLASSIFY, preset, **changes), labelled(dataset, file)
+
+
 def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]:
     settings = asdict(task.preset) | {"seed": seed}
     return session.describe() | {
@@ -52,20 +58,9 @@ def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]
 
 
 def classify(
-    source: str,
-    options: Options,
-    models: Sequence[str],
-    preset: str,
-    seed: int,
-    dataset: str | None = None,
-    file: str | None = None,
-    epochs: int | None = None,
-    runs: int | None = None,
+    source: str, options: Options, models: Sequence[str], seed: int, **choices: Any
 ) -> dict[str, Any]:
-    settings, data = (
-        presets.chosen(presets.CLASSIFY, preset, epochs=epochs, runs=runs),
-        labelled(dataset, file),
-    )
+    settings, data = _chosen(**choices)
     with open_session(source, options) as session:
         task, maps = Task(data, settings, seed, session), _candidates(session)
         result = _about(session, data.name, task, seed)
@@ -114,20 +109,9 @@ def _cosine(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def learned_mean(
-    source: str,
-    options: Options,
-    models: Sequence[str],
-    preset: str,
-    seed: int,
-    dataset: str | None = None,
-    file: str | None = None,
-    epochs: int | None = None,
-    runs: int | None = None,
+    source: str, options: Options, models: Sequence[str], seed: int, **choices: Any
 ) -> dict[str, Any]:
-    settings, data = (
-        presets.chosen(presets.CLASSIFY, preset, epochs=epochs, runs=runs),
-        labelled(dataset, file),
-    )
+    settings, data = _chosen(**choices)
     with open_session(source, options) as session:
         affine = session.affine
         if affine.output_dim != affine.dim:

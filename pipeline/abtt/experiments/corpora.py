@@ -10,7 +10,7 @@ from pathlib import Path
 
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import bad_line, numbered_lines
+from abtt.evaluation.items import bad_line, numbered_lines, without_header
 from abtt.files.location import Location
 
 Example = tuple[str, str]  # label, text
@@ -100,6 +100,7 @@ def _own(path: str) -> Labelled:
         if len(fields) != width or not fields[label].strip():
             raise bad_line(path, number, fields, wanted)
     examples = [(fields[label].strip(), fields[text]) for _, fields in rows]
+    examples = without_header(path, examples, label=0)
     classes = len({name for name, _ in examples})
     if len(examples) < 30 or not 2 <= classes <= len(examples) // 3:
         raise InputError(

@@ -1,5 +1,6 @@
 """Parquet: one file or a folder of parts, with a list column or a column for each dimension."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,9 +28,15 @@ _PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
 def _opened(file: Location) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
         try:
-            # A buffer makes Arrow stream each column, where it would load a row group whole.
             yield pq.ParquetFile(
-                stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                stream,
+                # A buffer makes Arrow stream each column, where it would load a row group whole.
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Arrow allocates a list as long as a damaged footer says; no true one is longer
+                # than the file.
+                thrift_container_size_limit=min(1_000_000, 1 + stream.seek(0, io.SEEK_END)),
             )
         except (AbttError, ConnectionError, TimeoutError):
             raise

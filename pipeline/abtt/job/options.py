@@ -54,17 +54,7 @@ def refuse_unknown(keys: Iterable[str], known: Collection[str], place: str) -> N
 
 
 @dataclass(frozen=True)
-class Options:
-    from_format: str | None = None
-    limit: int | None = None
-    skip_bad_rows: bool = False
-    member: str | None = None
-    tensor: str | None = None
-    vocab: str | None = None
-    word_column: str | None = None
-    vector_column: str | None = None
-    keep_zero_rows: bool = False
-
+class Options(ReadOptions, WriteOptions, Resources):
     method: str = "abtt"
     components: int | None = None
     dim: int | None = None
@@ -73,17 +63,8 @@ class Options:
     counts: str | None = None
     fit_rows: int | None = None
     transform: str | None = None
-
-    to_format: str | None = None
-    dtype: str = "float32"
-    replace_whitespace: str | None = None
     overwrite: bool = False
     dry_run: bool = False
-
-    scheduler: str | None = None
-    workers: int | None = None
-    memory_limit: int | None = None
-    chunk_rows: int | None = None
     scratch: str | None = None
 
     @classmethod
@@ -135,6 +116,6 @@ def _checked(key: str, value: Any) -> Any:
         value = os.fspath(value)
     is_switch = isinstance(getattr(Options, key), bool)
     if not isinstance(value, bool if is_switch else str):
-        wanted = "true or false" if is_switch else "text"
+        wanted = "true or false" if is_switch else "a path" if key in PATHS else "text"
         raise UsageError(f"{key} is {quoted(repr(value))}", f"It must be {wanted}.")
     return value

@@ -7,7 +7,6 @@ from abtt.errors import UsageError
 from abtt.files.digest import Span
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.counts import read_counts
 from abtt.formats.detect import open_source
 from abtt.formats.model import Model, is_hub_model
 from abtt.formats.reading import Reading, ReadOptions
@@ -39,7 +38,11 @@ def fingerprint(location: Location) -> dict[str, Any]:
 
 
 def weighting_of(options: Options) -> Weighting:
-    counts = read_counts(Location.parse(options.counts)) if options.counts else None
+    counts = None
+    if options.counts:
+        from abtt.formats.counts import read_counts  # brings in Arrow's compute kernels
+
+        counts = read_counts(Location.parse(options.counts))
     by_rank = not counts and (options.weights == "rank" or METHODS[options.method].by_frequency)
     return Weighting(by_rank, counts, options.keep_zero_rows, options.fit_rows)
 
@@ -142,7 +145,12 @@ class Source:
         if self._part_moments and self._folder and as_ingested:
             return merge_saved(self._part_moments, self._folder, self.dim, runner)
         kept = self._stored_moments(weighting)
-        return kept or table_moments(self.table, weighting, runner, self._folder)
+        moments = kept or table_moments(self.table, weighting, runner, self._folder)
+        if weighting.counts:
+            rows = min(self.table.rows, weighting.fit_rows or self.table.rows)
+            tell = runner.monitor.warn if 4 * moments.rows < rows else runner.monitor.note
+            tell(f"the counts cover {moments.rows:,} of {rows:,} words; the others get no weight")
+        return moments
 
     def _stored_moments(self, weighting: Weighting) -> Moments | None:
         if not isinstance(store := self.content, Store):

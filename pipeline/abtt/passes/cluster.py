@@ -150,6 +150,14 @@ async def _check_sight(sizes: list[tuple[Location, int]]) -> str | None:
         return f"{sizes[0][0]} (no answer)"
 
 
+async def _finish_running(keys: set[Any], dask_worker: Any) -> None:
+    """A cancelled task runs on. Waiting keeps it from writing after the client has tidied up."""
+    for _ in range(10 * CONNECT_SECONDS):
+        if keys.isdisjoint(dask_worker.active_keys):
+            return
+        await asyncio.sleep(0.1)
+
+
 class ClusterRunner(Runner):
     is_cluster = True
 
@@ -187,8 +195,10 @@ class ClusterRunner(Runner):
                     results[places[future.key]] = result = future.result()
                     on_result(places[future.key], result)
             except BaseException:
-                with suppress(Exception):
-                    self.client.cancel(futures)
+                if self.client.status == "running":
+                    with suppress(Exception):
+                        self.client.cancel(futures)
+                        self.client.run(_finish_running, set(places))
                 raise
         return results
 

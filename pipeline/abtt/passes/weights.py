@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from abtt.formats import words as tokens
 from abtt.formats.block import Block
-from abtt.formats.counts import Counts
 from abtt.formats.words import Words
+
+if TYPE_CHECKING:
+    from abtt.formats.counts import Counts
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
     by_rank: bool = False
-    counts: Counts | None = None
+    counts: "Counts | None" = None
     skips_zero_rows: bool = False
     fit_rows: int | None = None
     rows_before: int = 0  # in earlier sources of the same table

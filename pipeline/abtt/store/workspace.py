@@ -26,6 +26,7 @@ class Workspace:
         self.dest = dest
         self.root = dest.parent / f".{dest.name}.abtt-work"
         self._lock: FileLock | Lease | None = None
+        self._has_begun = False
 
     @property
     def spool(self) -> Location:
@@ -42,9 +43,11 @@ class Workspace:
             yield
         except BaseException as error:
             final = isinstance(error, AbttError) and not isinstance(error, TemporaryError)
+            # A run refused before it began must not cost a stopped job its work.
+            keep = not self._has_begun or (resumable and not final)
             # Trouble in tidying up must not hide the error that came first.
             with suppress(Exception):
-                self._leave(lock, None if resumable and not final else (_PUBLISHING,))
+                self._leave(lock, None if keep else (_PUBLISHING,))
             raise
         self._leave(lock, ())
 
@@ -60,6 +63,7 @@ class Workspace:
 
     def folder_for(self, key: str) -> Location:
         """The folder of the job with this key. Work left by any other job is dropped."""
+        self._has_begun = True
         self._clear(key, _PUBLISHING, "spool")
         (self.root / key).make_dir()
         return self.root / key
