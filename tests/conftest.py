@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from support import servers
 from support.cli import cli
@@ -17,6 +17,7 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=30,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure can take minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -89,3 +89,11 @@ def test_whitespace_is_refused_or_replaced(table, tmp_path, suffix, replacement)
     abtt.save(embeddings, dest, replace_whitespace=replacement, chunk_rows=16)
     words[300] = replacement.join(["New", "York", "City"]).encode()
     assert_reads_as(dest, (words, vectors))
+
+
+@pytest.mark.parametrize(("suffix", "word"), [(".vec", b"\0"), (".txt", b"")])
+def test_text_that_resembles_another_format(tmp_path, suffix, word):
+    """Here a row's numbers take as many bytes as binary would, or seem to have no token."""
+    table = [b"first", *[word] * 20], np.zeros((21, 2), np.float32)
+    abtt.save(abtt.Embeddings(*table), tmp_path / f"a{suffix}")
+    assert_reads_as(tmp_path / f"a{suffix}", table)

@@ -33,6 +33,8 @@ for command in (
 
 
 def main() -> None:
+    # Passes hold BLAS to one thread anyway; this keeps its idle pool from spinning at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -42,10 +42,11 @@ def write_behind(file: BinaryIO) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def uncache(file: Location) -> None:
-    if file.is_local:
+def uncache(file: Location, offset: int = 0, length: int = 0) -> None:
+    """The same for a closed file, or a range of it."""
+    if file.is_local and hasattr(os, "posix_fadvise"):
         with file.open() as opened:
-            write_behind(opened)
+            os.posix_fadvise(opened.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
 
 
 def sync(path: Path) -> None:

@@ -185,14 +185,14 @@ class Origin:
             ) from None
 
     def _guarded(self, inner: Any, layer: str) -> BinaryIO:
-        # read1 hands over what is sound before a later error can discard it.
-        read_some = inner.read1 if layer in ("gzip", "bzip2", "xz") else inner.read
+        # readinto1 hands over what is sound before a later error can discard it.
+        fill = inner.readinto1 if layer in ("gzip", "bzip2", "xz") else inner.readinto
 
-        def read(size: int) -> bytes:
+        def readinto(buffer: Any) -> int:
             with self._damage_named(layer):
-                return read_some(size)
+                return fill(buffer)
 
-        return Stream(read)  # type: ignore[return-value]
+        return Stream(readinto)  # type: ignore[return-value]
 
     def _zip_member(self, stack: ExitStack, file: BinaryIO, depth: int) -> Any:
         if depth:

@@ -7,38 +7,43 @@ from typing import Any, BinaryIO
 
 from abtt.errors import InputError
 
+_STEP = 1 << 20
+
 
 class Stream(io.RawIOBase):
-    """Bytes from a function that returns up to so many, and none at the end."""
+    """`first`, then the bytes of a function that fills part of a buffer, or none at the end."""
 
-    def __init__(self, read: Callable[[int], bytes], first: bytes = b"") -> None:
-        self._read = read
+    def __init__(self, readinto: Callable[[Any], int], first: bytes = b"") -> None:
+        self._readinto = readinto
         self._pending = memoryview(first)
 
     def readable(self) -> bool:
         return True
 
-    def read(self, size: int = -1) -> bytes:
-        if size < 0:
-            return self.readall()
-        if not self._pending:
-            data = self._read(size)
-            if len(data) <= size:
-                return data
-            self._pending = memoryview(data)
-        data, self._pending = bytes(self._pending[:size]), self._pending[size:]
-        return data
-
     def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        if not self._pending:
+            return self._readinto(buffer)
+        count = min(len(buffer), len(self._pending))
+        buffer[:count], self._pending = self._pending[:count], self._pending[count:]
+        return count
+
+
+def _recoded(read: Callable[[], bytes]) -> BinaryIO:
+    """A stream of what `read` gives, in whatever amounts."""
+    pending = io.BytesIO()
+
+    def readinto(buffer: Any) -> int:
+        nonlocal pending
+        if count := pending.readinto(buffer):
+            return count
+        pending = io.BytesIO(read())
+        return pending.readinto(buffer)
+
+    return Stream(readinto)  # type: ignore[return-value]
 
 
 class Reader:
     """Reads full buffers. If the stream proves damaged, the bytes before that come first."""
-
-    _STEP = 1 << 18  # small enough to stay in cache between a decompressor and the buffer
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -51,8 +56,7 @@ class Reader:
         filled = 0
         try:
             while filled < len(buffer) and not self.at_end:
-                step = self._STEP if isinstance(self._stream, Stream) else len(buffer)
-                count = self._stream.readinto(buffer[filled : filled + step])  # type: ignore[attr-defined]
+                count = self._stream.readinto(buffer[filled : filled + _STEP])  # type: ignore[attr-defined]
                 self.at_end = not count
                 filled += count
         except InputError as error:
@@ -79,15 +83,15 @@ def peek(stream: BinaryIO, size: int) -> tuple[bytes, BinaryIO]:
     head = b""
     while len(head) < size and (more := stream.read(size - len(head))):
         head += more
-    return head, Stream(stream.read, head)  # type: ignore[return-value]
+    return head, Stream(stream.readinto, head)  # type: ignore[attr-defined,return-value]
 
 
 def as_utf8(stream: BinaryIO, encoding: str, name: str) -> BinaryIO:
     decoder = codecs.getincrementaldecoder(encoding)()
 
-    def read(size: int) -> bytes:
+    def read() -> bytes:
         while True:
-            data = stream.read(size)
+            data = stream.read(_STEP)
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeError as error:
@@ -99,9 +103,9 @@ def as_utf8(stream: BinaryIO, encoding: str, name: str) -> BinaryIO:
             if text or not data:
                 return text.encode()
 
-    return Stream(read)  # type: ignore[return-value]
+    return _recoded(read)
 
 
 def with_line_feeds(stream: BinaryIO) -> BinaryIO:
     """For text whose lines end in a bare carriage return."""
-    return Stream(lambda size: stream.read(size).replace(b"\r", b"\n"))  # type: ignore[return-value]
+    return _recoded(lambda: stream.read(_STEP).replace(b"\r", b"\n"))

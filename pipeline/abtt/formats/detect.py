@@ -27,7 +27,8 @@ READERS = {
     "safetensors": "safetensors",
 }
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_ENDS_IN_NUMBER = re.compile(rb"[ \t,;|][-+]?(\d[\d.,eE+-]*|\.\d+|nan|inf)[ \t]*\Z", re.I)
+_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"
+_ENDS_IN_NUMBER = re.compile(rb"[ \t,;|]%s[ \t]*\Z" % _NUMBER, re.IGNORECASE)
 _SPACED_DECIMAL_COMMAS = re.compile(rb"[^;|\t]+( [-+]?\d+,\d+([eE][-+]?\d+)?){2} *")
 _GENSIM_LINE = (
     'If you trust it, convert it once: python -c "import sys, gensim; '
@@ -86,10 +87,11 @@ def _format_of(origin: Origin) -> str:
 
 def _is_binary(body: bytes, is_whole: bool, header: re.Match[bytes]) -> bool:
     lines = sample_lines(body, is_whole, SAMPLE_ROWS)
-    textual = sum(_ENDS_IN_NUMBER.search(line[-64:].rstrip()) is not None for line in lines)
-    controls = len(_CONTROL.findall(body[: 1 << 16]))
-    if 2 * textual >= len(lines) > 0 and controls * 200 <= max(len(body[: 1 << 16]), 2000):
+    # Tokens may hold any byte, so it is the ends of the lines that show text.
+    numbers = re.compile(rb"(?:[ \t]+%s){%d}\Z" % (_NUMBER, min(int(header[2]), 2)), re.IGNORECASE)
+    if 2 * sum(numbers.search(line[-128:].rstrip()) is not None for line in lines) > len(lines):
         return False
+    controls = _CONTROL.search(body[: 1 << 16])
     if controls or b"\xef\xbf\xbd" in body[:4096].decode(errors="replace").encode():
         return True
     # A few floats can happen to be printable: then the sizes have to work out.

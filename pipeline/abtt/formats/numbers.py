@@ -93,7 +93,12 @@ def _mask(flags: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
 
 
-def format_rows(vectors: np.ndarray) -> list[bytes]:
+def format_rows(vectors: np.ndarray) -> list[memoryview]:
     """Each row as the shortest decimals that read back as the same float32, between spaces."""
-    text = orjson.dumps(np.ascontiguousarray(vectors), option=orjson.OPT_SERIALIZE_NUMPY)
-    return text[2:-2].replace(b",", b" ").split(b"] [")
+    dumped = orjson.dumps(np.ascontiguousarray(vectors), option=orjson.OPT_SERIALIZE_NUMPY)
+    # In NumPy, since bytes.replace and bytes.split would hold the GIL for as long again.
+    text = np.frombuffer(dumped, np.uint8)
+    spaced = (text - (text == ord(",")).view(np.uint8) * np.uint8(ord(",") - ord(" "))).data
+    ends = np.flatnonzero(text == ord("]"))[:-1].tolist()
+    starts = [len("[["), *(end + len("],[") for end in ends)]
+    return [spaced[start:end] for start, end in zip(starts, ends, strict=False)]

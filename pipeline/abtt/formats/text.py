@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -261,10 +262,15 @@ def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
 def _is_bare_matrix(sample: list[bytes]) -> bool:
     """Numbers alone, as `numpy.savetxt` writes them. Integers in front are tokens."""
     firsts = [line.split(None, 1)[0] for line in sample]
-    others = sum(not is_number(field) for field in firsts)
-    return others <= len(firsts) // 10 and 2 * sum(map(is_fraction, firsts)) > len(firsts)
+    others = [line for line, field in zip(sample, firsts, strict=True) if not is_number(field)]
+    # A word before a full row shows that the rows without one have empty tokens.
+    width = commonest([len(line.split()) for line in sample if line not in others])
+    if any(trailing_numbers(line) >= width for line in others):
+        return False
+    return len(others) <= len(firsts) // 10 and 2 * sum(map(is_fraction, firsts)) > len(firsts)
 
 
 def encode(block: Block) -> bytes:
     rows = zip(block.words.to_pylist(), format_rows(block.vectors), strict=True)
-    return b"".join([part for word, numbers in rows for part in (word, b" ", numbers, b"\n")])
+    parts: list[Any] = [part for word, numbers in rows for part in (word, b" ", numbers, b"\n")]
+    return b"".join(parts)

@@ -76,10 +76,23 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
     return Piece(block, len(block), np.arange(len(block)), remarks, address, byte_range)
 
 
-def _pieces(
+@dataclass(frozen=True, eq=False)
+class _Records(Part):
+    """Whole records that are found but not yet decoded, which a stream leaves to a task."""
+
+    buffer: np.ndarray
+    ends: np.ndarray
+    layout: Layout
+    offset: int
+
+    def pieces(self) -> Iterator[Piece]:
+        yield _decode(self.buffer, self.ends, self.layout, self.offset)
+
+
+def _blocks(
     stream: BinaryIO, layout: Layout, offset: int, stop: float, block_bytes: int
-) -> Iterator[Piece]:
-    """Decode the records that start from `offset`, where the stream is, up to `stop`."""
+) -> Iterator[Part]:
+    """The records that start from `offset`, where the stream is, up to `stop`."""
     reader = Reader(stream)
     longest = MAX_TOKEN_BYTES + layout.width + LOOKAHEAD + 2
     carried = np.empty(0, np.uint8)
@@ -95,9 +108,9 @@ def _pieces(
             if reader.at_end and not rest.strip(b"\r\n"):
                 return
             piece = Piece.empty(layout.width // 4, _unfinished(rest, offset))
-            yield replace(piece, byte_range=(offset, offset + len(rest)))
+            yield Decoded([replace(piece, byte_range=(offset, offset + len(rest)))])
             return
-        yield _decode(buffer, ends, layout, offset)
+        yield _Records(buffer, ends, layout, offset)
         offset += int(ends[-1])
         carried = buffer[ends[-1] :].copy()
 
@@ -153,7 +166,8 @@ class _Range(Part):
         yield replace(Piece.empty(self.layout.width // 4), byte_range=(start, start))
         with self.file.open() as stream:
             stream.seek(start)
-            yield from _pieces(stream, self.layout, start, self.stop, self.block_bytes)
+            for block in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
+                yield from block.pieces()
 
 
 def _reread(file: Location, layout: Layout, address: tuple[int, ...], words: Words) -> np.ndarray:
@@ -198,8 +212,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     def stream_parts(chunking: Chunking) -> Iterator[Part]:
         with origin.open() as stream:
             Reader(stream).read(first)
-            for piece in _pieces(stream, layout, first, np.inf, chunking.block_bytes(dim)):
-                yield Decoded([replace(piece, byte_range=None)])
+            yield from _blocks(stream, layout, first, np.inf, chunking.block_bytes(dim))
 
     reading = Reading(str(origin), "word2vec-binary", dim, stream_parts, "stream", rows, rows)
     if not origin.is_plain:

@@ -24,6 +24,7 @@ from abtt.store.checkpoint import Done
 _TASKS_PER_SLOT = 32  # in one graph: enough to keep slots busy, few enough to stop soon on an error
 _MAX_CARRIED_PARTS = 8
 _SHOWN_DROPS = 10
+_LARGEST_CACHED_COPY = 2 << 30
 # A part of a stream is one block; wider than this, its moments would outweigh its rows.
 _WIDEST_STREAM_WITH_MOMENTS = 1024
 
@@ -40,7 +41,7 @@ class _Tally:
     """Joins the parts' results in file order."""
 
     reading: Reading
-    folder: Location
+    settings: Settings
     extents: list[StagedExtent] = field(default_factory=list)
     hashes: list[PartHashes] = field(default_factory=list)
     moments: list[Span] = field(default_factory=list)
@@ -83,7 +84,8 @@ class _Tally:
             assert self.reading.reread
             address = tuple(entry["address"])
             vectors = Refetch(self.reading.reread, address, entry["digest"], self.reading.name)
-        return StagedExtent(self.folder, entry["rows"], spans[entry["words"]], vectors)
+        folder, words = self.settings.folder, spans[entry["words"]]
+        return StagedExtent(folder, entry["rows"], words, vectors, self.settings.bypasses_cache)
 
 
 def _rows_in(done: Done) -> int:
@@ -133,16 +135,20 @@ def ingest(
     # Workers cannot read a file that is on this machine alone, so it is decoded here for them.
     relayed = runner.is_cluster and reading.access == "private"
     streamed = reading.access == "stream"
+    rereads = reading.reread is not None and not relayed
+    total = min(reading.estimated_rows, options.limit or reading.estimated_rows)
+    copied_here = 4 * total * reading.dim * (folder.is_local and not rereads)
     settings = Settings(
         folder,
         reading.dim,
-        rereads=reading.reread is not None and not relayed,
+        rereads=rereads,
         skip_bad_rows=options.skip_bad_rows,
         takes_moments=takes_moments
         and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
         keep_zero_rows=options.keep_zero_rows,
+        bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
     )
-    task, tally, limit = partial(stage_part, settings), _Tally(reading, folder), options.limit
+    task, tally, limit = partial(stage_part, settings), _Tally(reading, settings), options.limit
     source = reading.parts(runner.plan.chunking)
     wave_size = runner.slots * _TASKS_PER_SLOT
     if relayed:
@@ -156,7 +162,6 @@ def ingest(
     monitor = runner.monitor
     for warning in reading.warnings:
         monitor.warn(warning)
-    total = min(reading.estimated_rows, limit or reading.estimated_rows)
     with monitor.stage("ingest", total) as advance, closing(parts):
         numbered = enumerate(parts)
         while tally.rows != limit and (wave := list(islice(numbered, wave_size))):
@@ -196,4 +201,4 @@ def _conclude(tally: _Tally, options: ReadOptions, runner: Runner) -> None:
             warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
     if not tally.rows:
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
-    warn_of_duplicates(reading.name, tally.hashes, tally.folder, runner)
+    warn_of_duplicates(reading.name, tally.hashes, tally.settings.folder, runner)

@@ -11,6 +11,7 @@ import numpy as np
 
 from abtt.errors import TemporaryError
 from abtt.files.digest import HashingWriter, Span, digest
+from abtt.files.disk import sync, uncache
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, nonzero_rows
@@ -31,6 +32,7 @@ class Settings:
     skip_bad_rows: bool
     takes_moments: bool
     keep_zero_rows: bool
+    bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,9 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
                 )
             if wanted is not None and not (wanted := wanted - len(block)):
                 break
+    if settings.bypasses_cache:
+        sync((folder / f"{name}.rows").path)
+        uncache(folder / f"{name}.rows")
     notes.facts["hashes"] = len(spans)
     spans.append(write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes))))
     if moments:
@@ -135,6 +140,7 @@ class StagedExtent:
     rows: int
     packed_words: Span
     vectors: Span | Refetch
+    bypasses_cache: bool
 
     @property
     def word_bytes(self) -> int:
@@ -146,7 +152,10 @@ class StagedExtent:
     def load(self) -> Block:
         words, place = self.words(), self.vectors
         if isinstance(place, Span):
-            return Block(words, place.read(self.folder).view(np.float32).reshape(self.rows, -1))
+            staged = place.read(self.folder)
+            if self.bypasses_cache:
+                uncache(self.folder / place.name, place.offset, place.length)
+            return Block(words, staged.view(np.float32).reshape(self.rows, -1))
         vectors = np.ascontiguousarray(place.reread(place.address, words))
         if digest(vectors) != place.digest:
             raise TemporaryError(
