@@ -14,7 +14,7 @@ import pytest
 import abtt
 from abtt.files import http
 from support.cli import cli
-from support.tables import assert_reads_as, glove_text, text_lines, word2vec_binary
+from support.tables import assert_reads_as, glove_text, make_table, text_lines, word2vec_binary
 
 
 def zipped(data, **others):
@@ -122,3 +122,14 @@ def test_secrets_in_a_url_are_neither_shown_nor_stored(table, web, tmp_path):
     assert web.requests[0]["Authorization"].startswith("Basic")
     said = "".join(run.stdout + run.stderr for run in runs)
     assert "hush" not in said + (tmp_path / "a.zarr/manifest.json").read_text()
+
+
+def test_a_stream_of_many_blocks(tmp_path):
+    table = make_table(12_000, 300)
+    packed = gzip.compress(word2vec_binary(*table), compresslevel=1)
+    (tmp_path / "file").write_bytes(packed)
+    assert_reads_as(tmp_path / "file", table, chunk_rows=1000)
+    (tmp_path / "file").write_bytes(packed[:-99])
+    assert_reads_as(tmp_path / "file", (table[0][:9000], table[1][:9000]), limit=9000)
+    with pytest.raises(abtt.InputError, match="truncated"):
+        abtt.open(tmp_path / "file")

@@ -8,6 +8,7 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,15 @@ def _local_fingerprint(status: os.stat_result) -> dict[str, Any]:
 def _remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None)
     return {"size": info["size"], "version": version}
+
+
+def _remove_tree(root: str) -> None:
+    """Deleting a synced file waits on the disk, so gigabytes of them go faster side by side."""
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names]
+    if len(files) > 100:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda path: Path(path).unlink(missing_ok=True), files))
+    shutil.rmtree(root)
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,7 +190,9 @@ class Location:
             data = np.empty(length, np.uint8)
             with self.open() as file:
                 file.seek(offset)
-                return data[: file.readinto(data)]  # type: ignore[attr-defined]
+                data = data[: file.readinto(data)]  # type: ignore[attr-defined]
+                self.done_reading(file, offset, length)
+                return data
         fs, path = self.remote()
         try:
             return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
@@ -189,6 +201,13 @@ class Location:
             if self.size() > offset:
                 raise
             return np.empty(0, np.uint8)
+
+    def done_reading(self, file: BinaryIO, offset: int, length: int) -> None:
+        """A file too big for the page cache gains nothing from it, and would push all else out."""
+        if self.is_local and hasattr(os, "posix_fadvise"):
+            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+            if os.fstat(file.fileno()).st_size > 0.75 * memory:
+                os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
 
     @contextmanager
     def create(self, staging: "Location | None" = None) -> Iterator[BinaryIO]:
@@ -256,7 +275,7 @@ class Location:
                         for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
                             fs.rmdir(folder)
             elif os.path.isdir(self.url) and not os.path.islink(self.url):
-                shutil.rmtree(self.url)
+                _remove_tree(self.url)
             else:
                 os.unlink(self.url)
 

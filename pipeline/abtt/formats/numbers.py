@@ -66,7 +66,8 @@ def parse_rows(
     values = np.empty((rows, width), np.float32)
     cast = np.ones(rows, bool)
     _cast_rows(text, values, cast)
-    words = flat.filter(_mask(~is_value.ravel())) if with_token else None
+    firsts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(np.arange(rows) * width)])
+    words = flat.take(firsts) if with_token else None
     if cast.all():
         return words, np.ascontiguousarray(values[:, -dim:]), parsed
     parsed[parsed] = cast

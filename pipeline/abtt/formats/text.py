@@ -160,6 +160,7 @@ class _Range(Part):
             stream.seek(start)
             for run in line_runs(stream, self.run_bytes, self.stop - start):
                 yield decode(run, self.layout)
+            self.file.done_reading(stream, self.begin, self.stop - self.begin)
 
 
 @dataclass(frozen=True)

@@ -168,6 +168,7 @@ class _Range(Part):
             stream.seek(start)
             for block in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
                 yield from block.pieces()
+            self.file.done_reading(stream, self.begin, self.stop - self.begin)
 
 
 def _reread(file: Location, layout: Layout, address: tuple[int, ...], words: Words) -> np.ndarray:
