@@ -76,6 +76,10 @@ class Encoding:
     def has_sidecar(self) -> bool:
         return self.format in _ARRAYS
 
+    @property
+    def is_text(self) -> bool:
+        return self.format in ("word2vec-text", "glove")
+
     def prepare(self, block: Block) -> Block:
         """The block as this format will hold it, or an error if the format cannot."""
         vectors = block.vectors
@@ -122,7 +126,7 @@ class Encoding:
         """A prepared block's bytes. Those of successive blocks can simply be joined."""
         if self.format == "word2vec-binary":
             yield self._packed(word2vec_binary.encode(block))
-        elif self.format in _RECORDS:
+        elif self.is_text:
             from abtt.formats import text
 
             for tile in block.tiles(max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])):
@@ -144,8 +148,7 @@ class Encoding:
         return None
 
     def estimated_size(self, rows: int, dim: int, word_bytes: int) -> int:
-        is_text = self.format in _RECORDS[1:]
         per_value = np.dtype(self.dtype).itemsize
-        if is_text:
+        if self.is_text:
             per_value = _TEXT_BYTES_PER_VALUE // 2 if self.gzip else _TEXT_BYTES_PER_VALUE
         return rows * (dim * per_value + 2) + word_bytes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from abtt.files.digest import HashingWriter, Span
-from abtt.files.disk import uncache, write_behind
+from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block
@@ -103,7 +103,7 @@ def _encode(out: _Output, part: Table, file: Any, name: str, offset: int = 0) ->
         for data in out.encoding.encode(block):
             hashing.write(data)
         spans.append(hashing.span(name))
-        if out.folder.is_local:
+        if name == OUTPUT:
             write_behind(file)
     return Done(spans)
 
@@ -129,15 +129,9 @@ def _write_sidecar(out: _Output, table: Table) -> Done:
     return Done([hashing.span(name)])
 
 
-def _read_once(folder: Location, span: Span) -> np.ndarray:
-    data = span.read(folder)
-    uncache(folder / span.name, span.offset, span.length)
-    return data
-
-
 def _assemble(out: _Output, table: Table, spans: list[Span]) -> Done:
     encoding = out.encoding
-    pieces = (_read_once(out.folder, span) for span in interruptible(spans))
+    pieces = (span.read(out.folder) for span in interruptible(spans))
     with (out.folder / OUTPUT).create() as file:
         hashing = HashingWriter(file)
         if encoding.format == "parquet":
@@ -162,7 +156,9 @@ def writes_in_place(encoding: Encoding, folder: Location, runner: Runner) -> boo
 
 
 def export_file(table: Table, encoding: Encoding, folder: Location, runner: Runner) -> None:
-    out, parts = _Output(folder, encoding), table.split(runner.plan.chunking.part_rows)
+    out, chunking = _Output(folder, encoding), runner.plan.chunking
+    # A block of text takes as long as a part of binary; longer tasks would leave cores idle.
+    parts = table.split(chunking.block_rows if encoding.is_text else chunking.part_rows)
     steps = [_Step("sidecar", partial(_write_sidecar, out, table))] if encoding.has_sidecar else []
     if writes_in_place(encoding, folder, runner):
         header = encoding.header(table.rows, table.dim)
