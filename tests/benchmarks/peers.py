@@ -124,8 +124,8 @@ def gensim_analogies(source, questions, sample):
             return time.perf_counter() - started
 
     picked = answerable[:: len(answerable) // int(sample)]
-    set_up = seconds([])
-    print(set_up + (seconds(picked) - set_up) * len(answerable) / len(picked))
+    one = seconds(picked[:1])  # includes gensim's set-up, which must not be multiplied
+    print(one + (seconds(picked) - one) * (len(answerable) - 1) / (len(picked) - 1))
 
 
 if __name__ == "__main__":
