@@ -17,8 +17,12 @@ sys.path.append(str(Path(__file__).parents[1]))
 from support import servers
 
 
-def _spilled(dask_worker):
-    return dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0)
+def _spilled(client):
+    # Nested, so that it travels by value: workers cannot import this file.
+    def probe(dask_worker):
+        return dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0)
+
+    return sum(client.run(probe).values())
 
 
 def _run(bench, source, env, server):
@@ -32,7 +36,7 @@ def _run(bench, source, env, server):
         with cluster.client(workers=2) as client:
             places = bucket.url(source.name), bucket.url("out.zarr")
             run = measure([*ABTT, "run", *places, "--scheduler", cluster.address, "--json"])
-            spilled = sum(client.run(_spilled).values())
+            spilled = _spilled(client)
         peaks = " and ".join(f"{peak_of(worker.pid) / 1e6:.0f}" for worker in workers)
     local = bench.folder / "local.zarr"
     measure([*ABTT, "run", source, local, "--overwrite"])
