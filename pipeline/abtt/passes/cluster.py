@@ -26,20 +26,20 @@ _RETRY = "Run the same command again once the cluster is back; finished work is 
 
 
 def _local_cluster(workers: int, memory_limit: int | None) -> Any:
-    # Workers inherit the mask, so Ctrl-C reaches only this process, which then closes them.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        return distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=memory_limit or "auto",
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit or "auto",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches a whole process group. The client takes it, and closes its workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -71,7 +71,10 @@ def connect(
                 f"cannot connect to {name}: {printable(redacted(str(error)))}",
                 "Give tcp://HOST:PORT, tls://HOST:PORT with Dask's TLS settings, or a file.",
             ) from None
-        yield stack.enter_context(client)
+        stack.enter_context(client)
+        if workers:
+            client.run(_ignore_interrupts)
+        yield client
 
 
 @contextmanager
