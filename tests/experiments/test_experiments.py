@@ -95,8 +95,9 @@ def corpus(folder):
 
 
 @pytest.mark.parametrize("mode", ["input", "output", "tied"])
-def test_the_language_model_learns(corpus, mode):
-    result = experiment(*corpus, "--mode", mode, "--epochs", 6, "--method", "whiten")
+def test_the_language_model_learns(corpus, folder, mode):
+    (folder / "train.txt").write_text((folder / "train.txt").read_text() * 6)
+    result = experiment(*corpus, "--mode", mode, "--method", "whiten")
     assert result["vocabulary"] == 62
     assert result["processed"]["perplexity"] < 15
 
