@@ -89,8 +89,11 @@ def test_the_bias_learns_a_planted_shift():
 @pytest.fixture
 def corpus(folder):
     """Each word has one successor, so the best perplexity is near 1 and chance is 60."""
-    for part, repeats in (("train", 150), ("valid", 10), ("test", 10)):
-        (folder / f"{part}.txt").write_text(f"{' '.join(WORDS)} absent\n" * repeats)
+    rng = np.random.default_rng(0)
+    for part, repeats in (("train", 300), ("valid", 30), ("test", 30)):
+        # Lines start anywhere, so that counting steps does not help.
+        lines = (" ".join(WORDS[start:]) for start in rng.integers(0, 60, repeats))
+        (folder / f"{part}.txt").write_text("".join(f"{line} absent\n" for line in lines))
     return ("lm", "table.zarr", "--corpus", folder)
 
 
