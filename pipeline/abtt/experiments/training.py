@@ -4,7 +4,8 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,8 +31,6 @@ def tensor(array: np.ndarray) -> torch.Tensor:
 def seeded(seed: int, build: Callable[[], torch.nn.Module]) -> torch.nn.Module:
     torch.manual_seed(seed)
     torch.backends.cudnn.deterministic = True
-    # Fading gradients end up denormal, which makes a processor crawl.
-    torch.set_flush_denormal(True)
     return build().to(device())
 
 
@@ -84,6 +83,17 @@ class Course:
     advance: Advance = field(default=lambda count: None)  # told of each epoch's share, in percent
 
 
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Fading gradients end up denormal, which is slow. NumPy obeys this too, so it is undone."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_denormals_flushed()
 def train(
     model: torch.nn.Module,
     course: Course,
