@@ -99,7 +99,7 @@ class _Rows(Part):
         if self.layout.decimal_commas:
             # Swapped, so that a point, which could only group thousands here, fails to parse.
             numbers = [row.translate(_SWAP_MARKS) for row in numbers]
-        _, values, parsed = parse_rows(tokens.from_list(numbers), _JOINER.decode(), dim, False)
+        _, values, parsed = parse_rows(tokens.from_list(numbers), _JOINER, dim, False)
         vectors = np.zeros((len(numbers), dim), np.float32)
         vectors[parsed] = values
         faults = {}

@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 
 from abtt.formats import words as tokens
 from abtt.formats.block import as_float32
@@ -35,63 +36,54 @@ def parse_fields(fields: list[bytes]) -> np.ndarray | bytes:
     return as_float32(np.array([float(f) if _FINITE.fullmatch(f) else np.nan for f in fields]))
 
 
-def _values(array: pa.Array, dtype: type) -> np.ndarray:
-    return np.frombuffer(array.buffers()[1], dtype)[array.offset :]
-
-
 def parse_rows(
-    lines: Words, separator: str, dim: int, with_token: bool
-) -> tuple[Words | None, np.ndarray, np.ndarray]:
+    lines: Words, separator: bytes, dim: int, with_token: bool
+) -> tuple[Words, np.ndarray, np.ndarray]:
     """Split each line into a token (all that precedes the last `dim` fields) and its values.
 
     Returns the tokens, the vectors, and a mask of the lines that they come from. The lines left
     out are odd in some way, and are for the caller to look at one by one.
     """
-    width = dim + with_token
-    parsed = np.zeros(len(lines), bool)
-    if not len(lines):
+    offsets, data = tokens.offsets_and_data(lines)
+    marks = np.flatnonzero(data == ord(separator))
+    marks_before = np.searchsorted(marks, offsets)
+    needed = dim - 1 + with_token
+    parsed = np.diff(marks_before) >= needed if with_token else np.diff(marks_before) == needed
+    if not parsed.any():
         return tokens.from_list([]), np.empty((0, dim), np.float32), parsed
-    fields = pc.split_pattern(lines, separator, max_splits=dim, reverse=True)
-    parsed = np.diff(_values(fields.offsets, np.int32)[: len(lines) + 1]) == width
-    if not parsed.all():
-        fields = fields.filter(_mask(parsed))
-    flat, rows = fields.flatten(), len(fields)
-    if not rows:
-        return tokens.from_list([]), np.empty((0, dim), np.float32), parsed
-    is_value = np.ones((rows, width), bool)
-    is_value[:, : width - dim] = False
-    # Marked as nulls, the tokens are passed over by the cast and nothing has to be copied.
-    buffers = [_mask(is_value.ravel()).buffers()[1], *flat.buffers()[1:]]
-    text = pa.Array.from_buffers(pa.large_string(), rows * width, buffers)
-    values = np.empty((rows, width), np.float32)
-    cast = np.ones(rows, bool)
-    _cast_rows(text, values, cast)
-    firsts = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(np.arange(rows) * width)])
-    words = flat.take(firsts) if with_token else None
-    if cast.all():
-        return words, np.ascontiguousarray(values[:, -dim:]), parsed
+    starts = offsets[:-1][parsed]
+    bounds = np.empty((len(starts), dim, 2), np.int64)  # of each number
+    bounds[:, 0, 0], bounds[:, -1, 1] = starts, offsets[1:][parsed]
+    own = sliding_window_view(marks, needed)[marks_before[1:][parsed] - needed]
+    bounds[:, dim - needed :, 0], bounds[:, :-1, 1] = own + 1, own[:, with_token:]
+    del marks, own
+
+    values, cast = np.empty((len(starts), dim), np.float32), np.ones(len(starts), bool)
+    _cast_rows(pa.py_buffer(data), bounds, values, cast)
+    lengths = bounds[:, 0, 0] - starts - with_token
     parsed[parsed] = cast
-    kept = None if words is None else tokens.select(words, cast)
-    return kept, values[cast, -dim:], parsed
+    words = tokens.from_ranges(data, starts[cast], lengths[cast])
+    return words, values if cast.all() else values[cast], parsed
 
 
-def _cast_rows(text: pa.Array, values: np.ndarray, cast: np.ndarray) -> None:
+def _cast_rows(data: pa.Buffer, bounds: np.ndarray, values: np.ndarray, cast: np.ndarray) -> None:
     """Fill `values`. A failure is narrowed down, so that it slows only its neighbours."""
+    # What lies between two numbers is a null, which the cast passes over. So nothing is copied,
+    # and this takes half the time of Arrow's own split and cast.
+    every_other = pa.py_buffer(np.full(bounds.size // 8 + 1, 0b01010101, np.uint8))
+    buffers = [every_other, pa.py_buffer(bounds), data]
+    text = pa.Array.from_buffers(pa.large_string(), bounds.size - 1, buffers)
     try:
-        values.reshape(-1)[:] = _values(pc.cast(text, pa.float32()), np.float32)[: values.size]
+        numbers = np.frombuffer(pc.cast(text, pa.float32()).buffers()[1], np.float32, len(text))
+        values[:] = numbers[::2].reshape(values.shape)
     except (pa.ArrowInvalid, UnicodeDecodeError):
         if len(values) == 1:
             cast[0] = False
             return
-        step, width = max(1, len(values) // 64), values.shape[1]
+        step = max(1, len(values) // 64)
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
-            _cast_rows(text[start * width : (start + step) * width], values[rows], cast[rows])
-
-
-def _mask(flags: np.ndarray) -> pa.Array:
-    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+            _cast_rows(data, bounds[rows], values[rows], cast[rows])
 
 
 def format_rows(vectors: np.ndarray) -> list[memoryview]:

@@ -45,7 +45,7 @@ _VECTOR_INSIDE = re.compile(rb"(?:[ \t]+[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 @dataclass(frozen=True)
 class Layout:
     dim: int
-    separator: str
+    separator: bytes
     has_words: bool
 
 
@@ -110,8 +110,6 @@ def decode(data: bytes, layout: Layout) -> Piece:
     lines = pc.ascii_rtrim(raw.view(pa.large_string()), " \t\r\n").view(pa.large_binary())
     words, vectors, parsed = parse_rows(lines, layout.separator, layout.dim, layout.has_words)
     positions = np.flatnonzero(parsed)
-    if words is None:
-        words = tokens.from_list([b""] * len(vectors))
 
     odd: dict[int, tuple[bytes, np.ndarray]] = {}
     unended = not remarks and not data.endswith(b"\n")
@@ -218,7 +216,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
     tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
-    layout = Layout(dim, "\t" if tabs else " ", has_words)
+    layout = Layout(dim, b"\t" if tabs else b" ", has_words)
     size = origin.estimated_size
 
     def ranges(chunking: Chunking) -> Iterator[Part]:

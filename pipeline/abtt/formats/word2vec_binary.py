@@ -44,10 +44,8 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
     if not layout.newlines:
         # In a file with no separators, a token made of newlines is just that.
         newline &= (starts + 1 < spaces) & (buffer[starts + 1] != _NEWLINE)
-    lengths = spaces - starts - newline
-    before = np.cumsum(lengths) - lengths
-    picks = np.repeat(starts + newline - before, lengths) + np.arange(lengths.sum())
-    block = Block(tokens.from_lengths(lengths, buffer[picks]), _gather(buffer, ends, layout.width))
+    words = tokens.from_ranges(buffer, starts + newline, spaces - starts - newline)
+    block = Block(words, _gather(buffer, ends, layout.width))
 
     _, data = tokens.offsets_and_data(block.words)
     remarks = [

@@ -26,6 +26,13 @@ def from_lengths(lengths: np.ndarray, data: Any) -> Words:
     return from_offsets(offsets, data)
 
 
+def from_ranges(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Words:
+    """A copy of the given stretches of `data`."""
+    before = np.cumsum(lengths) - lengths
+    picks = np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return from_lengths(lengths, data[picks])
+
+
 def from_list(tokens: Sequence[bytes]) -> Words:
     return from_lengths(np.fromiter(map(len, tokens), np.int64, len(tokens)), b"".join(tokens))
 
