@@ -16,9 +16,8 @@ DIM = 300
 
 
 class Bench:
-    def __init__(self, folder, rows, repeats, long_dim):
+    def __init__(self, folder, rows, repeats):
         self.folder, self.rows, self.repeats = folder, rows, repeats
-        self.long_dim = long_dim
         self.out = folder / "out"
 
     @cached_property

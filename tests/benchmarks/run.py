@@ -23,10 +23,9 @@ def main():
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: the first six")
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="runs of abtt; a peer runs once")
-    parser.add_argument("--long-dim", type=int, default=200, help="dimensions of the tenfold table")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.folder.resolve(), arguments.rows, arguments.repeats, arguments.long_dim)
+    bench = Bench(arguments.folder.resolve(), arguments.rows, arguments.repeats)
     print("| Work | abtt | Compared with | Ratio |\n|---|---|---|---|")
     for name in arguments.cases or [case.__name__ for case in TARGETS]:
         for row in CASES[name](bench):

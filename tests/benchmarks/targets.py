@@ -39,7 +39,9 @@ def zarr(bench):
 
 
 def long(bench):
-    dim, runs = bench.long_dim, []
+    """As wide as the disk allows, for the source, the output, and their words."""
+    bytes_per_row = shutil.disk_usage(bench.folder).free // (10 * bench.rows)
+    dim, runs = min(DIM, (bytes_per_row - 90) // 80 * 10), []
     for rows, repeats in ((bench.rows, None), (10 * bench.rows, 1)):
         source = standins.word2vec_binary(bench.folder / "long.bin", rows, dim)
         try:
@@ -54,10 +56,7 @@ def wide(bench):
     rows, dim = bench.rows // 12, 4096
     source = standins.word2vec_binary(bench.folder / "wide.bin", rows, dim)
     try:
-        ours, (seconds, text) = (
-            bench.ours(source, ".bin", repeats=1),
-            bench.limit(source, rows, dim, 1),
-        )
+        ours, (seconds, text) = bench.ours(source, ".bin"), bench.limit(source, rows, dim)
     finally:
         source.unlink()
     yield (

@@ -30,9 +30,9 @@ class Span:
     length: int
     digest: str
 
-    def read(self, folder: Location) -> np.ndarray:
+    def read(self, folder: Location, cached: bool = True) -> np.ndarray:
         try:
-            data = (folder / self.name).read_range(self.offset, self.length)
+            data = (folder / self.name).read_range(self.offset, self.length, cached)
         except FileNotFoundError:
             data = None
         if data is None or digest(data) != self.digest:

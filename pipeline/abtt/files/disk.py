@@ -42,13 +42,6 @@ def write_behind(file: BinaryIO) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def uncache(file: Location, offset: int = 0, length: int = 0) -> None:
-    """The same for a closed file, or a range of it."""
-    if file.is_local and hasattr(os, "posix_fadvise"):
-        with file.open() as opened:
-            os.posix_fadvise(opened.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
-
-
 def sync(path: Path) -> None:
     """Flush one file, or one folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -9,7 +9,7 @@ import stat
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from abtt.errors import InputError, UsageError, printable, require
+from abtt.files import uncached
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
@@ -182,17 +183,17 @@ class Location:
         with self.open() as file:
             return file.read()
 
-    def read_range(self, offset: int, length: int) -> np.ndarray:
+    def read_range(self, offset: int, length: int, cached: bool = True) -> np.ndarray:
         """Up to `length` bytes from `offset`, as uint8."""
         if not length:
             return np.empty(0, np.uint8)
         if self.is_local or self.is_http:
-            data = np.empty(length, np.uint8)
             with self.open() as file:
+                if self.is_local and (not cached or uncached.outgrows_cache(file)):
+                    return uncached.read(file, offset, length)
+                data = np.empty(length, np.uint8)
                 file.seek(offset)
-                data = data[: file.readinto(data)]  # type: ignore[attr-defined]
-                self.done_reading(file, offset, length)
-                return data
+                return data[: file.readinto(data)]  # type: ignore[attr-defined]
         fs, path = self.remote()
         try:
             return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
@@ -203,20 +204,19 @@ class Location:
             return np.empty(0, np.uint8)
 
     def done_reading(self, file: BinaryIO, offset: int, length: int) -> None:
-        """A file too big for the page cache gains nothing from it, and would push all else out."""
-        if self.is_local and hasattr(os, "posix_fadvise"):
-            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-            if os.fstat(file.fileno()).st_size > 0.75 * memory:
-                os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
+        """Drop what was read from the page cache, if the file is too big to gain from it."""
+        if self.is_local and hasattr(os, "posix_fadvise") and uncached.outgrows_cache(file):
+            os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
 
     @contextmanager
-    def create(self, staging: "Location | None" = None) -> Iterator[BinaryIO]:
+    def create(self, staging: "Location | None" = None, cached: bool = True) -> Iterator[BinaryIO]:
         """Write a file that appears whole or not at all. A local one grows in `staging`."""
         if self.is_local:
             partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
             try:
-                with open(partial, "wb") as file:
-                    yield file
+                writing = nullcontext if cached else uncached.writing
+                with open(partial, "wb") as file, writing(file) as out:
+                    yield out
                 os.replace(partial, self.url)
             finally:
                 with suppress(FileNotFoundError):

@@ -59,7 +59,8 @@ def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Itera
             "scheduler-file", None
         )
     if address == THREADS or not (address or workers or client):
-        cores = dask.config.get("num_workers", None) or CPU_COUNT
+        # The spare thread keeps the cores busy while another waits for the disk.
+        cores = dask.config.get("num_workers", None) or CPU_COUNT + 1
         yield Runner(make_plan(work, cores, _machine_memory(), limit, rows), monitor)
         return
 

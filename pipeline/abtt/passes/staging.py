@@ -11,7 +11,6 @@ import numpy as np
 
 from abtt.errors import TemporaryError
 from abtt.files.digest import HashingWriter, Span, digest
-from abtt.files.disk import sync, uncache
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, nonzero_rows
@@ -86,7 +85,7 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
     moments = Accumulator(settings.dim) if settings.takes_moments else None
     spans: list[Span] = []
     hashes = [np.empty(0, np.uint64)]
-    with (folder / f"{name}.rows").create() as file:
+    with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
 
         def keep(data: Any) -> int:
@@ -114,9 +113,6 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
                 )
             if wanted is not None and not (wanted := wanted - len(block)):
                 break
-    if settings.bypasses_cache:
-        sync((folder / f"{name}.rows").path)
-        uncache(folder / f"{name}.rows")
     notes.facts["hashes"] = len(spans)
     spans.append(write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes))))
     if moments:
@@ -152,9 +148,7 @@ class StagedExtent:
     def load(self) -> Block:
         words, place = self.words(), self.vectors
         if isinstance(place, Span):
-            staged = place.read(self.folder)
-            if self.bypasses_cache:
-                uncache(self.folder / place.name, place.offset, place.length)
+            staged = place.read(self.folder, cached=not self.bypasses_cache)
             return Block(words, staged.view(np.float32).reshape(self.rows, -1))
         vectors = np.ascontiguousarray(place.reread(place.address, words))
         if digest(vectors) != place.digest:

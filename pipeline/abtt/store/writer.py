@@ -12,7 +12,6 @@ import google_crc32c
 import numpy as np
 
 from abtt.files.digest import HashingWriter, Span, digest
-from abtt.files.disk import uncache
 from abtt.files.location import Location
 from abtt.formats import words as tokens
 from abtt.formats.block import Block
@@ -39,7 +38,7 @@ def write_chunks(
         name = f"{store}/{chunk_name(index)}"
         # Without parents, a task that outlives its job cannot bring the folder back.
         (folder / name).parent.make_dir(parents=False)
-        with (folder / name).create(staging=folder) as file:
+        with (folder / name).create(staging=folder, cached=False) as file:
             out, crc, missing = HashingWriter(file), 0, chunk_rows
             for _, rows in pieces:
                 crc, missing = _append(out, rows, crc), missing - len(rows)
@@ -47,8 +46,6 @@ def write_chunks(
                 crc = _append(out, np.zeros((missing, rows.shape[1]), rows.dtype), crc)
             out.write(crc.to_bytes(4, "little"))
         spans.append(out.span(name))
-        for span in spans[-3:]:
-            uncache(folder / span.name)
     return spans
 
 

@@ -1,0 +1,92 @@
+"""Reads and writes that go around the page cache, where the system allows it.
+
+For gigabytes that pass by once, caching costs more processor time than the transfer does, and
+pushes out what would be read again.
+"""
+
+import errno
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+
+_ALIGNMENT = 4096  # of the address, offset and length of a direct transfer
+_WRITE_BYTES = 4 << 20
+_DIRECT = getattr(os, "O_DIRECT", 0)
+
+
+def outgrows_cache(file: BinaryIO) -> bool:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return os.fstat(file.fileno()).st_size > 0.75 * memory
+
+
+def _rounded_up(size: int) -> int:
+    return size + -size % _ALIGNMENT
+
+
+def _aligned(size: int) -> np.ndarray:
+    spacious = np.empty(size + _ALIGNMENT, np.uint8)
+    return spacious[-spacious.ctypes.data % _ALIGNMENT :][:size]
+
+
+def _transfer(call: Callable[..., int], file: BinaryIO, buffer: np.ndarray, offset: int) -> int:
+    """All of `buffer`, or up to the file's end. What the system refuses goes through the cache."""
+    descriptor, done = file.fileno(), 0
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~_DIRECT
+    with suppress(OSError):
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | _DIRECT)
+    while done < len(buffer):
+        try:
+            count = call(descriptor, [buffer[done:]], offset + done)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+            count = call(descriptor, [buffer[done:]], offset + done)
+        if not count:
+            break
+        done += count
+    return done
+
+
+def read(file: BinaryIO, offset: int, length: int) -> np.ndarray:
+    """Up to `length` bytes from `offset`, as uint8."""
+    lead = offset % _ALIGNMENT
+    buffer = _aligned(_rounded_up(lead + length))
+    return buffer[: _transfer(os.preadv, file, buffer, offset - lead)][lead : lead + length]
+
+
+class _Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._buffer = file, _aligned(_WRITE_BYTES)
+        self._written = self._held = 0
+
+    def write(self, data: Any) -> None:
+        rest = np.frombuffer(data, np.uint8)
+        while count := min(len(rest), _WRITE_BYTES - self._held):
+            self._buffer[self._held : self._held + count], rest = rest[:count], rest[count:]
+            self._held += count
+            if self._held == _WRITE_BYTES:
+                self._drain()
+
+    def _drain(self) -> None:
+        padded = self._buffer[: _rounded_up(self._held)]
+        padded[self._held :] = 0
+        if _transfer(os.pwritev, self._file, padded, self._written) < len(padded):
+            raise OSError(errno.EIO, "the disk took no more bytes")
+        self._written, self._held = self._written + self._held, 0
+
+    def finish(self) -> None:
+        self._drain()
+        os.ftruncate(self._file.fileno(), self._written)
+
+
+@contextmanager
+def writing(file: BinaryIO) -> Iterator[Any]:
+    """Something with `write` that fills a new, empty file."""
+    writer = _Writer(file)
+    yield writer
+    writer.finish()
