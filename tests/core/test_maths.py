@@ -41,6 +41,15 @@ def test_merged_moments_are_those_of_the_whole(cuts, weighted):
     np.testing.assert_allclose(merged.covariance, expected, atol=3e-6)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dim", [512, 513, 1100])
+def test_a_wide_covariance_is_whole(dim, weighted):
+    vectors, weights = make_table(60, dim, offset=1000)[1], np.arange(1, 61) if weighted else None
+    expected = np.cov(vectors.astype(np.float64).T, aweights=weights, bias=True)
+    found = moments_of(vectors, weights).covariance
+    np.testing.assert_allclose(found, expected, atol=1e-6 * expected.max(), rtol=0)
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_values_whose_squares_leave_float32(scale):
     vectors = make_table(100, 5)[1] * np.float32(scale)

@@ -41,7 +41,11 @@ class AffineMap:
     def map_moments(self, moments: Moments) -> Moments:
         """The moments that a table has after the map, before any normalising."""
         mean = self.linear(moments.mean - self.mean) + self.offset
-        covariance = self.linear(self.linear(moments.covariance).T)
+        covariance = self.linear(moments.covariance)
+        # The same from the left. Transposing a wide matrix would take longer than the products.
+        covariance -= (self.components.T * self.shrink) @ (self.components @ covariance)
+        if self.matrix is not None:
+            covariance = self.matrix.T @ covariance
         return Moments(moments.rows, moments.weight, mean, covariance)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from abtt.maths.spectrum import Spectrum, decompose, decompose_leading, suits_la
 _FLOAT32_SAFE = (1e-20, 1e36)
 # Longer float32 sums lose accuracy.
 _ROWS_PER_PRODUCT = 1 << 16
+# NumPy mirrors each symmetric product, slowly for a wide one. So only panels of this many columns
+# on and above the diagonal are multiplied, and the sum is mirrored once.
+_PANEL = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,7 @@ class Accumulator:
     def __init__(self, dim: int) -> None:
         self._rows = 0
         self._scatter = np.zeros((dim, dim))
+        self._panels = [slice(start, start + _PANEL) for start in range(0, dim, _PANEL)]
         self._groups: list[tuple[float, np.ndarray]] = []
         self._residuals: list[np.ndarray] = []
 
@@ -80,12 +85,18 @@ class Accumulator:
             residual = (shares @ centred).astype(np.float64)
             if weights is not None:
                 centred *= np.sqrt(relative).astype(vectors.dtype)[:, None]
-            product = centred.T @ centred
+            squares = [centred[:, panel].T @ centred[:, panel] for panel in self._panels]
         low, high = _FLOAT32_SAFE
-        if vectors.dtype == np.float32 and not low < product.diagonal().max() < high:
+        largest = np.max([square.diagonal().max() for square in squares])
+        if vectors.dtype == np.float32 and not low < largest < high:
             self._add_block(vectors.astype(np.float64), weights)
             return
-        self._scatter += product if weights is None else product * np.float64(scale)
+        for panel, square in zip(self._panels, squares, strict=True):
+            right = slice(panel.stop, None)
+            beside = centred[:, panel].T @ centred[:, right]
+            for columns, product in ((panel, square), (right, beside)):
+                weighted = product if weights is None else product * np.float64(scale)
+                self._scatter[panel, columns] += weighted
         self._rows += len(vectors)
         self._groups.append((weight, centre + residual))
         self._residuals.append(residual * np.sqrt(weight))
@@ -101,6 +112,9 @@ class Accumulator:
         scatter = self._scatter
         if not self._groups:
             return Moments(0, 0.0, np.zeros(len(scatter)), scatter)
+        if self._residuals:  # rows were added
+            for upper, lower in combinations(self._panels, 2):
+                scatter[lower, upper] = scatter[upper, lower].T
         weights = np.array([weight for weight, _ in self._groups])
         means = np.array([mean for _, mean in self._groups])
         total = float(weights.sum())
