@@ -22,21 +22,24 @@ from abtt.formats.reading import Part, Piece, Reading, ReadOptions
 from abtt.formats.words import Words
 
 _PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
+_STREAMED_FROM = 16 << 20
 
 
 @contextmanager
 def _opened(file: Location) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
+        size = stream.seek(0, io.SEEK_END)
         try:
             yield pq.ParquetFile(
                 stream,
                 # A buffer makes Arrow stream each column, where it would load a row group whole.
-                buffer_size=1 << 16,
+                # It then allocates whatever a page's header claims, so small files go without.
+                buffer_size=1 << 16 if size >= _STREAMED_FROM else 0,
                 pre_buffer=False,
                 page_checksum_verification=True,
                 # Arrow allocates a list as long as a damaged footer says; no true one is longer
                 # than the file.
-                thrift_container_size_limit=min(1_000_000, 1 + stream.seek(0, io.SEEK_END)),
+                thrift_container_size_limit=min(1_000_000, 1 + size),
             )
         except (AbttError, ConnectionError, TimeoutError):
             raise
