@@ -7,6 +7,7 @@ import numpy as np
 
 from abtt.errors import UsageError, require
 from abtt.job.api import moments_of_array
+from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import fit_with
 from abtt.job.options import METHOD, Options
 from abtt.job.source import weighting_of
@@ -50,6 +51,8 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.weights = weights
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if isinstance(X, Embeddings):
+            raise UsageError("the transformer takes an array, not Embeddings", "Pass its .vectors.")
         if is_lazy(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])

@@ -110,6 +110,12 @@ def test_sub_word_tables_are_scored_on_whole_words(planted, tmp_path, spell, pie
         "# a comment\na;b;1,5\nc;d;2",
         "word1 word2 concreteness score\na b 7 1.5\nc d 9 2\n",
         ",x,y,score\n0,a,b,1.5\n1,c,d,2\n",
+        ",0,1,2\n0,a,b,1.5\n1,c,d,2\n",
+        "word1\tword2\tPOS\tSimLex999\tSD\na\tb\tN\t1.5\t9\nc\td\tV\t2\t8\n",
+        "genre,id,score,sentence_A,sentence_B\nnews,7,1.5,a,b\nfilm,8,2,c,d\n",
+        "word1,word2,score_std,score\na,b,9,1.5\nc,d,8,2\n",
+        "word1,word2,score\n1,a,b,1.5\n2,c,d,2\n",
+        "a:b:1.5:n:v\nc:d:2:n:v\n",
     ],
 )
 def test_own_files_as_people_save_them(tmp_path, text):
@@ -120,6 +126,20 @@ def test_own_files_as_people_save_them(tmp_path, text):
 def test_a_bad_line_in_an_own_file(tmp_path):
     (tmp_path / "f").write_text("a b 1\nc d 2\ne f high\n")
     with pytest.raises(abtt.InputError, match="line 3"):
+        own("similarity", tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,N,1.5\nc,d,V,2\n",
+        "x,a,b,1.5\ny,c,d,2\n",
+        "news,web,2015,1.5,a,b\nnews,web,2016,2,c,d\n",
+    ],
+)
+def test_a_third_text_column_needs_a_header(tmp_path, text):
+    (tmp_path / "f").write_text(text)
+    with pytest.raises(abtt.InputError, match="header that names them"):
         own("similarity", tmp_path / "f")
 
 

@@ -1,10 +1,13 @@
 """Tables that keep their words elsewhere, and models."""
 
+import csv
 import json
 import struct
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray
 import zarr
 from gensim.models import FastText
 from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
@@ -36,6 +39,21 @@ def test_npz_and_no_words(table, tmp_path, caplog):
     assert "--vocab" in caplog.text
 
 
+@pytest.mark.parametrize("dtype", ["S", "U", ">U40"])
+def test_words_saved_by_numpy(table, tmp_path, dtype):
+    words = np.array(table[0] if dtype == "S" else [word.decode() for word in table[0]], dtype)
+    np.savez(both := tmp_path / "a.npz", vectors=table[1], words=words, counts=np.arange(500))
+    np.save(alone := tmp_path / "words.npy", words)
+    for vocab in (None, both, alone):
+        assert_reads_as(both, table, member="vectors", vocab=vocab)
+    alone.write_bytes(alone.read_bytes()[:-1])
+    with pytest.raises(abtt.InputError, match="truncated"):
+        abtt.open(both, member="vectors", vocab=alone)
+    np.save(alone, words.astype(object))
+    with pytest.raises(abtt.InputError, match="plain array of strings"):
+        abtt.open(both, member="vectors", vocab=alone)
+
+
 def test_bad_npy(table, tmp_path, vocab):
     path = tmp_path / "a.npy"
     for array, cause in (
@@ -59,9 +77,21 @@ def test_vocabulary_formats(table, tmp_path):
         json.dumps(words),
         json.dumps({word: row for row, word in reversed(list(enumerate(words)))}),
         "".join(f"{word} {900 - row}\n" for row, word in enumerate(words)),
+        "".join(f"{word} {500 - row}\n" for row, word in enumerate(words)),
+        "".join(f"{word}\t{row}\n" for row, word in enumerate(words)),
+        "".join(f"{row}\t{word}\n" for row, word in enumerate(words)),
+        pd.Series(words).to_csv(header=False, quoting=csv.QUOTE_NONNUMERIC),
     ):
         (tmp_path / "vocab").write_text(text, encoding="utf-8-sig")
         assert_reads_as(tmp_path / "a.npy", table, vocab=tmp_path / "vocab")
+
+
+@pytest.mark.parametrize("text", ["b\t1\nc\t2\na\t0\n", "c 2\nb 1\na 0\n", "2,b\n1,a\n3,c\n"])
+def test_a_vocabulary_out_of_its_own_order_is_refused(tmp_path, text):
+    np.save(tmp_path / "a.npy", np.eye(3))
+    (tmp_path / "vocab").write_text(text)
+    with pytest.raises(abtt.InputError, match="not in their order"):
+        abtt.open(tmp_path / "a.npy", vocab=tmp_path / "vocab")
 
 
 def test_bfloat16(table, tmp_path):
@@ -105,6 +135,20 @@ def test_foreign_zarr(table, tmp_path, vocab, layout):
     chunk.unlink()
     with pytest.raises(abtt.InputError, match="missing"):
         abtt.open(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("dtype", [str, object])
+def test_xarray(table, tmp_path, version, dtype):
+    words = np.array([word.decode() for word in table[0]], dtype)
+    dataset = xarray.Dataset({"x": (("word", "dim"), table[1])}, {"word": words})
+    dataset.to_zarr(tmp_path / "a", zarr_format=version)
+    assert_reads_as(tmp_path / "a", table)
+    packing = {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -32768}
+    dataset.to_zarr(tmp_path / "b", zarr_format=version, encoding={"x": packing})
+    with pytest.raises(abtt.InputError, match="scale_factor"):
+        abtt.open(tmp_path / "b")
 
 
 def test_a_zarr_codec_that_unpickles_is_refused(table, tmp_path):

@@ -48,7 +48,9 @@ def seeds_of(name):
         return [out.getvalue(), safetensors.numpy.save({"a": matrix, "b": matrix[0]})]
     if name == "side files":
         tokenizer = {"model": {"vocab": {"a": 0}}, "added_tokens": [{"id": 1, "content": "b"}]}
-        return [json.dumps(tokenizer).encode(), b'["a", "b"]', b"the 10\nof 5.5\n"]
+        np.save(words := io.BytesIO(), ["a", "bc"])
+        lines = [b'["a", "b"]', b"the 10\nof 5.5\n", b'0,a\n1,"b"\n', b"a 0\nb 1\n"]
+        return [json.dumps(tokenizer).encode(), words.getvalue(), *lines]
     paths = sorted(path for pattern in PATTERNS[name] for path in INPUTS.glob(pattern))
     return [path.read_bytes() for path in paths]
 

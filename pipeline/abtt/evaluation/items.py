@@ -3,13 +3,13 @@
 import csv
 import logging
 import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import mode
 from typing import Any
 
 from abtt.errors import InputError, human_size, quoted
+from abtt.evaluation.pair_columns import score_column, text_columns
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.origin import Origin
@@ -18,7 +18,6 @@ from abtt.files.streams import Reader
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 256_000_000
-_SCORE_NAME = re.compile(r"score|similarity|relatedness|simlex999$|gold|human", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -88,36 +87,38 @@ def bad_line(path: Any, number: int, fields: list[str], wanted: str) -> InputErr
     )
 
 
-def _scored_pairs(path: Any, wanted: str, layouts: list[tuple[int, int, int]]) -> list[tuple]:
-    """A layout is the columns of the two texts and the score. The one that fits best is used."""
+def _is_header(cells: list[str]) -> bool:
+    """Names, or the numbers that pandas gives to unnamed columns."""
+    named = [cell for cell in cells if cell]
+    numbered = named == [str(n) for n in range(len(named))]
+    return numbered or all(_number(cell) is None for cell in cells)
+
+
+def _scored_pairs(path: Any, wanted: str) -> list[tuple]:
     rows = rows_of(path, 3)
-    names = rows.pop(0)[1] if rows and all(_number(cell) is None for cell in rows[0][1]) else []
-    sample = [fields for _, fields in rows[:200]]
-    width = mode(map(len, sample)) if sample else 0
+    names = rows.pop(0)[1] if rows and _is_header(rows[0][1]) else []
+    if not rows:
+        return []
+    width = mode(len(fields) for _, fields in rows[:200])
+    sample = [row for row in rows[:200] if len(row[1]) == width]
+    names = ([""] * width + names)[-width:] if names else []  # R does not name its row names
+    columns = list(zip(*(fields for _, fields in sample), strict=True))
     numeric = [
         column
-        for column in range(width)
-        if 2 * sum(_number(cell) is not None for f in sample for cell in f[column : column + 1])
-        > sum(bool(cell) for f in sample for cell in f[column : column + 1])
+        for column, cells in enumerate(columns)
+        if 2 * sum(_number(cell) is not None for cell in cells) > sum(map(bool, cells))
     ]
-    # Without a header, a first column is an index only if it holds numbers.
-    layouts = [at for at in layouts if at[0] == 0 or 0 in numeric or len(names) == width]
-    first, second, score = max(layouts, key=lambda at: (at[2] in numeric, at[0] not in numeric))
-    named = [
-        column for column in numeric if _SCORE_NAME.search("".join(names[column : column + 1]))
-    ]
-    if len(named) == 1:
-        score = named[0]
-    elif others := [column for column in numeric if column > max(first, second, score)]:
-        log.warning(
-            "%s: column %d is taken for the score; name column %d 'score' in a header to use it",
-            Location.parse(path),
-            score + 1,
-            others[0] + 1,
-        )
+    texts = text_columns(names, columns, numeric)
+    if (
+        texts is None
+        or (score := score_column(Location.parse(path), names, numeric, texts)) is None
+    ):
+        header = "a header that names them, as in word1, word2 and score, if it has other columns"
+        raise bad_line(path, *sample[0], f"{wanted}; and the file needs {header}")
+    first, second = texts
     items = []
     for number, fields in rows:
-        if len(fields) != width or width <= max(second, score):
+        if len(fields) != width:
             raise bad_line(path, number, fields, wanted)
         if (value := _number(fields[score])) is not None:
             items.append((fields[first], fields[second], value))
@@ -127,12 +128,11 @@ def _scored_pairs(path: Any, wanted: str, layouts: list[tuple[int, int, int]]) -
 
 
 def read_similarity(path: Any) -> list[tuple]:
-    return _scored_pairs(path, "two words and a score", [(0, 1, 2), (1, 2, 3)])
+    return _scored_pairs(path, "two words and a score")
 
 
 def read_sts(path: Any) -> list[tuple]:
-    wanted = "two sentences and a score, between tabs"
-    return _scored_pairs(path, wanted, [(1, 2, 3), (0, 1, 2), (1, 2, 0)])
+    return _scored_pairs(path, "two sentences and a score, between tabs")
 
 
 def read_categories(path: Any) -> list[tuple]:

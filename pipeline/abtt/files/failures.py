@@ -31,7 +31,8 @@ def _translated(error: Exception, place: Location, reading: bool) -> AbttError |
         )
     if reading and isinstance(error, FileNotFoundError | NotADirectoryError):
         missing = printable(str(error.filename)) if error.filename else place
-        return InputError(f"{missing} was not found: no such file", "Check the path.")
+        remedy = "Check the path. A model on the hub is written hf://OWNER/MODEL."
+        return InputError(f"{missing} was not found: no such file", remedy)
     kind = InputError if reading else UsageError
     if isinstance(error, PermissionError):
         return kind(f"access to {place} was denied: {detail}", _CREDENTIALS)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from abtt.errors import InputError, quoted
@@ -22,6 +23,38 @@ class Columns:
     vector: list[int]  # one list column, or a column for each dimension
     is_list: bool
     warnings: tuple[str, ...]
+
+
+def numbers_its_columns(first: bytes, numbers: list[bytes], above_fractions: bool) -> bool:
+    """Whether a first row is the header that pandas writes for unnamed columns: 0, 1, 2, ...
+
+    A table that was sliced or joined starts elsewhere, skips some, or starts again.
+    """
+    if not all(cell.isdigit() and len(cell) < 10 for cell in numbers):
+        return False
+    values = list(map(int, numbers))
+    rises = sum(right == left + 1 for left, right in pairwise(values))
+    is_long_run = len(values) >= 6 and 3 * rises >= 2 * len(values)
+    starts = (0, 1) if len(values) > 1 else (0,)
+    is_complete = any(sorted(values) == [*range(n, n + len(values))] for n in starts)
+    has_label = first.decode(errors="replace").lower() in ("", *WORD_NAMES)
+    if above_fractions:
+        varied = 1 < len(values) == len(set(values)) or 2 * rises > len(values)
+        return is_long_run or is_complete or (has_label and varied)
+    # Among rows of integers, it takes more to tell it from a row.
+    return (has_label and is_complete) or (is_long_run and (has_label or values[0] == 0))
+
+
+def could_be_ids(cells: list[bytes]) -> bool:
+    """In front of other whole numbers, repeated or negative ones are a dimension too."""
+    return all(map(bytes.isdigit, cells)) and len(set(cells)) == len(cells)
+
+
+def ids_warning(source: object) -> str:
+    return (
+        f"{source} holds only whole numbers, and the first of each row is taken for its word; "
+        "with --vocab FILE it is a dimension"
+    )
 
 
 def _listed(names: list[str], among: list[int]) -> str:
@@ -44,8 +77,9 @@ def choose_columns(
         word = named[0] if kinds[named[0]] != "list" else None
 
     vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)
-    # Tools that sort columns by name put d10 before d2.
-    vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
+    # Tools that sort columns by name put d10 before d2. Joined tables repeat their names.
+    if len({names[i] for i in vector}) == len(vector):
+        vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
     spare = sorted(set(every) - {word} - set(vector))
     if word is None:
         texts = [i for i in spare if kinds[i] == "text"]

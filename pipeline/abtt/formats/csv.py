@@ -13,7 +13,7 @@ from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, Chunking
-from abtt.formats.columns import WORD_NAMES, Columns, choose_columns
+from abtt.formats.columns import WORD_NAMES, Columns, choose_columns, could_be_ids, ids_warning
 from abtt.formats.csv_dialect import (
     SEPARATORS,
     Dialect,
@@ -126,12 +126,14 @@ def best_separator(origin: Origin) -> tuple[bytes, int]:
     return max(found, key=lambda pair: pair[1])
 
 
-def _names_by_place(dialect: Dialect) -> list[str]:
+def _names_by_place(dialect: Dialect, has_vocabulary: bool) -> list[str]:
     """Names for a file with no header, such that the run of numbers reads as one series."""
     kinds = dialect.kinds
     last = max(i for i, kind in enumerate(kinds) if kind in ("integer", "real", "list"))
     texts = [i for i, kind in enumerate(kinds[:last]) if kind == "text"]
     ids = kinds[0] == "integer" and "text" not in kinds and last > 0
+    if ids and not {"real", "list"} & set(kinds):
+        ids = not has_vocabulary and could_be_ids([unquoted(row[0]) for row in dialect.rows])
     first = texts[0] + 1 if texts else int(ids)
     while kinds[first] == "text":
         first += 1
@@ -154,6 +156,8 @@ def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
             f"column {place} of {origin} holds whole numbers and is read as a dimension; "
             "if it is a count or an id, add a header that names it so"
         ]
+    if dialect.names is None and columns.word == 0 and set(dialect.kinds) == {"integer"}:
+        return [ids_warning(origin)]
     if dialect.names and columns.word is not None and dialect.names[columns.vector[0]].isdigit():
         name = dialect.names[columns.word]
         if name.lower() not in ("", *WORD_NAMES):
@@ -167,11 +171,16 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     dialect = sniff(head, origin.is_whole, separator)
     if dialect is None or not {"integer", "real", "list"} & set(dialect.kinds):
         raise InputError(f"{origin} has no rows of numbers near its start", CHECK_THE_FILE)
-    names = dialect.names or _names_by_place(dialect)
+    names = dialect.names or _names_by_place(dialect, bool(options.vocab))
     columns = choose_columns(origin, names, dialect.kinds, options)
     dim = len(columns.vector)
     if columns.is_list:
         dim = mode(len(list_items(unquoted(row[columns.vector[0]]))) for row in dialect.rows)
+        if b"..." in list_items(unquoted(dialect.rows[0][columns.vector[0]])):
+            raise InputError(
+                f"the vectors in {origin} were shortened with '...' when it was saved",
+                "Save the table again, as Parquet or with a column for each dimension.",
+            )
     check_shape(origin, None, dim)
     layout = _Layout(
         separator,

@@ -8,13 +8,14 @@ from functools import cache
 from itertools import islice
 from statistics import median_high
 
-from abtt.formats.columns import Kind
+from abtt.formats.columns import Kind, numbers_its_columns
 from abtt.formats.limits import MAX_LINE_BYTES
 from abtt.formats.numbers import is_fraction, is_number
 from abtt.formats.reading import SAMPLE_ROWS
 
 SEPARATORS = (b"\t", b";", b"|", b",")  # a comma last: it may be a decimal mark
 _DECIMAL_COMMA = re.compile(rb"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
+_NUMPY_HEADER = b"# "
 _LIST_NOISE = re.compile(rb"np\.float\d+|dtype=\w+|array|tensor")
 _LIST_PUNCTUATION = bytes.maketrans(b"[](){},", b"       ")
 
@@ -161,6 +162,7 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
     if len(first) == width - 1:
         first.insert(0, b"")  # R leaves out the name of its row names
     if rest and len(first) == width and _is_header(first, _column_kinds(rest)):
+        first[0] = first[0].removeprefix(_NUMPY_HEADER)
         names = [name.decode(errors="replace").strip() for name in first]
         header = separator.join(sample[0][1])
         return Dialect(separator, names, _column_kinds(rest), titles, sample[1][0], rest, header)
@@ -184,15 +186,12 @@ def _column_kinds(rows: list[list[bytes]]) -> list[Kind]:
 
 def _is_header(cells: list[bytes], kinds: list[Kind]) -> bool:
     above = [
-        c.strip() for c, k in zip(cells, kinds, strict=True) if k in ("integer", "real", "list")
+        cell.removeprefix(_NUMPY_HEADER).strip()
+        for cell, kind in zip(cells, kinds, strict=True)
+        if kind in ("integer", "real", "list")
     ]
     named = [cell for cell in above if _kind_of(cell) == "text"]
     numbered = [cell for cell in above if _kind_of(cell) not in ("text", "other")]
     if not numbered:
         return bool(named) and len(set(named)) == len(named)
-    # pandas names unnamed columns 0, 1, 2, ...
-    counts = [{b"%d" % n for n in range(start, start + len(numbered))} for start in (0, 1)]
-    if set(numbered) not in counts or (len(numbered) == 1 and numbered != [b"0"]):
-        return False
-    # Among rows of integers, only a blank or an evident name in front tells it from a row.
-    return "real" in kinds or cells[0].lower() in (b"", b"word", b"token")
+    return numbers_its_columns(cells[0], numbered, "real" in kinds)

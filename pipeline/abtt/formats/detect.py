@@ -8,7 +8,7 @@ from importlib import import_module
 from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats import fasttext, foreign_zarr, model, npy, safetensors
+from abtt.formats import fasttext, foreign_zarr, model, npy_header, safetensors
 from abtt.formats.limits import CHECK_THE_FILE, MAX_LINE_BYTES
 from abtt.formats.lines import BOM, LINE_TOO_LONG, sample_lines
 from abtt.formats.reading import SAMPLE_ROWS, Reading, ReadOptions
@@ -31,7 +31,8 @@ _NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"
 _ENDS_IN_NUMBER = re.compile(rb"[ \t,;|]%s[ \t]*\Z" % _NUMBER, re.IGNORECASE)
 _SPACED_DECIMAL_COMMAS = re.compile(rb"[^;|\t]+( [-+]?\d+,\d+([eE][-+]?\d+)?){2} *")
 _GENSIM_LINE = (
-    'If you trust it, convert it once: python -c "import sys, gensim; '
+    "If you trust it, load it and save it as Parquet. For gensim's, convert it once: "
+    'python -c "import sys, gensim; '
     "m = gensim.utils.SaveLoad.load(sys.argv[1]); "
     "getattr(m, 'wv', m).save_word2vec_format('vectors.bin', binary=True)\" FILE"
 )
@@ -74,7 +75,7 @@ def _format_of(origin: Origin) -> str:
     head = origin.head
     if head.startswith(fasttext.MAGIC):
         return "fasttext"
-    if head.startswith(npy.MAGIC):
+    if head.startswith(npy_header.MAGIC):
         return "npy"
     if safetensors.is_safetensors(head):
         return "safetensors"
@@ -100,7 +101,8 @@ def _is_binary(body: bytes, is_whole: bool, header: re.Match[bytes]) -> bool:
 
 
 def _text_format(origin: Origin) -> str:
-    from abtt.formats import csv, text
+    from abtt.formats import csv
+    from abtt.formats.text_layout import commonest, trailing_numbers
 
     origin.treat_as_text()
     head = origin.head.removeprefix(BOM)
@@ -114,7 +116,7 @@ def _text_format(origin: Origin) -> str:
             f"{origin} has decimal commas between spaces, as in {quoted(lines[-1])}",
             "Save it with decimal points, or as CSV with semicolons.",
         )
-    spaced = text.commonest([text.trailing_numbers(line) for line in lines[-8:]])
+    spaced = commonest([trailing_numbers(line) for line in lines[-8:]])
     separator, separated = csv.best_separator(origin)
     only_tabs = separator == b"\t" and head.count(b"\t") > head.count(b" ")
     if separated > spaced or (separated and only_tabs):

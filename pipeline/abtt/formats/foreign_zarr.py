@@ -17,10 +17,11 @@ from abtt.formats.matrix import matrix_reading
 from abtt.formats.npy import check_matrix
 from abtt.formats.reading import Reading, ReadOptions
 from abtt.formats.safetensors import pick_tensor
-from abtt.formats.vocabulary import read_json, vocabulary_for
+from abtt.formats.vocabulary import Vocabulary, read_json, tokens_of, vocabulary_for
 from abtt.formats.words import Words
 
 _MARKERS = {"zarr.json", ".zarray", ".zgroup"}
+_WORDS_AT_ONCE = 1 << 16
 
 
 def is_zarr(names: list[str]) -> bool:
@@ -64,6 +65,31 @@ class _Fetch:
                 raise
 
 
+def _coordinate(place: Location, array: Any) -> Vocabulary | None:
+    """The words that xarray keeps beside an array, under the name of its first dimension."""
+    import zarr
+
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    if not isinstance(names, list | tuple) or not names or names[0] not in place.parent.children():
+        return None
+    beside = place.parent / names[0]
+    with _damage_named(str(beside)):
+        _refuse_pickles(beside)
+        words = zarr.open_array(beside.url, mode="r")
+        if words.ndim != 1 or words.dtype.kind not in "USTiu":
+            return None
+        if words.nchunks_initialized < words.nchunks:
+            raise InputError(f"{beside} is missing some of its chunks", CHECK_THE_FILE)
+
+    def tokens() -> Iterator[bytes]:
+        for start in range(0, words.shape[0], _WORDS_AT_ONCE):
+            with _damage_named(str(beside)):
+                found = np.asarray(words[start : start + _WORDS_AT_ONCE])
+            yield from tokens_of(found)
+
+    return Vocabulary(str(beside), words.shape[0], tokens)
+
+
 def read(location: Location, options: ReadOptions) -> Reading:
     import zarr
 
@@ -77,6 +103,11 @@ def read(location: Location, options: ReadOptions) -> Reading:
             _refuse_pickles(place)
         array = zarr.open_array(place.url, mode="r")
         check_matrix(place, array.shape, array.dtype)
+        if array.attrs.get("scale_factor", 1) != 1 or array.attrs.get("add_offset", 0):
+            raise InputError(
+                f"{place} holds its values packed, with a scale_factor or add_offset",
+                "Open it with xarray, and save it again after drop_encoding().",
+            )
         absent = array.nchunks - array.nchunks_initialized
     if emptied := [name for name, size in place.files().items() if not size]:
         raise InputError(f"the file {quoted(emptied[0])} of {place} is empty", CHECK_THE_FILE)
@@ -86,7 +117,8 @@ def read(location: Location, options: ReadOptions) -> Reading:
             "If they are rows of zeros, which Zarr does not store, pass --keep-zero-rows. "
             "Otherwise copy the array again.",
         )
-    vocabulary = vocabulary_for(location, options)
+    vocabulary = None if options.vocab or place == location else _coordinate(place, array)
+    vocabulary = vocabulary or vocabulary_for(location, options)
     fetch = _Fetch(array, str(place))
     rows, dim = array.shape
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)

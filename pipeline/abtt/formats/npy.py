@@ -1,20 +1,17 @@
 """NumPy's .npy."""
 
 import io
-import tokenize
-import warnings
 
 import numpy as np
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.limits import CHECK_THE_FILE, check_shape
+from abtt.formats.limits import check_shape
 from abtt.formats.matrix import RawMatrix, matrix_reading
+from abtt.formats.npy_header import read_header
 from abtt.formats.reading import Reading, ReadOptions
 from abtt.formats.vocabulary import vocabulary_for
-
-MAGIC = b"\x93NUMPY"
 
 
 def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -32,18 +29,10 @@ def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 
 def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
-    head = io.BytesIO(origin.head)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            if np.lib.format.read_magic(head) == (1, 0):
-                shape, by_column, dtype = np.lib.format.read_array_header_1_0(head)
-            else:
-                shape, by_column, dtype = np.lib.format.read_array_header_2_0(head)
-    except (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError):
-        raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None
+    shape, by_column, dtype, first = read_header(origin)
     check_matrix(origin, shape, dtype)
     file = origin.as_file(spool)
-    matrix = RawMatrix(file, head.tell(), shape[0], shape[1], dtype.str, by_column)
+    matrix = RawMatrix(file, first, shape[0], shape[1], dtype.str, by_column)
     matrix.check(origin)
     if matrix.end < file.size():
         raise InputError(

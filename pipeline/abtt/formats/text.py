@@ -1,7 +1,6 @@
 """word2vec text, fastText .vec and GloVe: a token and its numbers on each line."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,24 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from abtt.errors import InputError, quoted
+from abtt.errors import quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, Chunking
-from abtt.formats.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
+from abtt.formats.limits import MAX_LINE_BYTES
 from abtt.formats.lines import (
-    BOM,
     LINE_TOO_LONG,
     line_runs,
-    sample_lines,
     split_lines,
     unended_remark,
 )
-from abtt.formats.numbers import format_rows, is_fraction, is_number, parse_fields, parse_rows
+from abtt.formats.numbers import format_rows, parse_fields, parse_rows
 from abtt.formats.reading import (
-    SAMPLE_ROWS,
     Part,
     Piece,
     Reading,
@@ -35,28 +31,9 @@ from abtt.formats.reading import (
     Remark,
     fatal,
 )
-from abtt.formats.word2vec_binary import HEADER
+from abtt.formats.text_layout import Layout, sniff, trailing_numbers
 
-_GAP = re.compile(rb"[ \t]+")
-_COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
 _VECTOR_INSIDE = re.compile(rb"(?:[ \t]+[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
-
-
-@dataclass(frozen=True)
-class Layout:
-    dim: int
-    separator: bytes
-    has_words: bool
-
-
-def trailing_numbers(line: bytes) -> int:
-    """How many numbers end the line, leaving a first field for the token."""
-    fields = _GAP.split(line.rstrip(), MAX_DIMENSION + 2)[1:]
-    if len(fields) > MAX_DIMENSION + 1:
-        return len(fields)
-    return next(
-        (n for n, field in enumerate(reversed(fields)) if not is_number(field)), len(fields)
-    )
 
 
 def _parse_odd_line(line: bytes, layout: Layout) -> tuple[bytes, np.ndarray] | str:
@@ -170,54 +147,10 @@ class _Lines(Part):
         yield decode(self.data, self.layout)
 
 
-def commonest(counts: list[int]) -> int:
-    """A tie goes to the larger: then the other rows are refused, not read with a stray number."""
-    tally = Counter(count for count in counts if count)
-    return max(tally, key=lambda count: (tally[count], count), default=0)
-
-
 def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
-    origin.treat_as_text()
-    head = origin.head
-    first = len(BOM) if head.startswith(BOM) else 0
-    blank = re.compile(rb"(?:[ \t\r]*\n)*").match(head, first)
-    header = HEADER.match(head, blank.end() if blank else first)
-    sample = sample_lines(head[header.end() if header else first :], origin.is_whole, SAMPLE_ROWS)
-    if any(len(line) >= MAX_LINE_BYTES for line in sample):
-        raise InputError(f"{origin}: near its start, {LINE_TOO_LONG}", CHECK_THE_FILE)
-    dim = commonest([trailing_numbers(line) for line in sample])
-    # In a table of one dimension, two integers are a row unless the second is that dimension.
-    is_row = header and dim == 1 != int(header[2]) and options.from_format != "word2vec-text"
-    if options.from_format == "glove" or is_row:
-        header = None
-    elif options.from_format == "word2vec-text" and not header:
-        raise InputError(f"{origin} has no header of rows and dimensions", "Try --from glove.")
-
-    rows, has_words = None, True
-    notes: tuple[str, ...] = ()
-    if header:
-        rows, first = int(header[1]), header.end()
-        check_shape(origin, rows, int(header[2]))
-        if dim and all(trailing_numbers(line) != int(header[2]) for line in sample):
-            raise InputError(
-                f"the header of {origin} declares {int(header[2])} dimensions, "
-                f"but its rows have {dim} numbers",
-                "Correct the first line, or remove it.",
-            )
-        dim = int(header[2])
-    elif options.from_format != "glove":
-        if labels := _column_labels(head, first, sample):
-            notes = (f"the first line of {origin} is taken for column labels and left out",)
-            first, sample = labels, sample[1:]
-        if _is_bare_matrix(numbers := [line for line in sample if not line.startswith(b"#")]):
-            dim, has_words = commonest([len(line.split()) for line in numbers]), False
-            first += len(next(_COMMENTS.finditer(head[first:]))[0])
-    if not dim:
-        raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
-    check_shape(origin, rows, dim)
-    tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
-    layout = Layout(dim, b"\t" if tabs else b" ", has_words)
-    size = origin.estimated_size
+    start = sniff(origin, options)
+    layout, first, rows = start.layout, start.first_byte, start.declared_rows
+    head, dim, size = origin.head, layout.dim, origin.estimated_size
 
     def ranges(chunking: Chunking) -> Iterator[Part]:
         run_bytes = chunking.text_bytes(dim)
@@ -235,7 +168,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     guess = int(size * max(1, head.count(b"\n")) / len(head))
     return Reading(
         str(origin),
-        "word2vec-text" if header else "glove",
+        "glove" if rows is None else "word2vec-text",
         dim,
         ranges if origin.is_plain else stream_parts,
         "shared" if origin.is_plain else "stream",
@@ -244,29 +177,9 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         unit="line",
         first_position=head.count(b"\n", 0, first) + 1,
         files=(origin.location,) if origin.is_plain else (),
-        has_words=has_words,
-        warnings=notes,
+        has_words=layout.has_words,
+        warnings=start.warnings,
     )
-
-
-def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
-    """The end of a first line that only numbers the columns, as pandas writes it."""
-    fields = sample[0].split() if len(sample) > 1 else []
-    numbered = len(fields) > 1 and fields == [b"%d" % n for n in range(len(fields))]
-    if numbered and any(map(is_fraction, sample[1].split())):
-        return head.index(b"\n", head.index(sample[0], first)) + 1
-    return None
-
-
-def _is_bare_matrix(sample: list[bytes]) -> bool:
-    """Numbers alone, as `numpy.savetxt` writes them. Integers in front are tokens."""
-    firsts = [line.split(None, 1)[0] for line in sample]
-    others = [line for line, field in zip(sample, firsts, strict=True) if not is_number(field)]
-    # A word before a full row shows that the rows without one have empty tokens.
-    width = commonest([len(line.split()) for line in sample if line not in others])
-    if any(trailing_numbers(line) >= width for line in others):
-        return False
-    return len(others) <= len(firsts) // 10 and 2 * sum(map(is_fraction, firsts)) > len(firsts)
 
 
 def encode(block: Block) -> bytes:

@@ -1,8 +1,11 @@
 """Words for tables that keep them in another file, or have none."""
 
 import json
+import sys
+import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -14,8 +17,10 @@ from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats import words as tokens
 from abtt.formats.block import Block, Chunking
-from abtt.formats.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES
-from abtt.formats.lines import BOM, LINE_TOO_LONG, line_runs, sample_lines
+from abtt.formats.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
+from abtt.formats.lines import BOM, LINE_TOO_LONG, line_runs
+from abtt.formats.npy_header import MAGIC, read_header
+from abtt.formats.numbered_words import word_beside_number
 from abtt.formats.reading import Decoded, Part, Piece, Reading, ReadOptions
 
 SIDECAR_SUFFIX = ".vocab.txt"
@@ -98,28 +103,66 @@ def _from_json(origin: Origin) -> Vocabulary:
     return Vocabulary(str(origin), size, lambda: iter(words), from_tokenizer=is_tokenizer)
 
 
+def tokens_of(array: np.ndarray) -> Iterator[bytes]:
+    """Of an array of strings, bytes or integers."""
+    for word in array.tolist():
+        yield word if isinstance(word, bytes) else str(word).encode(errors="surrogatepass")
+
+
+def _is_beyond_unicode(data: bytes, dtype: np.dtype) -> bool:
+    return dtype.kind == "U" and np.frombuffer(data, f"{dtype.byteorder}u4").max() > sys.maxunicode
+
+
+def _from_npy(origin: Origin) -> Vocabulary:
+    shape, _, dtype, first = read_header(origin)
+    if len(shape) != 1 or dtype.kind not in "USiu" or not 0 < dtype.itemsize <= 4 * MAX_TOKEN_BYTES:
+        raise InputError(
+            f"{origin} is not a plain array of strings", "Save the words with .astype(str)."
+        )
+
+    def words() -> Iterator[bytes]:
+        step = max(1, (1 << 22) // dtype.itemsize)
+        with origin.open() as stream:
+            (reader := Reader(stream)).read(first)
+            for done in range(0, shape[0], step):
+                wanted = min(step, shape[0] - done) * dtype.itemsize
+                data = reader.read(wanted)
+                if len(data) < wanted or _is_beyond_unicode(data, dtype):
+                    raise InputError(f"{origin} is truncated or damaged", CHECK_THE_FILE)
+                yield from tokens_of(np.frombuffer(data, dtype))
+
+    return Vocabulary(str(origin), sum(1 for _ in words()), words)
+
+
+def _lines(origin: Origin, verbatim: bool) -> Iterator[bytes]:
+    with origin.open() as stream:
+        if not verbatim and origin.head.startswith(BOM):
+            Reader(stream).read(len(BOM))
+        for run in line_runs(stream, 1 << 20):
+            found = run.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
+            if max(map(len, found)) > MAX_LINE_BYTES:
+                raise InputError(f"{origin}: {LINE_TOO_LONG}", CHECK_THE_FILE)
+            yield from found
+
+
 def _from_lines(origin: Origin, verbatim: bool) -> Vocabulary:
     if not verbatim:
         origin.treat_as_text()
-    sample = [line.rsplit(None, 1) for line in sample_lines(origin.head, origin.is_whole, 1000)]
-    counted = not verbatim and bool(sample) and all(len(f) == 2 and f[1].isdigit() for f in sample)
-
-    def lines() -> Iterator[bytes]:
-        with origin.open() as stream:
-            if not verbatim and origin.head.startswith(BOM):
-                Reader(stream).read(len(BOM))
-            for run in line_runs(stream, 1 << 20):
-                found = run.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
-                if max(map(len, found)) > MAX_LINE_BYTES:
-                    raise InputError(f"{origin}: {LINE_TOO_LONG}", CHECK_THE_FILE)
-                yield from ((w.rsplit(None, 1) or [w])[0] for w in found) if counted else found
-
-    notes = (f"the lines of {origin} end in counts, which are left out",) if counted else ()
-    return Vocabulary(str(origin), sum(1 for _ in lines()), lines, notes)
+    lines = partial(_lines, origin, verbatim)
+    size = sum(1 for _ in lines())
+    word_of = None if verbatim else word_beside_number(origin, lines)
+    if word_of is None:
+        return Vocabulary(str(origin), size, lines)
+    note = f"the lines of {origin} also hold a count or a row number, which is left out"
+    return Vocabulary(str(origin), size, lambda: map(word_of, lines()), (note,))
 
 
-def read_vocabulary(location: Location, verbatim: bool = False) -> Vocabulary:
-    origin = Origin(location)
+def read_vocabulary(
+    location: Location, verbatim: bool = False, member: str | None = None
+) -> Vocabulary:
+    origin = Origin(location, member)
+    if origin.head.startswith(MAGIC) and not verbatim:
+        return _from_npy(origin)
     start = origin.head.removeprefix(BOM).lstrip()[:200]
     # "[PAD]" and "{" are tokens too; JSON has a quote next.
     opens_json = start[:1] in (b"{", b"[") and start[1:].lstrip()[:1] == b'"'
@@ -127,16 +170,32 @@ def read_vocabulary(location: Location, verbatim: bool = False) -> Vocabulary:
     return _from_json(origin) if is_json and not verbatim else _from_lines(origin, verbatim)
 
 
+def _words_in_npz(location: Location) -> str | None:
+    """The name of its only array of strings."""
+    try:
+        with location.open() as file:
+            is_zip = file.read(2) == b"PK"
+            listed = zipfile.ZipFile(file).namelist() if is_zip else []
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        return None  # reading it says what is wrong
+    names = [name for name in listed if name.endswith(".npy")]
+    found = [name for name in names[:100] if read_header(Origin(location, name))[2].kind in "US"]
+    return found[0] if len(found) == 1 else None
+
+
 def sidecar_of(table: Location) -> Location:
     return Location(table.url + SIDECAR_SUFFIX)
 
 
 def vocabulary_for(table: Location, options: ReadOptions) -> Vocabulary:
-    """--vocab, else the file that we write beside a table, else row numbers."""
+    """--vocab, else the file that we write beside a table, else an .npz's, else row numbers."""
     if options.vocab:
-        return read_vocabulary(Location.parse(options.vocab))
+        file = Location.parse(options.vocab)
+        return read_vocabulary(file, member=_words_in_npz(file))
     if not table.is_http and sidecar_of(table).exists():
         return read_vocabulary(sidecar_of(table), verbatim=True)
+    if options.member and (member := _words_in_npz(table)):
+        return read_vocabulary(table, member=member)
     note = f"{table} has no words, so rows are named by number; --vocab FILE supplies them"
     return Vocabulary("row numbers", None, lambda: (b"%d" % row for row in count()), (note,))
 

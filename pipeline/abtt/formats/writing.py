@@ -56,7 +56,7 @@ class Encoding:
         )
         if found is None or found not in SUFFIXES.values():
             raise UsageError(
-                f"there is no format {found!r}" if found else f"the name {dest} tells no format",
+                f"{repr(found) if found else dest} does not name a format that can be written",
                 f"End it in {', '.join(SUFFIXES)}, or pass --to {'|'.join(SUFFIXES.values())}.",
             )
         if gzip and found not in _RECORDS:

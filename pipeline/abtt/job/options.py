@@ -117,5 +117,6 @@ def _checked(key: str, value: Any) -> Any:
     is_switch = isinstance(getattr(Options, key), bool)
     if not isinstance(value, bool if is_switch else str):
         wanted = "true or false" if is_switch else "a path" if key in PATHS else "text"
-        raise UsageError(f"{key} is {quoted(repr(value))}", f"It must be {wanted}.")
+        hint = ": save it first" if key == "transform" else ""
+        raise UsageError(f"{key} is {quoted(repr(value))}", f"It must be {wanted}{hint}.")
     return value

@@ -1,11 +1,13 @@
 """A source held open for work that writes no table: fitting, scoring, inspecting."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from abtt.errors import UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.reading import Reading
@@ -81,6 +83,11 @@ def open_session(
         stack.enter_context(expected_failures(scratch.folder))
         if isinstance(source, Embeddings):
             opened = source_of(source, options)
+        elif not isinstance(source, str | os.PathLike):
+            raise UsageError(
+                f"the source is a {type(source).__name__}",
+                "Give a path, or abtt.Embeddings(words, vectors).",
+            )
         else:
             opened = Source.open(Location.parse(source), options, scratch.spool)
         if options.transform:

@@ -92,10 +92,12 @@ def check_method(name: str, components: int | None, dim: int | None) -> Method:
         raise UsageError(f"there is no method {name!r}", f"Choose from {', '.join(METHODS)}.")
     method = METHODS[name]
     if components is not None and not method.default_components:
-        raise UsageError(f"{name} removes no set number of components", "Leave out -D.")
+        raise UsageError(f"the method {name} removes no set number of components", "Leave out -D.")
     if dim is not None and not method.default_dim:
         able = ", ".join(other for other, m in METHODS.items() if m.default_dim)
-        raise UsageError(f"{name} cannot reduce the dimension", f"--dim goes with {able}.")
+        raise UsageError(
+            f"the method {name} cannot reduce the dimension", f"--dim goes with {able}."
+        )
     return method
 
 

@@ -31,6 +31,10 @@ def is_lazy(array: object) -> bool:
 
 def as_matrix(array: Any, needs_row_count: bool = True) -> Any:
     """A two-dimensional NumPy or Dask array of real numbers."""
+    if hasattr(array, "index_to_key"):
+        raise UsageError(
+            "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
+        )
     if not is_lazy(array):
         array = np.asarray(array)
     if array.ndim != 2 or array.dtype.kind not in "fiu":

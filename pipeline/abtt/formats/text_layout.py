@@ -1,0 +1,126 @@
+"""How a text file is laid out, told from its first lines: header, dimension and tokens."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from abtt.errors import InputError
+from abtt.files.origin import Origin
+from abtt.formats.columns import could_be_ids, ids_warning, numbers_its_columns
+from abtt.formats.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
+from abtt.formats.lines import BOM, LINE_TOO_LONG, sample_lines
+from abtt.formats.numbers import is_fraction, is_number
+from abtt.formats.reading import SAMPLE_ROWS, ReadOptions
+from abtt.formats.word2vec_binary import HEADER
+
+_GAP = re.compile(rb"[ \t]+")
+_COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dim: int
+    separator: bytes
+    has_words: bool
+
+
+@dataclass(frozen=True)
+class Start:
+    layout: Layout
+    first_byte: int  # of the rows
+    declared_rows: int | None
+    warnings: tuple[str, ...]
+
+
+def trailing_numbers(line: bytes) -> int:
+    """How many numbers end the line, leaving a first field for the token."""
+    fields = _GAP.split(line.rstrip(), MAX_DIMENSION + 2)[1:]
+    if len(fields) > MAX_DIMENSION + 1:
+        return len(fields)
+    return next(
+        (n for n, field in enumerate(reversed(fields)) if not is_number(field)), len(fields)
+    )
+
+
+def commonest(counts: list[int]) -> int:
+    """A tie goes to the larger: then the other rows are refused, not read with a stray number."""
+    tally = Counter(count for count in counts if count)
+    return max(tally, key=lambda count: (tally[count], count), default=0)
+
+
+def sniff(origin: Origin, options: ReadOptions) -> Start:
+    origin.treat_as_text()
+    head = origin.head
+    first = len(BOM) if head.startswith(BOM) else 0
+    blank = re.compile(rb"(?:[ \t\r]*\n)*").match(head, first)
+    header = HEADER.match(head, blank.end() if blank else first)
+    sample = sample_lines(head[header.end() if header else first :], origin.is_whole, SAMPLE_ROWS)
+    if any(len(line) >= MAX_LINE_BYTES for line in sample):
+        raise InputError(f"{origin}: near its start, {LINE_TOO_LONG}", CHECK_THE_FILE)
+    dim = commonest([trailing_numbers(line) for line in sample])
+    # In a table of one dimension, two integers are a row unless the second is that dimension.
+    is_row = header and dim == 1 != int(header[2]) and options.from_format != "word2vec-text"
+    if options.from_format == "glove" or is_row:
+        header = None
+    elif options.from_format == "word2vec-text" and not header:
+        raise InputError(f"{origin} has no header of rows and dimensions", "Try --from glove.")
+
+    rows, has_words = None, True
+    notes: tuple[str, ...] = ()
+    if header:
+        rows, first = int(header[1]), header.end()
+        check_shape(origin, rows, int(header[2]))
+        if dim and all(trailing_numbers(line) != int(header[2]) for line in sample):
+            raise InputError(
+                f"the header of {origin} declares {int(header[2])} dimensions, "
+                f"but its rows have {dim} numbers",
+                "Correct the first line, or remove it.",
+            )
+        dim = int(header[2])
+    elif options.from_format != "glove":
+        if labels := _column_labels(head, first, sample):
+            notes += (f"the first line of {origin} is taken for column labels and left out",)
+            first, sample = labels, sample[1:]
+        numbers = [line for line in sample if not line.startswith(b"#")]
+        whole = _are_whole_numbers(numbers)
+        has_ids = whole and not options.vocab and could_be_ids([n.split()[0] for n in numbers])
+        if has_ids:
+            notes += (ids_warning(origin),)
+        elif whole or _is_bare_matrix(numbers):
+            dim, has_words = commonest([len(line.split()) for line in numbers]), False
+            first += len(next(_COMMENTS.finditer(head[first:]))[0])
+    if not dim:
+        raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
+    check_shape(origin, rows, dim)
+    tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
+    return Start(Layout(dim, b"\t" if tabs else b" ", has_words), first, rows, notes)
+
+
+def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
+    """The end of a first line that only numbers the columns, as pandas writes it."""
+    if len(sample) < 2 or len(fields := sample[0].split()) < 2:
+        return None
+    label = b"" if fields[0].isdigit() else fields.pop(0)
+    # Text rarely has a header, so a short row of whole numbers is more likely a vector.
+    is_evident = len(fields) >= 6 or (label.lower() in (b"", b"word") and fields[0] == b"0")
+    above_fractions = any(map(is_fraction, sample[1].split()))
+    if is_evident and numbers_its_columns(label or fields[0], fields, above_fractions):
+        return head.index(b"\n", head.index(sample[0], first)) + 1
+    return None
+
+
+def _are_whole_numbers(sample: list[bytes]) -> bool:
+    return bool(sample) and all(
+        re.fullmatch(rb"[ \t]*+(?:[+-]?\d++[ \t]*+){2,}+", line) for line in sample
+    )
+
+
+def _is_bare_matrix(sample: list[bytes]) -> bool:
+    """Numbers alone, as `numpy.savetxt` writes them. Integers before fractions are tokens."""
+    firsts = [line.split(None, 1)[0] for line in sample]
+    others = [line for line, field in zip(sample, firsts, strict=True) if not is_number(field)]
+    # A word before a full row shows that the rows without one have empty tokens.
+    width = commonest([len(line.split()) for line in sample if line not in others])
+    if any(trailing_numbers(line) >= width for line in others):
+        return False
+    return len(others) <= len(firsts) // 10 and 2 * sum(map(is_fraction, firsts)) > len(firsts)
