@@ -7,6 +7,7 @@ import os
 import signal
 
 import numpy as np
+import psutil
 import pytest
 from distributed import get_task_stream
 
@@ -116,17 +117,20 @@ def test_workers_without_the_storage(source, bucket, tmp_path):
     assert not bucket.names()
 
 
-def test_no_scheduler_and_no_workers(source, tmp_path):
+def test_no_scheduler_and_no_workers(source, tmp_path, web):
     with Cluster(tmp_path) as cluster:
         targets = {
             "no workers": cluster.address,
             "no Dask scheduler": f"tcp://127.0.0.1:{free_port()}",
+            "not the dashboard's": f"tcp://127.0.0.1:{web.server_port}",
             "does not exist": tmp_path / "absent.json",
         }
         runs = {
             said: start("run", source, tmp_path / f"{said}.zarr", "--scheduler", target)
             for said, target in targets.items()
         }
+        for address in ("http://127.0.0.1:1", "tcp://127.0.0.1:port"):
+            cli("run", source, tmp_path / "a.zarr", "--scheduler", address, code=2)
         for said, run in runs.items():
             assert said in finish(run, 75).stderr
 
@@ -176,10 +180,15 @@ def test_the_shipped_cluster_job(cluster, bucket, pytestconfig):
     assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 6000
 
 
-def test_ctrl_c_on_a_local_cluster(tmp_path):
+@pytest.mark.parametrize("moment", ["starting", "working"])
+def test_ctrl_c_on_a_local_cluster(tmp_path, moment):
     (tmp_path / "in.bin").write_bytes(SOURCES["in.bin"])
     command = ("run", tmp_path / "in.bin", tmp_path / "a.bin", "--workers", 2, "--chunk-rows", 2)
     run = start(*command, start_new_session=True)
-    wait_until(lambda: list(tmp_path.glob(".*/*/*/part-3.json")))
+    if moment == "starting":
+        children = psutil.Process(run.pid).children
+        wait_until(lambda: sum(child.cpu_times().user > 0.15 for child in children()) == 2)
+    else:
+        wait_until(lambda: list(tmp_path.glob(".*/*/*/part-3.json")))
     os.killpg(run.pid, signal.SIGINT)
     assert "stopped by SIGINT" in finish(run, 130).stderr

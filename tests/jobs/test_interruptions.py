@@ -112,6 +112,19 @@ def test_of_two_runs_one_wins(source, tmp_path):
     assert content_of(tmp_path / "out.zarr") == reference(source, "out.zarr")
 
 
+@pytest.mark.parametrize("change", [os.unlink, lambda path: os.truncate(path, 100)])
+@pytest.mark.parametrize("stage", ["ingest", "fit"])
+def test_a_source_that_goes_mid_run_is_worth_a_retry(source, tmp_path, stage, change):
+    command = ("run", source, tmp_path / "out.zarr", *SMALL)
+    run = interrupted(*MOMENTS[stage], signal.SIGSTOP, *command)
+    try:
+        wait_until(lambda: psutil.Process(run.pid).status() == psutil.STATUS_STOPPED)
+        change(source)
+    finally:
+        run.send_signal(signal.SIGCONT)
+    assert f"{source} changed while it was in use" in finish(run, 75).stderr
+
+
 def test_a_free_for_all_does_the_work_once(source, tmp_path):
     runs = [start("run", source, tmp_path / "out.zarr", *SMALL, "--json") for _ in range(4)]
     results = [json.loads(finish(run, code=None).stdout) for run in runs]

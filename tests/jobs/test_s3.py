@@ -8,6 +8,7 @@ import pytest
 import abtt
 from abtt.files.location import Location
 from abtt.store import locks
+from abtt.store.commit import Destination
 from support.cli import cli, finish, interrupted, result_of
 from support.servers import free_port, s3_environment, wait_until
 from support.tables import content_of, make_table, word2vec_binary
@@ -89,6 +90,37 @@ def test_storage_failures_are_clear(source, bucket):
     cli("run", source, "s3://no-such-bucket/a.zarr", env=bucket.env, code=2)
     down = s3_environment(free_port()) | {"AWS_MAX_ATTEMPTS": "1"}
     assert "cannot be reached" in cli("run", source, bucket.url("a.zarr"), env=down, code=75).stderr
+
+
+def test_mistakes_that_no_retry_would_mend(source, bucket, tmp_path):
+    cases = [
+        (bucket.url("a.zarr"), {"AWS_ENDPOINT_URL": "127.0.0.1:1"}, "Invalid endpoint"),
+        (bucket.url("a.zarr"), {"AWS_PROFILE": "absent"}, "profile"),
+        ("s3://my bucket/a.zarr", {}, "Invalid bucket name"),
+        (bucket.url("/folder/a.zarr"), {}, "two slashes"),
+        (bucket.url("a.zarr").replace("//", "/"), {}, "one slash"),
+    ]
+    for dest, env, cause in cases:
+        assert cause in cli("run", source, dest, env=bucket.env | env, cwd=tmp_path, code=2).stderr
+    assert not bucket.names()
+
+
+@pytest.mark.parametrize(
+    ("read", "written"),
+    [
+        ("s3://bucket/a.bin", "s3a://bucket/a.bin"),
+        ("simplecache::s3://bucket/a.bin", "s3://bucket/a.bin"),
+        ("s3://bucket/a.zarr", "s3a://bucket/b/../a.zarr/inside.npy"),
+        ("{}", "local://{}"),
+        ("{}", "file:{}"),
+        ("simplecache::file://{}", "{}"),
+    ],
+)
+def test_a_source_is_known_by_any_name(source, read, written):
+    read, written = (Location.parse(name.format(source)) for name in (read, written))
+    with pytest.raises(abtt.DestinationExistsError, match="would change the source"):
+        Destination(written).refuse_harm_to([read])
+    Destination(written).refuse_harm_to([Location.parse("s3://bucket/a"), read.parent / "other"])
 
 
 def test_any_fsspec_file_system(source, tmp_path):

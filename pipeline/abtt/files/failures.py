@@ -10,6 +10,7 @@ from abtt.files.location import Location, redacted
 _RETRY = "Run the same command again; finished work is kept."
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _WRONG_PLACE = {errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EEXIST}
+_WRONG_S3_SETTINGS = ("ProfileNotFound", "ParamValidationError", "InvalidRegionError")
 _CREDENTIALS = "Check the permissions, or the credentials in the environment."
 
 
@@ -18,6 +19,9 @@ def _translated(error: Exception, place: Location, reading: bool) -> AbttError |
     library = type(error).__module__.partition(".")[0]
     if "Credentials" in type(error).__name__:
         return UsageError(f"no credentials were found for {place}", _CREDENTIALS)
+    if type(error).__name__ in _WRONG_S3_SETTINGS or detail.startswith("Invalid endpoint"):
+        reason = printable(redacted(" ".join(str(error).split()).partition(": Bucket name")[0]))
+        return UsageError(f"cannot use {place}: {reason}", "Check the URL and the AWS_ settings.")
     if library in ("botocore", "aiobotocore", "aiohttp"):
         return TemporaryError(f"the storage of {place} cannot be reached: {detail}", _RETRY)
     if isinstance(error, MemoryError):
@@ -31,7 +35,7 @@ def _translated(error: Exception, place: Location, reading: bool) -> AbttError |
         )
     if reading and isinstance(error, FileNotFoundError | NotADirectoryError):
         missing = printable(str(error.filename)) if error.filename else place
-        remedy = "Check the path. A model on the hub is written hf://OWNER/MODEL."
+        remedy = "Check the path." + " A hub model is written hf://OWNER/MODEL." * place.is_local
         return InputError(f"{missing} was not found: no such file", remedy)
     kind = InputError if reading else UsageError
     if isinstance(error, PermissionError):

@@ -20,6 +20,7 @@ from abtt.errors import InputError, UsageError, printable, require
 from abtt.files import uncached
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
+_ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^?\s]*)\?\S*")
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
@@ -61,9 +62,14 @@ class Location:
             raise UsageError(
                 f"expected a path, but got {type(address).__name__}", "Give a path or a URL."
             )
-        text = os.fspath(address).removeprefix("file://")
+        text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
         if not text or "\0" in text:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
+        if _ONE_SLASH.match(text):
+            raise UsageError(
+                f"{printable(redacted(text.replace(':/', '://', 1)))} was given with one slash",
+                "Write two after the colon. pathlib drops one, so keep a URL as a string.",
+            )
         if _URL.match(text):
             return cls(text.rstrip("/"))
         return cls(os.path.abspath(os.path.expanduser(text)))
@@ -286,11 +292,25 @@ class Location:
             with suppress(OSError):
                 fs.rmdir(path)
 
+    def _underlying(self) -> "Location":
+        """One name for a place that fsspec reaches by several: s3a://, or through a cache."""
+        if self.is_local or self.is_http:
+            return self
+        from fsspec.registry import known_implementations
+
+        inner = Location.parse(self.url.rpartition("::")[2] or self.url)
+        if inner.is_local:
+            return inner
+        scheme, _, path = inner.url.partition("://")
+        kind = known_implementations.get(scheme, {}).get("class", scheme)
+        return Location(f"{kind.replace('_', '-')}://{posixpath.normpath(path).lstrip('/')}")
+
     def contains(self, other: "Location") -> bool:
-        """Whether `other` is this very file or lies inside this folder, through any link."""
-        if not (self.is_local and other.is_local):
-            return f"{other.url}/".startswith(f"{self.url}/")
-        real = other.path.resolve()
-        return self.path.exists() and any(
-            path.exists() and path.samefile(self.url) for path in (real, *real.parents)
+        """Whether `other` is this very file or lies inside this folder, by any name or link."""
+        outer, inner = self._underlying(), other._underlying()
+        if not (outer.is_local and inner.is_local):
+            return f"{inner.url}/".startswith(f"{outer.url}/")
+        real = inner.path.resolve()
+        return outer.path.exists() and any(
+            path.exists() and path.samefile(outer.url) for path in (real, *real.parents)
         )

@@ -41,6 +41,7 @@ def _resolved(key: str, value: Any, file: Location) -> Any:
     text = os.path.expanduser(_expanded(value, key, file))
     if "://" in text or (key == "scheduler" and not is_scheduler_file(text)):
         return text
+    Location.parse(text)  # refuses what would pass for a name once it is joined
     return posixpath.join(file.parent.url, text)
 
 

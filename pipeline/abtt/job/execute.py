@@ -1,5 +1,6 @@
 """Carries out one job: check, lock, read, fit, write, commit."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -69,6 +70,8 @@ class Job:
         self._fits = command in ("run", "fit")
         if dest.is_http or dest.url.startswith("hf://"):
             raise UsageError(f"{dest} cannot be written to", "Give a path, or a URL such as s3://.")
+        if re.match(r"(s3a?|gc?s)://.*//", dest.url):
+            raise UsageError(f"{dest} has two slashes in a row", "Leave one out.")
         if command == "fit" and dest.name.lower().endswith((*SUFFIXES, ".gz")):
             raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
         self._encoding = (
@@ -107,7 +110,11 @@ class Job:
                 if (finished := self._finished()) is not None:
                     return finished
                 dest.refuse_unless_free(self.options.overwrite, workspace)
-                return self._work(workspace.spool)
+                try:
+                    return self._work(workspace.spool)
+                except (OSError, InputError, UsageError):
+                    self._refuse_changed_inputs()  # then that is the true cause
+                    raise
 
     def _finished(self) -> Record | None:
         record = self._dest.record()
@@ -256,11 +263,12 @@ class Job:
 
     def _refuse_changed_inputs(self) -> None:
         for place, before in zip(self._inputs, self._prints, strict=True):
-            pinned = place.url.startswith("hf://")
-            if not pinned and fingerprint(place) != before:
-                raise TemporaryError(
-                    f"{place} changed while it was in use", "Run again once it is complete."
-                )
+            with suppress(InputError):  # it is gone
+                if place.url.startswith("hf://") or fingerprint(place) == before:
+                    continue
+            raise TemporaryError(
+                f"{place} changed while it was in use", "Run again once it is complete."
+            )
 
     def _measures(self) -> dict[str, Any]:
         total = round(time.monotonic() - self._started, 3)

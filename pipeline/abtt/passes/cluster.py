@@ -1,80 +1,26 @@
 """Runs the graphs on a Dask cluster, after checking that it can do the job."""
 
 import asyncio
-import logging
-import signal
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import distributed
 from dask.delayed import Delayed
 from distributed.comm.core import CommClosedError
 
-from abtt.errors import TemporaryError, UsageError, printable
-from abtt.files.location import Location, redacted
+from abtt.errors import TemporaryError, printable
+from abtt.files.location import Location
+from abtt.passes.connect import CONNECT_SECONDS
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Plan
 from abtt.passes.runner import OnResult, Runner
 from abtt.version import __version__
 
-CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120
 _RETRY = "Run the same command again once the cluster is back; finished work is kept."
-
-
-def _local_cluster(workers: int, memory_limit: int | None) -> Any:
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=memory_limit or "auto",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        silence_logs=logging.CRITICAL,
-    )
-
-
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches a whole process group. The client takes it, and closes its workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-@contextmanager
-def connect(
-    address: str | None, is_file: bool, workers: int | None, memory_limit: int | None
-) -> Iterator[Any]:
-    """A client for a new local cluster, or for a scheduler's address or file."""
-    with ExitStack() as stack:
-        target: dict[str, Any] = {"address": address}
-        if workers:
-            target = {"address": stack.enter_context(_local_cluster(workers, memory_limit))}
-        elif address and is_file:
-            if not Location.parse(address).exists():
-                raise TemporaryError(
-                    f"the scheduler file {Location.parse(address)} does not exist",
-                    "Start the scheduler, or give its address as tcp://HOST:PORT.",
-                )
-            target = {"scheduler_file": address}
-        name = printable(redacted(address or "the local cluster"))
-        try:
-            client = distributed.Client(**target, timeout=CONNECT_SECONDS, set_as_default=False)
-        except OSError:
-            raise TemporaryError(
-                f"no Dask scheduler answered at {name} within {CONNECT_SECONDS} s",
-                "Check the address, the TLS settings, and that the scheduler is running.",
-            ) from None
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise UsageError(
-                f"cannot connect to {name}: {printable(redacted(str(error)))}",
-                "Give tcp://HOST:PORT, tls://HOST:PORT with Dask's TLS settings, or a file.",
-            ) from None
-        stack.enter_context(client)
-        if workers:
-            client.run(_ignore_interrupts)
-        yield client
 
 
 @contextmanager

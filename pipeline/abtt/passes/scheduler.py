@@ -66,12 +66,13 @@ def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Itera
 
     require("distributed", "cluster")
     from abtt.passes import cluster
+    from abtt.passes.connect import connect
 
     with ExitStack() as stack:
         if workers:
             make_plan(work, 1, _machine_memory(), limit, rows)  # refuse before starting any
         is_file = bool(address and is_scheduler_file(address))
-        client = client or stack.enter_context(cluster.connect(address, is_file, workers, limit))
+        client = client or stack.enter_context(connect(address, is_file, workers, limit))
         found = cluster.survey(client)
         threads = [worker["threads"] for worker in found]
         memory = min(worker["memory"] or _machine_memory() for worker in found)

@@ -85,11 +85,16 @@ class Destination:
         if not found or overwrite:
             return
         # A local output arrives in one rename, so it is never our own unfinished work.
-        unfinished = not (place.is_local and place in found) and self.record() is None
+        is_whole = self.record() is not None
+        unfinished = not (place.is_local and place in found) and not is_whole
         if not (unfinished and workspace.was_publishing()):
+            why = (
+                "it was made from another source, or version of it, or with other settings"
+                if is_whole
+                else "something else wrote it, or it has changed since"
+            )
             raise DestinationExistsError(
-                f"{found[0]} exists and is not this job's result: it has another source or "
-                "other settings, or it has changed since",
+                f"{found[0]} exists and is not this job's result: {why}",
                 "Pass --overwrite to replace it, or choose another name.",
             )
 

@@ -1,0 +1,92 @@
+"""Gets a client for a new local cluster or a given scheduler, or says promptly why not."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
+from typing import Any
+
+import distributed
+from distributed.utils import LoopRunner
+
+from abtt.errors import TemporaryError, UsageError, printable
+from abtt.files.location import Location, redacted
+
+CONNECT_SECONDS = 10
+
+
+def _local_cluster(workers: int, memory_limit: int | None) -> Any:
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit or "auto",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C reaches a whole process group, but only the client is to act on it.
+
+    Processes started in here inherit the block for good. This one gets the signal afterwards.
+    """
+    resource_tracker.ensure_running()  # starting it lifts the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+async def _greet(address: str) -> None:
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, connection_args=security) as peer:
+        if (await peer.identity())["type"] != "Scheduler":
+            raise ConnectionError
+
+
+def _require_scheduler(address: str) -> None:
+    """A `Client` would wait for ever on a port that is open, but not a scheduler's."""
+    # A loop of its own, since a notebook already runs one on this thread.
+    runner = LoopRunner()
+    runner.start()
+    try:
+        runner.run_sync(_greet, address, callback_timeout=CONNECT_SECONDS)
+    finally:
+        runner.stop()
+
+
+@contextmanager
+def connect(
+    address: str | None, is_file: bool, workers: int | None, memory_limit: int | None
+) -> Iterator[Any]:
+    if address and is_file and not Location.parse(address).exists():
+        raise TemporaryError(
+            f"the scheduler file {Location.parse(address)} does not exist",
+            "Start the scheduler, or give its address as tcp://HOST:PORT.",
+        )
+    with ExitStack() as stack:
+        target: dict[str, Any] = {"scheduler_file" if is_file else "address": address}
+        if workers:
+            with _interrupts_held():
+                target = {"address": stack.enter_context(_local_cluster(workers, memory_limit))}
+        name = printable(redacted(address or "the local cluster"))
+        try:
+            if address and not is_file:
+                _require_scheduler(address)
+            client = distributed.Client(**target, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, MemoryError):  # the bytes of another protocol can read as a huge length
+            raise TemporaryError(
+                f"no Dask scheduler answered at {name} within {CONNECT_SECONDS} s",
+                "Check that it is running, its TLS settings, and the port (not the dashboard's).",
+            ) from None
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise UsageError(
+                f"cannot connect to {name}: {printable(redacted(str(error)))}",
+                "Give tcp://HOST:PORT, tls://HOST:PORT with Dask's TLS settings, or a file.",
+            ) from None
+        yield stack.enter_context(client)
