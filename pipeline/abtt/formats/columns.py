@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Literal
 
 from abtt.errors import InputError, quoted
+from abtt.formats.numbers import is_fraction
 from abtt.formats.reading import ReadOptions
 
 Kind = Literal["text", "integer", "real", "list", "other"]
@@ -25,11 +26,19 @@ class Columns:
     warnings: tuple[str, ...]
 
 
+def _is_written_as(cell: bytes, number: int) -> bool:
+    """Such as 2.0 or 2.00E+00, once a spreadsheet has formatted a label with its column."""
+    return is_fraction(cell) and float(cell) == number
+
+
 def numbers_its_columns(first: bytes, numbers: list[bytes], above_fractions: bool) -> bool:
     """Whether a first row is the header that pandas writes for unnamed columns: 0, 1, 2, ...
 
     A table that was sliced or joined starts elsewhere, skips some, or starts again.
     """
+    has_label = first.decode(errors="replace").lower() in ("", *WORD_NAMES)
+    if has_label and len(numbers) > 2 and all(map(_is_written_as, numbers, count())):
+        return True
     if not all(cell.isdigit() and len(cell) < 10 for cell in numbers):
         return False
     values = list(map(int, numbers))
@@ -37,7 +46,6 @@ def numbers_its_columns(first: bytes, numbers: list[bytes], above_fractions: boo
     is_long_run = len(values) >= 6 and 3 * rises >= 2 * len(values)
     starts = (0, 1) if len(values) > 1 else (0,)
     is_complete = any(sorted(values) == [*range(n, n + len(values))] for n in starts)
-    has_label = first.decode(errors="replace").lower() in ("", *WORD_NAMES)
     if above_fractions:
         varied = 1 < len(values) == len(set(values)) or 2 * rises > len(values)
         return is_long_run or is_complete or (has_label and varied)

@@ -31,6 +31,7 @@ from abtt.formats.numbers import parse_fields, parse_rows
 from abtt.formats.reading import Part, Piece, Reading, ReadOptions, Remark, fatal
 
 _JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
+_TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
 
@@ -205,7 +206,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
 
     def parts(chunking: Chunking) -> Iterator[Part]:
         budget, numbers_from = chunking.text_bytes(dim), layout.numbers_from
-        rows, size = _Rows(layout), 0
+        rows, size, last_word = _Rows(layout), 0, b""
         for record, count in records(islice(lines(budget), dialect.data_line, None), separator):
             if record is None or len(record) > MAX_LINE_BYTES:
                 problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
@@ -220,7 +221,11 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
                 rows.remarks += unended_remark(unended.pop(), rows.consumed - 1)
             if (size := size + len(record) + 100) >= budget:
                 yield rows
+                last_word = rows.words[-1] if rows.words else last_word
                 rows, size = _Rows(layout), 0
+        if (last_word := rows.words[-1] if rows.words else last_word) in _TOTALS:
+            text = f"the last row, {quoted(last_word)}, is kept, but may be a spreadsheet's total"
+            rows.remarks.append(Remark(rows.consumed - 1, "total", text))
         yield rows
 
     notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
