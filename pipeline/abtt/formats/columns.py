@@ -86,7 +86,8 @@ def choose_columns(
 
     vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)
     # Tools that sort columns by name put d10 before d2. Joined tables repeat their names.
-    if len({names[i] for i in vector}) == len(vector):
+    distinct = {names[i].encode() for i in vector}
+    if len(distinct) == len(vector) and not any(map(is_fraction, distinct)):
         vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
     spare = sorted(set(every) - {word} - set(vector))
     if word is None:

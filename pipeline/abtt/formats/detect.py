@@ -44,7 +44,7 @@ _IMPOSTORS = (
         _GENSIM_LINE,
     ),
     (
-        rb'\s*\[?\s*\{\s*"[^"\n]*"\s*:',
+        rb'\s*+\[?\s*+\{\s*"[^"\n]*"\s*:',
         "is JSON or JSON Lines, which is not read",
         "Save it as Parquet.",
     ),

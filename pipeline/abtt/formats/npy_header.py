@@ -11,6 +11,7 @@ from abtt.files.origin import Origin
 from abtt.formats.limits import CHECK_THE_FILE
 
 MAGIC = b"\x93NUMPY"
+_MAX_BYTES = 1024  # true ones have 128, and NumPy takes many seconds over a long damaged one
 
 
 def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
@@ -18,8 +19,8 @@ def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
     head = io.BytesIO(origin.head)
     try:
         with warnings.catch_warnings(action="ignore"):
-            if np.lib.format.read_magic(head) == (1, 0):
-                return *np.lib.format.read_array_header_1_0(head), head.tell()
-            return *np.lib.format.read_array_header_2_0(head), head.tell()
+            is_first = np.lib.format.read_magic(head) == (1, 0)
+            read = getattr(np.lib.format, f"read_array_header_{1 if is_first else 2}_0")
+            return *read(head, max_header_size=_MAX_BYTES), head.tell()
     except (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError):
         raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None

@@ -33,7 +33,7 @@ from abtt.formats.reading import (
 )
 from abtt.formats.text_layout import Layout, sniff, trailing_numbers
 
-_VECTOR_INSIDE = re.compile(rb"(?:[ \t]+[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
+_VECTOR_INSIDE = re.compile(rb"(?:(?<![ \t])[ \t]++[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 
 
 def _parse_odd_line(line: bytes, layout: Layout) -> tuple[bytes, np.ndarray] | str:
