@@ -14,7 +14,7 @@ import abtt
 from abtt.files import uncached
 from abtt.files.location import Location
 from abtt.passes import ingest
-from support.tables import content_of
+from support.tables import content_of, glove_text, word2vec_binary
 
 SIZES = st.sampled_from([0, 1, 511, 4095, 4096, 4097, 8192, 3 << 20, (4 << 20) + 1])
 
@@ -48,10 +48,11 @@ def test_the_bytes_are_those_of_a_plain_file(tmp_path, hindered, writes, offset,
     assert found == b"".join(pieces)[offset : offset + length]
 
 
-@pytest.mark.parametrize("packed", [False, True])
-def test_a_source_taken_for_huge_gives_the_same_result(source, tmp_path, monkeypatch, packed):
-    if packed:
-        source.write_bytes(gzip.compress(source.read_bytes()))
+@pytest.mark.parametrize("encode", [word2vec_binary, glove_text])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_source_taken_for_huge_gives_the_same_result(table, tmp_path, monkeypatch, encode, pack):
+    (source := tmp_path / "source").write_bytes(pack(encode(*table)))
+    monkeypatch.setattr(uncached, "_STEP", 4096)
     abtt.run(source, tmp_path / "usual.zarr", chunk_rows=16)
     monkeypatch.setattr(ingest, "_LARGEST_CACHED_COPY", 0)
     monkeypatch.setattr(uncached, "outgrows_cache", lambda file: True)

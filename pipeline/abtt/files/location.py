@@ -209,10 +209,11 @@ class Location:
                 raise
             return np.empty(0, np.uint8)
 
-    def done_reading(self, file: BinaryIO, offset: int, length: int) -> None:
-        """Drop what was read from the page cache, if the file is too big to gain from it."""
-        if self.is_local and hasattr(os, "posix_fadvise") and uncached.outgrows_cache(file):
-            os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
+    def open_for_one_pass(self) -> BinaryIO:
+        """Like `open`, but around the page cache if the file is too big to gain from it."""
+        file = self.open()
+        bypasses = self.is_local and uncached.outgrows_cache(file)
+        return uncached.Reader(file) if bypasses else file  # type: ignore[return-value]
 
     @contextmanager
     def create(self, staging: "Location | None" = None, cached: bool = True) -> Iterator[BinaryIO]:

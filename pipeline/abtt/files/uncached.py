@@ -6,6 +6,7 @@ pushes out what would be read again.
 
 import errno
 import fcntl
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 _ALIGNMENT = 4096  # of the address, offset and length of a direct transfer
-_WRITE_BYTES = 4 << 20
+_STEP = 4 << 20
 _DIRECT = getattr(os, "O_DIRECT", 0)
 
 
@@ -59,17 +60,41 @@ def read(file: BinaryIO, offset: int, length: int) -> np.ndarray:
     return buffer[: _transfer(os.preadv, file, buffer, offset - lead)][lead : lead + length]
 
 
+class Reader(io.RawIOBase):
+    """An open file, for reading long stretches of. It closes the file with itself."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._position, self._ahead = file, 0, np.empty(0, np.uint8)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        assert whence == io.SEEK_SET
+        self._position, self._ahead = offset, self._ahead[:0]
+        return offset
+
+    def readinto(self, buffer: Any) -> int:
+        if not len(self._ahead):
+            self._ahead = read(self._file, self._position, _STEP)
+        taken, self._ahead = self._ahead[: len(buffer)], self._ahead[len(buffer) :]
+        np.frombuffer(buffer, np.uint8)[: len(taken)] = taken
+        self._position += len(taken)
+        return len(taken)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
 class _Writer:
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._buffer = file, _aligned(_WRITE_BYTES)
+        self._file, self._buffer = file, _aligned(_STEP)
         self._written = self._held = 0
 
     def write(self, data: Any) -> None:
         rest = np.frombuffer(data, np.uint8)
-        while count := min(len(rest), _WRITE_BYTES - self._held):
+        while count := min(len(rest), _STEP - self._held):
             self._buffer[self._held : self._held + count], rest = rest[:count], rest[count:]
             self._held += count
-            if self._held == _WRITE_BYTES:
+            if self._held == _STEP:
                 self._drain()
 
     def _drain(self) -> None:

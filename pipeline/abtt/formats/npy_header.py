@@ -21,6 +21,7 @@ def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
         with warnings.catch_warnings(action="ignore"):
             is_first = np.lib.format.read_magic(head) == (1, 0)
             read = getattr(np.lib.format, f"read_array_header_{1 if is_first else 2}_0")
-            return *read(head, max_header_size=_MAX_BYTES), head.tell()
+            shape, by_column, dtype = read(head, max_header_size=_MAX_BYTES)
+            return shape, by_column, dtype, head.tell()
     except (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError):
         raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None

@@ -123,7 +123,7 @@ class _Range(Part):
     run_bytes: int
 
     def pieces(self) -> Iterator[Piece]:
-        with self.file.open() as stream:
+        with self.file.open_for_one_pass() as stream:
             start = self.begin
             if not self.is_first:
                 stream.seek(start - 1)
@@ -135,7 +135,6 @@ class _Range(Part):
             stream.seek(start)
             for run in line_runs(stream, self.run_bytes, self.stop - start):
                 yield decode(run, self.layout)
-            self.file.done_reading(stream, self.begin, self.stop - self.begin)
 
 
 @dataclass(frozen=True)

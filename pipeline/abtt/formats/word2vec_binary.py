@@ -162,11 +162,10 @@ class _Range(Part):
         start = self.start or _guess_start(self.file, self.layout, self.first, self.begin)
         # Even with no record of its own, the part must say where it took itself to start.
         yield replace(Piece.empty(self.layout.width // 4), byte_range=(start, start))
-        with self.file.open() as stream:
+        with self.file.open_for_one_pass() as stream:
             stream.seek(start)
             for block in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
                 yield from block.pieces()
-            self.file.done_reading(stream, self.begin, self.stop - self.begin)
 
 
 def _reread(file: Location, layout: Layout, address: tuple[int, ...], words: Words) -> np.ndarray:
