@@ -1,5 +1,7 @@
 """The `abtt` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -33,6 +35,9 @@ for command in (
 
 
 def main() -> None:
+    atexit.register(
+        gc.freeze
+    )  # a last collection over every library's objects only delays the exit
     # Passes hold BLAS to one thread anyway; this keeps its idle pool from spinning at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):
