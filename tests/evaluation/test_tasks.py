@@ -133,6 +133,7 @@ def test_a_bad_line_in_an_own_file(tmp_path):
     "text",
     [
         "a,b,N,1.5\nc,d,V,2\n",
+        "0,1,2,3\na,b,N,1.5\nc,d,V,2\n",
         "x,a,b,1.5\ny,c,d,2\n",
         "news,web,2015,1.5,a,b\nnews,web,2016,2,c,d\n",
     ],

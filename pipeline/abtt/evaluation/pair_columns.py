@@ -10,8 +10,9 @@ _SCORE_NAMES = (r"^score$", r"score|similarity|relatedness|simlex999$|gold|human
 
 
 def _twins(left: str, right: str) -> bool:
-    """Such as word1 and word2, or sentence_A and sentence_B."""
-    return left[:-1] == right[:-1] and (left[-1:] + right[-1:]).lower() in ("12", "ab")
+    """Such as word1 and word2, or sentence_A and sentence_B. Bare numbers name nothing."""
+    ends = (left[-1:] + right[-1:]).lower()
+    return left[:-1] == right[:-1] and ends in ("12", "ab") and not left.isdigit()
 
 
 def text_columns(
