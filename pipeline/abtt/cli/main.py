@@ -35,9 +35,8 @@ for command in (
 
 
 def main() -> None:
-    atexit.register(
-        gc.freeze
-    )  # a last collection over every library's objects only delays the exit
+    # A last collection over every library's objects would only delay the exit.
+    atexit.register(gc.freeze)
     # Passes hold BLAS to one thread anyway; this keeps its idle pool from spinning at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):

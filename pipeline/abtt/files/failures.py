@@ -35,8 +35,8 @@ def _translated(error: Exception, place: Location, reading: bool) -> AbttError |
         )
     if reading and isinstance(error, FileNotFoundError | NotADirectoryError):
         missing = printable(str(error.filename)) if error.filename else place
-        remedy = "Check the path." + " A hub model is written hf://OWNER/MODEL." * place.is_local
-        return InputError(f"{missing} was not found: no such file", remedy)
+        hint = " A hub model is written hf://OWNER/MODEL." if place.is_local else ""
+        return InputError(f"{missing} was not found: no such file", f"Check the path.{hint}")
     kind = InputError if reading else UsageError
     if isinstance(error, PermissionError):
         return kind(f"access to {place} was denied: {detail}", _CREDENTIALS)

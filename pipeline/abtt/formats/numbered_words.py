@@ -12,8 +12,11 @@ _BEHIND = re.compile(rb"(.*?)(?:(?<![\t ])[\t ]++|([,;]))(\d{1,30}+)\s*+", re.DO
 
 
 def _unquoted(word: bytes, separator: bytes | None) -> bytes:
-    quoted = separator in (b",", b";") and len(word) > 1 and word[:1] == word[-1:] == b'"'
-    return word[1:-1].replace(b'""', b'"') if quoted else word
+    if separator not in (b",", b";"):
+        return word
+    from abtt.formats.csv_dialect import unquoted  # brings in Arrow's compute kernels
+
+    return unquoted(word)
 
 
 def _after_number(line: bytes) -> bytes:
