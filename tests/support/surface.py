@@ -1,0 +1,112 @@
+"""What a program can rely on, read off whichever release is imported.
+
+`python -m support.surface FOLDER` prints it, which is how tests/fixtures/release-N.json is made.
+"""
+
+import contextlib
+import inspect
+import json
+import sys
+from pathlib import Path
+
+import click
+
+import abtt
+from abtt.cli.main import abtt as root
+from abtt.job.config import KEYS
+from abtt.sklearn import AllButTheTop
+from support.cli import cli
+from support.planted import planted_table
+
+PAIRS = ("--similarity-file", "pairs.tsv")
+CALLS = {
+    "run": ("run", "table.zarr", "out.bin"),
+    "run again": ("run", "table.zarr", "out.bin"),
+    "run, planned": ("run", "table.zarr", "out.npy", "--dry-run"),
+    "convert": ("convert", "out.bin", "out.zarr"),
+    "fit": ("fit", "table.zarr", "t.npz"),
+    "apply": ("apply", "t.npz", "table.zarr", "out.parquet"),
+    "verify": ("verify", "out.zarr"),
+    "inspect": ("inspect", "table.zarr"),
+    "neighbours": ("neighbours", "table.zarr", "w1"),
+    "evaluate": ("evaluate", "table.zarr", *PAIRS),
+    "tune": ("tune", "table.zarr", *PAIRS),
+    "report": ("report", "table.zarr", "page.html", *PAIRS),
+    "wrong usage": ("run", "table.zarr", "other.bin", "-D", "99"),
+    "bad input": ("run", "absent.bin", "other.bin"),
+    "taken": ("run", "table.zarr", "out.bin", "-D", "2"),
+}
+
+
+def commands(group=root, prefix=""):
+    """For each command, its arguments in order, and whether each flag takes a value."""
+    found = {}
+    for name, command in group.commands.items():
+        if isinstance(command, click.Group):
+            found |= commands(command, f"{prefix}{name} ")
+            continue
+        options = [p for p in command.params if isinstance(p, click.Option)]
+        arguments = [p for p in command.params if isinstance(p, click.Argument)]
+        found[prefix + name] = {
+            "arguments": [p.nargs for p in arguments],
+            "flags": {f: not p.is_flag for p in options for f in (*p.opts, *p.secondary_opts)},
+        }
+    return found
+
+
+def _parameters(function):
+    named = (p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD)
+    return [
+        [p.name, p.kind != p.KEYWORD_ONLY, None if p.default is p.empty else repr(p.default)]
+        for p in named
+    ]
+
+
+def python_names():
+    """Each public name, with the name, positionality and default of any parameters."""
+    found = {name: getattr(abtt, name) for name in abtt.__all__}
+    for owner in (abtt.Embeddings, abtt.Transform, abtt.AbttError):
+        members = (name for name in vars(owner) if name[0] != "_" or name == "__init__")
+        found |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in members}
+    for name in ("__init__", "fit", "partial_fit", "transform"):
+        found[f"AllButTheTop.{name}"] = getattr(AllButTheTop, name)
+    del found["Transform.__init__"]  # a transform comes from fit or load
+    functions = {
+        name
+        for name, value in found.items()
+        if inspect.isfunction(value) or inspect.ismethod(value)
+    }
+    return {name: _parameters(v) if name in functions else [] for name, v in found.items()}
+
+
+def fields_of(value, path=""):
+    """The path and JSON type of every field that is not null."""
+    if isinstance(value, dict):
+        return {f for key, inner in value.items() for f in fields_of(inner, f"{path}.{key}")}
+    if isinstance(value, list):
+        return {f"{path}[]"} | {f for inner in value for f in fields_of(inner, f"{path}[]")}
+    kind = "number" if type(value) in (int, float) else type(value).__name__
+    return {path if value is None else f"{path}: {kind}"}
+
+
+def results(folder):
+    planted_table(folder)
+    found = {}
+    for name, arguments in CALLS.items():
+        done = cli(*arguments, "--json", cwd=folder, code=None)
+        found[name] = {
+            "exit": done.returncode,
+            "fields": sorted(fields_of(json.loads(done.stdout))),
+        }
+    return found
+
+
+if __name__ == "__main__":
+    with contextlib.redirect_stdout(sys.stderr):
+        surface = {
+            "commands": commands(),
+            "job_keys": sorted(KEYS),
+            "python": python_names(),
+            "results": results(Path(sys.argv[1])),
+        }
+    print(json.dumps(surface, indent=1))
