@@ -11,10 +11,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import abtt
 from abtt.files.location import Location
-from abtt.formats import words
-from abtt.formats.counts import read_counts
+from abtt.formats.side.counts import read_counts
 from abtt.maths.methods import METHODS
 from abtt.sklearn import AllButTheTop
+from abtt.table import word_arrays as words
 from support.cli import cli, result_of
 from support.tables import all_but_the_top, make_table, read, word2vec_binary
 

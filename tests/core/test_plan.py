@@ -32,7 +32,7 @@ def test_a_plan_fits_its_limit_or_is_refused(dim, cores, limit, streamed):
 @given(dim=st.integers(1, 4096), cores=st.integers(1, 64))
 def test_by_default_chunks_do_not_depend_on_the_machine(dim, cores):
     plan = make_plan(Workload(dim), cores, 16 * GB)
-    assert plan.chunking.block_rows == default_block_rows(dim)
+    assert plan.sizes.block_rows == default_block_rows(dim)
 
 
 def test_sizes():

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abtt.files.location import Location
-from abtt.formats.block import Chunking
 from abtt.formats.detect import open_source
 from abtt.formats.reading import ReadOptions
+from abtt.table.block import BlockSizes
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 
 ODD = [
@@ -30,7 +30,7 @@ SPACELESS = [word for word in ODD if b" " not in word]
 
 
 @dataclass(frozen=True)
-class Exact(Chunking):
+class Exact(BlockSizes):
     """Blocks of `block_rows` bytes."""
 
     def block_bytes(self, dim):
@@ -39,16 +39,16 @@ class Exact(Chunking):
     text_bytes = block_bytes
 
 
-def decoded(path, chunking):
+def decoded(path, sizes):
     """Joins the parts as ingest does, without its files."""
     reading = open_source(
         Location.parse(path), ReadOptions(), Location.parse(path.parent / "spool")
     )
     pieces, end = [], None
-    for part in reading.parts(chunking):
-        found = list(part.pieces())
+    for part in reading.parts(sizes):
+        found = list(part.parse())
         if found and found[0].byte_range and end not in (None, found[0].byte_range[0]):
-            found = list(part.starting_at(end).pieces())
+            found = list(part.starting_at(end).parse())
         end = found[-1].byte_range[1] if found and found[-1].byte_range else None
         pieces += found
     assert not [r for piece in pieces for r in piece.remarks if r.kind in ("bad", "fatal")]

@@ -19,12 +19,12 @@ import safetensors.numpy
 from abtt.errors import AbttError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.block import Chunking
-from abtt.formats.counts import read_counts
 from abtt.formats.detect import open_source
 from abtt.formats.reading import ReadOptions
-from abtt.formats.vocabulary import read_vocabulary
+from abtt.formats.side.counts import read_counts
+from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.job.record import peak_memory
+from abtt.table.block import BlockSizes
 
 INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
 PATTERNS = {
@@ -68,8 +68,8 @@ def mutated(data, rng):
 
 def _read_table(file):
     reading = open_source(file, ReadOptions(), file.parent / "spool")
-    for part in reading.parts(Chunking(4, 2)):
-        for piece in part.pieces():
+    for part in reading.parts(BlockSizes(4, 2)):
+        for piece in part.parse():
             block = piece.checked().block
             assert block.vectors.shape == (len(block.words), reading.dim)
 

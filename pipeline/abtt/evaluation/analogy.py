@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 
 from abtt.evaluation.lexicon import Lexicon, Spelling
-from abtt.formats import words as tokens
-from abtt.formats.table import Table
-from abtt.formats.words import Words
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
+from abtt.table import word_arrays
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 _TILE_VALUES = 1 << 19
 _QUESTIONS_AT_ONCE = 512
@@ -77,7 +77,7 @@ def _search_part(search: _Search, part: Table) -> np.ndarray:
     step = max(16, min(1024, _TILE_VALUES // max(len(search.own_tokens), len(search.pairs))))
     for block in interruptible(part.blocks()):
         is_rival = search.spelling.is_whole_word(block.words)
-        is_rival[tokens.rows_among(block.words, search.own_tokens)] = False
+        is_rival[word_arrays.rows_among(block.words, search.own_tokens)] = False
         for view, flags in zip(search.views, standing, strict=True):
             rivals = unit_rows(viewed(view.affine, block.vectors[is_rival]))
             for start in range(0, len(rivals), step):
@@ -100,6 +100,6 @@ def answer(
     pairs, pair = np.unique(local[:, :2], axis=0, return_inverse=True)
     with single_threaded():
         views = [_among_own_words(affine, lexicon.vectors[used], local) for affine in maps]
-    own_tokens = tokens.from_list([lexicon.tokens[place] for place in used])
+    own_tokens = word_arrays.from_list([lexicon.tokens[place] for place in used])
     search = _Search(own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), views)
     return scan_parts("analogy", table, runner, partial(_search_part, search), np.logical_and)

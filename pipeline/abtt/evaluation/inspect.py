@@ -10,9 +10,7 @@ from abtt.evaluation.analogy import viewed
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.tasks import TASK_BYTES
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, nonzero_rows
-from abtt.formats.counts import Counts, read_counts
+from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
@@ -23,6 +21,7 @@ from abtt.maths.spectrum import decompose
 from abtt.passes.moments import merge_pair, table_moments
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting
+from abtt.table.block import Block, nonzero_rows
 
 RANDOM_DIRECTIONS = 1000
 _END_WORDS = 8
@@ -62,7 +61,7 @@ class _Survey:
         rows = block.first_row + np.arange(len(block))
         if self.skips_zero_rows:
             real = nonzero_rows(block.vectors)
-            block, rows = Block(tokens.select(block.words, real), block.vectors[real]), rows[real]
+            block, rows = (block.select(real), rows[real])
         if not len(block):
             return None
         views = [viewed(affine, block.vectors) for affine in (None, self.affine)]

@@ -6,11 +6,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from abtt.formats import words as tokens
-from abtt.formats.table import Table
-from abtt.formats.words import Words
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
+from abtt.table import word_arrays
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 _BYTE_LEVEL, _SENTENCEPIECE, _CONTINUATION = "Ġ".encode(), "▁".encode(), b"##"
 _SAMPLE_WORDS = 30_000
@@ -24,7 +24,7 @@ def _byte_alphabet() -> list[str]:
 
 
 def _starts_with(words: Words, prefix: bytes) -> np.ndarray:
-    offsets, data = tokens.offsets_and_data(words)
+    offsets, data = word_arrays.offsets_and_data(words)
     found = np.diff(offsets) > len(prefix)
     for place, byte in enumerate(prefix):
         found[found] = data[offsets[:-1][found] + place] == byte
@@ -66,9 +66,9 @@ class Lexicon:
 
 def _rows_with(wanted: Words, part: Table) -> dict[bytes, np.ndarray]:
     found: dict[bytes, np.ndarray] = {}
-    for piece in interruptible(part.each_extent()):
-        if len(rows := tokens.rows_among(piece.extents[0].words(), wanted)):
-            [block] = piece.blocks()
+    for one in interruptible(part.each_block()):
+        if len(rows := word_arrays.rows_among(one.stored[0].words(), wanted)):
+            [block] = one.blocks()
             for row, vector in zip(rows, block.vectors[rows], strict=True):
                 found.setdefault(block.word(row), vector)
     return found
@@ -80,14 +80,14 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
 
 def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:
     """The first row of each token. Only blocks that hold one are read whole."""
-    task = partial(_rows_with, tokens.from_list(sorted(wanted)))
+    task = partial(_rows_with, word_arrays.from_list(sorted(wanted)))
     return scan_parts("look-up", table, runner, task, _earlier_wins)
 
 
 def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
     """Each word as written, else in lower case."""
     sample = [words for words, _ in table.head(_SAMPLE_WORDS).word_groups()]
-    spelling = Spelling.of(tokens.concatenate(sample))
+    spelling = Spelling.of(word_arrays.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
     found = fetch_rows(table, {token for pair in forms.values() for token in pair}, runner)
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}

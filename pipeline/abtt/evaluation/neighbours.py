@@ -10,11 +10,11 @@ import numpy as np
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.analogy import viewed
 from abtt.evaluation.lexicon import look_up
-from abtt.formats.block import Block
 from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, open_session
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.passes.scan import scan
+from abtt.table.block import Block
 
 Leaders = list[list[tuple[float, bytes]]]  # for each query, the best first
 

@@ -12,10 +12,10 @@ from abtt.errors import require
 from abtt.evaluation import analogy
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import Lexicon, look_up
-from abtt.formats.table import Table
 from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.passes.runner import Runner
+from abtt.table.table import Table
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
 CLUSTERING_SEEDS = 10

@@ -11,11 +11,11 @@ from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
 from abtt.experiments.training import Course, seeded, tensor, train
 from abtt.files.location import Location
-from abtt.formats.writing import Encoding, WriteOptions
 from abtt.job.api import save
 from abtt.job.embeddings import Embeddings
 from abtt.job.options import Options
 from abtt.passes.monitor import Monitor
+from abtt.sinks.writing import Encoding, WriteOptions
 from abtt.store.commit import Destination
 from abtt.store.workspace import Workspace
 

@@ -18,7 +18,7 @@ from abtt.experiments.corpora import END_OF_SENTENCE, running_text
 from abtt.experiments.training import Checkpoint, Course, seeded, tensor, train
 from abtt.files.digest import digest
 from abtt.files.location import Location
-from abtt.formats import safetensors
+from abtt.formats.arrays import safetensors
 from abtt.job.options import Options
 from abtt.job.record import key_of
 from abtt.job.session import open_session

@@ -10,13 +10,13 @@ from abtt.errors import InputError, UsageError
 from abtt.evaluation.lexicon import Spelling
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.counts import read_counts
-from abtt.formats.model import Model, is_hub_model, is_model_folder
-from abtt.formats.vocabulary import read_vocabulary
+from abtt.formats.models.model import Model, is_hub_model, is_model_folder
+from abtt.formats.side.counts import read_counts
+from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.job.api import fit
 from abtt.job.options import METHOD, Options
 from abtt.job.transform import Transform
+from abtt.table import word_arrays
 
 _BIASES = re.compile(
     r"(predictions|lm_head|decoder|vocab_projector|output)\.bias$|final_logits_bias$"
@@ -73,12 +73,12 @@ def read_output_layer(source: str, counts: str | None, limit: int, options: Opti
             read_vocabulary(Location.parse(options.vocab)) if options.vocab else model.vocabulary()
         )
         every = list(islice(vocabulary.fitted_to(str(location), matrix.rows).tokens(), matrix.rows))
-        spelling = Spelling.of(tokens.from_list(every))
-        usable = spelling.is_whole_word(tokens.from_list(every))
+        spelling = Spelling.of(word_arrays.from_list(every))
+        usable = spelling.is_whole_word(word_arrays.from_list(every))
         usable &= [not _SPECIAL.fullmatch(token) for token in every]
         frequency = -np.arange(len(every))
         if counts:
-            plain = tokens.from_list([token.removeprefix(spelling.marker) for token in every])
+            plain = word_arrays.from_list([token.removeprefix(spelling.marker) for token in every])
             frequency = read_counts(Location.parse(counts)).of(plain)
             usable &= frequency > 0
         order = np.argsort(-frequency, kind="stable")

@@ -22,7 +22,7 @@ def digest(*buffers: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Span:
+class HashedRange:
     """Bytes that a task wrote, by the file's name within the job's folder."""
 
     name: str
@@ -75,9 +75,9 @@ class HashingWriter(io.RawIOBase):
             self._position += view.nbytes
         return view.nbytes
 
-    def span(self, name: str) -> Span:
+    def span(self, name: str) -> HashedRange:
         """What was written since the last span."""
-        span = Span(name, self._start, self._position - self._start, self._state.hexdigest())
+        span = HashedRange(name, self._start, self._position - self._start, self._state.hexdigest())
         self._start = self._position
         self._state.reset()
         return span

@@ -8,23 +8,24 @@ from importlib import import_module
 from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats import fasttext, foreign_zarr, model, npy_header, safetensors
-from abtt.formats.limits import CHECK_THE_FILE, MAX_LINE_BYTES
-from abtt.formats.lines import BOM, LINE_TOO_LONG, sample_lines
+from abtt.formats.arrays import foreign_zarr, npy_header, safetensors
+from abtt.formats.models import fasttext, model
 from abtt.formats.reading import SAMPLE_ROWS, Reading, ReadOptions
-from abtt.formats.vocabulary import labelled, vocabulary_for
-from abtt.formats.word2vec_binary import HEADER
+from abtt.formats.side.vocabulary import labelled, vocabulary_for
+from abtt.formats.text.lines import BOM, LINE_TOO_LONG, sample_lines
+from abtt.formats.word2vec.binary import HEADER
+from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES
 
 # Imported on use: the text and Parquet readers bring in heavy parts of Arrow.
 READERS = {
-    "word2vec-binary": "word2vec_binary",
-    "word2vec-text": "text",
-    "glove": "text",
-    "fasttext": "fasttext",
-    "csv": "csv",
-    "parquet": "parquet",
-    "npy": "npy",
-    "safetensors": "safetensors",
+    "word2vec-binary": "word2vec.binary",
+    "word2vec-text": "text.rows",
+    "glove": "text.rows",
+    "fasttext": "models.fasttext",
+    "csv": "tabular.csv",
+    "parquet": "tabular.parquet",
+    "npy": "arrays.npy",
+    "safetensors": "arrays.safetensors",
 }
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"
@@ -101,8 +102,8 @@ def _is_binary(body: bytes, is_whole: bool, header: re.Match[bytes]) -> bool:
 
 
 def _text_format(origin: Origin) -> str:
-    from abtt.formats import csv
-    from abtt.formats.text_layout import commonest, trailing_numbers
+    from abtt.formats.tabular import csv
+    from abtt.formats.text.layout import commonest, trailing_numbers
 
     origin.treat_as_text()
     head = origin.head.removeprefix(BOM)
@@ -110,7 +111,7 @@ def _text_format(origin: Origin) -> str:
     if not lines or len(lines[0]) >= MAX_LINE_BYTES:
         raise InputError(f"{origin}, line 1: {LINE_TOO_LONG}", CHECK_THE_FILE)
     if HEADER.match(lines[0]):
-        return "text"
+        return "text.rows"
     if all(_SPACED_DECIMAL_COMMAS.fullmatch(b"_" + line[-80:]) for line in lines[-3:]):
         raise InputError(
             f"{origin} has decimal commas between spaces, as in {quoted(lines[-1])}",
@@ -122,7 +123,7 @@ def _text_format(origin: Origin) -> str:
     if separated > spaced or (separated and only_tabs):
         return "csv"
     if spaced:
-        return "text"
+        return "text.rows"
     raise InputError(
         f"{origin} is in no known format: no row of numbers follows {quoted(lines[0])}",
         f"Check that it is the right file. The formats are {', '.join(READERS)} and Zarr.",
@@ -135,7 +136,7 @@ def _open_folder(location: Location, options: ReadOptions) -> Reading:
         return foreign_zarr.read(location, options)
     if model.is_model_folder(names):
         return model.read(location, options)
-    from abtt.formats import parquet
+    from abtt.formats.tabular import parquet
 
     parts = parquet.part_names(location.files())
     if not any((location / name).read_range(0, 4).tobytes() == b"PAR1" for name in parts[:3]):

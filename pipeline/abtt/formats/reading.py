@@ -1,7 +1,7 @@
 """What a reader hands to the ingest pass.
 
 A reader describes its source as a `Reading`, which yields `Part`s. A part can be sent to a worker,
-where it decodes into `Piece`s. A part does not know its first line's number, so it reports
+where it decodes into `ParsedBlock`s. A part does not know its first line's number, so it reports
 trouble as `Remark`s with relative positions, and ingest words them once the earlier parts are in.
 """
 
@@ -13,10 +13,10 @@ import numpy as np
 
 from abtt.errors import quoted
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking, non_finite_rows
-from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
-from abtt.formats.words import Words
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes, non_finite_rows
+from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
+from abtt.table.word_arrays import Words
 
 SKIP_REMEDY = "Repair the input, or pass --skip-bad-rows to leave such rows out."
 SAMPLE_ROWS = 40  # the sample that tells a file's layout
@@ -39,7 +39,7 @@ class ReadOptions:
 class Remark:
     """A `bad` row can be skipped, a `fatal` one cannot. Any other kind is a warning."""
 
-    position: int  # line or record, from 0 within the piece
+    position: int  # line or record, from 0 within the parsed block
     kind: str
     text: str
     remedy: str = SKIP_REMEDY
@@ -50,7 +50,7 @@ def fatal(position: int, text: str, remedy: str = CHECK_THE_FILE) -> Remark:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class ParsedBlock:
     block: Block
     consumed: int  # lines or records that it covers, blank and bad ones included
     positions: np.ndarray  # the line or record of each row
@@ -59,55 +59,54 @@ class Piece:
     byte_range: tuple[int, int] | None = None  # given by parts that guess where they start
 
     @classmethod
-    def of(cls, block: Block, address: tuple[int, ...] | None = None) -> "Piece":
+    def of(cls, block: Block, address: tuple[int, ...] | None = None) -> "ParsedBlock":
         return cls(block, len(block), np.arange(len(block)), address=address)
 
     @classmethod
-    def empty(cls, dim: int, *remarks: Remark) -> "Piece":
-        block = Block(tokens.from_list([]), np.empty((0, dim), np.float32))
+    def empty(cls, dim: int, *remarks: Remark) -> "ParsedBlock":
+        block = Block(word_arrays.from_list([]), np.empty((0, dim), np.float32))
         return cls(block, len(remarks), np.arange(0), list(remarks))
 
-    def without(self, faults: dict[int, str]) -> "Piece":
+    def without(self, faults: dict[int, str]) -> "ParsedBlock":
         """Drop the given rows, each with a remark that says why."""
         if not faults:
             return self
         keep = np.ones(len(self.block), bool)
         keep[list(faults)] = False
         remarks = [Remark(int(self.positions[row]), "bad", why) for row, why in faults.items()]
-        block = Block(tokens.select(self.block.words, keep), self.block.vectors[keep])
-        positions = self.positions[keep]
+        block, positions = self.block.select(keep), self.positions[keep]
         return replace(
             self, block=block, positions=positions, remarks=self.remarks + remarks, address=None
         )
 
-    def checked(self) -> "Piece":
+    def checked(self) -> "ParsedBlock":
         """Without the rows that no format may let through."""
         block = self.block
         faults = {
             int(row): f"the vector of {quoted(block.word(row))} holds NaN or infinity"
             for row in non_finite_rows(block.vectors)
         }
-        for row in np.flatnonzero(tokens.lengths_of(block.words) > MAX_TOKEN_BYTES):
+        for row in np.flatnonzero(word_arrays.lengths_of(block.words) > MAX_TOKEN_BYTES):
             faults[int(row)] = (
                 f"the token {quoted(block.word(row))} is over the limit of "
                 f"{MAX_TOKEN_BYTES:,} bytes"
             )
         return self.without(faults)
 
-    def head(self, rows: int) -> "Piece":
+    def head(self, rows: int) -> "ParsedBlock":
         """The first `rows` rows, and only the remarks that come before the last of them."""
         if len(self.block) < rows:
             return self
         consumed = int(self.positions[rows - 1]) + 1
         remarks = [remark for remark in self.remarks if remark.position < consumed]
         block, positions = self.block.slice(0, rows), self.positions[:rows]
-        return Piece(block, consumed, positions, remarks, None, self.byte_range)
+        return ParsedBlock(block, consumed, positions, remarks, None, self.byte_range)
 
 
 class Part:
     """The stretch of a source that one task decodes."""
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         return iter(())
 
     def starting_at(self, offset: int) -> "Part":
@@ -119,9 +118,9 @@ class Part:
 class Decoded(Part):
     """A part that travels as values, because the worker cannot read it for itself."""
 
-    content: list[Piece]
+    content: list[ParsedBlock]
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         return iter(self.content)
 
 
@@ -133,7 +132,7 @@ class Reading:
     name: str
     format: str
     dim: int
-    parts: Callable[[Chunking], Iterator[Part]]
+    parts: Callable[[BlockSizes], Iterator[Part]]
     # shared: workers read `files` themselves. private: the files are on this machine alone.
     # stream: making the parts reads the source, and they carry its bytes.
     access: Literal["shared", "private", "stream"]
@@ -144,5 +143,5 @@ class Reading:
     reread: Reread | None = None
     files: tuple[Location, ...] = ()
     task_overhead: int = 0  # bytes that the source's own decoder holds in each task
-    has_words: bool = True  # if not, pieces carry empty tokens until a vocabulary names them
+    has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
     warnings: tuple[str, ...] = ()

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.table import Table, check_dimension
-from abtt.formats.words import Words
 from abtt.job.options import Options
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
+from abtt.table import word_arrays
+from abtt.table.table import Table, check_dimension
+from abtt.table.word_arrays import Words
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -52,7 +52,7 @@ class Embeddings:
             )
         is_arrow = isinstance(words, pa.Array | pa.ChunkedArray)
         listed = words.to_pylist() if is_arrow else words  # type: ignore[attr-defined]
-        self._words: Words = tokens.from_list([_encoded(word) for word in listed])
+        self._words: Words = word_arrays.from_list([_encoded(word) for word in listed])
         self._array = as_matrix(vectors)
         if len(self._words) != len(self._array):
             raise UsageError(
@@ -76,16 +76,16 @@ class Embeddings:
     def words(self) -> pa.ChunkedArray:
         """The words in row order: Arrow strings, or binary if any is not UTF-8."""
         groups = [words for words, _ in self._word_groups()]
-        utf8 = all(map(tokens.is_utf8, groups))
-        return pa.chunked_array([tokens.narrowed(words, utf8) for words in groups])
+        utf8 = all(map(word_arrays.is_utf8, groups))
+        return pa.chunked_array([word_arrays.narrowed(words, utf8) for words in groups])
 
     def _word_groups(self) -> Iterator[tuple[Words, int]]:
         return self._table.word_groups() if self._table else iter([(self._words, 0)])
 
     def _row_of(self, word: str | bytes) -> int | None:
-        wanted = tokens.from_list([_encoded(word)])
+        wanted = word_arrays.from_list([_encoded(word)])
         for words, start in self._word_groups():
-            if len(rows := tokens.rows_among(words, wanted)):
+            if len(rows := word_arrays.rows_among(words, wanted)):
                 return start + int(rows[0])
         return None
 

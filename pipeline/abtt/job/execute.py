@@ -12,8 +12,6 @@ from abtt.errors import DestinationExistsError, InputError, TemporaryError, Usag
 from abtt.files.disk import free_space, require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.table import Table, check_dimension
-from abtt.formats.writing import SUFFIXES, Encoding, WriteOptions
 from abtt.job.fitting import fit_with, load_map, summarise
 from abtt.job.options import METHOD, READING, WRITING, Options
 from abtt.job.record import job_key, key_of, peak_memory, versions
@@ -26,12 +24,14 @@ from abtt.passes.plan import Workload
 from abtt.passes.runner import Runner
 from abtt.passes.scheduler import Resources, open_runner
 from abtt.passes.weights import Weighting
+from abtt.sinks.writing import SUFFIXES, Encoding, WriteOptions
 from abtt.store.checkpoint import write_file
 from abtt.store.commit import Destination, Record
 from abtt.store.locks import Busy
 from abtt.store.manifest import MANIFEST, MOMENTS, TRANSFORM
 from abtt.store.npz import moments_to_bytes, transform_to_bytes
 from abtt.store.workspace import Scratch, Workspace
+from abtt.table.table import Table, check_dimension
 
 _RESULT_SETTINGS = (*READING, *METHOD, *WRITING, "transform", "chunk_rows")
 _SIDE_INPUTS = ("vocab", "counts", "transform")
@@ -146,7 +146,7 @@ class Job:
             record = self._plan(sources, output_dim, runner)
             if options.dry_run:
                 return record
-            layout = (runner.plan.chunking.block_rows, runner.is_cluster, record["versions"])
+            layout = (runner.plan.sizes.block_rows, runner.is_cluster, record["versions"])
             folder = self._workspace.folder_for(key_of(self._key, layout))
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
             for number, source in enumerate(sources):
@@ -209,8 +209,8 @@ class Job:
             "plan": {
                 "scheduler": "cluster" if runner.is_cluster else "threads",
                 "tasks_at_once": runner.slots,
-                "chunk_rows": min(rows, plan.chunking.block_rows),
-                "chunks": -(-rows // plan.chunking.block_rows),
+                "chunk_rows": min(rows, plan.sizes.block_rows),
+                "chunks": -(-rows // plan.sizes.block_rows),
                 "memory_limit_bytes": plan.memory_limit,
                 "memory_bytes": plan.peak_bytes,
                 "disk_bytes": disk,

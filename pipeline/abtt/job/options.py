@@ -13,9 +13,9 @@ import numpy as np
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
 from abtt.formats.reading import ReadOptions
-from abtt.formats.writing import WriteOptions
 from abtt.maths.methods import check_method
 from abtt.passes.scheduler import Resources
+from abtt.sinks.writing import WriteOptions
 
 T = TypeVar("T")
 

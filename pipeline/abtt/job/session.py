@@ -11,7 +11,6 @@ from abtt.errors import UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.reading import Reading
-from abtt.formats.table import Table, check_dimension
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.job.fitting import fit_with, load_map
 from abtt.job.options import METHOD, READING, RESOURCES, Options
@@ -24,6 +23,7 @@ from abtt.passes.runner import Runner
 from abtt.passes.scheduler import Resources, open_runner
 from abtt.passes.weights import Weighting
 from abtt.store.workspace import Scratch
+from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")
 ANALYSIS = (*OPENING, *METHOD, "transform")

@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from abtt.errors import UsageError
-from abtt.files.digest import Span
+from abtt.files.digest import HashedRange
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.detect import open_source
-from abtt.formats.model import Model, is_hub_model
+from abtt.formats.models.model import Model, is_hub_model
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.table import Table
-from abtt.formats.vocabulary import sidecar_of
+from abtt.formats.side.vocabulary import sidecar_of
 from abtt.job.options import Options
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments
@@ -22,6 +21,7 @@ from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting, evident_order
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
+from abtt.table.table import Table
 
 
 def fingerprint(location: Location) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def fingerprint(location: Location) -> dict[str, Any]:
 def weighting_of(options: Options) -> Weighting:
     counts = None
     if options.counts:
-        from abtt.formats.counts import read_counts  # brings in Arrow's compute kernels
+        from abtt.formats.side.counts import read_counts  # brings in Arrow's compute kernels
 
         counts = read_counts(Location.parse(options.counts))
     by_rank = not counts and (options.weights == "rank" or METHODS[options.method].by_frequency)
@@ -58,7 +58,7 @@ class Source:
         self.options = options.group(ReadOptions)
         self.dropped_rows = 0
         self._table = None if isinstance(content, Reading) else self._limited(content)
-        self._part_moments: list[Span] = []
+        self._part_moments: list[HashedRange] = []
         self._folder: Location | None = None
 
     @classmethod
@@ -107,17 +107,15 @@ class Source:
             streamed = reading.access == "stream"
             return Workload(self.dim, streamed, takes_moments, task_overhead=reading.task_overhead)
         whole = self.content.table if isinstance(self.content, Store) else self.content
-        return Workload(self.dim, False, takes_moments, max(e.rows for e in whole.extents))  # type: ignore[union-attr]
+        return Workload(self.dim, False, takes_moments, max(block.rows for block in whole.stored))  # type: ignore[union-attr]
 
     def staged_bytes(self, runner: Runner) -> int:
         """About what `load` leaves in its folder."""
         if not isinstance(reading := self.content, Reading):
             return 0
         rereads = reading.reread is not None and reading.access != "stream"
-        rows, chunking = self.estimated_rows, runner.plan.chunking
-        rows_per_part = (
-            chunking.block_rows // 2 if reading.access == "stream" else chunking.part_rows
-        )
+        rows, sizes = self.estimated_rows, runner.plan.sizes
+        rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
         moments = 8 * self.dim**2 * (1 + rows // max(rows_per_part, self.dim))
         return rows * (24 + (0 if rereads else 4 * self.dim)) + moments
 
@@ -165,7 +163,7 @@ class Source:
         if not weighting.by_rank:
             return
         runner.monitor.note("rows are weighted by 1/rank, which assumes most frequent words first")
-        middle = self.table.extents[len(self.table.extents) // 2]
+        middle = self.table.stored[len(self.table.stored) // 2]
         if order := evident_order(middle.words()[-2000:]):
             runner.monitor.warn(
                 f"the words of {self.name} are sorted {order}, not by frequency, so weights by "

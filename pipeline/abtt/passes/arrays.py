@@ -10,12 +10,7 @@ import dask.array as da
 import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking, as_float32, non_finite_rows
-from abtt.formats.limits import check_shape
-from abtt.formats.reading import Decoded, Piece, Reading
-from abtt.formats.table import Table
-from abtt.formats.words import Words
+from abtt.formats.reading import Decoded, ParsedBlock, Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.blas import single_threaded
 from abtt.maths.moments import Moments
@@ -23,6 +18,11 @@ from abtt.passes.moments import merge_pair, moments_of_blocks
 from abtt.passes.plan import default_block_rows
 from abtt.passes.runner import Pending, Runner
 from abtt.passes.weights import Weighting
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes, as_float32, non_finite_rows
+from abtt.table.limits import check_shape
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 
 def is_lazy(array: object) -> bool:
@@ -61,7 +61,7 @@ def _load(part: Table, *_: object) -> np.ndarray:
 
 def table_as_array(table: Table) -> da.Array:
     name = f"vectors-{uuid.uuid4().hex}"
-    parts = table.each_extent()
+    parts = table.each_block()
     graph = {(name, index, 0): (partial(_load, part),) for index, part in enumerate(parts)}
     chunks = (tuple(part.rows for part in parts), (table.dim,))
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), np.float32))
@@ -93,7 +93,9 @@ def _each_block(words: Words | None, array: Any, block_rows: int, wrap: Any) -> 
         values = (array[start : start + block_rows] for start in starts)
     for start, value in zip(starts, values, strict=True):
         # A copy: a slice would take all the words along to a worker.
-        own = None if words is None else tokens.concatenate([words[start : start + block_rows]])
+        own = (
+            None if words is None else word_arrays.concatenate([words[start : start + block_rows]])
+        )
         bound = partial(wrap, own, start)
         yield Pending(value, bound) if dask.is_dask_collection(value) else bound(value)
 
@@ -111,23 +113,23 @@ def _block_moments(weighting: Weighting, block: Block) -> Moments:
             f"the vector at index {block.first_row + row:,}{word} holds NaN or infinity",
             "Remove or repair such rows.",
         )
-    return moments_of_blocks([Block(block.words, rows, block.first_row)], rows.shape[1], weighting)
+    return moments_of_blocks([block.with_vectors(rows)], rows.shape[1], weighting)
 
 
 def array_moments(words: Words | None, array: Any, weighting: Weighting, runner: Runner) -> Moments:
     check_shape("the array", *array.shape)
-    blocks = list(_each_block(words, array, runner.plan.chunking.block_rows, _as_block))
+    blocks = list(_each_block(words, array, runner.plan.sizes.block_rows, _as_block))
     return runner.reduce("moments", partial(_block_moments, weighting), merge_pair, blocks)
 
 
 def _as_part(words: Words, start: int, rows: np.ndarray) -> Decoded:
-    return Decoded([Piece.of(Block(words, as_float32(rows)))])
+    return Decoded([ParsedBlock.of(Block(words, as_float32(rows)))])
 
 
 def array_reading(words: Words, array: Any) -> Reading:
     check_shape("the array", *array.shape)
 
-    def parts(chunking: Chunking) -> Iterator[Any]:
-        return _each_block(words, as_lazy(array), chunking.block_rows, _as_part)
+    def parts(sizes: BlockSizes) -> Iterator[Any]:
+        return _each_block(words, as_lazy(array), sizes.block_rows, _as_part)
 
     return Reading("the array", "array", array.shape[1], parts, "shared", len(array), len(array))

@@ -7,11 +7,11 @@ from itertools import accumulate
 import numpy as np
 
 from abtt.errors import quoted
-from abtt.files.digest import Span
+from abtt.files.digest import HashedRange
 from abtt.files.location import Location
-from abtt.formats import words as tokens
 from abtt.passes.runner import Runner, interruptible
-from abtt.passes.staging import StagedExtent
+from abtt.passes.staging import StagedBlock
+from abtt.table import word_arrays
 
 _HASHES_PER_TASK = 1 << 21
 # Every slice reads all the hashes, so the cost grows with the square of the rows.
@@ -20,11 +20,13 @@ MAX_CHECKED_ROWS = 50_000_000
 
 @dataclass(frozen=True)
 class PartHashes:
-    sorted_hashes: Span
-    extents: list[StagedExtent]
+    sorted_hashes: HashedRange
+    stored: list[StagedBlock]
 
 
-def _repeats(folder: Location, spans: list[Span], bounds: tuple[int, int]) -> tuple[int, int, int]:
+def _repeats(
+    folder: Location, spans: list[HashedRange], bounds: tuple[int, int]
+) -> tuple[int, int, int]:
     """How many hashes in the range are repeats, and the first part and hash to have one."""
     low, high = (np.uint64(bound) for bound in bounds)
     found = []
@@ -52,8 +54,8 @@ def warn_of_duplicates(
     if not (count := sum(result[0] for result in results)):
         return
     _, part, wanted = min(results, key=lambda result: result[1])
-    words = tokens.concatenate([extent.words() for extent in parts[part].extents])
-    example = words[int(np.argmax(tokens.hashes(words) == np.uint64(wanted)))].as_py()
+    words = word_arrays.concatenate([extent.words() for extent in parts[part].stored])
+    example = words[int(np.argmax(word_arrays.hashes(words) == np.uint64(wanted)))].as_py()
     scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
     runner.monitor.warn(
         f"{name} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "

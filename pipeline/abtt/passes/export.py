@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from abtt.files.digest import HashingWriter, Span
+from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block
-from abtt.formats.table import Table
-from abtt.formats.vocabulary import SIDECAR_SUFFIX
-from abtt.formats.words import Words
-from abtt.formats.writing import Encoding
+from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.passes.runner import Runner, interruptible
+from abtt.sinks.writing import Encoding
 from abtt.store import writer
 from abtt.store.checkpoint import Done, checkpointed, write_file
 from abtt.store.manifest import VOCABULARY, ChunkEntry, Manifest
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 OUTPUT = "output"
 
@@ -64,7 +64,7 @@ def _write_chunks(out: _Output, part: Table, start: int, stop: int, chunk_rows: 
 
 
 def _write_vocabulary(out: _Output, table: Table, chunk_rows: int) -> Done:
-    utf8 = all(map(tokens.is_utf8, out.words(table)))
+    utf8 = all(map(word_arrays.is_utf8, out.words(table)))
     name = f"{OUTPUT}/{VOCABULARY}"
     span, entries = writer.write_vocabulary(out.folder, name, out.words(table), chunk_rows, utf8)
     return Done([span], entries)
@@ -74,12 +74,12 @@ def export_store(
     table: Table, encoding: Encoding, extras: dict[str, bytes], folder: Location, runner: Runner
 ) -> Manifest:
     """Write all but the manifest, which is returned without its provenance."""
-    out, chunking = _Output(folder, encoding), runner.plan.chunking
-    chunk_rows = min(chunking.block_rows, table.rows)
+    out, sizes = _Output(folder, encoding), runner.plan.sizes
+    chunk_rows = min(sizes.block_rows, table.rows)
     (folder / f"{OUTPUT}/vectors/c").make_dir()
     steps = [_Step("vocabulary", partial(_write_vocabulary, out, table, chunk_rows))]
-    for start in range(0, table.rows, chunking.part_rows):
-        stop = min(start + chunking.part_rows, table.rows)
+    for start in range(0, table.rows, sizes.part_rows):
+        stop = min(start + sizes.part_rows, table.rows)
         work = partial(_write_chunks, out, table.covering(start, stop), start, stop, chunk_rows)
         steps.append(_Step(f"chunks-{start}", work, stop - start))
     vocabulary, *parts = _run(steps, out, runner)
@@ -129,17 +129,17 @@ def _write_sidecar(out: _Output, table: Table) -> Done:
     return Done([hashing.span(name)])
 
 
-def _assemble(out: _Output, table: Table, spans: list[Span]) -> Done:
+def _assemble(out: _Output, table: Table, spans: list[HashedRange]) -> Done:
     encoding = out.encoding
     pieces = (span.read(out.folder) for span in interruptible(spans))
     with (out.folder / OUTPUT).create() as file:
         hashing = HashingWriter(file)
         if encoding.format == "parquet":
-            from abtt.formats import parquet
+            from abtt.formats.tabular import parquet
 
             rows = (np.frombuffer(data, encoding.dtype).reshape(-1, table.dim) for data in pieces)
             blocks = map(Block, out.words(table), rows)
-            utf8 = all(map(tokens.is_utf8, out.words(table)))
+            utf8 = all(map(word_arrays.is_utf8, out.words(table)))
             parquet.write(hashing, blocks, table.dim, encoding.dtype, utf8)
         else:
             hashing.write(encoding.header(table.rows, table.dim))
@@ -156,14 +156,14 @@ def writes_in_place(encoding: Encoding, folder: Location, runner: Runner) -> boo
 
 
 def export_file(table: Table, encoding: Encoding, folder: Location, runner: Runner) -> None:
-    out, chunking = _Output(folder, encoding), runner.plan.chunking
+    out, sizes = _Output(folder, encoding), runner.plan.sizes
     # A block of text takes as long as a part of binary; longer tasks would leave cores idle.
-    parts = table.split(chunking.block_rows if encoding.is_text else chunking.part_rows)
+    parts = table.split(sizes.block_rows if encoding.is_text else sizes.part_rows)
     steps = [_Step("sidecar", partial(_write_sidecar, out, table))] if encoding.has_sidecar else []
     if writes_in_place(encoding, folder, runner):
         header = encoding.header(table.rows, table.dim)
-        sizes = (encoding.exact_size(part.rows, part.dim, part.word_bytes) or 0 for part in parts)
-        offsets = list(accumulate(sizes, initial=len(header)))
+        lengths = (encoding.exact_size(part.rows, part.dim, part.word_bytes) or 0 for part in parts)
+        offsets = list(accumulate(lengths, initial=len(header)))
         (folder / OUTPUT).path.touch()
         with open((folder / OUTPUT).url, "r+b") as file:
             file.write(header)

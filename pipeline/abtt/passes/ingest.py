@@ -11,15 +11,15 @@ from itertools import islice
 from typing import Any
 
 from abtt.errors import InputError
-from abtt.files.digest import Span
+from abtt.files.digest import HashedRange
 from abtt.files.location import Location
-from abtt.formats.limits import CHECK_THE_FILE
 from abtt.formats.reading import Decoded, Part, Reading, ReadOptions
-from abtt.formats.table import Table
 from abtt.passes.duplicates import PartHashes, warn_of_duplicates
 from abtt.passes.runner import Pending, Runner
-from abtt.passes.staging import Assignment, Refetch, Settings, StagedExtent, stage_part
+from abtt.passes.staging import Assignment, Refetch, Settings, StagedBlock, stage_part
 from abtt.store.checkpoint import Done
+from abtt.table.limits import CHECK_THE_FILE
+from abtt.table.table import Table
 
 _TASKS_PER_SLOT = 32  # in one graph: enough to keep slots busy, few enough to stop soon on an error
 _MAX_CARRIED_PARTS = 8
@@ -32,7 +32,7 @@ _WIDEST_STREAM_WITH_MOMENTS = 1024
 @dataclass
 class Ingested:
     table: Table
-    moments: list[Span]  # one for each part, or none if they were not taken
+    moments: list[HashedRange]  # one for each part, or none if they were not taken
     dropped_rows: int
 
 
@@ -42,9 +42,9 @@ class _Tally:
 
     reading: Reading
     settings: Settings
-    extents: list[StagedExtent] = field(default_factory=list)
+    stored: list[StagedBlock] = field(default_factory=list)
     hashes: list[PartHashes] = field(default_factory=list)
-    moments: list[Span] = field(default_factory=list)
+    moments: list[HashedRange] = field(default_factory=list)
     remarks: list[tuple[str, str]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     rows: int = 0
@@ -69,15 +69,15 @@ class _Tally:
                 self.remarks.append((kind, f"{self._place(position)}: {text}"))
         self.counts.update(facts["counts"])
         extents = [self._extent(entry, done.spans) for entry in facts["blocks"]]
-        self.extents += extents
+        self.stored += extents
         self.hashes.append(PartHashes(done.spans[facts["hashes"]], extents))
         self.moments += done.spans[facts["hashes"] + 1 :]
         self.rows += _rows_in(done)
         self.consumed += facts["consumed"]
         self.next_byte = facts["bytes"][1] if facts["bytes"] else None
 
-    def _extent(self, entry: dict[str, Any], spans: list[Span]) -> StagedExtent:
-        vectors: Span | Refetch
+    def _extent(self, entry: dict[str, Any], spans: list[HashedRange]) -> StagedBlock:
+        vectors: HashedRange | Refetch
         if "vectors" in entry:
             vectors = spans[entry["vectors"]]
         else:
@@ -85,7 +85,7 @@ class _Tally:
             address = tuple(entry["address"])
             vectors = Refetch(self.reading.reread, address, entry["digest"], self.reading.name)
         folder, words = self.settings.folder, spans[entry["words"]]
-        return StagedExtent(folder, entry["rows"], words, vectors, self.settings.bypasses_cache)
+        return StagedBlock(folder, entry["rows"], words, vectors, self.settings.bypasses_cache)
 
 
 def _rows_in(done: Done) -> int:
@@ -149,10 +149,10 @@ def ingest(
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
     )
     task, tally, limit = partial(stage_part, settings), _Tally(reading, settings), options.limit
-    source = reading.parts(runner.plan.chunking)
+    source = reading.parts(runner.plan.sizes)
     wave_size = runner.slots * _TASKS_PER_SLOT
     if relayed:
-        source, wave_size = (Decoded(list(part.pieces())) for part in source), 2
+        source, wave_size = (Decoded(list(part.parse())) for part in source), 2
     if streamed:
         wave_size = min(runner.slots, _MAX_CARRIED_PARTS)
     if limit:
@@ -178,7 +178,7 @@ def ingest(
                 monitor.count_task("ingest", done.reused)
             del wave, tasks
         _conclude(tally, options, runner)
-    return Ingested(Table(tuple(tally.extents), reading.dim), tally.moments, tally.counts["bad"])
+    return Ingested(Table(tuple(tally.stored), reading.dim), tally.moments, tally.counts["bad"])
 
 
 def _conclude(tally: _Tally, options: ReadOptions, runner: Runner) -> None:

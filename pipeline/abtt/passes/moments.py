@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from functools import partial
 
-from abtt.files.digest import Span
+from abtt.files.digest import HashedRange
 from abtt.files.location import Location
-from abtt.formats.block import Block
-from abtt.formats.table import Table
 from abtt.maths.moments import Accumulator, Moments, merge
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
 from abtt.passes.weights import Weighting
 from abtt.store.checkpoint import Done, checkpointed, read_moments, write_moments
+from abtt.table.block import Block
+from abtt.table.table import Table
 
 _FILES_PER_TASK = 16
 
@@ -38,11 +38,11 @@ def _saved(weighting: Weighting, folder: Location, part: Table) -> Done:
     )
 
 
-def _merge_files(folder: Location, dim: int, spans: list[Span]) -> Moments:
+def _merge_files(folder: Location, dim: int, spans: list[HashedRange]) -> Moments:
     return merge((read_moments(folder, span) for span in interruptible(spans)), dim)
 
 
-def merge_saved(spans: list[Span], folder: Location, dim: int, runner: Runner) -> Moments:
+def merge_saved(spans: list[HashedRange], folder: Location, dim: int, runner: Runner) -> Moments:
     groups = [spans[i : i + _FILES_PER_TASK] for i in range(0, len(spans), _FILES_PER_TASK)]
     return runner.reduce("merge", partial(_merge_files, folder, dim), merge_pair, groups)
 
@@ -55,7 +55,7 @@ def table_moments(
         table = table.head(max(1, weighting.fit_rows - weighting.rows_before))
     if folder is None:
         return scan_parts("moments", table, runner, partial(_of_part, weighting), merge_pair)
-    parts = table.split(runner.plan.chunking.part_rows)
+    parts = table.split(runner.plan.sizes.part_rows)
     with runner.monitor.stage("moments", table.rows) as advance:
 
         def on_result(index: int, done: Done) -> None:

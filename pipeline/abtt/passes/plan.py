@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from abtt.errors import UsageError, human_size
-from abtt.formats.block import Chunking
+from abtt.table.block import BlockSizes
 
 DEFAULT_LIMIT = 600_000_000
 PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and their allocators' slack
@@ -43,7 +43,7 @@ class Workload:
 
 @dataclass(frozen=True)
 class Plan:
-    chunking: Chunking
+    sizes: BlockSizes
     threads: int  # tasks at once, in each process
     memory_limit: int
     peak_bytes: int  # expected, in each process
@@ -87,4 +87,4 @@ def make_plan(
             f"{remedy}.",
         )
     threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))
-    return Plan(Chunking(rows, _BLOCKS_PER_PART), threads, limit, work.peak_bytes(rows, threads))
+    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, work.peak_bytes(rows, threads))

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import TypeVar
 
-from abtt.formats.block import Block
-from abtt.formats.table import Table
 from abtt.passes.runner import Runner, interruptible
+from abtt.table.block import Block
+from abtt.table.table import Table
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def scan_parts(
     combine: Callable[[T, T], T],
 ) -> T:
     """`combine` always gets the earlier rows' summary first."""
-    parts = table.split(runner.plan.chunking.part_rows)
+    parts = table.split(runner.plan.sizes.part_rows)
     with runner.monitor.stage(name, table.rows) as advance:
         return runner.reduce(name, summarise, combine, parts, lambda i: advance(parts[i].rows))
 

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import TemporaryError
-from abtt.files.digest import HashingWriter, Span, digest
+from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, nonzero_rows
-from abtt.formats.reading import Part, Piece, Reread
-from abtt.formats.words import Words
+from abtt.formats.reading import ParsedBlock, Part, Reread
 from abtt.maths.moments import Accumulator
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
+from abtt.table import word_arrays
+from abtt.table.block import Block, nonzero_rows
+from abtt.table.word_arrays import Words
 
 _EXAMPLES_PER_KIND = 10
 
@@ -62,12 +62,12 @@ class _Notes:
             "failure": None,
         }
 
-    def take(self, piece: Piece) -> bool:
-        """Note a piece's remarks and extent. False if the part must stop."""
+    def take(self, parsed: ParsedBlock) -> bool:
+        """Note a parsed block's remarks and extent. False if the part must stop."""
         facts = self.facts
-        if piece.byte_range:
-            facts["bytes"] = [(facts["bytes"] or piece.byte_range)[0], piece.byte_range[1]]
-        for remark in sorted(piece.remarks, key=lambda remark: remark.position):
+        if parsed.byte_range:
+            facts["bytes"] = [(facts["bytes"] or parsed.byte_range)[0], parsed.byte_range[1]]
+        for remark in sorted(parsed.remarks, key=lambda remark: remark.position):
             entry = [facts["consumed"] + remark.position, *astuple(remark)[1:]]
             if remark.kind in self._stops:
                 facts["failure"] = entry
@@ -75,7 +75,7 @@ class _Notes:
             facts["counts"][remark.kind] = count = facts["counts"].get(remark.kind, 0) + 1
             if count <= _EXAMPLES_PER_KIND:
                 facts["remarks"].append(entry)
-        facts["consumed"] += piece.consumed
+        facts["consumed"] += parsed.consumed
         return True
 
 
@@ -83,7 +83,7 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
     folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
     notes = _Notes(settings.skip_bad_rows)
     moments = Accumulator(settings.dim) if settings.takes_moments else None
-    spans: list[Span] = []
+    spans: list[HashedRange] = []
     hashes = [np.empty(0, np.uint64)]
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
@@ -93,20 +93,23 @@ def _stage(settings: Settings, assignment: Assignment) -> Done:
             spans.append(out.span(f"{name}.rows"))
             return len(spans) - 1
 
-        for piece in interruptible(assignment.part.pieces()):
-            piece = piece.checked() if wanted is None else piece.checked().head(wanted)
-            if not notes.take(piece):
+        for parsed in interruptible(assignment.part.parse()):
+            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted)
+            if not notes.take(parsed):
                 break
-            if not len(block := piece.block):
+            if not len(block := parsed.block):
                 continue
             vectors = np.ascontiguousarray(block.vectors)
-            entry: dict[str, Any] = {"rows": len(block), "words": keep(tokens.pack(block.words))}
-            if settings.rereads and piece.address:
-                entry |= {"address": piece.address, "digest": digest(vectors)}
+            entry: dict[str, Any] = {
+                "rows": len(block),
+                "words": keep(word_arrays.pack(block.words)),
+            }
+            if settings.rereads and parsed.address:
+                entry |= {"address": parsed.address, "digest": digest(vectors)}
             else:
                 entry["vectors"] = keep(vectors)
             notes.facts["blocks"].append(entry)
-            hashes.append(tokens.hashes(block.words))
+            hashes.append(word_arrays.hashes(block.words))
             if moments:
                 moments.add_rows(
                     vectors, nonzero_rows(vectors) if settings.keep_zero_rows else None
@@ -131,11 +134,11 @@ class Refetch:
 
 
 @dataclass(frozen=True)
-class StagedExtent:
+class StagedBlock:
     folder: Location
     rows: int
-    packed_words: Span
-    vectors: Span | Refetch
+    packed_words: HashedRange
+    vectors: HashedRange | Refetch
     bypasses_cache: bool
 
     @property
@@ -143,11 +146,11 @@ class StagedExtent:
         return self.packed_words.length - 4 * self.rows
 
     def words(self) -> Words:
-        return tokens.unpack(self.packed_words.read(self.folder), self.rows)
+        return word_arrays.unpack(self.packed_words.read(self.folder), self.rows)
 
     def load(self) -> Block:
         words, place = self.words(), self.vectors
-        if isinstance(place, Span):
+        if isinstance(place, HashedRange):
             staged = place.read(self.folder, cached=not self.bypasses_cache)
             return Block(words, staged.view(np.float32).reshape(self.rows, -1))
         vectors = np.ascontiguousarray(place.reread(place.address, words))

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from abtt.formats import words as tokens
-from abtt.formats.block import Block
-from abtt.formats.words import Words
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.word_arrays import Words
 
 if TYPE_CHECKING:
-    from abtt.formats.counts import Counts
+    from abtt.formats.side.counts import Counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,5 +54,5 @@ def evident_order(words: Words) -> str | None:
         rising = np.mean([a <= b for a, b in pairwise(keys)])
         if not 0.05 < rising < 0.95:
             return "alphabetically"
-    steps = np.diff(tokens.lengths_of(words))
+    steps = np.diff(word_arrays.lengths_of(words))
     return "by length" if steps.any() and (steps.min() >= 0 or steps.max() <= 0) else None

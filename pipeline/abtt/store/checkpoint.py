@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from abtt.files.digest import HashingWriter, Span
+from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
 from abtt.maths.moments import Moments
 
 
 @dataclass(frozen=True)
 class Done:
-    spans: list[Span]
+    spans: list[HashedRange]
     facts: Any = None  # anything that JSON holds
     reused: bool = False
 
@@ -27,7 +27,7 @@ def checkpointed(folder: Location, name: str, work: Callable[[], Done]) -> Done:
     record = folder / f"{name}.json"
     try:
         saved = json.loads(record.read_bytes())
-        done = Done([Span(*span) for span in saved["spans"]], saved["facts"], reused=True)
+        done = Done([HashedRange(*span) for span in saved["spans"]], saved["facts"], reused=True)
         if all(span.is_intact(folder) for span in done.spans):
             return done
     except (FileNotFoundError, ValueError, TypeError, LookupError):
@@ -38,7 +38,7 @@ def checkpointed(folder: Location, name: str, work: Callable[[], Done]) -> Done:
     return done
 
 
-def write_file(folder: Location, name: str, *buffers: Any) -> Span:
+def write_file(folder: Location, name: str, *buffers: Any) -> HashedRange:
     with (folder / name).create(staging=folder) as file:
         out = HashingWriter(file)
         for buffer in buffers:
@@ -46,12 +46,12 @@ def write_file(folder: Location, name: str, *buffers: Any) -> Span:
     return out.span(name)
 
 
-def write_moments(folder: Location, name: str, moments: Moments) -> Span:
+def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
     head = np.array([moments.rows, moments.weight, moments.dim], np.float64)
     return write_file(folder, name, head, moments.mean, np.ascontiguousarray(moments.covariance))
 
 
-def read_moments(folder: Location, span: Span) -> Moments:
+def read_moments(folder: Location, span: HashedRange) -> Moments:
     values = span.read(folder).view(np.float64)
     dim = int(values[2])
     mean, covariance = values[3 : 3 + dim].copy(), values[3 + dim :].reshape(dim, dim)

@@ -13,8 +13,8 @@ from typing import Any
 from abtt.errors import DestinationExistsError, InputError
 from abtt.files.disk import sync, sync_tree
 from abtt.files.location import Location
-from abtt.formats.foreign_zarr import is_zarr
-from abtt.formats.vocabulary import sidecar_of
+from abtt.formats.arrays.foreign_zarr import is_zarr
+from abtt.formats.side.vocabulary import sidecar_of
 from abtt.store.manifest import MANIFEST, METADATA, is_store
 from abtt.store.reader import Store
 from abtt.store.workspace import Workspace

@@ -8,9 +8,9 @@ import zlib
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.formats.limits import CHECK_THE_FILE
 from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
+from abtt.table.limits import CHECK_THE_FILE
 
 TRANSFORM_VERSION = 1
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)

@@ -11,12 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError
-from abtt.files.digest import Span, digest
+from abtt.files.digest import HashedRange, digest
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, as_float32
-from abtt.formats.table import Table
-from abtt.formats.words import Words
 from abtt.maths.moments import Moments
 from abtt.store.manifest import (
     MOMENTS,
@@ -27,6 +23,10 @@ from abtt.store.manifest import (
     read_manifest,
 )
 from abtt.store.npz import moments_from_bytes
+from abtt.table import word_arrays
+from abtt.table.block import Block, as_float32
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 
 @lru_cache(maxsize=8)
@@ -67,8 +67,8 @@ class Chunk:
             with place.open(read_ahead=False) as file:
                 parquet = pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
                 column = parquet.read_row_group(self.index, use_threads=False)[0]
-            words = tokens.widened(column.combine_chunks())
-            if digest(tokens.pack(words)) == self.entry.words:
+            words = word_arrays.widened(column.combine_chunks())
+            if digest(word_arrays.pack(words)) == self.entry.words:
                 return words
         except (ConnectionError, TimeoutError, PermissionError):
             raise
@@ -128,7 +128,7 @@ class Store:
     def check_file(self, name: str) -> None:
         place = self.location / name
         size = place.size() if place.exists() else 0
-        if not Span(name, 0, size, self.manifest.files[name]).is_intact(self.location):
+        if not HashedRange(name, 0, size, self.manifest.files[name]).is_intact(self.location):
             raise InputError(f"{place} is {'damaged' if size else 'missing or empty'}", RESTORE)
 
     def read_file(self, name: str) -> bytes:

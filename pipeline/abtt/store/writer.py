@@ -11,12 +11,12 @@ from itertools import groupby
 import google_crc32c
 import numpy as np
 
-from abtt.files.digest import HashingWriter, Span, digest
+from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block
-from abtt.formats.words import Words
 from abtt.store.manifest import FORMAT, FORMAT_VERSION, METADATA, chunk_name
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.word_arrays import Words
 
 
 def _by_chunk(blocks: Iterable[Block], chunk_rows: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -31,7 +31,7 @@ def _by_chunk(blocks: Iterable[Block], chunk_rows: int) -> Iterator[tuple[int, n
 
 def write_chunks(
     folder: Location, store: str, blocks: Iterable[Block], chunk_rows: int
-) -> list[Span]:
+) -> list[HashedRange]:
     """Write the chunks that the blocks fill, under `folder/store`. They start on a chunk's edge."""
     spans = []
     for index, pieces in groupby(_by_chunk(blocks, chunk_rows), key=lambda piece: piece[0]):
@@ -57,15 +57,15 @@ def _append(out: HashingWriter, rows: np.ndarray, crc: int) -> int:
 
 def write_vocabulary(
     folder: Location, name: str, groups: Iterable[Words], chunk_rows: int, utf8: bool
-) -> tuple[Span, list[tuple[str, int]]]:
+) -> tuple[HashedRange, list[tuple[str, int]]]:
     """A row group for each chunk. Also gives each group's hash and its bytes of words."""
-    from abtt.formats import parquet
+    from abtt.formats.tabular import parquet
 
     entries = []
 
     def noted() -> Iterator[Words]:
-        for words in tokens.regroup(groups, chunk_rows):
-            packed = tokens.pack(words)
+        for words in word_arrays.regroup(groups, chunk_rows):
+            packed = word_arrays.pack(words)
             entries.append((digest(packed), len(packed) - 4 * len(words)))
             yield words
 

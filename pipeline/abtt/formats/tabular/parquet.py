@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from abtt.errors import AbttError, InputError, printable, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking, as_float32
-from abtt.formats.columns import Kind, choose_columns
-from abtt.formats.limits import CHECK_THE_FILE, check_shape
-from abtt.formats.reading import Part, Piece, Reading, ReadOptions
-from abtt.formats.words import Words
+from abtt.formats.reading import ParsedBlock, Part, Reading, ReadOptions
+from abtt.formats.tabular.columns import Kind, choose_columns
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes, as_float32
+from abtt.table.limits import CHECK_THE_FILE, check_shape
+from abtt.table.word_arrays import Words
 
 _PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
 _STREAMED_FROM = 16 << 20
@@ -80,15 +80,15 @@ def _lengths(lists: pa.Array) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _ParquetColumns:
     word: str | None
     vector: list[str]
     is_list: bool
     dim: int
 
-    def decode(self, batch: pa.RecordBatch) -> Piece:
+    def decode(self, batch: pa.RecordBatch) -> ParsedBlock:
         faults: dict[int, str] = {}
-        words = tokens.from_list([b""] * len(batch))
+        words = word_arrays.from_list([b""] * len(batch))
         if self.word is not None:
             column = batch[self.word]
             if _kind(column.type) != "text":
@@ -100,7 +100,7 @@ class _Layout:
                 words = words.fill_null(b"")
         if not self.is_list:
             vectors = np.stack([_numbers(batch[name]) for name in self.vector], axis=1)
-            return Piece.of(Block(words, vectors)).without(faults)
+            return ParsedBlock.of(Block(words, vectors)).without(faults)
 
         lists = batch[self.vector[0]]
         lengths, values = _lengths(lists), _numbers(lists.flatten())
@@ -114,17 +114,17 @@ class _Layout:
                 f"ragged row: expected {self.dim} numbers for {quoted(words[row].as_py())}, "
                 f"but it has {lengths[row]}"
             )
-        return Piece.of(Block(words, vectors)).without(faults)
+        return ParsedBlock.of(Block(words, vectors)).without(faults)
 
 
 @dataclass(frozen=True)
 class _RowGroups(Part):
     file: Location
     groups: list[int]
-    layout: _Layout
+    layout: _ParquetColumns
     block_rows: int
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         names = [name for name in (self.layout.word, *self.layout.vector) if name is not None]
         with _opened(self.file) as parquet:
             for group in self.groups:
@@ -165,32 +165,32 @@ def read_files(name: str, files: list[Location], options: ReadOptions) -> Readin
     for file in files:
         with _opened(file) as parquet:
             found = {field.name: _kind(field.type) for field in parquet.schema_arrow}
-            sizes = [parquet.metadata.row_group(g).num_rows for g in range(parquet.num_row_groups)]
-            if any(sizes) and found != dict(zip(schema.names, kinds, strict=True)):
+            counts = [parquet.metadata.row_group(g).num_rows for g in range(parquet.num_row_groups)]
+            if any(counts) and found != dict(zip(schema.names, kinds, strict=True)):
                 raise InputError(
                     f"{file} has other columns than {files[0]}", "Keep one table in the folder."
                 )
-            group_rows.append(sizes)
-            largest_column = max([largest_column, *(8 * size for size in sizes)])
-            if not dim and any(sizes):
+            group_rows.append(counts)
+            largest_column = max([largest_column, *(8 * size for size in counts)])
+            if not dim and any(counts):
                 batch = next(parquet.iter_batches(64, columns=vector), None)
                 if batch is None:
                     raise pa.ArrowInvalid("it lacks the rows that it declares")
                 lengths = _lengths(batch[0])
-                seen, counts = np.unique(lengths[lengths > 0], return_counts=True)
-                dim = int(seen[counts.argmax()]) if len(seen) else 0
+                seen, times = np.unique(lengths[lengths > 0], return_counts=True)
+                dim = int(seen[times.argmax()]) if len(seen) else 0
     rows = sum(map(sum, group_rows))
     check_shape(name, rows, dim if rows else 1)
-    layout = _Layout(word, vector, columns.is_list, dim)
+    layout = _ParquetColumns(word, vector, columns.is_list, dim)
 
-    def parts(chunking: Chunking) -> Iterator[Part]:
-        for file, sizes in zip(files, group_rows, strict=True):
+    def parts(sizes: BlockSizes) -> Iterator[Part]:
+        for file, counts in zip(files, group_rows, strict=True):
             groups, held = [], 0
-            for group, size in enumerate(sizes):
+            for group, size in enumerate(counts):
                 groups.append(group)
                 held += size
-                if held >= chunking.part_rows or group == len(sizes) - 1:
-                    yield _RowGroups(file, groups, layout, chunking.block_rows)
+                if held >= sizes.part_rows or group == len(counts) - 1:
+                    yield _RowGroups(file, groups, layout, sizes.block_rows)
                     groups, held = [], 0
 
     return Reading(
@@ -218,7 +218,7 @@ def write(file: Any, blocks: Iterable[Block], dim: int, dtype: str, utf8: bool) 
             flat = np.ascontiguousarray(block.vectors, dtype)
             values = pa.Array.from_buffers(element, flat.size, [None, pa.py_buffer(flat)])
             columns = [
-                tokens.narrowed(block.words, utf8),
+                word_arrays.narrowed(block.words, utf8),
                 pa.FixedSizeListArray.from_arrays(values, dim),
             ]
             writer.write_table(pa.Table.from_arrays(columns, schema=schema), len(block))
@@ -228,7 +228,7 @@ def write_words(file: Any, groups: Iterable[Words], utf8: bool) -> None:
     schema = pa.schema([("word", pa.string() if utf8 else pa.binary())])
     with _writer(file, schema) as writer:
         for words in groups:
-            table = pa.Table.from_arrays([tokens.narrowed(words, utf8)], schema=schema)
+            table = pa.Table.from_arrays([word_arrays.narrowed(words, utf8)], schema=schema)
             writer.write_table(table, len(words))
 
 

@@ -1,11 +1,13 @@
 """Some words with their rows: what every format turns bytes into, and back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
-from abtt.formats.words import Words
+from abtt.table import word_arrays
+from abtt.table.word_arrays import Words
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,12 +15,30 @@ class Block:
     words: Words
     vectors: np.ndarray  # (rows, dim) float32
     first_row: int = 0  # its place in the table, once that is known
+    columns: pa.Table | None = None  # the rows' other columns, where they are carried along
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def slice(self, start: int, stop: int) -> "Block":
-        return Block(self.words[start:stop], self.vectors[start:stop], self.first_row + start)
+        columns = None if self.columns is None else self.columns[start:stop]
+        words, vectors = self.words[start:stop], self.vectors[start:stop]
+        return Block(words, vectors, self.first_row + start, columns)
+
+    def select(self, keep: np.ndarray) -> "Block":
+        """The rows where the boolean mask is set."""
+        columns = None if self.columns is None else self.columns.filter(keep)
+        words = word_arrays.select(self.words, keep)
+        return Block(words, self.vectors[keep], self.first_row, columns)
+
+    def with_words(self, words: Words) -> "Block":
+        return replace(self, words=words)
+
+    def with_vectors(self, vectors: np.ndarray) -> "Block":
+        return replace(self, vectors=vectors)
+
+    def at(self, first_row: int) -> "Block":
+        return replace(self, first_row=first_row)
 
     def tiles(self, rows: int) -> Iterator["Block"]:
         return (self.slice(start, start + rows) for start in range(0, len(self), rows))
@@ -28,7 +48,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Chunking:
+class BlockSizes:
     """How a source is cut: a block is worked on at once, a part by one task."""
 
     block_rows: int

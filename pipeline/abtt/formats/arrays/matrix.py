@@ -8,12 +8,12 @@ import numpy as np
 
 from abtt.errors import InputError, human_size
 from abtt.files.location import Location
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking, as_float32
-from abtt.formats.limits import CHECK_THE_FILE, check_shape
-from abtt.formats.reading import Part, Piece, Reading, Reread
-from abtt.formats.vocabulary import Vocabulary
-from abtt.formats.words import Words
+from abtt.formats.reading import ParsedBlock, Part, Reading, Reread
+from abtt.formats.side.vocabulary import Vocabulary
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes, as_float32
+from abtt.table.limits import CHECK_THE_FILE, check_shape
+from abtt.table.word_arrays import Words
 
 BFLOAT16 = "bfloat16"
 
@@ -73,11 +73,11 @@ class _Rows(Part):
     block_rows: int
     cheap: bool
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         for done in range(0, len(self.words), self.block_rows):
             words, address = self.words[done : done + self.block_rows], (self.start + done,)
             block = Block(words, self.fetch(address, words))
-            yield Piece.of(block, address if self.cheap else None)
+            yield ParsedBlock.of(block, address if self.cheap else None)
 
 
 def matrix_reading(
@@ -93,11 +93,11 @@ def matrix_reading(
     rows, dim = shape
     vocabulary = vocabulary.fitted_to(name, rows)
 
-    def parts(chunking: Chunking) -> Iterator[Part]:
-        supply, step = vocabulary.tokens(), chunking.part_rows
+    def parts(sizes: BlockSizes) -> Iterator[Part]:
+        supply, step = vocabulary.tokens(), sizes.part_rows
         for start in range(0, rows, step):
-            words = tokens.from_list(list(islice(supply, min(step, rows - start))))
-            yield _Rows(fetch, start, words, chunking.block_rows, cheap)
+            words = word_arrays.from_list(list(islice(supply, min(step, rows - start))))
+            yield _Rows(fetch, start, words, sizes.block_rows, cheap)
 
     return Reading(
         name,

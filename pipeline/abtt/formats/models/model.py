@@ -9,11 +9,11 @@ from pathlib import Path
 
 from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable
 from abtt.files.location import Location, redacted
-from abtt.formats.limits import CHECK_THE_FILE
-from abtt.formats.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.safetensors import Tensors, pick_tensor
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.safetensors import Tensors, pick_tensor
-from abtt.formats.vocabulary import Vocabulary, read_json, read_vocabulary
+from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
+from abtt.table.limits import CHECK_THE_FILE
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
-from abtt.formats import words as tokens
-from abtt.formats.block import as_float32
-from abtt.formats.words import Words
+from abtt.table import word_arrays
+from abtt.table.block import as_float32
+from abtt.table.word_arrays import Words
 
 _NUMBER = rb"[+-]?(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?\d++)?"
 # C runtimes spell these in several ways. They count as numbers, so that the row is named for it.
@@ -44,13 +44,13 @@ def parse_rows(
     Returns the tokens, the vectors, and a mask of the lines that they come from. The lines left
     out are odd in some way, and are for the caller to look at one by one.
     """
-    offsets, data = tokens.offsets_and_data(lines)
+    offsets, data = word_arrays.offsets_and_data(lines)
     marks = np.flatnonzero(data == ord(separator))
     marks_before = np.searchsorted(marks, offsets)
     needed = dim - 1 + with_token
     parsed = np.diff(marks_before) >= needed if with_token else np.diff(marks_before) == needed
     if not parsed.any():
-        return tokens.from_list([]), np.empty((0, dim), np.float32), parsed
+        return word_arrays.from_list([]), np.empty((0, dim), np.float32), parsed
     starts = offsets[:-1][parsed]
     bounds = np.empty((len(starts), dim, 2), np.int64)  # of each number
     bounds[:, 0, 0], bounds[:, -1, 1] = starts, offsets[1:][parsed]
@@ -62,7 +62,7 @@ def parse_rows(
     _cast_rows(pa.py_buffer(data), bounds, values, cast)
     lengths = bounds[:, 0, 0] - starts - with_token
     parsed[parsed] = cast
-    words = tokens.from_ranges(data, starts[cast], lengths[cast])
+    words = word_arrays.from_ranges(data, starts[cast], lengths[cast])
     return words, values if cast.all() else values[cast], parsed
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.limits import check_shape
-from abtt.formats.matrix import RawMatrix, matrix_reading
-from abtt.formats.npy_header import read_header
+from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.npy_header import read_header
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.vocabulary import vocabulary_for
+from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.table.limits import check_shape
 
 
 def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:

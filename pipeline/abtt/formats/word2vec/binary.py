@@ -18,12 +18,18 @@ from abtt.errors import InputError, human_size, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking
-from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
-from abtt.formats.reading import Decoded, Part, Piece, Reading, ReadOptions, Remark, fatal
-from abtt.formats.word2vec_records import LOOKAHEAD, Layout, damaged_row, find_records, wild_rows
-from abtt.formats.words import Words
+from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading, ReadOptions, Remark, fatal
+from abtt.formats.word2vec.records import (
+    LOOKAHEAD,
+    RecordShape,
+    damaged_row,
+    find_records,
+    wild_rows,
+)
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes
+from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
+from abtt.table.word_arrays import Words
 
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 _LEAD_IN_RECORDS = 24
@@ -36,18 +42,18 @@ def _gather(buffer: np.ndarray, ends: np.ndarray, width: int) -> np.ndarray:
     return sliding_window_view(buffer, width)[ends - width].view("<f4")
 
 
-def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -> Piece:
-    """Turn whole records, which start at `offset` in the file, into a piece."""
+def _decode(buffer: np.ndarray, ends: np.ndarray, layout: RecordShape, offset: int) -> ParsedBlock:
+    """Turn whole records, which start at `offset` in the file, into a parsed block."""
     starts = np.concatenate([[0], ends[:-1]])
     spaces = ends - layout.width - 1
     newline = (buffer[starts] == _NEWLINE) & (starts < spaces)
     if not layout.newlines:
         # In a file with no separators, a token made of newlines is just that.
         newline &= (starts + 1 < spaces) & (buffer[starts + 1] != _NEWLINE)
-    words = tokens.from_ranges(buffer, starts + newline, spaces - starts - newline)
+    words = word_arrays.from_ranges(buffer, starts + newline, spaces - starts - newline)
     block = Block(words, _gather(buffer, ends, layout.width))
 
-    _, data = tokens.offsets_and_data(block.words)
+    _, data = word_arrays.offsets_and_data(block.words)
     remarks = [
         Remark(
             int(row),
@@ -55,7 +61,7 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
             f"the token {quoted(block.word(row))} holds a space, which this format cannot mark; "
             "its end was inferred from the values after it",
         )
-        for row in tokens.rows_of_bytes(block.words, data == _SPACE)
+        for row in word_arrays.rows_of_bytes(block.words, data == _SPACE)
     ]
     remarks += [
         Remark(
@@ -71,7 +77,7 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: Layout, offset: int) -
     regular = (newline[1:] == layout.newlines).all()
     address = (offset + int(newline[0]),) if regular else None
     byte_range = (offset, offset + int(ends[-1]))
-    return Piece(block, len(block), np.arange(len(block)), remarks, address, byte_range)
+    return ParsedBlock(block, len(block), np.arange(len(block)), remarks, address, byte_range)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +86,15 @@ class _Records(Part):
 
     buffer: np.ndarray
     ends: np.ndarray
-    layout: Layout
+    layout: RecordShape
     offset: int
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         yield _decode(self.buffer, self.ends, self.layout, self.offset)
 
 
 def _blocks(
-    stream: BinaryIO, layout: Layout, offset: int, stop: float, block_bytes: int
+    stream: BinaryIO, layout: RecordShape, offset: int, stop: float, block_bytes: int
 ) -> Iterator[Part]:
     """The records that start from `offset`, where the stream is, up to `stop`."""
     reader = Reader(stream)
@@ -105,8 +111,8 @@ def _blocks(
             rest = buffer.tobytes()
             if reader.at_end and not rest.strip(b"\r\n"):
                 return
-            piece = Piece.empty(layout.width // 4, _unfinished(rest, offset))
-            yield Decoded([replace(piece, byte_range=(offset, offset + len(rest)))])
+            parsed = ParsedBlock.empty(layout.width // 4, _unfinished(rest, offset))
+            yield Decoded([replace(parsed, byte_range=(offset, offset + len(rest)))])
             return
         yield _Records(buffer, ends, layout, offset)
         offset += int(ends[-1])
@@ -126,7 +132,7 @@ def _unfinished(rest: bytes, offset: int) -> Remark:
     )
 
 
-def _guess_start(file: Location, layout: Layout, first: int, begin: int) -> int:
+def _guess_start(file: Location, layout: RecordShape, first: int, begin: int) -> int:
     """Where the first record at or after `begin` probably starts."""
     record = layout.width + 64
     origin = max(first, begin - _LEAD_IN_RECORDS * record)
@@ -148,7 +154,7 @@ def _guess_start(file: Location, layout: Layout, first: int, begin: int) -> int:
 @dataclass(frozen=True)
 class _Range(Part):
     file: Location
-    layout: Layout
+    layout: RecordShape
     first: int  # the first record of the file
     begin: int
     stop: int
@@ -158,18 +164,20 @@ class _Range(Part):
     def starting_at(self, offset: int) -> Part:
         return replace(self, start=offset)
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         start = self.start or _guess_start(self.file, self.layout, self.first, self.begin)
         # Even with no record of its own, the part must say where it took itself to start.
-        yield replace(Piece.empty(self.layout.width // 4), byte_range=(start, start))
+        yield replace(ParsedBlock.empty(self.layout.width // 4), byte_range=(start, start))
         with self.file.open_for_one_pass() as stream:
             stream.seek(start)
             for block in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
-                yield from block.pieces()
+                yield from block.parse()
 
 
-def _reread(file: Location, layout: Layout, address: tuple[int, ...], words: Words) -> np.ndarray:
-    sizes = tokens.lengths_of(words) + 1 + layout.width + layout.newlines
+def _reread(
+    file: Location, layout: RecordShape, address: tuple[int, ...], words: Words
+) -> np.ndarray:
+    sizes = word_arrays.lengths_of(words) + 1 + layout.width + layout.newlines
     ends = np.cumsum(sizes) - layout.newlines
     buffer = file.read_range(address[0], int(ends[-1]))
     return _gather(buffer, ends[ends <= len(buffer)], layout.width)
@@ -190,7 +198,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
             f"{origin} is binary, but was damaged by a conversion of its line ends to CRLF",
             "Copy it again in binary mode; in Git, mark it as binary.",
         )
-    layout = Layout.of(body, 4 * dim)
+    layout = RecordShape.of(body, 4 * dim)
     size = origin.estimated_size
     room = (size - first) // (layout.width + 1)
     if origin.is_plain and rows > room + 1 and not (options.limit or options.skip_bad_rows):
@@ -200,17 +208,17 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
             f"{CHECK_THE_FILE} --skip-bad-rows keeps the rows that are there.",
         )
 
-    def ranges(chunking: Chunking) -> Iterator[Part]:
-        block_bytes = chunking.block_bytes(dim)
-        step = block_bytes * chunking.blocks_per_part
+    def ranges(sizes: BlockSizes) -> Iterator[Part]:
+        block_bytes = sizes.block_bytes(dim)
+        step = block_bytes * sizes.blocks_per_part
         for begin in range(first, size, step):
             stop = min(begin + step, size)
             yield _Range(origin.location, layout, first, begin, stop, block_bytes)
 
-    def stream_parts(chunking: Chunking) -> Iterator[Part]:
+    def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
         with origin.open() as stream:
             Reader(stream).read(first)
-            yield from _blocks(stream, layout, first, np.inf, chunking.block_bytes(dim))
+            yield from _blocks(stream, layout, first, np.inf, sizes.block_bytes(dim))
 
     reading = Reading(str(origin), "word2vec-binary", dim, stream_parts, "stream", rows, rows)
     if not origin.is_plain:
@@ -235,7 +243,7 @@ def encoded_size(rows: int, dim: int, word_bytes: int) -> int:
 
 def encode(block: Block) -> np.ndarray:
     """Records with a newline after each vector, as the original tool writes them."""
-    offsets, data = tokens.offsets_and_data(block.words)
+    offsets, data = word_arrays.offsets_and_data(block.words)
     width = 4 * block.vectors.shape[1]
     padding = np.arange(len(block)) * (width + 2)
     spaces = offsets[1:] + padding

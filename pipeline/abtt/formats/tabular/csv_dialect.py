@@ -8,10 +8,10 @@ from functools import cache
 from itertools import islice
 from statistics import median_high
 
-from abtt.formats.columns import Kind, numbers_its_columns
-from abtt.formats.limits import MAX_LINE_BYTES
-from abtt.formats.numbers import is_fraction, is_number
 from abtt.formats.reading import SAMPLE_ROWS
+from abtt.formats.tabular.columns import Kind, numbers_its_columns
+from abtt.formats.text.numbers import is_fraction, is_number
+from abtt.table.limits import MAX_LINE_BYTES
 
 SEPARATORS = (b"\t", b";", b"|", b",")  # a comma last: it may be a decimal mark
 _DECIMAL_COMMA = re.compile(rb"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")

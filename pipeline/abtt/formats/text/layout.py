@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from abtt.errors import InputError
 from abtt.files.origin import Origin
-from abtt.formats.columns import could_be_ids, ids_warning, numbers_its_columns
-from abtt.formats.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
-from abtt.formats.lines import BOM, LINE_TOO_LONG, sample_lines
-from abtt.formats.numbers import is_fraction, is_number
 from abtt.formats.reading import SAMPLE_ROWS, ReadOptions
-from abtt.formats.word2vec_binary import HEADER
+from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
+from abtt.formats.text.lines import BOM, LINE_TOO_LONG, sample_lines
+from abtt.formats.text.numbers import is_fraction, is_number
+from abtt.formats.word2vec.binary import HEADER
+from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
 
 _GAP = re.compile(rb"[ \t]+")
 _COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineShape:
     dim: int
     separator: bytes
     has_words: bool
@@ -26,7 +26,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Start:
-    layout: Layout
+    layout: LineShape
     first_byte: int  # of the rows
     declared_rows: int | None
     warnings: tuple[str, ...]
@@ -93,7 +93,7 @@ def sniff(origin: Origin, options: ReadOptions) -> Start:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
     tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
-    return Start(Layout(dim, b"\t" if tabs else b" ", has_words), first, rows, notes)
+    return Start(LineShape(dim, b"\t" if tabs else b" ", has_words), first, rows, notes)
 
 
 def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:

@@ -15,13 +15,13 @@ from abtt.errors import InputError, human_size
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking
-from abtt.formats.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
-from abtt.formats.lines import BOM, LINE_TOO_LONG, line_runs
-from abtt.formats.npy_header import MAGIC, read_header
-from abtt.formats.numbered_words import word_beside_number
-from abtt.formats.reading import Decoded, Part, Piece, Reading, ReadOptions
+from abtt.formats.arrays.npy_header import MAGIC, read_header
+from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading, ReadOptions
+from abtt.formats.side.numbered_words import word_beside_number
+from abtt.formats.text.lines import BOM, LINE_TOO_LONG, line_runs
+from abtt.table import word_arrays
+from abtt.table.block import BlockSizes
+from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
 
 SIDECAR_SUFFIX = ".vocab.txt"
 
@@ -203,19 +203,19 @@ def vocabulary_for(table: Location, options: ReadOptions) -> Vocabulary:
 def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
     """Name the rows of a source whose row count shows only as it is decoded, so in one place."""
 
-    def name(piece: Piece, supply: Iterator[bytes]) -> Piece:
-        skipped = [remark.position for remark in piece.remarks if remark.kind == "bad"]
-        every = np.sort(np.concatenate([piece.positions, skipped]))
+    def name(parsed: ParsedBlock, supply: Iterator[bytes]) -> ParsedBlock:
+        skipped = [remark.position for remark in parsed.remarks if remark.kind == "bad"]
+        every = np.sort(np.concatenate([parsed.positions, skipped]))
         found = list(islice(supply, len(every)))
         if len(found) < len(every):
             raise vocabulary.mismatch(reading.name, "more")
-        words = tokens.select(tokens.from_list(found), np.isin(every, piece.positions))
-        return replace(piece, block=Block(words, piece.block.vectors), address=None)
+        words = word_arrays.select(word_arrays.from_list(found), np.isin(every, parsed.positions))
+        return replace(parsed, block=parsed.block.with_words(words), address=None)
 
-    def parts(chunking: Chunking) -> Iterator[Part]:
+    def parts(sizes: BlockSizes) -> Iterator[Part]:
         supply = vocabulary.tokens()
-        for part in reading.parts(chunking):
-            yield from (Decoded([name(piece, supply)]) for piece in part.pieces())
+        for part in reading.parts(sizes):
+            yield from (Decoded([name(parsed, supply)]) for parsed in part.parse())
         if vocabulary.size is not None and next(supply, None) is not None:
             raise vocabulary.mismatch(reading.name, "fewer")
 

@@ -10,11 +10,12 @@ from isal import igzip
 
 from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
-from abtt.formats import npy, safetensors, word2vec_binary
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, non_finite_rows
-from abtt.formats.lines import BOM
-from abtt.formats.words import Words
+from abtt.formats.arrays import npy, safetensors
+from abtt.formats.text.lines import BOM
+from abtt.formats.word2vec import binary as word2vec_binary
+from abtt.table import word_arrays
+from abtt.table.block import Block, non_finite_rows
+from abtt.table.word_arrays import Words
 
 SUFFIXES = {
     ".zarr": "zarr",
@@ -95,13 +96,13 @@ class Encoding:
         return Block(self.prepare_words(block.words, block.first_row), vectors, block.first_row)
 
     def prepare_words(self, words: Words, first_row: int) -> Words:
-        _, data = tokens.offsets_and_data(words)
+        _, data = word_arrays.offsets_and_data(words)
         if self.replacement is not None and np.isin(data, list(_WHITESPACE)).any():
             pieces = (re.split(rb"\s", word) for word in words.to_pylist())
-            words = tokens.from_list([self.replacement.join(piece) for piece in pieces])
+            words = word_arrays.from_list([self.replacement.join(piece) for piece in pieces])
         elif self.format in (*_RECORDS, *_ARRAYS):
             other = ord("\r" if self.has_sidecar else " ")
-            for row in tokens.rows_of_bytes(words, (data == ord("\n")) | (data == other))[:1]:
+            for row in word_arrays.rows_of_bytes(words, (data == ord("\n")) | (data == other))[:1]:
                 holder = "a vocabulary file" if self.has_sidecar else self.format
                 raise InputError(
                     f"the token {quoted(words[row].as_py())} (row {first_row + row + 1:,}) holds "
@@ -127,7 +128,7 @@ class Encoding:
         if self.format == "word2vec-binary":
             yield self._packed(word2vec_binary.encode(block))
         elif self.is_text:
-            from abtt.formats import text
+            from abtt.formats.text import rows as text
 
             for tile in block.tiles(max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])):
                 yield self._packed(text.encode(tile))

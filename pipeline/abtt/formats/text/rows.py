@@ -13,30 +13,30 @@ from abtt.errors import quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking
-from abtt.formats.limits import MAX_LINE_BYTES
-from abtt.formats.lines import (
-    LINE_TOO_LONG,
-    line_runs,
-    split_lines,
-    unended_remark,
-)
-from abtt.formats.numbers import format_rows, parse_fields, parse_rows
 from abtt.formats.reading import (
+    ParsedBlock,
     Part,
-    Piece,
     Reading,
     ReadOptions,
     Remark,
     fatal,
 )
-from abtt.formats.text_layout import Layout, sniff, trailing_numbers
+from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
+from abtt.formats.text.lines import (
+    LINE_TOO_LONG,
+    line_runs,
+    split_lines,
+    unended_remark,
+)
+from abtt.formats.text.numbers import format_rows, parse_fields, parse_rows
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes
+from abtt.table.limits import MAX_LINE_BYTES
 
 _VECTOR_INSIDE = re.compile(rb"(?:(?<![ \t])[ \t]++[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 
 
-def _parse_odd_line(line: bytes, layout: Layout) -> tuple[bytes, np.ndarray] | str:
+def _parse_odd_line(line: bytes, layout: LineShape) -> tuple[bytes, np.ndarray] | str:
     """A line with mixed or doubled separators as a token and its values, or what is wrong."""
     dim = layout.dim
     fields = line.rsplit(None, dim)
@@ -58,13 +58,13 @@ def _parse_odd_line(line: bytes, layout: Layout) -> tuple[bytes, np.ndarray] | s
     return (fields[0] if padded else line[: len(fields[0]) + gap - 1]), values
 
 
-def _judge_tokens(piece: Piece, dim: int) -> Piece:
+def _judge_tokens(parsed: ParsedBlock, dim: int) -> ParsedBlock:
     """Numbers inside a token may be a row that has too many."""
-    words = piece.block.words
-    _, data = tokens.offsets_and_data(words)
+    words = parsed.block.words
+    _, data = word_arrays.offsets_and_data(words)
     faults, remarks = {}, []
-    for row in tokens.rows_of_bytes(words, (data == ord(" ")) | (data == ord("\t"))).tolist():
-        word = piece.block.word(row)
+    for row in word_arrays.rows_of_bytes(words, (data == ord(" ")) | (data == ord("\t"))).tolist():
+        word = parsed.block.word(row)
         if _VECTOR_INSIDE.search(word):
             faults[row] = (
                 f"ragged row: expected {dim} numbers for {quoted(word)}, but there are more"
@@ -74,23 +74,23 @@ def _judge_tokens(piece: Piece, dim: int) -> Piece:
                 f"the token {quoted(word)} ends in a number; if that is a stray value, "
                 "the row is ragged"
             )
-            remarks.append(Remark(int(piece.positions[row]), "stray", text))
-    return replace(piece, remarks=piece.remarks + remarks).without(faults)
+            remarks.append(Remark(int(parsed.positions[row]), "stray", text))
+    return replace(parsed, remarks=parsed.remarks + remarks).without(faults)
 
 
-def decode(data: bytes, layout: Layout) -> Piece:
+def decode(data: bytes, layout: LineShape) -> ParsedBlock:
     raw = split_lines(data)
-    too_long = np.flatnonzero(tokens.lengths_of(raw) > MAX_LINE_BYTES + 1)
+    too_long = np.flatnonzero(word_arrays.lengths_of(raw) > MAX_LINE_BYTES + 1)
     remarks = [fatal(int(line), LINE_TOO_LONG) for line in too_long[:1]]
     if remarks:
         raw = raw[: too_long[0]]
     lines = pc.ascii_rtrim(raw.view(pa.large_string()), " \t\r\n").view(pa.large_binary())
-    words, vectors, parsed = parse_rows(lines, layout.separator, layout.dim, layout.has_words)
-    positions = np.flatnonzero(parsed)
+    words, vectors, is_plain = parse_rows(lines, layout.separator, layout.dim, layout.has_words)
+    positions = np.flatnonzero(is_plain)
 
     odd: dict[int, tuple[bytes, np.ndarray]] = {}
     unended = not remarks and not data.endswith(b"\n")
-    for line in np.flatnonzero(~parsed & (tokens.lengths_of(lines) > 0)).tolist():
+    for line in np.flatnonzero(~is_plain & (word_arrays.lengths_of(lines) > 0)).tolist():
         result = _parse_odd_line(lines[line].as_py(), layout)
         if not isinstance(result, str):
             odd[line] = result
@@ -103,12 +103,12 @@ def decode(data: bytes, layout: Layout) -> Piece:
         positions = np.concatenate([positions, list(odd)])
         order = np.argsort(positions)
         every = words.to_pylist() + [word for word, _ in odd.values()]
-        words, positions = tokens.from_list([every[row] for row in order]), positions[order]
+        words, positions = word_arrays.from_list([every[row] for row in order]), positions[order]
         vectors = np.vstack([vectors, *(values for _, values in odd.values())])[order]
     if unended:
         remarks += unended_remark(data, len(lines) - 1)
-    piece = Piece(Block(words, vectors), len(lines), positions, remarks)
-    return _judge_tokens(piece, layout.dim)
+    parsed = ParsedBlock(Block(words, vectors), len(lines), positions, remarks)
+    return _judge_tokens(parsed, layout.dim)
 
 
 @dataclass(frozen=True)
@@ -116,13 +116,13 @@ class _Range(Part):
     """The lines that start in [begin, stop)."""
 
     file: Location
-    layout: Layout
+    layout: LineShape
     begin: int
     stop: int
     is_first: bool
     run_bytes: int
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         with self.file.open_for_one_pass() as stream:
             start = self.begin
             if not self.is_first:
@@ -140,9 +140,9 @@ class _Range(Part):
 @dataclass(frozen=True)
 class _Lines(Part):
     data: bytes
-    layout: Layout
+    layout: LineShape
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         yield decode(self.data, self.layout)
 
 
@@ -151,17 +151,17 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     layout, first, rows = start.layout, start.first_byte, start.declared_rows
     head, dim, size = origin.head, layout.dim, origin.estimated_size
 
-    def ranges(chunking: Chunking) -> Iterator[Part]:
-        run_bytes = chunking.text_bytes(dim)
-        step = run_bytes * chunking.blocks_per_part
+    def ranges(sizes: BlockSizes) -> Iterator[Part]:
+        run_bytes = sizes.text_bytes(dim)
+        step = run_bytes * sizes.blocks_per_part
         for begin in range(first, size, step):
             stop = min(begin + step, size)
             yield _Range(origin.location, layout, begin, stop, begin == first, run_bytes)
 
-    def stream_parts(chunking: Chunking) -> Iterator[Part]:
+    def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
         with origin.open() as stream:
             Reader(stream).read(first)
-            for run in line_runs(stream, chunking.text_bytes(dim)):
+            for run in line_runs(stream, sizes.text_bytes(dim)):
                 yield _Lines(run, layout)
 
     guess = int(size * max(1, head.count(b"\n")) / len(head))

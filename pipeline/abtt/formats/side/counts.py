@@ -9,10 +9,10 @@ from abtt.errors import InputError, quoted
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats import words as tokens
-from abtt.formats.csv_dialect import split_fields, unquoted
-from abtt.formats.lines import BOM, line_runs, sample_lines
-from abtt.formats.words import Words
+from abtt.formats.tabular.csv_dialect import split_fields, unquoted
+from abtt.formats.text.lines import BOM, line_runs, sample_lines
+from abtt.table import word_arrays
+from abtt.table.word_arrays import Words
 
 _COUNT = re.compile(rb"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}")
 _REMEDY = "Each line needs a word, then a space, tab or comma, then a count of 0 or more."
@@ -27,7 +27,7 @@ class Counts:
 
     def of(self, words: Words) -> np.ndarray:
         """Each word's count, or 0 where it has none."""
-        wanted = tokens.hashes(words)
+        wanted = word_arrays.hashes(words)
         places = np.minimum(np.searchsorted(self.hashes, wanted), len(self.hashes) - 1)
         return np.where(self.hashes[places] == wanted, self.values[places], 0.0)
 
@@ -75,7 +75,9 @@ def read_counts(location: Location) -> Counts:
                         problem = f"{quoted(line)} is not a word and its count"
                         raise InputError(f"{location}, line {number:,}: {problem}", _REMEDY)
                     found.append(entry)
-                hashes.append(tokens.hashes(tokens.from_list([word for word, _ in found])))
+                hashes.append(
+                    word_arrays.hashes(word_arrays.from_list([word for word, _ in found]))
+                )
                 values.append(np.array([count for _, count in found]))
     distinct, places = np.unique(np.concatenate(hashes), return_inverse=True)
     if not len(distinct):

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from abtt.formats import words as tokens
-from abtt.formats.block import Block
-from abtt.formats.limits import MAX_TOKEN_BYTES
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.limits import MAX_TOKEN_BYTES
 
 LOOKAHEAD = 512  # how far past its first space a token may go on
 _TEXT_RUN = re.compile(rb"[^\x00-\x1f]*")
@@ -22,12 +22,12 @@ _SPACE, _NEWLINE = b" \n"
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordShape:
     width: int  # bytes in a vector
     newlines: bool  # whether one follows each vector
 
     @classmethod
-    def of(cls, body: bytes, width: int) -> "Layout":
+    def of(cls, body: bytes, width: int) -> "RecordShape":
         followed: list[bool] = []
         position = 0
         while len(followed) < 9 and (space := body.find(b" ", position)) >= 0:
@@ -43,7 +43,7 @@ def _plausible(vectors: np.ndarray) -> np.ndarray:
         return ((size == 0) | ((size > 1e-15) & (size < 1e7))).all(axis=-1)
 
 
-def find_records(buffer: np.ndarray, layout: Layout, before: int, at_end: bool) -> np.ndarray:
+def find_records(buffer: np.ndarray, layout: RecordShape, before: int, at_end: bool) -> np.ndarray:
     """The end of each whole record that starts before `before`; the first starts at 0."""
     # `.+` swallows an unfinished tail, so that the search never restarts inside it.
     pattern = rb"([^ ]{0,%d}+ ).{%d}|.+" % (MAX_TOKEN_BYTES + 1, layout.width)
@@ -57,7 +57,7 @@ def find_records(buffer: np.ndarray, layout: Layout, before: int, at_end: bool) 
     return ends if at_end else ends[ends <= len(buffer) - LOOKAHEAD]
 
 
-def _doubtful(buffer: np.ndarray, ends: np.ndarray, layout: Layout) -> np.ndarray:
+def _doubtful(buffer: np.ndarray, ends: np.ndarray, layout: RecordShape) -> np.ndarray:
     """Records whose vector starts like more of a token, and reads badly as it stands."""
     starts = ends - layout.width
     probes = sliding_window_view(buffer, min(_PROBE_BYTES, layout.width))[starts]
@@ -69,7 +69,7 @@ def _doubtful(buffer: np.ndarray, ends: np.ndarray, layout: Layout) -> np.ndarra
     return rows[~sound]
 
 
-def _weigh_each(data: bytes, ends: list[int], layout: Layout, before: int) -> np.ndarray:
+def _weigh_each(data: bytes, ends: list[int], layout: RecordShape, before: int) -> np.ndarray:
     def evidence(start: int) -> set[str]:
         end = start + layout.width
         signs = {
@@ -107,8 +107,8 @@ def wild_rows(vectors: np.ndarray) -> list[int]:
 
 def damaged_row(block: Block) -> int | None:
     """The first row that lost or gained bytes leave: float bytes in a token, beside wild values."""
-    _, data = tokens.offsets_and_data(block.words)
-    for row in tokens.rows_of_bytes(block.words, data < 0x20).tolist():
+    _, data = word_arrays.offsets_and_data(block.words)
+    for row in word_arrays.rows_of_bytes(block.words, data < 0x20).tolist():
         word = block.word(row)
         nearby = block.vectors[max(0, row - 1) : row + 1]
         wild = len(word) > 8 and not _is_text(word) and not _plausible(nearby).all()

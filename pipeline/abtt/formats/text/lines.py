@@ -7,10 +7,10 @@ import numpy as np
 
 from abtt.errors import human_size
 from abtt.files.streams import Reader
-from abtt.formats import words as tokens
-from abtt.formats.limits import MAX_LINE_BYTES
 from abtt.formats.reading import Remark
-from abtt.formats.words import Words
+from abtt.table import word_arrays
+from abtt.table.limits import MAX_LINE_BYTES
+from abtt.table.word_arrays import Words
 
 BOM = b"\xef\xbb\xbf"
 LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
@@ -43,7 +43,7 @@ def split_lines(data: bytes) -> Words:
     """Each line with its newline, sharing the memory of `data`."""
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
     last = [] if data.endswith(b"\n") or not data else [len(data)]
-    return tokens.from_offsets(np.concatenate([[0], ends, last]), data)
+    return word_arrays.from_offsets(np.concatenate([[0], ends, last]), data)
 
 
 def sample_lines(head: bytes, is_whole: bool, count: int) -> list[bytes]:

@@ -14,7 +14,7 @@ _BEHIND = re.compile(rb"(.*?)(?:(?<![\t ])[\t ]++|([,;]))(\d{1,30}+)\s*+", re.DO
 def _unquoted(word: bytes, separator: bytes | None) -> bytes:
     if separator not in (b",", b";"):
         return word
-    from abtt.formats.csv_dialect import unquoted  # brings in Arrow's compute kernels
+    from abtt.formats.tabular.csv_dialect import unquoted  # brings in Arrow's compute kernels
 
     return unquoted(word)
 

@@ -11,10 +11,10 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.limits import CHECK_THE_FILE, MAX_JSON_BYTES
-from abtt.formats.matrix import BFLOAT16, RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import BFLOAT16, RawMatrix, matrix_reading
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.vocabulary import vocabulary_for
+from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
 # What model families call their input token table, most telling first.

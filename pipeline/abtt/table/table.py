@@ -9,13 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.formats import words as tokens
-from abtt.formats.block import Block
-from abtt.formats.words import Words
 from abtt.maths.affine import AffineMap
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.word_arrays import Words
 
 
-class Extent(Protocol):
+class StoredBlock(Protocol):
     """Where one block lies. Small enough to send to a worker, and checked as it is loaded."""
 
     @property
@@ -31,12 +31,12 @@ class Extent(Protocol):
 
 @dataclass(frozen=True)
 class _Head:
-    whole: Extent
+    whole: StoredBlock
     rows: int
 
     @property
     def word_bytes(self) -> int:
-        return int(tokens.lengths_of(self.words()).sum())
+        return int(word_arrays.lengths_of(self.words()).sum())
 
     def words(self) -> Words:
         return self.whole.words()[: self.rows]
@@ -47,16 +47,16 @@ class _Head:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    extents: tuple[Extent, ...]
+    stored: tuple[StoredBlock, ...]
     dim: int
     maps: tuple[AffineMap, ...] = ()  # applied as blocks are read
     first_row: int = 0  # where these rows start in the table that they were cut from
-    owner: object = None  # whatever must stay alive for the extents' files to exist
+    owner: object = None  # whatever must stay alive for the blocks' files to exist
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """The first row of each extent, then the end."""
-        return np.cumsum([self.first_row, *(extent.rows for extent in self.extents)])
+        """The first row of each block, then the end."""
+        return np.cumsum([self.first_row, *(stored.rows for stored in self.stored)])
 
     @property
     def rows(self) -> int:
@@ -64,50 +64,50 @@ class Table:
 
     @property
     def word_bytes(self) -> int:
-        return sum(extent.word_bytes for extent in self.extents)
+        return sum(stored.word_bytes for stored in self.stored)
 
     def mapped(self, affine: AffineMap) -> "Table":
         check_dimension(affine, self.dim)
         return replace(self, dim=affine.output_dim, maps=(*self.maps, affine))
 
     def blocks(self) -> Iterator[Block]:
-        for extent, start in zip(self.extents, self.bounds.tolist(), strict=False):
-            block = extent.load()
+        for stored, start in zip(self.stored, self.bounds.tolist(), strict=False):
+            block = stored.load()
             vectors = block.vectors
             # Overflow is named, with its word, by whoever writes the rows.
             with np.errstate(over="ignore", invalid="ignore"):
                 for affine in self.maps:
                     vectors = affine(vectors)
-            yield Block(block.words, vectors, start)
+            yield block.with_vectors(vectors).at(start)
 
     def word_groups(self) -> Iterator[tuple[Words, int]]:
         """Each block's words and first row, without reading a vector."""
-        for extent, start in zip(self.extents, self.bounds.tolist(), strict=False):
-            yield extent.words(), start
+        for stored, start in zip(self.stored, self.bounds.tolist(), strict=False):
+            yield stored.words(), start
 
     def _cut(self, first: int, last: int) -> "Table":
-        return replace(self, extents=self.extents[first:last], first_row=int(self.bounds[first]))
+        return replace(self, stored=self.stored[first:last], first_row=int(self.bounds[first]))
 
     def covering(self, start: int, stop: int) -> "Table":
-        """The whole extents that hold rows `start` to `stop`."""
+        """The whole blocks that hold rows `start` to `stop`."""
         first = int(np.searchsorted(self.bounds, start, side="right")) - 1
         return self._cut(first, int(np.searchsorted(self.bounds, stop)))
 
-    def each_extent(self) -> list["Table"]:
-        return [self._cut(index, index + 1) for index in range(len(self.extents))]
+    def each_block(self) -> list["Table"]:
+        return [self._cut(index, index + 1) for index in range(len(self.stored))]
 
     def split(self, rows: int) -> list["Table"]:
-        """Runs of whole extents, of about so many rows each."""
+        """Runs of whole blocks, of about so many rows each."""
         marks = np.arange(self.first_row, self.bounds[-1], rows)
-        cuts = np.unique([*np.searchsorted(self.bounds, marks), len(self.extents)]).tolist()
+        cuts = np.unique([*np.searchsorted(self.bounds, marks), len(self.stored)]).tolist()
         return [self._cut(first, last) for first, last in pairwise(cuts)]
 
     def head(self, rows: int) -> "Table":
         if rows >= self.rows:
             return self
         kept = self.covering(self.first_row, self.first_row + rows)
-        last = _Head(kept.extents[-1], self.first_row + rows - int(kept.bounds[-2]))
-        return replace(kept, extents=(*kept.extents[:-1], last))
+        last = _Head(kept.stored[-1], self.first_row + rows - int(kept.bounds[-2]))
+        return replace(kept, stored=(*kept.stored[:-1], last))
 
 
 def check_dimension(affine: AffineMap, dim: int) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats import words as tokens
-from abtt.formats.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
-from abtt.formats.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.vocabulary import Vocabulary
-from abtt.formats.words import Words
+from abtt.formats.side.vocabulary import Vocabulary
+from abtt.table import word_arrays
+from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
+from abtt.table.word_arrays import Words
 
 MAGIC = struct.pack("<i", 793712314)
 _SETTINGS = struct.Struct("<14id3i2q")
@@ -28,7 +28,9 @@ _FNV_BASIS, _FNV_PRIME = 2166136261, 16777619
 
 def _ngram_hashes(words: list[bytes], shortest: int, longest: int) -> Iterator[tuple]:
     """For each n: which word each n-gram is from, and its FNV-1a hash as fastText takes it."""
-    offsets, data = tokens.offsets_and_data(tokens.from_list([b"<%s>" % word for word in words]))
+    offsets, data = word_arrays.offsets_and_data(
+        word_arrays.from_list([b"<%s>" % word for word in words])
+    )
     # fastText widens each byte as a signed char.
     signed = data.view(np.int8).astype(np.int32).view(np.uint32)
     starts_character = np.append(data & 0xC0 != 0x80, True)

@@ -7,8 +7,8 @@ from itertools import count, pairwise
 from typing import Literal
 
 from abtt.errors import InputError, quoted
-from abtt.formats.numbers import is_fraction
 from abtt.formats.reading import ReadOptions
+from abtt.formats.text.numbers import is_fraction
 
 Kind = Literal["text", "integer", "real", "list", "other"]
 

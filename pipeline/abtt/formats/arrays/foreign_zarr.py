@@ -11,14 +11,14 @@ import numpy as np
 
 from abtt.errors import AbttError, InputError, printable, quoted
 from abtt.files.location import Location
-from abtt.formats.block import as_float32
-from abtt.formats.limits import CHECK_THE_FILE
-from abtt.formats.matrix import matrix_reading
-from abtt.formats.npy import check_matrix
+from abtt.formats.arrays.matrix import matrix_reading
+from abtt.formats.arrays.npy import check_matrix
+from abtt.formats.arrays.safetensors import pick_tensor
 from abtt.formats.reading import Reading, ReadOptions
-from abtt.formats.safetensors import pick_tensor
-from abtt.formats.vocabulary import Vocabulary, read_json, tokens_of, vocabulary_for
-from abtt.formats.words import Words
+from abtt.formats.side.vocabulary import Vocabulary, read_json, tokens_of, vocabulary_for
+from abtt.table.block import as_float32
+from abtt.table.limits import CHECK_THE_FILE
+from abtt.table.word_arrays import Words
 
 _MARKERS = {"zarr.json", ".zarray", ".zgroup"}
 _WORDS_AT_ONCE = 1 << 16

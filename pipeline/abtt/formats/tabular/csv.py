@@ -11,10 +11,15 @@ from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats import words as tokens
-from abtt.formats.block import Block, Chunking
-from abtt.formats.columns import WORD_NAMES, Columns, choose_columns, could_be_ids, ids_warning
-from abtt.formats.csv_dialect import (
+from abtt.formats.reading import ParsedBlock, Part, Reading, ReadOptions, Remark, fatal
+from abtt.formats.tabular.columns import (
+    WORD_NAMES,
+    Columns,
+    choose_columns,
+    could_be_ids,
+    ids_warning,
+)
+from abtt.formats.tabular.csv_dialect import (
     SEPARATORS,
     Dialect,
     is_quoted,
@@ -25,10 +30,11 @@ from abtt.formats.csv_dialect import (
     split_fields,
     unquoted,
 )
-from abtt.formats.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
-from abtt.formats.lines import BOM, LINE_TOO_LONG, line_runs, unended_remark
-from abtt.formats.numbers import parse_fields, parse_rows
-from abtt.formats.reading import Part, Piece, Reading, ReadOptions, Remark, fatal
+from abtt.formats.text.lines import BOM, LINE_TOO_LONG, line_runs, unended_remark
+from abtt.formats.text.numbers import parse_fields, parse_rows
+from abtt.table import word_arrays
+from abtt.table.block import Block, BlockSizes
+from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
 
 _JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
@@ -36,7 +42,7 @@ _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _CsvColumns:
     separator: bytes
     width: int
     columns: Columns
@@ -66,7 +72,7 @@ class _Layout:
 class _Rows(Part):
     """Records cut into word and numbers; parsing the numbers is left to a worker."""
 
-    layout: _Layout
+    layout: _CsvColumns
     words: list[bytes] = field(default_factory=list)
     numbers: list[bytes] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
@@ -95,16 +101,16 @@ class _Rows(Part):
         self.numbers.append(numbers)
         self.positions.append(self.consumed)
 
-    def pieces(self) -> Iterator[Piece]:
+    def parse(self) -> Iterator[ParsedBlock]:
         dim, numbers = self.layout.dim, self.numbers
         if self.layout.decimal_commas:
             # Swapped, so that a point, which could only group thousands here, fails to parse.
             numbers = [row.translate(_SWAP_MARKS) for row in numbers]
-        _, values, parsed = parse_rows(tokens.from_list(numbers), _JOINER, dim, False)
+        _, values, is_plain = parse_rows(word_arrays.from_list(numbers), _JOINER, dim, False)
         vectors = np.zeros((len(numbers), dim), np.float32)
-        vectors[parsed] = values
+        vectors[is_plain] = values
         faults = {}
-        for row in np.flatnonzero(~parsed).tolist():
+        for row in np.flatnonzero(~is_plain).tolist():
             cells, word = [c.strip() for c in numbers[row].split(_JOINER)], quoted(self.words[row])
             result = parse_fields(cells)
             if isinstance(result, bytes):
@@ -115,9 +121,9 @@ class _Rows(Part):
                 faults[row] = f"ragged row: expected {dim} numbers for {word}, not {len(result)}"
             else:
                 vectors[row] = result
-        block = Block(tokens.from_list(self.words), vectors)
+        block = Block(word_arrays.from_list(self.words), vectors)
         positions = np.array(self.positions, np.int64)
-        yield Piece(block, self.consumed, positions, self.remarks).without(faults)
+        yield ParsedBlock(block, self.consumed, positions, self.remarks).without(faults)
 
 
 def best_separator(origin: Origin) -> tuple[bytes, int]:
@@ -183,7 +189,7 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
                 "Save the table again, as Parquet or with a column for each dimension.",
             )
     check_shape(origin, None, dim)
-    layout = _Layout(
+    layout = _CsvColumns(
         separator,
         len(names),
         columns,
@@ -204,8 +210,8 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
 
     unended: list[bytes] = []
 
-    def parts(chunking: Chunking) -> Iterator[Part]:
-        budget, numbers_from = chunking.text_bytes(dim), layout.numbers_from
+    def parts(sizes: BlockSizes) -> Iterator[Part]:
+        budget, numbers_from = sizes.text_bytes(dim), layout.numbers_from
         rows, size, last_word = _Rows(layout), 0, b""
         for record, count in records(islice(lines(budget), dialect.data_line, None), separator):
             if record is None or len(record) > MAX_LINE_BYTES:

@@ -8,7 +8,7 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.files.origin import Origin
-from abtt.formats.limits import CHECK_THE_FILE
+from abtt.table.limits import CHECK_THE_FILE
 
 MAGIC = b"\x93NUMPY"
 _MAX_BYTES = 1024  # true ones have 128, and NumPy takes many seconds over a long damaged one

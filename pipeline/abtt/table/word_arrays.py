@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from abtt.formats.limits import MAX_TOKEN_BYTES
+from abtt.table.limits import MAX_TOKEN_BYTES
 
-Words: TypeAlias = Any  # pyarrow.LargeBinaryArray, with no nulls
+Words: TypeAlias = pa.LargeBinaryArray  # with no nulls
 
 
 def from_offsets(offsets: np.ndarray, data: Any) -> Words:

@@ -1,0 +1,1 @@
+"""Plain matrices, whose words are kept elsewhere."""

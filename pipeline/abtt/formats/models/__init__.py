@@ -1,0 +1,1 @@
+"""Trained models that hold a table."""

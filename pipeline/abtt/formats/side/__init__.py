@@ -1,0 +1,1 @@
+"""Files that come beside a table: vocabularies and counts."""

@@ -1,0 +1,1 @@
+"""word2vec's binary records."""
