@@ -1,9 +1,12 @@
 """Expected failures, each with its exit code, and safe ways to show users' text in them."""
 
 import importlib
+import re
 from types import ModuleType
 
 _SHOWN_CHARACTERS = 60
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^?\s]*)\?\S*")
 
 
 class AbttError(Exception):
@@ -47,6 +50,11 @@ class TemporaryError(AbttError):
 def printable(text: str) -> str:
     """Escape whatever a terminal would obey or hide."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def redacted(text: str) -> str:
+    """Text without the passwords and signed queries of the URLs in it."""
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
 
 
 def shown(token: bytes | str) -> str:

@@ -4,8 +4,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable
-from abtt.files.location import Location, redacted
+from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable, redacted
+from abtt.files.location import Location
 
 _RETRY = "Run the same command again; finished work is kept."
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

@@ -10,8 +10,7 @@ import urllib.parse
 import urllib.request
 from typing import Any, BinaryIO
 
-from abtt.errors import InputError, TemporaryError, printable
-from abtt.files.location import redacted
+from abtt.errors import InputError, TemporaryError, printable, redacted
 from abtt.version import __version__
 
 log = logging.getLogger(__name__)

@@ -16,19 +16,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from abtt.errors import InputError, UsageError, printable, require
+from abtt.errors import InputError, UsageError, printable, redacted, require
 from abtt.files import uncached
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(://[^?\s]*)\?\S*")
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
-
-
-def redacted(text: str) -> str:
-    """Text without the passwords and signed queries of the URLs in it."""
-    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
 
 
 def _local_fingerprint(status: os.stat_result) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from typing import Any
 import distributed
 from distributed.utils import LoopRunner
 
-from abtt.errors import TemporaryError, UsageError, printable
-from abtt.files.location import Location, redacted
+from abtt.errors import TemporaryError, UsageError, printable, redacted
+from abtt.files.location import Location
 
 CONNECT_SECONDS = 10
 
