@@ -4,9 +4,10 @@ A chunk is its raw little-endian values and their CRC32C, which is Zarr's `bytes
 codecs. Writing that directly lets a chunk be streamed and hashed without a copy.
 """
 
-import json
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -76,30 +77,24 @@ def write_vocabulary(
 
 
 def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str, bytes]:
-    """The group's and the array's zarr.json, as the Zarr v3 specification lays them out."""
-    array = {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": [rows, dim],
-        "data_type": dtype,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunk_rows, dim]}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        # Other readers then show a lost chunk as NaN, not as plausible zeros.
-        "fill_value": "NaN",
-        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
-        "dimension_names": ["word", "dim"],
-        "attributes": {},
-    }
-    group = {
-        "zarr_format": 3,
-        "node_type": "group",
-        "attributes": {"format": FORMAT, "format_version": FORMAT_VERSION},
-        # With this, readers do not list the folder, and so do not warn about the side files.
-        "consolidated_metadata": {
-            "kind": "inline",
-            "must_understand": False,
-            "metadata": {"vectors": array},
-        },
-    }
-    documents = (json.dumps(document, indent=1).encode() + b"\n" for document in (array, group))
-    return dict(zip(METADATA, documents, strict=True))
+    """The group's and the array's zarr.json."""
+    import zarr
+
+    files: dict[str, Any] = {}
+    group = zarr.create_group(
+        files, zarr_format=3, attributes={"format": FORMAT, "format_version": FORMAT_VERSION}
+    )
+    group.create_array(
+        "vectors",
+        shape=(rows, dim),
+        dtype=dtype,
+        chunks=(chunk_rows, dim),
+        serializer=zarr.codecs.BytesCodec(endian="little"),
+        compressors=zarr.codecs.Crc32cCodec(),
+        fill_value=np.nan,  # other readers then show a lost chunk as NaN, not as plausible zeros
+        dimension_names=("word", "dim"),
+    )
+    # With this, readers do not list the folder, and so do not warn about the side files.
+    with warnings.catch_warnings(action="ignore"):  # that it is not yet in the specification
+        zarr.consolidate_metadata(files)
+    return {name: files[name].to_bytes() for name in METADATA}
