@@ -1,6 +1,5 @@
 """Between tables and the NumPy or Dask arrays that users hold."""
 
-import uuid
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
 from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.reading import Decoded, ParsedBlock, Reading
@@ -60,7 +60,7 @@ def _load(part: Table, *_: object) -> np.ndarray:
 
 
 def table_as_array(table: Table) -> da.Array:
-    name = f"vectors-{uuid.uuid4().hex}"
+    name = f"vectors-{tokenize(table.stored, table.maps)}"
     parts = table.each_block()
     graph = {(name, index, 0): (partial(_load, part),) for index, part in enumerate(parts)}
     chunks = (tuple(part.rows for part in parts), (table.dim,))
@@ -78,7 +78,7 @@ def map_array(affine: AffineMap, array: Any) -> Any:
     whole_rows = array if array.numblocks[1] == 1 else array.rechunk({1: -1})
     return whole_rows.map_blocks(
         partial(_map_block, affine),
-        name=f"abtt-apply-{uuid.uuid4().hex}",
+        name=f"abtt-apply-{tokenize(whole_rows, affine)}",
         chunks=(whole_rows.chunks[0], (affine.output_dim,)),
         meta=np.empty((0, 0), np.float64 if array.dtype == np.float64 else np.float32),
     )

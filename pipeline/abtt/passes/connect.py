@@ -22,8 +22,7 @@ def _local_cluster(workers: int, memory_limit: int | None) -> Any:
         threads_per_worker=1,
         memory_limit=memory_limit or "auto",
         host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        dashboard_address="127.0.0.1:0",
         silence_logs=logging.CRITICAL,
     )
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import dask
+from dask.callbacks import local_callbacks
 from dask.delayed import Delayed
 
 from abtt.files.location import Location
@@ -69,11 +70,12 @@ class _Graph:
 
 
 class Runner:
-    """Dask's threaded scheduler."""
+    """Dask's threaded or synchronous scheduler."""
 
     is_cluster = False
 
-    def __init__(self, plan: Plan, monitor: Monitor) -> None:
+    def __init__(self, plan: Plan, monitor: Monitor, scheduler: str = "threads") -> None:
+        self._scheduler = scheduler
         self.plan = plan
         self.monitor = monitor
         self.slots = plan.threads
@@ -126,10 +128,10 @@ class Runner:
 
         pool = ThreadPoolExecutor(self.slots, "abtt", lambda: setattr(_thread, "stop", stop))
         try:
-            with single_threaded():
-                callbacks = [(None, None, None, after, None)]
+            with single_threaded(), local_callbacks() as users_own:
+                callbacks = [*users_own, (None, None, None, after, None)]
                 return list(
-                    dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks)
+                    dask.compute(*tasks, scheduler=self._scheduler, pool=pool, callbacks=callbacks)
                 )
         finally:
             # No task may go on writing once the caller starts to clean up.

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from abtt.passes.plan import Workload, make_plan
 from abtt.passes.runner import Runner
 
 THREADS = "threads"
+_SYNCHRONOUS = ("sync", "synchronous", "single-threaded", dask.get)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Itera
     limit, rows = resources.memory_limit, resources.chunk_rows
     if address and workers:
         raise UsageError("--workers starts its own cluster", "Give it or --scheduler, not both.")
+    if not (address or workers) and dask.config.get("scheduler", None) in _SYNCHRONOUS:
+        yield Runner(make_plan(work, 1, _machine_memory(), limit, rows), monitor, "synchronous")
+        return
     client = None if address or workers else _ambient_client()
     if not (address or workers or client):
         address = dask.config.get("scheduler-address", None) or dask.config.get(
@@ -73,6 +78,8 @@ def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Itera
             make_plan(work, 1, _machine_memory(), limit, rows)  # refuse before starting any
         is_file = bool(address and is_scheduler_file(address))
         client = client or stack.enter_context(connect(address, is_file, workers, limit))
+        if workers and find_spec("bokeh"):
+            monitor.note(f"the dashboard is at {client.dashboard_link}")
         found = cluster.survey(client)
         threads = [worker["threads"] for worker in found]
         memory = min(worker["memory"] or _machine_memory() for worker in found)

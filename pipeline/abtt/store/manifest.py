@@ -53,10 +53,15 @@ def _checksum(content: dict[str, Any]) -> str:
 
 
 def is_store(location: Location) -> bool:
-    """Whether this folder is, or was meant to be, one of our stores."""
+    """Whether this folder is, or was meant to be, one of our stores.
+
+    A copy by xarray or rechunker has our attributes but only Zarr's files, and is not one.
+    """
     if location.is_http or not location.is_dir():
         return False
     names = location.children()
+    if {MANIFEST, VOCABULARY, TRANSFORM, *MOMENTS.values()}.isdisjoint(names):
+        return False
     marked = (name for name in ("zarr.json", MANIFEST) if name in names)
     return any(
         FORMAT.encode() in (location / name).read_range(0, 4096).tobytes() for name in marked
