@@ -2,6 +2,8 @@
 
 import bz2
 import errno
+import io
+import json
 import lzma
 import posixpath
 import re
@@ -18,7 +20,7 @@ from isal import igzip, isal_zlib
 from abtt.errors import AbttError, InputError, UsageError, quoted
 from abtt.files.disk import require_space
 from abtt.files.location import Location
-from abtt.files.streams import Reader, Stream, as_utf8, peek, with_line_feeds
+from abtt.files.streams import Reader, Stream, peek
 
 _MAX_LAYERS = 4
 _SNIFF_BYTES = 1024
@@ -55,18 +57,6 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
 }
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return "utf-32"
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in head:
-        return "utf-16"
-    # With no byte order mark, digits and spaces still leave every other byte zero.
-    even, odd, pairs = head[::2].count(0), head[1::2].count(0), len(head) // 2
-    if pairs > 4 and max(even, odd) > 0.8 * pairs and min(even, odd) < 0.1 * pairs:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
 class Origin:
     """Opens as the innermost bytes. `head` is their start, for telling the format."""
 
@@ -76,12 +66,12 @@ class Origin:
         self.head = b""
         self.is_whole = False  # whether `head` is all of it
         self.estimated_size = 0
+        self.offset = 0  # where the content of a plain file starts
         self._wanted = member
         self._members: dict[int, str] = {}
-        self._bare_returns = False
-        self._read_head(_HEAD_BYTES)
-        if self.head.count(b"\n") < 4 and self.head.count(b"\r") < 4 and not self.is_whole:
-            self._read_head(_LONG_HEAD_BYTES)
+        self._encoding = "utf-8"
+        self._is_text = self._bare_returns = False
+        self._read_head()
         if member is not None and not self._members:
             raise UsageError(f"{location} is not an archive", "Leave out --member.")
 
@@ -92,19 +82,47 @@ class Origin:
     @property
     def is_plain(self) -> bool:
         """Whether any range of the content can be read directly."""
-        return not (self.layers or self._bare_returns or self.location.is_http)
+        return not (self.layers or self._is_recoded or self.location.is_http)
+
+    @property
+    def _is_recoded(self) -> bool:
+        return self._bare_returns or not self._encoding.startswith("utf-8")
 
     def treat_as_text(self) -> None:
-        """From here on, lines that end in a bare carriage return end in a line feed."""
+        """From here on, the content is UTF-8 with no byte order mark, and line feeds end its lines.
+
+        Bytes that are not UTF-8, in a file that otherwise is, pass through as they are.
+        """
+        if self._is_text:
+            return
+        self._is_text = True
+        encoding = json.detect_encoding(self.head)
+        # Each line end of UTF-16 or UTF-32 holds a zero. With none, an odd token opens the file.
+        if encoding == "utf-8-sig" or (encoding != "utf-8" and b"\0" in self.head[2:]):
+            self._encoding, self.offset = encoding, len("".encode(encoding))
+            self._read_head()
         if b"\r" in self.head and b"\n" not in self.head.rstrip(b"\n"):
             self._bare_returns = True
-            self.head = self.head.replace(b"\r", b"\n")
+            self._read_head()
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with ExitStack() as stack:
-            stream = self._unwrap(stack, stack.enter_context(self.location.open()))
-            yield with_line_feeds(stream) if self._bare_returns else stream
+            yield self._content(stack, stack.enter_context(self.location.open()))
+
+    def _content(self, stack: ExitStack, file: BinaryIO) -> Any:
+        stream = self._unwrap(stack, file)
+        if self._is_recoded:
+            return Stream(self._as_utf8(stream))
+        stream.read(self.offset)
+        return stream
+
+    def _as_utf8(self, stream: BinaryIO) -> Iterator[bytes]:
+        errors = "surrogateescape" if self._encoding.startswith("utf-8") else "strict"
+        text = io.TextIOWrapper(stream, self._encoding, errors, None if self._bare_returns else "")
+        with self._damage_named(self._encoding.upper()):
+            while characters := text.read(_USABLE_BYTES):
+                yield characters.encode(errors=errors)
 
     def as_file(self, spool: Location, local: bool = False) -> Location:
         """The content as a file that can seek: itself if it is one, else a copy in `spool`."""
@@ -117,11 +135,13 @@ class Origin:
             shutil.copyfileobj(stream, file, 1 << 20)
         return copy
 
-    def _read_head(self, size: int) -> None:
+    def _read_head(self) -> None:
         with ExitStack() as stack:
             file = stack.enter_context(self.location.open())
-            reader = Reader(self._unwrap(stack, file))
-            self.head = reader.read(size)
+            reader = Reader(self._content(stack, file))
+            self.head = reader.read(_HEAD_BYTES)
+            if max(map(self.head.count, b"\n\r")) < 4 and not reader.is_damaged:
+                self.head += reader.read(_LONG_HEAD_BYTES - _HEAD_BYTES)
             if len(self.head) < _USABLE_BYTES:
                 reader.raise_damage()
             self.is_whole = reader.at_end
@@ -132,7 +152,7 @@ class Origin:
         stored = self.location.size() or 0
         compressed = set(self.layers) & set(_COMPRESSIONS)
         ratio = max(1, len(self.head) / max(1, consumed)) if compressed else 1
-        self.estimated_size = int(stored * ratio)
+        self.estimated_size = int(stored * ratio) - self.offset
 
     def _unwrap(self, stack: ExitStack, file: BinaryIO, stop_at: int | None = None) -> BinaryIO:
         layers: list[str] = []
@@ -149,10 +169,8 @@ class Origin:
                     inner = _COMPRESSIONS[layer][1](stream)
                 elif layer == "tar":
                     inner = self._tar_member(stack, stream, depth)
-                elif layer == "zip":
-                    inner = self._zip_member(stack, file, depth)
                 else:
-                    inner = as_utf8(stream, layer, str(self))
+                    inner = self._zip_member(stack, file, depth)
             stream = self._guarded(inner, layer)
         raise InputError(
             f"{self} is packed more than {_MAX_LAYERS} layers deep", "Unpack it first."
@@ -167,7 +185,7 @@ class Origin:
             return "zip"
         if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[100:257]:
             return "tar"
-        return _wide_encoding(head)
+        return None
 
     @contextmanager
     def _damage_named(self, layer: str) -> Iterator[None]:
@@ -181,7 +199,7 @@ class Origin:
             raise InputError(
                 f"{self}: the {layer} data is truncated, damaged or unsupported "
                 f"({quoted(str(error))})",
-                "Download or copy the file again, or unpack it with its own tool.",
+                "Download or copy the file again, or unpack or convert it with its own tool.",
             ) from None
 
     def _guarded(self, inner: Any, layer: str) -> BinaryIO:
@@ -192,7 +210,7 @@ class Origin:
             with self._damage_named(layer):
                 return fill(buffer)
 
-        return Stream(readinto)  # type: ignore[return-value]
+        return Stream(readinto=readinto)  # type: ignore[return-value]
 
     def _zip_member(self, stack: ExitStack, file: BinaryIO, depth: int) -> Any:
         if depth:

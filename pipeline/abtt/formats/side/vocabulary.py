@@ -18,7 +18,7 @@ from abtt.files.streams import Reader
 from abtt.formats.arrays.npy_header import MAGIC, read_header
 from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading, ReadOptions
 from abtt.formats.side.numbered_words import word_beside_number
-from abtt.formats.text.lines import BOM, LINE_TOO_LONG, line_runs
+from abtt.formats.text.lines import LINE_TOO_LONG, line_runs
 from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
@@ -134,10 +134,8 @@ def _from_npy(origin: Origin) -> Vocabulary:
     return Vocabulary(str(origin), sum(1 for _ in words()), words)
 
 
-def _lines(origin: Origin, verbatim: bool) -> Iterator[bytes]:
+def _lines(origin: Origin) -> Iterator[bytes]:
     with origin.open() as stream:
-        if not verbatim and origin.head.startswith(BOM):
-            Reader(stream).read(len(BOM))
         for run in line_runs(stream, 1 << 20):
             found = run.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
             if max(map(len, found)) > MAX_LINE_BYTES:
@@ -146,9 +144,7 @@ def _lines(origin: Origin, verbatim: bool) -> Iterator[bytes]:
 
 
 def _from_lines(origin: Origin, verbatim: bool) -> Vocabulary:
-    if not verbatim:
-        origin.treat_as_text()
-    lines = partial(_lines, origin, verbatim)
+    lines = partial(_lines, origin)
     size = sum(1 for _ in lines())
     word_of = None if verbatim else word_beside_number(origin, lines)
     if word_of is None:
@@ -163,7 +159,8 @@ def read_vocabulary(
     origin = Origin(location, member)
     if origin.head.startswith(MAGIC) and not verbatim:
         return _from_npy(origin)
-    start = origin.head.removeprefix(BOM).lstrip()[:200]
+    origin.treat_as_text()
+    start = origin.head.lstrip()[:200]
     # "[PAD]" and "{" are tokens too; JSON has a quote next.
     opens_json = start[:1] in (b"{", b"[") and start[1:].lstrip()[:1] == b'"'
     is_json = opens_json and (".json" in location.name or b'":' in start or b'",' in start)

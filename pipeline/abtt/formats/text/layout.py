@@ -8,12 +8,13 @@ from abtt.errors import InputError
 from abtt.files.origin import Origin
 from abtt.formats.reading import SAMPLE_ROWS, ReadOptions
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
-from abtt.formats.text.lines import BOM, LINE_TOO_LONG, sample_lines
+from abtt.formats.text.lines import LINE_TOO_LONG, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.formats.word2vec.binary import HEADER
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
 
 _GAP = re.compile(rb"[ \t]+")
+_BLANK_LINES = re.compile(rb"(?:[ \t\r]*\n)*")
 _COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
 
 
@@ -49,12 +50,9 @@ def commonest(counts: list[int]) -> int:
 
 
 def sniff(origin: Origin, options: ReadOptions) -> Start:
-    origin.treat_as_text()
-    head = origin.head
-    first = len(BOM) if head.startswith(BOM) else 0
-    blank = re.compile(rb"(?:[ \t\r]*\n)*").match(head, first)
-    header = HEADER.match(head, blank.end() if blank else first)
-    sample = sample_lines(head[header.end() if header else first :], origin.is_whole, SAMPLE_ROWS)
+    head, first = origin.head, 0
+    header = HEADER.match(head, next(_BLANK_LINES.finditer(head)).end())
+    sample = sample_lines(head[header.end() if header else 0 :], origin.is_whole, SAMPLE_ROWS)
     if any(len(line) >= MAX_LINE_BYTES for line in sample):
         raise InputError(f"{origin}: near its start, {LINE_TOO_LONG}", CHECK_THE_FILE)
     dim = commonest([trailing_numbers(line) for line in sample])
@@ -78,7 +76,7 @@ def sniff(origin: Origin, options: ReadOptions) -> Start:
             )
         dim = int(header[2])
     elif options.from_format != "glove":
-        if labels := _column_labels(head, first, sample):
+        if labels := _column_labels(head, sample):
             notes += (f"the first line of {origin} is taken for column labels and left out",)
             first, sample = labels, sample[1:]
         numbers = [line for line in sample if not line.startswith(b"#")]
@@ -96,7 +94,7 @@ def sniff(origin: Origin, options: ReadOptions) -> Start:
     return Start(LineShape(dim, b"\t" if tabs else b" ", has_words), first, rows, notes)
 
 
-def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
+def _column_labels(head: bytes, sample: list[bytes]) -> int | None:
     """The end of a first line that only numbers the columns, as pandas writes it."""
     if len(sample) < 2 or len(fields := sample[0].split()) < 2:
         return None
@@ -105,7 +103,7 @@ def _column_labels(head: bytes, first: int, sample: list[bytes]) -> int | None:
     is_evident = len(fields) >= 6 or (label.lower() in (b"", b"word") and fields[0] == b"0")
     above_fractions = any(map(is_fraction, sample[1].split()))
     if is_evident and numbers_its_columns(label or fields[0], fields, above_fractions):
-        return head.index(b"\n", head.index(sample[0], first)) + 1
+        return head.index(b"\n", head.index(sample[0])) + 1
     return None
 
 

@@ -155,8 +155,8 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
         run_bytes = sizes.text_bytes(dim)
         step = run_bytes * sizes.blocks_per_part
         for begin in range(first, size, step):
-            stop = min(begin + step, size)
-            yield _Range(origin.location, layout, begin, stop, begin == first, run_bytes)
+            span = origin.offset + begin, origin.offset + min(begin + step, size)
+            yield _Range(origin.location, layout, *span, begin == first, run_bytes)
 
     def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
         with origin.open() as stream:
