@@ -25,10 +25,6 @@ _TOKEN_TABLES = (
 )
 
 
-def is_safetensors(head: bytes) -> bool:
-    return head[8:9] == b"{" and head[4:8] == b"\0\0\0\0"
-
-
 def pick_tensor(name: object, candidates: Iterable[str], wanted: str | None) -> str:
     names = sorted(candidates)
     if wanted is None and len(names) == 1:

@@ -146,6 +146,15 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     return read_files(str(origin), [origin.as_file(spool)], options)
 
 
+def has_parts(folder: Location) -> bool:
+    first = part_names(folder.files())[:3]
+    return any((folder / name).read_range(0, 4).tobytes() == b"PAR1" for name in first)
+
+
+def read_folder(folder: Location, options: ReadOptions) -> Reading:
+    return read_files(str(folder), [folder / name for name in part_names(folder.files())], options)
+
+
 def read_files(name: str, files: list[Location], options: ReadOptions) -> Reading:
     with _opened(files[0]) as parquet:
         schema = parquet.schema_arrow

@@ -1,0 +1,47 @@
+"""Files that are often given in place of vectors, each refused with its own remedy."""
+
+import re
+
+from abtt.errors import InputError
+from abtt.files.origin import Origin
+from abtt.formats.text.lines import LOOSE_NUMBER, sample_lines
+from abtt.table.limits import CHECK_THE_FILE
+
+_ENDS_IN_NUMBER = re.compile(rb"[ \t,;|]%s[ \t]*\Z" % LOOSE_NUMBER, re.IGNORECASE)
+_GENSIM_LINE = (
+    "If you trust it, load it and save it as Parquet. For gensim's, convert it once: "
+    'python -c "import sys, gensim; '
+    "m = gensim.utils.SaveLoad.load(sys.argv[1]); "
+    "getattr(m, 'wv', m).save_word2vec_format('vectors.bin', binary=True)\" FILE"
+)
+_IMPOSTORS = (
+    (rb"version https://git-lfs", "is a Git LFS pointer, not the file itself", "Run git lfs pull."),
+    (
+        rb"\x80[\x02-\x05]",
+        "is a Python pickle, such as gensim's .kv and .model, which could run code when loaded",
+        _GENSIM_LINE,
+    ),
+    (
+        rb'\s*+\[?\s*+\{\s*"[^"\n]*"\s*:',
+        "is JSON or JSON Lines, which is not read",
+        "Save it as Parquet.",
+    ),
+    (rb"\x89HDF\r\n", "is an HDF5 file, which is not read", "Save the matrix as .npy."),
+    (rb"\xd0\xcf\x11\xe0", "is an Excel workbook", "Save the sheet as CSV."),
+    (rb"7z\xbc\xaf|Rar!\x1a", "is a 7z or RAR archive, which is not read", "Unpack it first."),
+)
+_MARKUP = re.compile(rb"\s*<(!doctype|html|head|body|\?xml|!--)", re.IGNORECASE)
+
+
+def refuse_impostors(origin: Origin) -> None:
+    head = origin.head
+    if not head.strip() and origin.is_whole:
+        raise InputError(f"{origin} is empty: it holds no vectors", CHECK_THE_FILE)
+    for magic, problem, remedy in _IMPOSTORS:
+        if re.match(magic, head):
+            raise InputError(f"{origin} {problem}", remedy)
+    if _MARKUP.match(head) and not _ENDS_IN_NUMBER.search(sample_lines(head, True, 1)[0][-64:]):
+        raise InputError(
+            f"{origin} is an HTML or XML page, not vectors",
+            "The link probably led to a login, confirmation or error page: download it again.",
+        )

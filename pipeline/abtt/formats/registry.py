@@ -1,0 +1,55 @@
+"""Every format that can be read, with how it is recognised. The first that fits is taken."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["binary", "text", "folder", "hub"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """One way to read a source. It fits a source that passes each of the tests that it sets.
+
+    Functions are given as "module:function" below `abtt.formats`, and imported on use. Those of
+    a file take its `Origin`, and those of a folder or a hub model take its `Location`.
+    """
+
+    name: str  # for --from
+    kind: Kind
+    read: str  # also takes the options and, for a file, a spool folder; returns a `Reading`
+    magic: bytes = b""  # a pattern for a file's first bytes
+    holds: str = ""  # a pattern for one of the names in a folder
+    sniff: str = ""  # a test that a pattern cannot express
+    options: tuple[str, ...] = ()  # those of `OWN_OPTIONS` that it takes
+
+
+OWN_OPTIONS = ("vocab", "tensor", "word_column", "vector_column")
+_MATRIX, _TENSORS, _COLUMNS = ("vocab",), ("vocab", "tensor"), ("word_column", "vector_column")
+
+# fmt: off
+FORMATS = (
+    Format("fasttext", "binary", "models.fasttext:read", magic=rb"\xba\x16\x4f\x2f"),
+    Format("npy", "binary", "arrays.npy:read", magic=rb"\x93NUMPY", options=_MATRIX),
+    Format("safetensors", "binary", "arrays.safetensors:read", magic=rb"....\0{4}\{",
+           options=_TENSORS),
+    # Text can start with PAR1 too, but no control character follows it there.
+    Format("parquet", "binary", "tabular.parquet:read",
+           magic=rb"PAR1.{0,59}[\x00-\x08\x0e-\x1a\x1c-\x1f]", options=_COLUMNS),
+    Format("word2vec-binary", "binary", "word2vec.binary:read", sniff="word2vec.sniff:is_binary"),
+    Format("word2vec-text", "text", "text.rows:read", sniff="text.sniff:has_header"),
+    Format("csv", "text", "tabular.csv:read", sniff="text.sniff:is_csv", options=_COLUMNS),
+    Format("glove", "text", "text.rows:read", sniff="text.sniff:spaced_numbers"),
+    Format("zarr", "folder", "arrays.foreign_zarr:read", holds=r"zarr\.json|\.zarray|\.zgroup",
+           options=_TENSORS),
+    Format("model", "folder", "models.model:read",
+           holds=r".*\.safetensors|model\.safetensors\.index\.json", options=_TENSORS),
+    Format("parquet", "folder", "tabular.parquet:read_folder", sniff="tabular.parquet:has_parts",
+           options=_COLUMNS),
+    Format("model", "hub", "models.model:read", options=_TENSORS),
+)
+# fmt: on
+
+
+def names(*kinds: Kind) -> list[str]:
+    """Of the formats of these kinds, or of all."""
+    return list(dict.fromkeys(form.name for form in FORMATS if not kinds or form.kind in kinds))
