@@ -9,10 +9,10 @@ from abtt.errors import UsageError, require
 from abtt.job.api import moments_of_array
 from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import fit_with
-from abtt.job.options import METHOD, Options
 from abtt.job.source import weighting_of
 from abtt.job.transform import Transform
 from abtt.maths.methods import METHODS
+from abtt.options import METHOD, Options
 from abtt.passes.arrays import is_lazy
 from abtt.passes.moments import merge_pair
 
@@ -61,7 +61,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         settings = self.get_params()
         count = settings.pop("n_components")
         # Ignored where the method has no D, so that one grid search can span all methods.
-        has_count = self.method not in METHODS or METHODS[self.method].default_components
+        has_count = self.method not in METHODS or "components" in METHODS[self.method].parameters
         settings["components"] = count if has_count else None
         options = Options.of(settings, METHOD, type(self).__name__)
         X = self._validated(X, reset=first)

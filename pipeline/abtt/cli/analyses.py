@@ -9,11 +9,11 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
+from abtt.options import flag_of
 
 _TASKS = ("similarity", "categorization", "analogy", "sts")
 _FILE_LINES = ("word, word, score", "word, class", "a b c d", "sentence, sentence, score")
 
-_ANALYSIS_FLAGS = flags.together(flags.method, flags.transform, flags.opening)
 _own_files = flags.together(
     *(
         click.option(
@@ -47,7 +47,7 @@ def _describe_geometry(result: Result) -> Iterator[str]:
 
 @click.command(cls=flags.Command)
 @click.argument("source")
-@_ANALYSIS_FLAGS
+@flags.analysis
 @prints(_describe_geometry)
 def inspect(source: str, **settings: Any) -> Result:
     """Show the geometry of SOURCE before and after.
@@ -71,7 +71,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
 
 @click.command(cls=flags.Command)
 @click.argument("source")
-@flags.together(_tasks, _own_files, _ANALYSIS_FLAGS)
+@flags.together(_tasks, _own_files, flags.analysis)
 @prints(_describe_scores)
 def evaluate(source: str, **settings: Any) -> Result:
     """Score SOURCE before and after, with an interval for each change.
@@ -100,7 +100,7 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
 @click.argument("source")
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
 @click.option("--top", metavar="N", type=int, help="How many neighbours. Default: 10.")
-@_ANALYSIS_FLAGS
+@flags.analysis
 @prints(_describe_neighbours)
 def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
     """List the nearest words, before and after."""
@@ -112,7 +112,7 @@ def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
 @click.command(cls=flags.Command)
 @click.argument("source")
 @click.argument("dest", metavar="REPORT.html")
-@flags.together(_tasks, _own_files, flags.overwrite, _ANALYSIS_FLAGS)
+@flags.together(_tasks, _own_files, flags.of("overwrite"), flags.analysis)
 @prints(lambda result: [result["verdict"], f"Wrote {result['dest']}"])
 def report(source: str, dest: str, **settings: Any) -> Result:
     """Write one self-contained page: verdict, scores and figures.
@@ -125,11 +125,9 @@ def report(source: str, dest: str, **settings: Any) -> Result:
 
 
 def _as_flags(settings: dict[str, Any]) -> str:
-    names = {"components": "-D"}
-    pairs = (
-        (names.get(key, f"--{key.replace('_', '-')}"), value) for key, value in settings.items()
+    return shlex.join(
+        word for key, value in settings.items() for word in (flag_of(key), str(value))
     )
-    return shlex.join(str(word) for pair in pairs for word in pair)
 
 
 def _describe_tuning(result: Result) -> Iterator[str]:
@@ -171,7 +169,7 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     default="tuned",
     help="Write NAME.npz and NAME.toml. Default: tuned.",
 )
-@flags.together(_own_files, flags.overwrite, flags.tuning, flags.opening)
+@flags.together(_own_files, flags.of("overwrite", "counts", "fit_rows"), flags.opening)
 @prints(_describe_tuning)
 def tune(source: str, **settings: Any) -> Result:
     """Pick the method and D for your tasks.

@@ -1,7 +1,6 @@
 """`abtt experiment`."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +9,7 @@ import click
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.errors import require
+from abtt.options import METHOD, OPTIONS, Options
 
 _POSITIVE = click.IntRange(min=1)
 _COMMON = flags.together(
@@ -24,23 +24,19 @@ _COMMON = flags.together(
     ),
 )
 _EPOCHS = click.option("--epochs", metavar="N", type=_POSITIVE, help="In place of the preset's.")
-_ANY_SOURCE = flags.together(_COMMON, flags.method, flags.transform, flags.opening)
+_ANY_SOURCE = flags.together(_COMMON, flags.analysis)
 _A_MODEL = flags.together(
     _COMMON,
-    flags.overwrite,
-    flags.method_without_counts,
-    flags.transform,
-    flags.model,
+    flags.of(*(name for name in METHOD if name != "counts")),
+    flags.of("transform", "tensor", "vocab", "overwrite"),
     flags.output,
 )
 
 
 def _call(module: str, function: str, settings: dict[str, Any], needs_torch: bool = True) -> Result:
-    from abtt.job.options import Options
-
     if needs_torch:
         require("torch", "torch")
-    shared = {f.name: settings.pop(f.name) for f in fields(Options) if f.name in settings}
+    shared = {name: settings.pop(name) for name in OPTIONS if name in settings}
     work = getattr(import_module(f"abtt.experiments.{module}"), function)
     return work(options=Options.of(shared, shared, function), **settings)
 
@@ -166,7 +162,7 @@ def _describe_perplexity(result: Result) -> Iterator[str]:
     metavar="DIR",
     help="Train an output bias too, and write the raw run's output layer.",
 )
-@flags.together(_EPOCHS, flags.overwrite, _ANY_SOURCE)
+@flags.together(_EPOCHS, flags.of("overwrite"), _ANY_SOURCE)
 @prints(_describe_perplexity)
 def lm(**settings: Any) -> Result:
     """Train an LSTM language model on raw and on processed vectors."""
@@ -232,7 +228,7 @@ def am(**settings: Any) -> Result:
     help="The table that arrows point to. Default: SOURCE, processed.",
 )
 @click.option("--words", metavar="A,B,...", help="Default: the years from 1900.")
-@flags.together(flags.overwrite, _ANY_SOURCE)
+@flags.together(flags.of("overwrite"), _ANY_SOURCE)
 @prints(lambda result: [f"Wrote {result['picture']}: {len(result['points']):,} words"])
 def tsne(**settings: Any) -> Result:
     """Draw how chosen words move from one table to another."""

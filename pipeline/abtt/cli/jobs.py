@@ -8,6 +8,7 @@ import click
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.errors import UsageError, human_size
+from abtt.options import COMMITTING, JOB, METHOD, READING, RESOURCES, Options
 
 
 def _plan_rows(record: Result) -> list[tuple[str, str]]:
@@ -63,13 +64,9 @@ def _describe(record: Result) -> list[str]:
 def _job(command: str, sources: tuple[str, ...], dest: str, settings: dict[str, Any]) -> Result:
     from abtt.files.location import Location
     from abtt.job.execute import Job
-    from abtt.job.options import Options
 
     options = Options.of(settings, settings, command)
     return Job(command, list(map(Location.parse, sources)), Location.parse(dest), options).run()
-
-
-_JOB_FLAGS = flags.together(flags.committing, flags.resources, flags.output)
 
 
 @click.command(cls=flags.Command)
@@ -78,7 +75,7 @@ _JOB_FLAGS = flags.together(flags.committing, flags.resources, flags.output)
 @click.option(
     "--config", metavar="JOB.toml", help="Read settings from a job file; flags override it."
 )
-@flags.together(flags.method, flags.reading, flags.writing, _JOB_FLAGS)
+@flags.together(flags.of(*METHOD, *JOB), flags.output)
 @prints(_describe, is_summary=True)
 def run(config: str | None = None, **settings: Any) -> Result:
     """Fit on SOURCE and write the processed vectors to DEST.
@@ -102,7 +99,7 @@ def run(config: str | None = None, **settings: Any) -> Result:
 @click.command(cls=flags.Command)
 @click.argument("source")
 @click.argument("dest")
-@flags.together(flags.reading, flags.writing, _JOB_FLAGS)
+@flags.together(flags.of(*JOB), flags.output)
 @prints(_describe, is_summary=True)
 def convert(source: str, dest: str, **settings: Any) -> Result:
     """Change the format, and keep the values.
@@ -115,7 +112,7 @@ def convert(source: str, dest: str, **settings: Any) -> Result:
 @click.command(cls=flags.Command)
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.argument("dest", metavar="TRANSFORM.npz")
-@flags.together(flags.method, flags.reading, _JOB_FLAGS)
+@flags.together(flags.of(*METHOD, *READING, *COMMITTING, *RESOURCES), flags.output)
 @prints(_describe, is_summary=True)
 def fit(sources: tuple[str, ...], dest: str, **settings: Any) -> Result:
     """Fit a transform and save it.
@@ -129,7 +126,7 @@ def fit(sources: tuple[str, ...], dest: str, **settings: Any) -> Result:
 @click.argument("transform", metavar="TRANSFORM.npz")
 @click.argument("source")
 @click.argument("dest")
-@flags.together(flags.reading, flags.writing, _JOB_FLAGS)
+@flags.together(flags.of(*JOB), flags.output)
 @prints(_describe, is_summary=True)
 def apply(source: str, dest: str, **settings: Any) -> Result:
     """Apply a saved transform to SOURCE and write DEST."""
@@ -144,12 +141,11 @@ def _describe_store(result: Result) -> list[str]:
 
 @click.command(cls=flags.Command)
 @click.argument("store")
-@flags.together(flags.resources, flags.output)
+@flags.together(flags.of(*RESOURCES), flags.output)
 @prints(_describe_store, is_summary=True)
 def verify(store: str, **settings: Any) -> Result:
     """Check every chunk and file of STORE against its manifest."""
     from abtt.files.location import Location
-    from abtt.job.options import Options
     from abtt.job.verify import verify
 
     return verify(Location.parse(store), Options.of(settings, settings, "verify"))

@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,11 +17,11 @@ from abtt.evaluation.tasks import TASK_BYTES, Bench, Covered
 from abtt.files.location import Location
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
-from abtt.job.options import PATHS, READING, Options
 from abtt.job.session import OPENING, Session, open_session
 from abtt.job.transform import refuse_existing, write_whole
 from abtt.maths.affine import AffineMap
-from abtt.maths.methods import METHODS, resolve
+from abtt.maths.methods import METHODS, component_grid
+from abtt.options import PATHS, READING, Options
 from abtt.store.npz import transform_to_bytes
 
 NONE = "none"
@@ -39,27 +39,6 @@ def tuning_half(covered: Covered) -> np.ndarray:
     """The same half on every run, so that the other is never chosen on."""
     seed = zlib.crc32(covered.dataset.name.encode(errors="replace")) + 1
     return np.random.default_rng(seed).permutation(len(covered)) % 2 == 0
-
-
-def _component_grid(dim: int) -> list[int]:
-    scale = max(1, dim / 300)
-    steps = {round(step * scale) for step in (4, 5, 7, 10, 14, 20, 30, 45)}
-    return sorted(steps | {0, 1, 2, 3, max(1, round(dim / 100))})
-
-
-def _settings_to_try(dim: int) -> Iterator[dict[str, Any]]:
-    """Simpler ones first: they win a tie."""
-    grid = _component_grid(dim)
-    for name, method in METHODS.items():
-        if name == "abtt":
-            yield from ({"method": name, "components": count} for count in grid)
-            yield from ({"method": name, "components": n, "weights": "rank"} for n in grid[::2])
-        elif method.default_components:
-            usual = method.default_components(dim)
-            counts = sorted({max(1, usual // 2), usual, 2 * usual})
-            yield from ({"method": name, "components": count} for count in counts)
-        else:
-            yield {"method": name}
 
 
 def _fitted(session: Session, settings: dict[str, Any]) -> _Candidate | None:
@@ -101,8 +80,8 @@ def curve_over_components(session: Session, bench: Bench) -> dict[str, Any]:
     """All-but-the-Top's score at each D, on all items of the tasks that are quick to score."""
     groups = [group for task, group in headlines(bench.sets).items() if task in _DEFAULT_TASKS]
     tried = (
-        _fitted(session, {"method": "abtt", "components": n})
-        for n in _component_grid(session.table.dim)
+        _fitted(session, {"method": Options.method, "components": n})
+        for n in component_grid(session.table.dim)
     )
     candidates = [candidate for candidate in tried if candidate]
     outcomes = bench.outcomes(_sets(groups), [None, *(c.affine for c in candidates)])
@@ -172,7 +151,11 @@ def _contest(
     session: Session, bench: Bench, groups: dict[str, Group], tasks: set[str]
 ) -> tuple[dict[str, Any], _Candidate]:
     dim = session.table.dim
-    tried = (_fitted(session, settings) for settings in _settings_to_try(dim))
+    tried = (
+        _fitted(session, {"method": name, **settings})
+        for name, method in METHODS.items()
+        for settings in method.to_try(dim)
+    )
     raw = _Candidate({"method": NONE}, None)
     candidates = [raw, *filter(None, tried)]
     targets = [group for task, group in groups.items() if task in tasks]
@@ -185,7 +168,7 @@ def _contest(
 
     ranked = sorted(candidates, key=lambda candidate: -merit[candidate])
     best_of_method = {c.settings["method"]: c for c in reversed(ranked)}
-    usual = {"method": "abtt", "components": resolve("abtt", max(2, dim), None, None)[0]}
+    usual = {"method": Options.method, **METHODS[Options.method].defaults(dim)}
     shown = [c for c in ranked if c in best_of_method.values() or c.settings == usual]
     others = [group for task, group in groups.items() if task not in tasks]
     more = bench.outcomes(_sets(others), [c.affine for c in shown], _CLUSTERING_SEEDS)

@@ -11,7 +11,7 @@ from typing import Any
 from abtt.errors import UsageError, printable
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.job.options import JOB, METHOD, PATHS, Options, refuse_unknown
+from abtt.options import JOB, METHOD, PATHS, Options, refuse_unknown
 from abtt.passes.scheduler import is_scheduler_file
 
 KEYS = ("source", "dest", *JOB, *METHOD)

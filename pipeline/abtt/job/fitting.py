@@ -7,19 +7,20 @@ import numpy as np
 
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.job.options import Options
 from abtt.maths.affine import AffineMap
 from abtt.maths.isotropy import isoscore
-from abtt.maths.methods import METHODS, fit_map, resolve
+from abtt.maths.maps import fit_map
+from abtt.maths.methods import METHODS, parameters_of
 from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
+from abtt.options import Options
 from abtt.store.npz import transform_from_bytes
 
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
 def fit_with(moments: Moments, options: Options) -> AffineMap:
-    affine = fit_map(moments, options.method, options.components, options.dim)
+    affine = fit_map(moments, options.method, vars(options))
     return replace(affine, normalize=options.normalize, keep_zero_rows=options.keep_zero_rows)
 
 
@@ -33,16 +34,16 @@ def load_map(location: Location) -> AffineMap:
 def summarise(moments: Moments, affine: AffineMap, options: Options) -> dict[str, Any]:
     """Figures of the rows as they were weighted for the fit, before any normalising."""
     method = METHODS[options.method]
-    count, _ = resolve(options.method, moments.dim, options.components, options.dim)
+    count = parameters_of(options.method, moments.dim, vars(options)).get("components")
     after = affine.map_moments(moments)
     variance = float(np.trace(moments.covariance))
     removed = 1 - float(np.trace(after.covariance)) / variance if variance else 0.0
     # For a wide table, only as much of the spectrum as the fit had to find.
-    wide = affine.matrix is None and suits_lanczos(moments.dim, max(1, count))
-    spectrum = moments.leading(max(1, count)) if wide else moments.spectrum
+    wide = affine.matrix is None and suits_lanczos(moments.dim, count or 1)
+    spectrum = moments.leading(count or 1) if wide else moments.spectrum
     return {
         "method": options.method,
-        "components": count if method.default_components else None,
+        "components": count,
         "variance_removed": None if method.rescales else max(0.0, removed),
         "mean_norm": float(np.linalg.norm(moments.mean)),
         "mean_norm_after": float(np.linalg.norm(after.mean)),

@@ -1,120 +1,124 @@
-"""Each method is a function from moments to an affine map."""
+"""The methods, each with the parameters that it takes. Their arithmetic is in `maps`.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+The command line lists the methods in its help, so this module imports nothing heavy.
+"""
 
-import numpy as np
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from abtt.errors import InputError, UsageError
-from abtt.maths.affine import AffineMap
-from abtt.maths.blas import single_threaded
-from abtt.maths.moments import Moments
-from abtt.maths.spectrum import decompose
+from abtt.errors import UsageError
 
-_CONCEPTOR_APERTURE = 2.0
-
-
-def _low_rank(moments: Moments, components: np.ndarray, shrink: np.ndarray) -> AffineMap:
-    return AffineMap("", moments.mean, components, shrink, np.zeros(moments.dim))
-
-
-def _dense(mean: np.ndarray, matrix: np.ndarray) -> AffineMap:
-    nothing = np.empty((0, len(mean)))
-    return AffineMap("", mean, nothing, np.empty(0), np.zeros(matrix.shape[1]), matrix)
-
-
-def _abtt(moments: Moments, count: int, dim: int) -> AffineMap:
-    top = moments.leading(count).vectors if count else np.empty((0, moments.dim))
-    return _low_rank(moments, top, np.ones(count))
-
-
-def _abtt_uncentred(moments: Moments, count: int, dim: int) -> AffineMap:
-    centred = _abtt(moments, count, dim)
-    return replace(centred, offset=-(centred.components @ moments.mean) @ centred.components)
-
-
-def _pvn(moments: Moments, count: int, dim: int) -> AffineMap:
-    values, vectors = moments.leading(count + 1)
-    kept = np.divide(values[count], values[:count], out=np.ones(count), where=values[:count] > 0)
-    return _low_rank(moments, vectors[:count], 1 - np.sqrt(kept))
-
-
-def _ppa_pca(moments: Moments, count: int, dim: int) -> AffineMap:
-    # The first removal takes components 1..D, PCA keeps the next `dim`, and the second removal
-    # zeroes the first D of those.
-    matrix = moments.spectrum.vectors[count : count + dim].T.copy()
-    matrix[:, :count] = 0
-    return _dense(moments.mean, matrix)
-
-
-def _whiten(moments: Moments, count: int, dim: int) -> AffineMap:
-    values, vectors = moments.spectrum.head(dim)
-    # A direction with no variance maps to zero; dividing would blow up its rounding noise.
-    live = min(dim, moments.spectrum.rank)
-    scale = np.zeros(dim)
-    scale[:live] = values[:live] ** -0.5
-    return _dense(moments.mean, vectors.T * scale)
-
-
-def _conceptor(moments: Moments, count: int, dim: int) -> AffineMap:
-    values, vectors = decompose(moments.uncentred)
-    negation = (vectors.T / (1 + values * _CONCEPTOR_APERTURE**2)) @ vectors
-    return replace(_dense(moments.mean, negation), offset=moments.mean @ negation)
-
-
-def _rule_of_thumb(dim: int) -> int:
-    return max(1, round(dim / 100))
+Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Method:
-    build: Callable[[Moments, int, int], AffineMap]
-    default_components: Callable[[int], int] | None = None  # None: the method has no D
-    default_dim: Callable[[int], int] | None = None  # None: it cannot reduce the dimension
+    """Each of its callables is given d, the number of dimensions of the input."""
+
+    function: str  # in `maps`; it is called with the moments, and the parameters as keywords
+    help: str
+    # The options that it takes, each with its default. They are refused with other methods.
+    parameters: Mapping[str, Callable[[int], Any]] = field(default_factory=dict)
+    widest: Callable[[int, int], int] = lambda d, components: d  # the largest --dim
+    trials: Callable[[int], list[Settings]] | None = None  # in place of those of `to_try`
     by_frequency: bool = False  # weights rows by rank unless told otherwise
     rescales: bool = False  # a share of variance removed would mean nothing
 
+    @property
+    def default_components(self) -> Callable[[int], int] | None:
+        return self.parameters.get("components")
 
+    def defaults(self, d: int) -> Settings:
+        return {name: default(d) for name, default in self.parameters.items()}
+
+    def to_try(self, d: int) -> list[Settings]:
+        """The settings that `tune` tries: unless it has its own, D at half, once and twice."""
+        if self.trials:
+            return self.trials(d)
+        if usual := self.defaults(d).get("components"):
+            return [{"components": n} for n in sorted({max(1, usual // 2), usual, 2 * usual})]
+        return [{}]
+
+
+def _in_300(count: int) -> Callable[[int], int]:
+    """A D that was published for 300 dimensions, in proportion for any other number."""
+    return lambda d: max(1, round(count * d / 300))
+
+
+def component_grid(d: int) -> list[int]:
+    steps = {round(step * max(1, d / 300)) for step in (4, 5, 7, 10, 14, 20, 30, 45)}
+    return sorted(steps | {0, 1, 2, 3, _in_300(3)(d)})
+
+
+def _whole_grid(d: int) -> list[Settings]:
+    plain = [{"components": count} for count in component_grid(d)]
+    return [*plain, *({**settings, "weights": "rank"} for settings in plain[::2])]
+
+
+# Simpler ones come first: in `tune` they win a tie.
 METHODS = {
-    "abtt": Method(_abtt, _rule_of_thumb),
-    "abtt-uncentred": Method(_abtt_uncentred, _rule_of_thumb),
-    "pvn": Method(_pvn, lambda d: max(1, round(11 * d / 300))),
-    "ppa-pca": Method(_ppa_pca, lambda d: max(1, round(7 * d / 300)), lambda d: max(1, d // 2)),
-    "whiten": Method(_whiten, None, lambda d: d, rescales=True),
-    "zipf-whiten": Method(_whiten, None, lambda d: d, by_frequency=True, rescales=True),
-    "conceptor": Method(_conceptor),
+    "abtt": Method(
+        "all_but_the_top",
+        "Subtract the mean, and remove the top D components.",
+        {"components": _in_300(3)},
+        trials=_whole_grid,
+    ),
+    "abtt-uncentred": Method(
+        "uncentred",
+        "As abtt, but project the vectors before they are centred.",
+        {"components": _in_300(3)},
+    ),
+    "pvn": Method(
+        "pvn",
+        "Shrink the top D components to the variance of the next.",
+        {"components": _in_300(11)},
+    ),
+    "ppa-pca": Method(
+        "ppa_pca",
+        "Run abtt, reduce by PCA, and run abtt again.",
+        {"components": _in_300(7), "dim": lambda d: max(1, d // 2)},
+        widest=lambda d, components: d - components,
+    ),
+    "whiten": Method(
+        "whiten", "Give every direction the same variance.", {"dim": lambda d: d}, rescales=True
+    ),
+    "zipf-whiten": Method(
+        "whiten",
+        "Whiten, with rows weighted by word frequency.",
+        {"dim": lambda d: d},
+        by_frequency=True,
+        rescales=True,
+    ),
+    "conceptor": Method("conceptor", "Damp each direction by how much variance it has."),
 }
 
 
-def check_method(name: str, components: int | None, dim: int | None) -> Method:
-    """The method of that name, if it takes the given settings."""
+def check_method(name: str, given: Mapping[str, Any]) -> Method:
+    """The method of that name, unless a parameter that only other methods take is given."""
     if name not in METHODS:
         raise UsageError(f"there is no method {name!r}", f"Choose from {', '.join(METHODS)}.")
-    method = METHODS[name]
-    if components is not None and not method.default_components:
-        raise UsageError(f"the method {name} removes no set number of components", "Leave out -D.")
-    if dim is not None and not method.default_dim:
-        able = ", ".join(other for other, m in METHODS.items() if m.default_dim)
-        raise UsageError(
-            f"the method {name} cannot reduce the dimension", f"--dim goes with {able}."
-        )
-    return method
+    for key, value in given.items():
+        able = [other for other, method in METHODS.items() if key in method.parameters]
+        if value is not None and able and name not in able:
+            raise UsageError(
+                f"the method {name} takes no --{key.replace('_', '-')}",
+                f"Leave it out: it goes with {', '.join(able)}.",
+            )
+    return METHODS[name]
 
 
-def resolve(name: str, width: int, components: int | None, dim: int | None) -> tuple[int, int]:
-    """D and the output dimension for vectors of `width` numbers, with defaults filled in."""
-    method = check_method(name, components, dim)
-    if components is None:
-        components = method.default_components(width) if method.default_components else 0
-    if dim is None:
-        dim = method.default_dim(width) if method.default_dim else width
+def parameters_of(name: str, width: int, given: Mapping[str, Any]) -> Settings:
+    """The method's parameters for vectors of `width` numbers, checked, with defaults filled in."""
+    method = check_method(name, given)
+    found = {k: v if given.get(k) is None else given[k] for k, v in method.defaults(width).items()}
+    components, dim = found.get("components", 0), found.get("dim", width)
     if components >= width:
         raise UsageError(
             f"D = {components} is too large for vectors of {width} dimensions",
             f"Choose -D from 0 to {width - 1}.",
         )
-    widest = width - components if method.default_dim else width
-    if dim > widest:
+    if dim > (widest := method.widest(width, components)):
         raise UsageError(
             f"--dim {dim} is more than the {widest} dimensions that {name} has to choose from",
             f"Choose --dim up to {widest}.",
@@ -124,23 +128,10 @@ def resolve(name: str, width: int, components: int | None, dim: int | None) -> t
             f"D = {components} is too large for an output of {dim} dimensions",
             "Choose a smaller -D or a larger --dim.",
         )
-    return components, dim
+    return found
 
 
-def fit_map(
-    moments: Moments, name: str, components: int | None = None, dim: int | None = None
-) -> AffineMap:
-    count, output_dim = resolve(name, moments.dim, components, dim)
-    if not moments.weight:
-        raise InputError(
-            "no rows are left to fit on",
-            "Check that the table has rows that are not zero, and that --counts has its words.",
-        )
-    # n centred rows span at most n − 1 directions; without them all, every row is zero.
-    if count and count >= moments.rows - 1:
-        raise UsageError(
-            f"D = {count} is too large for {moments.rows} row(s): nothing would be left of them",
-            f"Choose -D from 0 to {max(0, moments.rows - 2)}, or fit on more rows.",
-        )
-    with single_threaded():
-        return replace(METHODS[name].build(moments, count, output_dim), method=name)
+def resolve(name: str, width: int, components: int | None, dim: int | None) -> tuple[int, int]:
+    """D, which is 0 for a method without one, and the output dimension."""
+    found = parameters_of(name, width, {"components": components, "dim": dim})
+    return found.get("components", 0), found.get("dim", width)

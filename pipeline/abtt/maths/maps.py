@@ -1,0 +1,82 @@
+"""Each method is a function from moments, and its own parameters, to an affine map."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import InputError, UsageError
+from abtt.maths.affine import AffineMap
+from abtt.maths.blas import single_threaded
+from abtt.maths.methods import METHODS, parameters_of
+from abtt.maths.moments import Moments
+from abtt.maths.spectrum import decompose
+
+_CONCEPTOR_APERTURE = 2.0
+
+
+def _low_rank(moments: Moments, components: np.ndarray, shrink: np.ndarray) -> AffineMap:
+    return AffineMap("", moments.mean, components, shrink, np.zeros(moments.dim))
+
+
+def _dense(mean: np.ndarray, matrix: np.ndarray) -> AffineMap:
+    nothing = np.empty((0, len(mean)))
+    return AffineMap("", mean, nothing, np.empty(0), np.zeros(matrix.shape[1]), matrix)
+
+
+def all_but_the_top(moments: Moments, components: int) -> AffineMap:
+    top = moments.leading(components).vectors if components else np.empty((0, moments.dim))
+    return _low_rank(moments, top, np.ones(components))
+
+
+def uncentred(moments: Moments, components: int) -> AffineMap:
+    centred = all_but_the_top(moments, components)
+    return replace(centred, offset=-(centred.components @ moments.mean) @ centred.components)
+
+
+def pvn(moments: Moments, components: int) -> AffineMap:
+    values, vectors = moments.leading(components + 1)
+    kept = np.divide(values[-1], values[:-1], out=np.ones(components), where=values[:-1] > 0)
+    return _low_rank(moments, vectors[:-1], 1 - np.sqrt(kept))
+
+
+def ppa_pca(moments: Moments, components: int, dim: int) -> AffineMap:
+    # The first removal takes components 1..D, PCA keeps the next `dim`, and the second removal
+    # zeroes the first D of those.
+    matrix = moments.spectrum.vectors[components : components + dim].T.copy()
+    matrix[:, :components] = 0
+    return _dense(moments.mean, matrix)
+
+
+def whiten(moments: Moments, dim: int) -> AffineMap:
+    values, vectors = moments.spectrum.head(dim)
+    # A direction with no variance maps to zero; dividing would blow up its rounding noise.
+    live = min(dim, moments.spectrum.rank)
+    scale = np.zeros(dim)
+    scale[:live] = values[:live] ** -0.5
+    return _dense(moments.mean, vectors.T * scale)
+
+
+def conceptor(moments: Moments) -> AffineMap:
+    values, vectors = decompose(moments.uncentred)
+    negation = (vectors.T / (1 + values * _CONCEPTOR_APERTURE**2)) @ vectors
+    return replace(_dense(moments.mean, negation), offset=moments.mean @ negation)
+
+
+def fit_map(moments: Moments, name: str, given: Mapping[str, Any]) -> AffineMap:
+    parameters = parameters_of(name, moments.dim, given)
+    count = parameters.get("components", 0)
+    if not moments.weight:
+        raise InputError(
+            "no rows are left to fit on",
+            "Check that the table has rows that are not zero, and that --counts has its words.",
+        )
+    # n centred rows span at most n − 1 directions; without them all, every row is zero.
+    if count and count >= moments.rows - 1:
+        raise UsageError(
+            f"D = {count} is too large for {moments.rows} row(s): nothing would be left of them",
+            f"Choose -D from 0 to {max(0, moments.rows - 2)}, or fit on more rows.",
+        )
+    with single_threaded():
+        return replace(globals()[METHODS[name].function](moments, **parameters), method=name)

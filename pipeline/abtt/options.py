@@ -1,0 +1,266 @@
+"""Every setting, declared once: as a flag, a job-file key and a Python keyword.
+
+The command line is built from this module, so it imports nothing heavy.
+"""
+
+import difflib
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from abtt.errors import UsageError, quoted
+from abtt.maths.methods import check_method
+
+T = TypeVar("T")
+_SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
+# What each kind of value may be given as, and what a message calls that.
+_KINDS: dict[type, tuple[type, str]] = {
+    bool: (bool, "true or false"),
+    str: (str, "text"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    """How a setting is spelled, checked and explained."""
+
+    group: str  # commands and functions take whole groups
+    metavar: str  # stands for the value in the help; empty for a switch
+    help: str
+    kind: type = str
+    flag: str = ""  # if it is not the name with dashes
+    least: float = 0
+    most: float = math.inf
+    choices: tuple[str, ...] = ()
+    parse: Callable[[Any], Any] | None = None  # takes the place of the check of its kind
+    is_path: bool = False  # a job file gives it relative to itself
+    # Whether the job key holds it. A path that does is a side input, and counts by its content.
+    shapes_result: bool = True
+
+    def checked(self, name: str, value: Any) -> Any:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        value = self.parse(value) if self.parse else self._of_kind(name, value)
+        if self.choices and value not in self.choices:
+            raise UsageError(
+                f"there is no {name} {quoted(value)}", f"Choose {' or '.join(self.choices)}."
+            )
+        return value
+
+    def _of_kind(self, name: str, value: Any) -> Any:
+        accepted, wanted = _KINDS[self.kind]
+        fits = isinstance(value, accepted) and isinstance(value, bool) == (self.kind is bool)
+        if is_number := self.kind in (int, float):
+            fits = fits and self.least <= value <= self.most and value != math.inf
+            wanted += f", {self.least} " + (
+                "or more" if self.most == math.inf else f"to {self.most}"
+            )
+        if not fits:
+            hint = ": save it first" if name == "transform" else ""
+            name = "D (components)" if name == "components" else name
+            raise UsageError(
+                f"{name} is {quoted(str(value) if is_number else repr(value))}",
+                f"It must be {'a path' if self.is_path else wanted}{hint}.",
+            )
+        return self.kind(value) if is_number else value
+
+
+def _option(group: str, metavar: str, help: str, default: Any = None, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(group, metavar, help, **more)})
+
+
+def _switch(group: str, help: str, **more: Any) -> Any:
+    return _option(group, "", help, default=False, kind=bool, **more)
+
+
+def parse_size(size: object) -> int:
+    """Bytes from a number, or from text such as 600MB or 2GiB."""
+    if not (match := _SIZE.fullmatch(str(size).strip())) or not float(match[1]):
+        raise UsageError(
+            f"the memory limit {quoted(str(size))} is not a size", "Try 600MB or 2GiB."
+        )
+    power = " kmgt".index((match[2] or " ").lower())
+    return max(1, int(float(match[1]) * (1024 if match[3] else 1000) ** power))
+
+
+def _dtype_name(value: object) -> str:
+    import numpy as np
+
+    return np.dtype(value).name if isinstance(value, type | np.dtype) else str(value)
+
+
+def refuse_unknown(keys: Iterable[str], known: Collection[str], place: str) -> None:
+    for key in keys:
+        if key not in known:
+            spelled = next((n for n in OPTIONS if flag_of(n).lstrip("-") == key), key)
+            [nearest] = difflib.get_close_matches(spelled.lower(), list(known), 1, cutoff=0)
+            raise UsageError(f"{place} has no setting {quoted(key)}", f"Did you mean '{nearest}'?")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The job key lists side inputs in the order of these fields, so keep that order."""
+
+    from_format: str | None = _option(
+        "reading", "FORMAT", "The source's format, if its content is ambiguous.", flag="--from"
+    )
+    limit: int | None = _option("reading", "N", "Read only the first N rows.", kind=int, least=1)
+    skip_bad_rows: bool = _switch("reading", "Leave out rows that cannot be read, and say which.")
+    keep_zero_rows: bool = _switch("reading", "Keep all-zero rows out of the fit, and zero.")
+    member: str | None = _option("reading", "NAME", "The file to read in an archive.")
+    tensor: str | None = _option(
+        "reading", "NAME", "The matrix to read in a model, safetensors file or Zarr group."
+    )
+    vocab: str | None = _option(
+        "reading", "FILE", "Words for a table without any: one a line, or JSON.", is_path=True
+    )
+    word_column: str | None = _option("reading", "NAME", "The Parquet or CSV column of words.")
+    vector_column: str | None = _option(
+        "reading", "NAME", "The list column, or the prefix of numbered columns."
+    )
+
+    method: str = _option(
+        "method", "NAME", "One of the methods below. Default: abtt.", default="abtt"
+    )
+    components: int | None = _option(
+        "method",
+        "N",
+        "Components to remove; 0 only centres. Default: d/100.",
+        kind=int,
+        flag="-D --components",
+    )
+    dim: int | None = _option("method", "K", "Reduce to K dimensions.", kind=int, least=1)
+    normalize: bool = _switch("method", "Scale each output row to length 1.")
+    weights: str | None = _option(
+        "method",
+        "rank",
+        "Weight rows by 1/rank; assumes most frequent words first.",
+        choices=("rank",),
+    )
+    counts: str | None = _option(
+        "method", "FILE", "Weight rows by these word counts, in place of rank.", is_path=True
+    )
+    fit_rows: int | None = _option(
+        "method", "N", "Fit on the first N rows, and apply to all.", kind=int, least=1
+    )
+    transform: str | None = _option(
+        "transform", "FILE", "Use this saved transform instead of fitting.", is_path=True
+    )
+
+    to_format: str | None = _option(
+        "writing", "FORMAT", "The destination's format, if its suffix does not tell.", flag="--to"
+    )
+    dtype: str = _option(
+        "writing",
+        "TYPE",
+        "float32 (default), or float16 where the format has it.",
+        default="float32",
+        parse=_dtype_name,
+        choices=("float32", "float16"),
+    )
+    replace_whitespace: str | None = _option(
+        "writing", "TEXT", "Put TEXT in place of each whitespace character in a token."
+    )
+    overwrite: bool = _switch(
+        "committing", "Replace a destination that exists.", shapes_result=False
+    )
+    dry_run: bool = _switch(
+        "committing", "Print the plan and write nothing.", flag="--dry-run", shapes_result=False
+    )
+
+    scheduler: str | None = _option(
+        "resources",
+        "ADDRESS",
+        "A Dask scheduler's address or file, or 'threads' for none.",
+        shapes_result=False,
+    )
+    workers: int | None = _option(
+        "resources",
+        "N",
+        "Start a local cluster of N worker processes.",
+        kind=int,
+        least=1,
+        shapes_result=False,
+    )
+    memory_limit: int | None = _option(
+        "resources",
+        "SIZE",
+        "For each process. Default: 600MB, or what a wide table needs.",
+        parse=parse_size,
+        shapes_result=False,
+    )
+    chunk_rows: int | None = _option(
+        "resources", "N", "Rows in a chunk. Default: about 10 MB of them.", kind=int, least=1
+    )
+    scratch: str | None = _option(
+        "scratch",
+        "DIR",
+        "Where to keep decoded rows while working.",
+        is_path=True,
+        shapes_result=False,
+    )
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
+        """Checked options. A value of None means the default."""
+        refuse_unknown(given, allowed, place)
+        values = {
+            k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
+        }
+        options = cls(**values)
+        check_method(options.method, values)
+        if options.weights and options.counts:
+            raise UsageError("--weights and --counts both weight the rows", "Give one of them.")
+        if options.transform and any(values.get(key, False) is not False for key in METHOD):
+            raise UsageError(
+                "--transform is already fitted, so the method options have no use",
+                "Leave out one or the other.",
+            )
+        return options
+
+    def group(self, kind: type[T]) -> T:
+        return kind(**{f.name: getattr(self, f.name) for f in fields(kind)})  # type: ignore[arg-type]
+
+    def changed(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the named settings that are not at their default, safe to show."""
+        from abtt.files.location import Location
+
+        values = {name: getattr(self, name) for name in names}
+        return {
+            name: str(Location.parse(value)) if name in PATHS else value
+            for name, value in values.items()
+            if value != getattr(Options, name)
+        }
+
+
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Options)}
+
+
+def spellings(name: str) -> list[str]:
+    dashed = name.replace("_", "-")
+    usual = f"--{dashed}/--no-{dashed}" if OPTIONS[name].kind is bool else f"--{dashed}"
+    return (OPTIONS[name].flag or usual).split()
+
+
+def flag_of(name: str) -> str:
+    return spellings(name)[0].partition("/")[0]
+
+
+def _names(*groups: str) -> tuple[str, ...]:
+    return tuple(name for name, option in OPTIONS.items() if option.group in groups)
+
+
+READING = _names("reading")
+METHOD = _names("method")
+WRITING = _names("writing")
+COMMITTING = _names("committing")
+RESOURCES = _names("resources")
+JOB = (*READING, *WRITING, *COMMITTING, *RESOURCES)
+PATHS = tuple(name for name, option in OPTIONS.items() if option.is_path)
+RESULT_SETTINGS = tuple(name for name, option in OPTIONS.items() if option.shapes_result)
+SIDE_INPUTS = tuple(name for name in RESULT_SETTINGS if name in PATHS)
