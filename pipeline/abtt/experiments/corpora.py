@@ -10,8 +10,9 @@ from pathlib import Path
 
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import bad_line, numbered_lines, without_header
+from abtt.evaluation.items import numbered_lines, without_header
 from abtt.files.location import Location
+from abtt.formats.side.rows import bad_line, splitter_for
 
 Example = tuple[str, str]  # label, text
 END_OF_SENTENCE = "<eos>"
@@ -79,35 +80,35 @@ PUBLISHED: dict[str, Callable[[], Labelled]] = {
 
 def _own(path: str) -> Labelled:
     """`label TAB text` lines, or CSV or TSV whose header names a label and a text column."""
-    lines = list(numbered_lines(path))
+    file, lines = Location.parse(path), list(numbered_lines(path))
     first = lines[0][1] if lines else ""
-    separator = next((mark for mark in "\t,;" if mark in first), "\t")
-    names = [name.strip(' "').lower() for name in first.split(separator)]
+    splitter = splitter_for([first], lambda fields: len(fields) > 1, "\t,;")
+    names = [name.strip('"').lower() for name in splitter.fields(first)]
     labels = [name for name in _LABEL_COLUMNS if name in names]
     wanted = "a label, a tab and a text; or use CSV with the columns label and text"
     if "text" in names and labels:
         reader = csv.reader(
-            (f"{line}\n" for _, line in lines[1:]), delimiter=separator, strict=True
+            (f"{line}\n" for _, line in lines[1:]), delimiter=splitter.separator, strict=True
         )
         try:
             rows = [(lines[reader.line_num][0], fields) for fields in reader]
         except csv.Error as error:
-            raise bad_line(path, lines[reader.line_num][0], [str(error)], wanted) from None
+            raise bad_line(file, lines[reader.line_num][0], [str(error)], wanted) from None
         label, text, width = names.index(labels[0]), names.index("text"), len(names)
     else:
         rows, label, text, width = [(n, line.split("\t", 1)) for n, line in lines], 0, 1, 2
     for number, fields in rows:
         if len(fields) != width or not fields[label].strip():
-            raise bad_line(path, number, fields, wanted)
+            raise bad_line(file, number, fields, wanted)
     examples = [(fields[label].strip(), fields[text]) for _, fields in rows]
     examples = without_header(path, examples, label=0)
     classes = len({name for name, _ in examples})
     if len(examples) < 30 or not 2 <= classes <= len(examples) // 3:
         raise InputError(
-            f"{Location.parse(path)} has {len(examples):,} texts in {classes:,} classes",
+            f"{file} has {len(examples):,} texts in {classes:,} classes",
             "It needs 30 texts or more, and 2 or more classes that repeat. The label comes first.",
         )
-    return Labelled(Location.parse(path).name, examples)
+    return Labelled(file.name, examples)
 
 
 def labelled(dataset: str | None, file: str | None) -> Labelled:

@@ -1,21 +1,31 @@
 """Word counts: a word and its count on each line."""
 
+import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
-from abtt.errors import InputError, quoted
-from abtt.files.failures import expected_failures
+from abtt.errors import InputError
 from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.formats.tabular.csv_dialect import split_fields, unquoted
-from abtt.formats.text.lines import BOM, line_runs, sample_lines
+from abtt.formats.side.rows import (
+    SAMPLE_LINES,
+    WORD_SEPARATORS,
+    Heading,
+    bad_line,
+    heading_of,
+    lines_of,
+    splitter_for,
+)
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
-_COUNT = re.compile(rb"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}")
-_REMEDY = "Each line needs a word, then a space, tab or comma, then a count of 0 or more."
+log = logging.getLogger(__name__)
+
+_COUNT = re.compile(r"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}", re.ASCII)
+_WANTED = "a word, then a space, tab or comma, then a count of 0 or more"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +42,80 @@ class Counts:
         return np.where(self.hashes[places] == wanted, self.values[places], 0.0)
 
 
-def _separator_of(sample: list[bytes]) -> bytes:
-    """A space comes before a comma, which then can only group thousands."""
-    for separator in (b"\t", b";", b" "):
-        if 2 * sum(separator in line for line in sample) > len(sample):
-            return separator
-    return b","
-
-
-def _parse(line: bytes, separator: bytes, indexed: bool) -> tuple[bytes, float] | None:
-    if separator in b";,":
-        fields = [unquoted(field) for field in split_fields(line.rstrip(), separator)]
-    else:
-        fields = line.rstrip().split(b"\t") if separator == b"\t" else line.rstrip().rsplit(b" ", 1)
-    if len(fields) != 2 + indexed or not _COUNT.fullmatch(count := fields[-1].strip()):
+def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] | None:
+    """Those of the word and the count. None if a line is a word of any length, then its count."""
+    columns, names = heading.columns, [name.lower() for name in heading.names]
+    counts = [i for i, c in enumerate(columns) if 2 * sum(map(_is_count, c)) > len(c)]
+    last = len(columns) - 1
+    if last < 2 and counts == [0]:
+        return 1, 0
+    if last < 2:
+        return None if spaced else (0, 1)
+    if spaced and counts == [last] and not (names and all(names)):
         return None
-    return fields[-2].rstrip(b" ") or fields[-2], float(count.replace(b",", b""))
+    words = [i for i, cells in enumerate(columns) if i not in counts and any(cells)]
+    # Labels repeat where words do not, and an index in front counts up or has no name.
+    words = [i for i in words if len(set(columns[i])) > max(1, len(columns[i]) // 5)]
+    if names[:1] == [""] or columns[0][:3] in (("0", "1", "2"), ("1", "2", "3")):
+        counts = [i for i in counts if i]
+    words = [i for i, name in enumerate(names) if name in ("word", "token", "term")] or words
+    counts = [i for i, name in enumerate(names) if name == "count"] or counts
+    if names[:1] == [""] and not words and counts == [1, 2]:  # the words are numbers
+        return 1, 2
+    if len(words) != 1 or len(counts := [i for i in counts if i not in words]) != 1:
+        raise InputError(
+            f"it is unclear which columns of {file} hold the word and its count",
+            "Name those two 'word' and 'count' in a header, or remove the others.",
+        )
+    if not names:
+        note = "%s: column %d is taken for the word and column %d for its count"
+        log.warning(note, file, words[0] + 1, counts[0] + 1)
+    return words[0], counts[0]
+
+
+def _is_count(cell: str) -> bool:
+    return bool(_COUNT.fullmatch(cell))
+
+
+def _has_count(fields: list[str]) -> bool:
+    return any(map(_is_count, fields))
+
+
+def _entries(location: Location) -> Iterator[tuple[str, float]]:
+    lines = ((n, line.decode(errors="surrogateescape")) for n, line in lines_of(location))
+    if not (sample := list(islice(lines, SAMPLE_LINES))):
+        raise InputError(f"{location} holds no counts", f"Each line needs {_WANTED}.")
+    splitter = splitter_for([line for _, line in sample], _has_count, WORD_SEPARATORS)
+    heading = heading_of(location, [(n, splitter.fields(line)) for n, line in sample])
+    spaced = splitter.separator == " "
+    places = _columns(location, heading, spaced)
+    for number, line in chain(sample[heading.rows :], lines):
+        if spaced and (places is None or len(heading.columns) == 2):
+            word, count = splitter.word_and_number(line, number_first=places is not None)
+        elif places and len(fields := splitter.fields(line)) > 1 and heading.fits(fields):
+            word = (fields if spaced else splitter.cells(line))[places[0]]
+            word, count = word.rstrip(" ") or word, fields[places[1]]
+        else:
+            word = count = ""
+        if not _is_count(count) or (" " not in line and spaced):
+            raise bad_line(location, number, [line], _WANTED)
+        yield word, float(count.replace(",", ""))
+
+
+def _hashes(words: list[str]) -> np.ndarray:
+    encoded = [word.encode(errors="surrogateescape") for word in words]
+    return word_arrays.hashes(word_arrays.from_list(encoded))
 
 
 def read_counts(location: Location) -> Counts:
-    hashes, values, number = [np.empty(0, np.uint64)], [np.empty(0)], 0
-    with expected_failures(location, reading=True):
-        origin = Origin(location)
-        origin.treat_as_text()
-        sample = sample_lines(origin.head.removeprefix(BOM), origin.is_whole, 100)
-        separator = _separator_of(sample)
-        # pandas and R leave the name of their index column blank.
-        indexed = separator != b" " and any(
-            line.startswith((separator, b'""')) for line in sample[:1]
-        )
-        with origin.open() as stream:
-            for run in line_runs(stream, 1 << 20):
-                found = []
-                for line in (
-                    (run if number else run.removeprefix(BOM)).removesuffix(b"\n").split(b"\n")
-                ):
-                    number += 1
-                    is_header = number == 1 and (indexed or not line.rstrip(b'\r "')[-1:].isdigit())
-                    if is_header or not line.strip():
-                        continue
-                    if (entry := _parse(line, separator, indexed)) is None:
-                        problem = f"{quoted(line)} is not a word and its count"
-                        raise InputError(f"{location}, line {number:,}: {problem}", _REMEDY)
-                    found.append(entry)
-                hashes.append(
-                    word_arrays.hashes(word_arrays.from_list([word for word, _ in found]))
-                )
-                values.append(np.array([count for _, count in found]))
-    distinct, places = np.unique(np.concatenate(hashes), return_inverse=True)
-    if not len(distinct):
-        raise InputError(f"{location} holds no counts", _REMEDY)
-    return Counts(distinct, np.bincount(places, np.concatenate(values)))
+    entries, hashes, bare_hashes, values = _entries(location), [], [], []
+    while batch := list(islice(entries, 1 << 15)):
+        hashes.append(_hashes([word for word, _ in batch]))
+        bare_hashes.append(_hashes([word.lstrip(" ") or word for word, _ in batch]))
+        values.append(np.array([count for _, count in batch]))
+    written, bare, counts = map(np.concatenate, (hashes, bare_hashes, values))
+    # A leading space is a slip, or part of a token. It counts for both, unless both are listed.
+    unlisted = bare != written
+    unlisted[unlisted] = ~np.isin(bare[unlisted], written)
+    distinct, places = np.unique(np.append(written, bare[unlisted]), return_inverse=True)
+    return Counts(distinct, np.bincount(places, np.append(counts, counts[unlisted])))

@@ -2,31 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 from abtt.errors import InputError
+from abtt.formats.side.rows import WORD_SEPARATORS, Splitter, splitter_for
 
 _SAMPLE_LINES = 1000
-_IN_FRONT = re.compile(rb" *+(\d{1,18})([\t ,;])(.*)", re.DOTALL)
-_BEHIND = re.compile(rb"(.*?)(?:(?<![\t ])[\t ]++|([,;]))(\d{1,30}+)\s*+", re.DOTALL)
+_NUMBER = re.compile(r"[0-9]{1,30}")
 
 
-def _unquoted(word: bytes, separator: bytes | None) -> bytes:
-    if separator not in (b",", b";"):
-        return word
-    from abtt.formats.tabular.csv_dialect import unquoted  # brings in Arrow's compute kernels
-
-    return unquoted(word)
-
-
-def _after_number(line: bytes) -> bytes:
-    found = _IN_FRONT.fullmatch(line)
-    return _unquoted(found[3], found[2]) if found else line
-
-
-def _before_number(line: bytes) -> bytes:
-    found = _BEHIND.fullmatch(line)
-    return _unquoted(found[1], found[2]) if found else line
+def _parted(splitter: Splitter, number_first: bool, line: bytes) -> tuple[bytes, int | None]:
+    text = line.decode(errors="surrogateescape")
+    word, number = splitter.word_and_number(text, number_first)
+    if splitter.separator[0] not in text or not _NUMBER.fullmatch(number):
+        return line, None
+    return word.encode(errors="surrogateescape"), int(number)
 
 
 def _are_shuffled_rows(numbers: Iterator[int]) -> bool:
@@ -48,13 +39,19 @@ def word_beside_number(
 ) -> Callable[[bytes], bytes] | None:
     """What gives a line's word, or None if each line is just a word."""
     sample = [line for line in islice(lines(), _SAMPLE_LINES) if line.strip()]
-    for pattern, group, word_of in ((_BEHIND, 3, _before_number), (_IN_FRONT, 1, _after_number)):
-        if sample and all(map(pattern.fullmatch, sample)):
-            found = filter(None, map(pattern.fullmatch, lines()))
-            if _are_shuffled_rows(int(match[group]) for match in found):
-                raise InputError(
-                    f"the lines of {name} hold row numbers, and are not in their order",
-                    "Sort the lines by number, or give a JSON map from each word to its row.",
-                )
-            return word_of
-    return None
+    texts = [line.decode(errors="surrogateescape") for line in sample]
+    splitter = splitter_for(
+        texts, lambda f: any(map(_NUMBER.fullmatch, f[:1] + f[-1:])), WORD_SEPARATORS
+    )
+    for number_first in (False, True):
+        parted = partial(_parted, splitter, number_first)
+        if sample and all(number is not None for _, number in map(parted, sample)):
+            break
+    else:
+        return None
+    if _are_shuffled_rows(number for _, number in map(parted, lines()) if number is not None):
+        raise InputError(
+            f"the lines of {name} hold row numbers, and are not in their order",
+            "Sort the lines by number, or give a JSON map from each word to its row.",
+        )
+    return lambda line: parted(line)[0]
