@@ -10,7 +10,6 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.files.streams import Reader
 from abtt.formats.reading import ParsedBlock, Part, Reading, ReadOptions, Remark, fatal
 from abtt.formats.tabular.columns import (
     WORD_NAMES,
@@ -30,7 +29,7 @@ from abtt.formats.tabular.csv_dialect import (
     split_fields,
     unquoted,
 )
-from abtt.formats.text.lines import BOM, LINE_TOO_LONG, line_runs, unended_remark
+from abtt.formats.text.lines import LINE_TOO_LONG, line_runs, unended_remark
 from abtt.formats.text.numbers import parse_fields, parse_rows
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
@@ -128,8 +127,7 @@ class _Rows(Part):
 
 def best_separator(origin: Origin) -> tuple[bytes, int]:
     """The separator that finds the most numbers in a row, and how many."""
-    head = origin.head.removeprefix(BOM)
-    found = [(sep, numbers_per_row(head, origin.is_whole, sep)) for sep in SEPARATORS]
+    found = [(sep, numbers_per_row(origin.head, origin.is_whole, sep)) for sep in SEPARATORS]
     return max(found, key=lambda pair: pair[1])
 
 
@@ -174,7 +172,7 @@ def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
 
 def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
     origin.treat_as_text()
-    head, separator = origin.head.removeprefix(BOM), best_separator(origin)[0]
+    head, separator = origin.head, best_separator(origin)[0]
     dialect = sniff(head, origin.is_whole, separator)
     if dialect is None or not {"integer", "real", "list"} & set(dialect.kinds):
         raise InputError(f"{origin} has no rows of numbers near its start", CHECK_THE_FILE)
@@ -200,7 +198,6 @@ def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
 
     def lines(run_bytes: int) -> Iterator[bytes]:
         with origin.open() as stream:
-            Reader(stream).read(len(origin.head) - len(head))
             for run in line_runs(stream, run_bytes):
                 *whole, last = run.split(b"\n")
                 yield from (line + b"\n" for line in whole)

@@ -1,4 +1,9 @@
-"""How a CSV or TSV file is laid out: separator, quoting, titles, header and number style."""
+"""How a CSV or TSV file is laid out: separator, quoting, titles, header and number style.
+
+Records are cut here because Arrow and the csv module take quotes as syntax everywhere or nowhere,
+and a table's tokens include `"` and `"c`: with those they join rows without a sign. Arrow also
+numbers a bad row by records and not lines, and cannot report one that is not UTF-8.
+"""
 
 import re
 from collections import Counter
