@@ -71,6 +71,7 @@ def test_a_quote_as_r_escapes_it(tmp_path):
         (b"the,500,40\nof,300,30\n", "unclear which"),
         (b"the,der,500\nof,von,300\n", "unclear which"),
         (b"the,52,000\nof,12\na,7\n", "line 1"),
+        (b"the;52.000\nof;12\n", "line 1.*thousands"),
         (b"the -5\nof 12\n", "line 1"),
         (b"the 5\n12\nof 3\n", "line 2"),
         (b"the\t5\nof\t3\na\tmany\n", "line 3"),

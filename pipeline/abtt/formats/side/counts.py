@@ -99,6 +99,8 @@ def _entries(location: Location) -> Iterator[tuple[str, float]]:
             word = count = ""
         if not _is_count(count) or (" " not in line and spaced):
             raise bad_line(location, number, [line], _WANTED)
+        if splitter.separator == ";" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", count):
+            raise bad_line(location, number, [line], "a count with no point between thousands")
         yield word, float(count.replace(",", ""))
 
 
