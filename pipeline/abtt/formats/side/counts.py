@@ -111,13 +111,15 @@ def _hashes(words: list[str]) -> np.ndarray:
 
 def read_counts(location: Location) -> Counts:
     entries, hashes, bare_hashes, values = _entries(location), [], [], []
-    while batch := list(islice(entries, 1 << 15)):
-        hashes.append(_hashes([word for word, _ in batch]))
-        bare_hashes.append(_hashes([word.lstrip(" ") or word for word, _ in batch]))
+    while batch := list(islice(entries, 1 << 12)):
+        words = [word for word, _ in batch]
+        bare_words = [word.lstrip(" ") or word for word in words]
+        hashes.append(_hashes(words))
+        bare_hashes.append(hashes[-1] if bare_words == words else _hashes(bare_words))
         values.append(np.array([count for _, count in batch]))
     written, bare, counts = map(np.concatenate, (hashes, bare_hashes, values))
     # A leading space is a slip, or part of a token. It counts for both, unless both are listed.
-    unlisted = bare != written
-    unlisted[unlisted] = ~np.isin(bare[unlisted], written)
+    if (unlisted := bare != written).any():
+        unlisted[unlisted] = ~np.isin(bare[unlisted], written)
     distinct, places = np.unique(np.append(written, bare[unlisted]), return_inverse=True)
     return Counts(distinct, np.bincount(places, np.append(counts, counts[unlisted])))

@@ -77,7 +77,7 @@ def splitter_for(
 
     def splitter(separator: str) -> Splitter:
         # Between tabs or spaces a quote is data, unless every line has a cell in quotes.
-        in_quotes = re.compile(rf'(^|{separator})"[^\t]*?"({separator}|$)')
+        in_quotes = re.compile(rf'(^|{separator})"[^\t]{{0,1000}}?"({separator}|$)')
         always = all(map(in_quotes.search, sample[len(sample) // 10 :]))
         return Splitter(separator, always or separator not in "\t ")
 
