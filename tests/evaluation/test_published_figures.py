@@ -3,7 +3,7 @@
 import pytest
 
 import abtt
-from abtt.evaluation.datasets import published
+from abtt.evaluation.tasks import task_named
 
 pytestmark = pytest.mark.xdist_group("published")
 SIMILARITY = {
@@ -85,7 +85,7 @@ def test_each_method_on_the_glove_slice(glove_store, data, options, expected, mo
 )
 def test_hub_tables(hub, data, model, isotropy, similarity, tmp_path):
     # These figures were taken with every word in lower case; distilgpt2 tells the difference.
-    for dataset in list(published("similarity"))[:7]:
+    for dataset in list(task_named("similarity").published())[:7]:
         lines = (f"{a}\t{b}\t{score}\n".lower() for a, b, score in dataset.items)
         (tmp_path / dataset.name).write_text("".join(lines))
     table, files = abtt.open(hub(model)), {"similarity": list(tmp_path.iterdir())}

@@ -1,4 +1,6 @@
 import hashlib
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +9,11 @@ from scipy import stats
 import abtt
 from abtt.evaluation import downloads
 from abtt.evaluation.datasets import own
+from abtt.evaluation.items import Dataset
+from abtt.evaluation.tasks import TASKS
+from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.files import http
+from abtt.maths.affine import viewed
 from support.cli import cli, result_of
 from support.planted import unit
 from support.tables import all_but_the_top, make_table
@@ -193,3 +199,32 @@ def test_the_pins_are_those_of_the_data(data):
     for name, (sha256, _) in downloads.pinned().items():
         if "imdb" not in name:
             assert hashlib.sha256((data / name).read_bytes()).hexdigest() == sha256
+
+
+def test_a_task_that_searches_and_reads_no_files_needs_only_its_module_and_line(
+    planted, tmp_path, monkeypatch
+):
+    class Signs(SearchTask):
+        name = title = "signs"
+
+        def published(self):
+            return [Dataset(self.name, "first value", [], ("all",))]
+
+        def cover(self, dataset, lexicon, session):
+            rows = session.table.rows
+            return Covered(self, dataset, rows, np.ones(rows), None)
+
+        def search(self, sets, maps, lexicon, session):
+            rows = np.vstack([block.vectors for block in session.table.blocks()])
+            return np.array([viewed(affine, rows)[:, 0] > 0 for affine in maps])
+
+    monkeypatch.setitem(sys.modules, "abtt.evaluation.tasks.signs", SimpleNamespace(TASK=Signs()))
+    with pytest.raises(abtt.UsageError, match="there is no task 'signs'"):
+        abtt.evaluate(tmp_path / "table.zarr", "signs")
+    monkeypatch.setitem(TASKS, "signs", None)
+    [score] = abtt.evaluate(tmp_path / "table.zarr", "signs", components=2)["summary"]
+    _, vectors = planted
+    for when, table in (("before", vectors), ("after", all_but_the_top(vectors, 2))):
+        assert score[when] == pytest.approx(100 * (table[:, 0] > 0).mean())
+    with pytest.raises(abtt.UsageError, match="reads no files"):
+        abtt.evaluate(tmp_path / "table.zarr", files={"signs": tmp_path / "pairs.tsv"})

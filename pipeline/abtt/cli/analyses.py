@@ -9,26 +9,25 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT
 from abtt.options import flag_of
-
-_TASKS = ("similarity", "categorization", "analogy", "sts")
-_FILE_LINES = ("word, word, score", "word, class", "a b c d", "sentence, sentence, score")
 
 _own_files = flags.together(
     *(
-        click.option(
-            f"--{task}-file", metavar="FILE", multiple=True, help=f"Your own items: {line}."
-        )
-        for task, line in zip(_TASKS, _FILE_LINES, strict=True)
+        click.option(own[0], f"{task}_file", metavar="FILE", multiple=True, help=own[1])
+        for task, own in TASKS.items()
+        if own
     )
 )
 _tasks = click.option(
-    "--tasks", metavar="A,B", help=f"Of {', '.join(_TASKS)}. Default: all, or only your own files."
+    "--tasks",
+    metavar="A,B",
+    help=f"Of {', '.join(TASKS)}. Default: {','.join(SCORED_BY_DEFAULT)}, or only your own files.",
 )
 
 
 def _files(settings: dict[str, Any]) -> dict[str, Any]:
-    return {task: settings.pop(f"{task}_file") for task in _TASKS}
+    return {task: settings.pop(f"{task}_file") for task, own in TASKS.items() if own}
 
 
 def _describe_geometry(result: Result) -> Iterator[str]:
@@ -156,12 +155,12 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 @click.option(
     "--tasks",
     metavar="A,B",
-    help="Tasks to choose by. Default: similarity,sts, or only your own files.",
+    help=f"Tasks to choose by. Default: {','.join(TUNED_BY_DEFAULT)}, or only your own files.",
 )
 @click.option(
     "--also",
     metavar="A,B",
-    help="Tasks to show the cost on. Default: all but analogy, which needs a pass.",
+    help="Tasks to show the cost on. Default: those that need no pass over the table.",
 )
 @click.option(
     "--output",

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import require
-from abtt.evaluation.datasets import TASKS, gather
-from abtt.evaluation.items import Dataset
+from abtt.evaluation.bench import TASK_BYTES, Bench
+from abtt.evaluation.datasets import gather
 from abtt.evaluation.scores import groups_of, headlines, pooled, row, samples
-from abtt.evaluation.tasks import TASK_BYTES, Bench
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, Session, open_session
 
@@ -29,21 +28,9 @@ def evaluate(
     of your own, or several; without `tasks`, only those are scored.
     """
     checked = Options.of(options, ANALYSIS, "abtt.evaluate")
-    datasets = datasets_for(tasks, files, TASKS)
+    datasets = gather(tasks, files, SCORED_BY_DEFAULT)
     with open_session(source, checked, task_bytes=TASK_BYTES) as session:
-        return session.describe() | scores_of(
-            session, Bench(session.table, datasets, session.runner)
-        )
-
-
-def datasets_for(
-    tasks: Any, files: Mapping[str, Any] | None, default: Iterable[str]
-) -> list[Dataset]:
-    """Also finds a missing extra now, before a pass over the table is spent."""
-    datasets = gather(tasks, files, default)
-    if any(dataset.task == "categorization" for dataset in datasets):
-        require("sklearn", "eval")
-    return datasets
+        return session.describe() | scores_of(session, Bench(session, datasets))
 
 
 def scores_of(session: Session, bench: Bench) -> dict[str, Any]:
@@ -52,15 +39,15 @@ def scores_of(session: Session, bench: Bench) -> dict[str, Any]:
     scores = []
     for covered in bench.sets:
         entry = row(covered.dataset.task, covered.dataset.name, [covered], pairs.get(covered))
-        if covered.dataset.task == "categorization" and covered in pairs:
+        if covered.task.shows_spread and covered in pairs:
             for key, outcomes in (("before_spread", before), ("after_spread", after)):
                 entry[key] = 100 * float(outcomes[covered].mean(axis=1).std())
         scores.append(entry)
     means: list[dict[str, Any]] = []
     for group in groups_of(bench.sets):
         entry = row(group.task, group.name, group.sets, pooled(group.sets, pairs))
-        # The analogy totals are scores in their own right, not means over sections.
-        (scores if group.task == "analogy" else means).append(entry)
+        # A total over items is a score in its own right, not a mean over data sets.
+        (scores if task_named(group.task).pools_by_item else means).append(entry)
 
     summary = []
     for task, group in headlines(bench.sets).items():
@@ -71,5 +58,5 @@ def scores_of(session: Session, bench: Bench) -> dict[str, Any]:
             )
     if not summary:
         session.runner.monitor.warn("the table has too few of the data sets' words to be scored")
-    scores.sort(key=lambda entry: TASKS.index(entry["task"]))
+    scores.sort(key=lambda entry: list(TASKS).index(entry["task"]))
     return {"scores": scores, "means": means, "summary": summary}

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.analogy import viewed
+from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
-from abtt.evaluation.tasks import TASK_BYTES
 from abtt.files.location import Location
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
-from abtt.maths.affine import AffineMap, row_norms, unit_rows
+from abtt.maths.affine import AffineMap, row_norms, unit_rows, viewed
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose

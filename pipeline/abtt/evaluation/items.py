@@ -1,7 +1,7 @@
 """Reads the items of each task, from the published files or from a user's own."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,10 +130,3 @@ def read_analogies(path: Any) -> dict[str, list[tuple]]:
                 )
             sections.setdefault(section, []).append(tuple(fields))
     return sections
-
-
-READERS: dict[str, Callable[[Any], list[tuple]]] = {
-    "similarity": read_similarity,
-    "categorization": read_categories,
-    "sts": read_sts,
-}

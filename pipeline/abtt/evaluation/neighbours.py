@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.evaluation.analogy import viewed
 from abtt.evaluation.lexicon import look_up
 from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, open_session
-from abtt.maths.affine import AffineMap, unit_rows
+from abtt.maths.affine import AffineMap, unit_rows, viewed
 from abtt.passes.scan import scan
 from abtt.table.block import Block
 

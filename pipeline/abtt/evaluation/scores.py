@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from abtt.evaluation.datasets import OWN
-from abtt.evaluation.tasks import Covered
+from abtt.evaluation.tasks.task import Covered
 
 RESAMPLES = 1000
 MIN_ITEMS = 20
@@ -36,12 +36,11 @@ def samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) -> 
 
 
 def pooled(sets: list[Covered], scores: dict[Covered, np.ndarray]) -> np.ndarray | None:
-    """A group's score: analogies count by question, everything else by data set."""
+    """A group's score, in which each item or each data set counts once, as its task says."""
     scored = [covered for covered in sets if covered in scores]
     if not scored:
         return None
-    by_item = scored[0].dataset.task == "analogy"
-    weights = [len(covered) if by_item else 1 for covered in scored]
+    weights = [len(covered) if covered.task.pools_by_item else 1 for covered in scored]
     return np.average([scores[covered] for covered in scored], axis=0, weights=weights)
 
 
@@ -53,7 +52,7 @@ class Group:
 
     @property
     def coverage(self) -> float:
-        return sum(map(len, self.sets)) / sum(len(covered.dataset.items) for covered in self.sets)
+        return sum(map(len, self.sets)) / sum(covered.total for covered in self.sets)
 
 
 def groups_of(sets: list[Covered]) -> list[Group]:
@@ -76,7 +75,7 @@ def headlines(sets: list[Covered]) -> dict[str, Group]:
             group.coverage + 0.1 * (group.name == "english"),
         )
 
-    groups = [group for group in groups_of(sets) if any(c.is_scorable for c in group.sets)]
+    groups = [group for group in groups_of(sets) if any(c.task.is_scorable(c) for c in group.sets)]
     tasks = dict.fromkeys(covered.dataset.task for covered in sets)
     found = {task: [group for group in groups if group.task == task] for task in tasks}
     return {task: max(options, key=rank) for task, options in found.items() if options}
@@ -93,7 +92,7 @@ def change(pair: np.ndarray | None) -> dict[str, Any]:
 
 
 def row(task: str, name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
-    total, found = sum(len(covered.dataset.items) for covered in sets), change(pair)
+    total, found = sum(covered.total for covered in sets), change(pair)
     # A bootstrap over a handful of items gives narrow intervals that mean nothing.
     if pair is not None and sum(map(len, sets)) < MIN_ITEMS:
         found |= {"low": None, "high": None, "verdict": None}

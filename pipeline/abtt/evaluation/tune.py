@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError
-from abtt.evaluation.datasets import task_names
-from abtt.evaluation.evaluate import datasets_for
+from abtt.evaluation.bench import TASK_BYTES, Bench
+from abtt.evaluation.datasets import gather, task_names
 from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
-from abtt.evaluation.tasks import TASK_BYTES, Bench, Covered
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
+from abtt.evaluation.tasks.task import Covered, LookUpTask
 from abtt.files.location import Location
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
@@ -25,7 +26,6 @@ from abtt.options import PATHS, READING, Options
 from abtt.store.npz import transform_to_bytes
 
 NONE = "none"
-_DEFAULT_TASKS = ("similarity", "sts")
 _CLUSTERING_SEEDS = 3
 
 
@@ -78,7 +78,7 @@ def _sets(groups: Iterable[Group]) -> list[Covered]:
 
 def curve_over_components(session: Session, bench: Bench) -> dict[str, Any]:
     """All-but-the-Top's score at each D, on all items of the tasks that are quick to score."""
-    groups = [group for task, group in headlines(bench.sets).items() if task in _DEFAULT_TASKS]
+    groups = [group for task, group in headlines(bench.sets).items() if task in TUNED_BY_DEFAULT]
     tried = (
         _fitted(session, {"method": Options.method, "components": n})
         for n in component_grid(session.table.dim)
@@ -117,18 +117,16 @@ def tune(
         refuse_existing(place, overwrite)
         if isinstance(source, str) and place.contains(Location.parse(source)):
             raise UsageError(f"{place} is the source", "Choose another --output.")
-    targets = datasets_for(tasks, files, _DEFAULT_TASKS)
+    targets = gather(tasks, files, TUNED_BY_DEFAULT)
     chosen_tasks = {dataset.task for dataset in targets}
-    quick = (
-        ()
-        if files and any(files.values()) and tasks is None
-        else ("similarity", "categorization", "sts")
-    )
+    quick = [task for task in SCORED_BY_DEFAULT if isinstance(task_named(task), LookUpTask)]
+    if files and any(files.values()) and tasks is None:
+        quick = []
     others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
-    datasets = targets + datasets_for(None, None, others)
+    datasets = targets + gather(None, None, others)
 
     with open_session(source, checked, task_bytes=TASK_BYTES) as session:
-        bench = Bench(session.table, datasets, session.runner)
+        bench = Bench(session, datasets)
         groups = headlines(bench.sets)
         for task in sorted(chosen_tasks):
             if task not in groups or sum(map(len, groups[task].sets)) < MIN_ITEMS:

@@ -2,14 +2,10 @@
 
 from typing import Any
 
+from abtt.evaluation.tasks import task_named
+
 Entry = dict[str, Any]
 
-TASK_NAMES = {
-    "similarity": "word similarity",
-    "categorization": "categorization",
-    "analogy": "analogy",
-    "sts": "sentence similarity",
-}
 SCORE_COLUMNS = ("data set", "before", "after", "change", "95% interval", "covered", "")
 _MEASURES = {
     "mean_norm": "norm of the mean",
@@ -34,7 +30,7 @@ def _listed(names: list[str]) -> str:
 
 def verdict(summary: list[Entry]) -> str:
     better, worse, unclear = (
-        [TASK_NAMES[entry["task"]] for entry in summary if entry["verdict"] == kind]
+        [task_named(entry["task"]).title for entry in summary if entry["verdict"] == kind]
         for kind in ("better", "worse", "no clear change")
     )
     if not (better or worse or unclear):
@@ -63,15 +59,17 @@ def score_cells(entry: Entry, name: str | None = None) -> tuple[str, ...]:
 
 
 def summary_rows(summary: list[Entry]) -> list[tuple[str, ...]]:
-    return [score_cells(e, f"{TASK_NAMES[e['task']]} ({e['dataset']})") for e in summary]
+    return [score_cells(e, f"{task_named(e['task']).title} ({e['dataset']})") for e in summary]
 
 
 def score_tables(result: Entry) -> dict[str, list[tuple[str, ...]]]:
     tables: dict[str, list[tuple[str, ...]]] = {}
     for entry in result["scores"]:
-        tables.setdefault(TASK_NAMES[entry["task"]], []).append(score_cells(entry))
+        tables.setdefault(task_named(entry["task"]).title, []).append(score_cells(entry))
     for entry in result["means"]:
-        tables[TASK_NAMES[entry["task"]]].append(score_cells(entry, f"mean: {entry['dataset']}"))
+        tables[task_named(entry["task"]).title].append(
+            score_cells(entry, f"mean: {entry['dataset']}")
+        )
     return tables
 
 

@@ -112,3 +112,7 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to length 1. A zero row stays zero."""
     norms = row_norms(rows)
     return rows / np.where(norms > 0, norms, 1)[:, None]
+
+
+def viewed(affine: AffineMap | None, vectors: np.ndarray) -> np.ndarray:
+    return vectors if affine is None else affine(vectors)

@@ -6,7 +6,7 @@ import numpy as np
 
 from abtt.errors import printable
 from abtt.evaluation.plotting import AFTER, BEFORE
-from abtt.evaluation.wording import TASK_NAMES
+from abtt.evaluation.tasks import task_named
 
 Result = dict[str, Any]
 _SIDES = (("before", BEFORE), ("after", AFTER))
@@ -69,7 +69,7 @@ def curve(result: Result, axes: Any) -> None:
     counts = [point["components"] for point in points]
     for task, raw in result["curve"]["raw"].items():
         scores = [point["scores"][task] for point in points]
-        [line] = axes.plot(counts, scores, ".-", label=TASK_NAMES[task])
+        [line] = axes.plot(counts, scores, ".-", label=task_named(task).title)
         axes.axhline(raw, color=line.get_color(), linestyle="--", linewidth=0.8)
     axes.set(xlabel="D", ylabel="score")
     axes.xaxis.get_major_locator().set_params(integer=True)

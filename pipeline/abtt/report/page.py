@@ -7,11 +7,12 @@ from typing import Any
 
 from abtt.errors import UsageError, printable, require
 from abtt.evaluation import wording
-from abtt.evaluation.datasets import TASKS
-from abtt.evaluation.evaluate import datasets_for, scores_of
+from abtt.evaluation.bench import TASK_BYTES, Bench
+from abtt.evaluation.datasets import gather
+from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.plotting import render
-from abtt.evaluation.tasks import TASK_BYTES, Bench
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT
 from abtt.evaluation.tune import curve_over_components
 from abtt.files.location import Location
 from abtt.job.session import open_session
@@ -77,9 +78,9 @@ def write_report(
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
     checked = with_frequencies(options, counts, "report")
-    datasets = datasets_for(tasks, files, TASKS)
+    datasets = gather(tasks, files, SCORED_BY_DEFAULT)
     with open_session(source, checked, task_bytes=TASK_BYTES) as session:
-        bench = Bench(session.table, datasets, session.runner)
+        bench = Bench(session, datasets)
         result = session.describe() | scores_of(session, bench) | diagnose(session, counts)
         result["curve"] = curve_over_components(session, bench)
     result |= {"verdict": wording.verdict(result["summary"]), "dest": str(place)}

@@ -5,15 +5,21 @@ gives every term. And a question is settled by any rival that beats its expected
 of candidates is searched only for the questions where an upper bound says that one might.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from abtt.evaluation.downloads import fetch
+from abtt.evaluation.items import Dataset, read_analogies
 from abtt.evaluation.lexicon import Lexicon, Spelling
-from abtt.maths.affine import AffineMap, unit_rows
+from abtt.evaluation.tasks.task import Covered, SearchTask
+from abtt.job.session import Session
+from abtt.maths.affine import AffineMap, unit_rows, viewed
 from abtt.maths.blas import single_threaded
-from abtt.passes.runner import Runner, interruptible
+from abtt.passes.runner import interruptible
 from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
@@ -21,10 +27,6 @@ from abtt.table.word_arrays import Words
 
 _TILE_VALUES = 1 << 19
 _QUESTIONS_AT_ONCE = 512
-
-
-def viewed(affine: AffineMap | None, vectors: np.ndarray) -> np.ndarray:
-    return vectors if affine is None else affine(vectors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,21 +87,36 @@ def _search_part(search: _Search, part: Table) -> np.ndarray:
     return standing
 
 
-def answer(
-    table: Table,
-    lexicon: Lexicon,
-    questions: np.ndarray,
-    maps: list[AffineMap | None],
-    runner: Runner,
-) -> np.ndarray:
-    """Whether each of the (q, 4) questions, as places in the lexicon, is right under each map."""
-    if not len(questions):
-        return np.empty((len(maps), 0), bool)
-    used, local = np.unique(questions, return_inverse=True)
-    local = local.reshape(-1, 4)
-    pairs, pair = np.unique(local[:, :2], axis=0, return_inverse=True)
-    with single_threaded():
-        views = [_among_own_words(affine, lexicon.vectors[used], local) for affine in maps]
-    own_tokens = word_arrays.from_list([lexicon.tokens[place] for place in used])
-    search = _Search(own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), views)
-    return scan_parts("analogy", table, runner, partial(_search_part, search), np.logical_and)
+class Analogy(SearchTask[np.ndarray]):
+    name = title = "analogy"
+    pools_by_item = True
+
+    def published(self) -> Iterator[Dataset]:
+        for name, items in self.read(fetch("analogy/questions-words.txt")).items():
+            kind = "syntactic" if name.startswith("gram") else "semantic"
+            yield Dataset(self.name, name, items, (kind, "all"))
+
+    def read(self, path: Any) -> dict[str, list[tuple]]:
+        return read_analogies(path)
+
+    def words(self, item: tuple) -> tuple[str, ...]:
+        return item
+
+    def search(
+        self, sets: list[Covered], maps: list[AffineMap | None], lexicon: Lexicon, session: Session
+    ) -> np.ndarray:
+        """Whether each question is answered rightly."""
+        used, local = np.unique(np.concatenate([c.inputs for c in sets]), return_inverse=True)
+        local = local.reshape(-1, 4)
+        pairs, pair = np.unique(local[:, :2], axis=0, return_inverse=True)
+        with single_threaded():
+            views = [_among_own_words(affine, lexicon.vectors[used], local) for affine in maps]
+        own_tokens = word_arrays.from_list([lexicon.tokens[place] for place in used])
+        search = _Search(
+            own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), views
+        )
+        task = partial(_search_part, search)
+        return scan_parts(self.name, session.table, session.runner, task, np.logical_and)
+
+
+TASK = Analogy()

@@ -1,0 +1,74 @@
+"""Word similarity: Spearman's correlation of cosines with human scores."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from abtt.evaluation.items import Dataset, read_similarity
+from abtt.evaluation.tasks.task import Covered, LookUpTask, shares
+from abtt.maths.affine import row_norms
+
+_PUBLISHED = {
+    "english": {
+        "rg65": "EN-RG-65.txt",
+        "ws353": "EN-WS-353-ALL.txt",
+        "rw": "EN-RW-STANFORD.txt",
+        "men": "MEN_dataset_natural_form_full",
+        "mturk287": "EN-MTurk-287.txt",
+        "simlex": "EN-SIMLEX-999.txt",
+        "simverb": "EN-SimVerb-3500.txt",
+    },
+    "german": {
+        "gur65": "wortpaare65.gold.pos.txt",
+        "gur350": "wortpaare350.gold.pos.txt",
+        "zg222": "wortpaare222.gold.pos.txt",
+    },
+    "spanish": {"rg65-es": "rg65_spanish.txt"},
+}
+
+
+def cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    lengths = row_norms(left).astype(np.float64) * row_norms(right)
+    return np.einsum("ij,ij->i", left, right) / np.where(lengths > 0, lengths, 1)
+
+
+def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each value's mid-rank in each sample, where sample i holds value j `counts[i, j]` times."""
+    order = np.argsort(values, kind="stable")
+    _, starts, tie = np.unique(values[order], return_index=True, return_inverse=True)
+    sizes = np.add.reduceat(counts[:, order], starts, axis=1)
+    middles = np.cumsum(sizes, axis=1) - (sizes - 1) / 2
+    return middles[:, tie[np.argsort(order)]]
+
+
+def pearson(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    weights = shares(counts)
+    x, y = (v - (weights * v).sum(axis=1, keepdims=True) for v in (x, y))
+    spread = np.sqrt((weights * x * x).sum(axis=1) * (weights * y * y).sum(axis=1))
+    # With no variation there is no correlation.
+    return (weights * x * y).sum(axis=1) / np.where(spread > 1e-14, spread, np.inf)
+
+
+class Similarity(LookUpTask[np.ndarray]):
+    name = "similarity"
+    title = "word similarity"
+
+    def published(self) -> Iterator[Dataset]:
+        for language, sets in _PUBLISHED.items():
+            yield from (self.fetched(name, file, language) for name, file in sets.items())
+
+    def read(self, path: Any) -> dict[str, list[tuple]]:
+        return {"": read_similarity(path)}
+
+    def words(self, item: tuple) -> tuple[str, ...]:
+        return item[:2]
+
+    def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
+        return cosines(*vectors[covered.inputs.T])[None]
+
+    def score(self, outcomes: np.ndarray, gold: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return pearson(_ranks(outcomes, counts), _ranks(gold, counts), counts)
+
+
+TASK = Similarity()

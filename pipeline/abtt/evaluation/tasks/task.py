@@ -1,0 +1,101 @@
+"""What a task does: it reads items, finds an outcome for each, and turns outcomes into a score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from abtt.errors import UsageError
+from abtt.evaluation.downloads import fetch
+from abtt.evaluation.items import Dataset
+from abtt.evaluation.lexicon import Lexicon
+from abtt.job.session import Session
+from abtt.maths.affine import AffineMap
+
+T = TypeVar("T")
+_MIN_ITEMS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Covered(Generic[T]):
+    """The items of a data set that the table can be scored on."""
+
+    task: "Task[T]"
+    dataset: Dataset
+    total: int  # items, covered or not
+    gold: np.ndarray  # for each covered item: the human score, the class or the answer
+    inputs: T  # what the task needs to find their outcomes
+
+    def __len__(self) -> int:
+        return len(self.gold)
+
+    def score(self, outcomes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The task's score ×100, of the outcomes' mean over the runs."""
+        return 100 * self.task.score(outcomes.mean(axis=0), self.gold, counts)
+
+
+class Task(ABC, Generic[T]):
+    name: str
+    title: str
+    packages: tuple[str, ...] = ()  # of the `eval` extra
+    pools_by_item = False  # a group's score is over all its items, not a mean over data sets
+    shows_spread = False  # of the score over the runs
+
+    def published(self) -> Iterable[Dataset]:
+        """The data sets that need no file from the user."""
+        raise UsageError(f"the task {self.name} has no published data sets", "Give your own.")
+
+    def read(self, path: Any) -> dict[str, list[tuple]]:
+        """A file's items by section. A file without sections has one, named ""."""
+        raise UsageError(f"the task {self.name} reads no files", "Name it among the tasks.")
+
+    def fetched(self, name: str, file: str, *groups: str) -> Dataset:
+        return Dataset(self.name, name, self.read(fetch(f"{self.name}/{file}"))[""], groups)
+
+    def words(self, item: tuple) -> Iterable[str]:
+        """The words whose rows the lexicon must hold."""
+        return ()
+
+    def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Any]:
+        """The items whose words are all in the table. The inputs are their places in `lexicon`."""
+        items = [i for i in dataset.items if all(word in lexicon.places for word in self.words(i))]
+        places = np.array([[lexicon.places[word] for word in self.words(i)] for i in items], int)
+        return Covered(self, dataset, len(dataset.items), np.array([i[-1] for i in items]), places)
+
+    def is_scorable(self, covered: Covered[T]) -> bool:
+        return len(covered) >= _MIN_ITEMS and len(set(covered.gold.tolist())) > 1
+
+    def score(self, outcomes: np.ndarray, gold: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The score of each sample, where sample i holds item j `counts[i, j]` times."""
+        return shares(counts) @ outcomes
+
+
+class LookUpTask(Task[T]):
+    """Needs only the rows of its own words, so it is quick to score under many maps."""
+
+    @abstractmethod
+    def outcomes(self, covered: Covered[T], vectors: np.ndarray, seeds: int) -> np.ndarray:
+        """(runs, items), from the lexicon's mapped vectors. A random task runs once a seed."""
+
+
+class SearchTask(Task[T]):
+    """Needs a pass over the table, which all its data sets and all maps share."""
+
+    @abstractmethod
+    def search(
+        self,
+        sets: list[Covered[T]],
+        maps: list[AffineMap | None],
+        lexicon: Lexicon,
+        session: Session,
+    ) -> np.ndarray:
+        """(maps, items): the outcomes of one set after another. A map of None changes nothing."""
+
+    def is_scorable(self, covered: Covered[T]) -> bool:
+        return len(covered) > 0
+
+
+def shares(counts: np.ndarray) -> np.ndarray:
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
