@@ -67,7 +67,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         X = self._validated(X, reset=first)
         seen = 0 if first else self.n_samples_seen_
         moments, rows = moments_of_array(
-            None, X, replace(weighting_of(options), rows_before=seen), options
+            X, replace(weighting_of(options), rows_before=seen), options
         )
         moments = moments if first else merge_pair(self._moments, moments)
         try:

@@ -44,12 +44,12 @@ def decoded(path, sizes):
     reading = open_source(
         Location.parse(path), ReadOptions(), Location.parse(path.parent / "spool")
     )
-    pieces, end = [], None
+    pieces, before = [], None
     for part in reading.parts(sizes):
         found = list(part.parse())
-        if found and found[0].byte_range and end not in (None, found[0].byte_range[0]):
-            found = list(part.starting_at(end).parse())
-        end = found[-1].byte_range[1] if found and found[-1].byte_range else None
+        if found and (again := part.corrected(before, found[0].byte_range)):
+            found = list(again.parse())
+        before = found[-1].byte_range if found else None
         pieces += found
     assert not [r for piece in pieces for r in piece.remarks if r.kind in ("bad", "fatal")]
     words = [word for piece in pieces for word in piece.block.words.to_pylist()]

@@ -20,8 +20,8 @@ SMALL = ("--chunk-rows", 8)
 ONE_THREAD = {"DASK_NUM_WORKERS": "1"}
 MOMENTS = {
     "ingest": ("abtt.passes.staging:_stage", 4),
-    "fit": ("abtt.job.execute:fit_with", 1),
-    "apply": ("abtt.passes.export:checkpointed", 4),
+    "fit": ("abtt.job.session:fit_with", 1),
+    "apply": ("abtt.passes.steps:checkpointed", 4),
     "commit": ("abtt.store.commit:sync_tree", 1),
     "after commit": ("abtt.store.commit:sync", 1),
 }

@@ -8,7 +8,7 @@ import pytest
 import abtt
 from abtt.files.location import Location
 from abtt.store import locks
-from abtt.store.commit import Destination
+from abtt.store.commit import FileDestination
 from support.cli import cli, finish, interrupted, result_of
 from support.servers import free_port, s3_environment, wait_until
 from support.tables import content_of, make_table, word2vec_binary
@@ -52,7 +52,7 @@ def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy)
 
 def test_a_live_run_on_s3_keeps_others_out(source, bucket):
     command = ("run", bucket.put("in.bin", source.read_bytes()), bucket.url("out.zarr"))
-    winner = interrupted("abtt.job.execute:fit_with", 1, signal.SIGSTOP, *command, env=bucket.env)
+    winner = interrupted("abtt.job.session:fit_with", 1, signal.SIGSTOP, *command, env=bucket.env)
     try:
         wait_until(lambda: psutil.Process(winner.pid).status() == psutil.STATUS_STOPPED)
         loser = interrupted("time:sleep", 1, signal.SIGSTOP, *command, env=bucket.env)
@@ -119,8 +119,10 @@ def test_mistakes_that_no_retry_would_mend(source, bucket, tmp_path):
 def test_a_source_is_known_by_any_name(source, read, written):
     read, written = (Location.parse(name.format(source)) for name in (read, written))
     with pytest.raises(abtt.DestinationExistsError, match="would change the source"):
-        Destination(written).refuse_harm_to([read])
-    Destination(written).refuse_harm_to([Location.parse("s3://bucket/a"), read.parent / "other"])
+        FileDestination(written).refuse_harm_to([read])
+    FileDestination(written).refuse_harm_to(
+        [Location.parse("s3://bucket/a"), read.parent / "other"]
+    )
 
 
 def test_any_fsspec_file_system(source, tmp_path):

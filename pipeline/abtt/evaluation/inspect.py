@@ -10,13 +10,13 @@ from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.files.location import Location
 from abtt.formats.side.counts import Counts, read_counts
-from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
 from abtt.maths.affine import AffineMap, row_norms, unit_rows, viewed
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
+from abtt.options import Options
 from abtt.passes.moments import merge_pair, table_moments
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting

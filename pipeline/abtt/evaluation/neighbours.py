@@ -9,9 +9,9 @@ import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.lexicon import look_up
-from abtt.job.options import Options
 from abtt.job.session import ANALYSIS, open_session
 from abtt.maths.affine import AffineMap, unit_rows, viewed
+from abtt.options import Options
 from abtt.passes.scan import scan
 from abtt.table.block import Block
 

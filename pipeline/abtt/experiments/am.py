@@ -13,10 +13,9 @@ from abtt.experiments.training import Course, seeded, tensor, train
 from abtt.files.location import Location
 from abtt.job.api import save
 from abtt.job.embeddings import Embeddings
-from abtt.job.options import Options
+from abtt.options import Options
 from abtt.passes.monitor import Monitor
-from abtt.sinks.writing import Encoding, WriteOptions
-from abtt.store.commit import Destination
+from abtt.sinks.registry import table_sink
 from abtt.store.workspace import Workspace
 
 
@@ -62,8 +61,7 @@ def am(
     settings = presets.chosen(presets.MAXIMISATION, preset, words=top, epochs=epochs)
     places = [Location.parse(path) for path in (dest, baseline) if path]
     for place in places:  # now, rather than after the training
-        encoding = Encoding.of(place, WriteOptions())
-        target = Destination(place, encoding.format == "zarr", encoding.has_sidecar)
+        target = table_sink(place, Options()).destination
         target.refuse_harm_to([Location.parse(source)])
         target.refuse_unless_free(options.overwrite, Workspace(place))
     layer = read_output_layer(source, frequencies, settings.words, options)

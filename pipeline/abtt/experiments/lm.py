@@ -19,10 +19,10 @@ from abtt.experiments.training import Checkpoint, Course, seeded, tensor, train
 from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.formats.arrays import safetensors
-from abtt.job.options import Options
 from abtt.job.record import key_of
 from abtt.job.session import open_session
 from abtt.job.transform import refuse_existing, write_whole
+from abtt.options import Options
 from abtt.passes.monitor import Advance
 
 # No table has vectors for these two, so theirs are trained.

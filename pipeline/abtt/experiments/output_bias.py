@@ -11,8 +11,8 @@ from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
 from abtt.experiments.pictures import picture_target, write_picture
 from abtt.files.location import Location
-from abtt.job.options import Options
 from abtt.job.session import open_session
+from abtt.options import Options
 
 WORDS = 20_000
 

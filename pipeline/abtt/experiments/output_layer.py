@@ -14,8 +14,8 @@ from abtt.formats.models.model import Model, is_hub_model, is_model_folder
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.job.api import fit
-from abtt.job.options import METHOD, Options
 from abtt.job.transform import Transform
+from abtt.options import METHOD, Options
 from abtt.table import word_arrays
 
 _BIASES = re.compile(

@@ -10,9 +10,9 @@ from abtt.evaluation.plotting import AFTER, BEFORE
 from abtt.experiments import presets
 from abtt.experiments.pictures import picture_target, write_picture
 from abtt.files.location import Location
-from abtt.job.options import METHOD, Options
 from abtt.job.session import open_session
 from abtt.maths.affine import unit_rows
+from abtt.options import METHOD, Options
 
 _YEARS = [str(year) for year in range(1900, 2030)]
 _MIN_WORDS = 4

@@ -75,9 +75,11 @@ class HashingWriter(io.RawIOBase):
             self._position += view.nbytes
         return view.nbytes
 
-    def span(self, name: str) -> HashedRange:
-        """What was written since the last span."""
-        span = HashedRange(name, self._start, self._position - self._start, self._state.hexdigest())
+    def cut(self, name: str) -> HashedRange:
+        """What was written since the last cut."""
+        written = HashedRange(
+            name, self._start, self._position - self._start, self._state.hexdigest()
+        )
         self._start = self._position
         self._state.reset()
-        return span
+        return written

@@ -19,6 +19,7 @@ from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.table.word_arrays import Words
 
 SKIP_REMEDY = "Repair the input, or pass --skip-bad-rows to leave such rows out."
+ByteRange = tuple[int, int]
 SAMPLE_ROWS = 40  # the sample that tells a file's layout
 
 
@@ -56,7 +57,7 @@ class ParsedBlock:
     positions: np.ndarray  # the line or record of each row
     remarks: list[Remark] = field(default_factory=list)
     address: tuple[int, ...] | None = None  # lets `Reading.reread` fetch the vectors again
-    byte_range: tuple[int, int] | None = None  # given by parts that guess where they start
+    byte_range: ByteRange | None = None  # what it took of the file, for `Part.corrected`
 
     @classmethod
     def of(cls, block: Block, address: tuple[int, ...] | None = None) -> "ParsedBlock":
@@ -109,9 +110,9 @@ class Part:
     def parse(self) -> Iterator[ParsedBlock]:
         return iter(())
 
-    def starting_at(self, offset: int) -> "Part":
-        """The same part, told where it begins. Only a part that guesses needs to be."""
-        return self
+    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> "Part | None":
+        """A part to parse in place of this one, given what it and the one before it took."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
-from abtt.job.options import Options
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.table import Table, check_dimension
 from abtt.table.word_arrays import Words

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
 from abtt.maths.affine import AffineMap
 from abtt.maths.isotropy import isoscore
 from abtt.maths.maps import fit_map
@@ -14,21 +12,11 @@ from abtt.maths.methods import METHODS, parameters_of
 from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
 from abtt.options import Options
-from abtt.store.npz import transform_from_bytes
-
-_ZIP_MAGIC = b"PK\x03\x04"
 
 
 def fit_with(moments: Moments, options: Options) -> AffineMap:
     affine = fit_map(moments, options.method, vars(options))
     return replace(affine, normalize=options.normalize, keep_zero_rows=options.keep_zero_rows)
-
-
-def load_map(location: Location) -> AffineMap:
-    with expected_failures(location, reading=True), location.open() as file:
-        # A table given here by mistake must not be read whole.
-        magic = file.read(len(_ZIP_MAGIC))
-        return transform_from_bytes(magic + file.read() if magic == _ZIP_MAGIC else magic, location)
 
 
 def summarise(moments: Moments, affine: AffineMap, options: Options) -> dict[str, Any]:

@@ -1,27 +1,28 @@
-"""A source held open for work that writes no table: fitting, scoring, inspecting."""
+"""Open, plan, load and fit: the steps that every job and every analysis starts with."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from abtt.errors import UsageError
+from abtt.errors import InputError, UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.reading import Reading
 from abtt.job.embeddings import Embeddings, source_of
-from abtt.job.fitting import fit_with, load_map
-from abtt.job.options import METHOD, READING, RESOURCES, Options
+from abtt.job.fitting import fit_with
 from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
+from abtt.options import METHOD, READING, RESOURCES, Options
+from abtt.passes.moments import merge_pair
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
 from abtt.passes.scheduler import Resources, open_runner
 from abtt.passes.weights import Weighting
+from abtt.store.npz import load_map
 from abtt.store.workspace import Scratch
 from abtt.table.table import Table, check_dimension
 
@@ -29,15 +30,72 @@ OPENING = (*READING, *RESOURCES, "scratch")
 ANALYSIS = (*OPENING, *METHOD, "transform")
 
 
+def _opened(source: Any, options: Options, spool: Location) -> Source:
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, Embeddings):
+        return source_of(source, options)
+    if isinstance(source, Location):
+        return Source.open(source, options, spool)
+    if isinstance(source, str | os.PathLike):
+        return Source.open(Location.parse(source), options, spool)
+    raise UsageError(
+        f"the source is a {type(source).__name__}",
+        "Give a path, or abtt.Embeddings(words, vectors).",
+    )
+
+
 class Session:
-    def __init__(self, source: Source, options: Options, runner: Runner, table: Table) -> None:
-        self.source, self.options, self.runner, self.table = source, options, runner, table
-        self._moments: dict[Any, Moments] = {}
+    """Making one reads only headers. Several sources are one table, in the order given."""
+
+    runner: Runner
+    owner: Scratch | None = None  # of the folder that the sources were loaded into
+
+    def __init__(self, sources: Sequence[Any], options: Options, spool: Location, fits: bool):
+        self.options, self._moments = options, dict[Any, Moments]()
+        self.given = load_map(Location.parse(options.transform)) if options.transform else None
+        self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
+        self.source = first = self.sources[0]
+        for source in self.sources:
+            if source.dim != first.dim:
+                raise InputError(
+                    f"{source.name} has {source.dim} dimensions, and {first.name} has {first.dim}",
+                    "Give parts of one table.",
+                )
+        self.output_dim = self.given.output_dim if self.given else first.dim
+        if self.given:
+            check_dimension(self.given, first.dim)
+        elif fits:
+            _, self.output_dim = resolve(options.method, first.dim, options.components, options.dim)
+
+    @contextmanager
+    def planned(self, monitor: Monitor, takes_moments: bool, task_bytes: int = 0) -> Iterator[None]:
+        """`task_bytes` is what each of the caller's own tasks holds beside its block."""
+        workloads = (source.workload(takes_moments) for source in self.sources)
+        work = max(workloads, key=lambda work: work.task_bytes(1024))
+        work = replace(work, task_overhead=work.task_overhead + task_bytes)
+        with open_runner(work, self.options.group(Resources), monitor) as self.runner:
+            yield
+
+    def load(self, folder: Location | None, weighting: Weighting | None) -> None:
+        """Read every row. `weighting` is that of the moments that will be asked for first."""
+        for number, source in enumerate(self.sources):
+            source.load(folder and folder / f"source-{number}", self.runner, weighting)
+
+    @cached_property
+    def table(self) -> Table:
+        return replace(self.source.table, owner=self.owner) if self.owner else self.source.table
 
     def moments(self, weighting: Weighting) -> Moments:
         key = (weighting.kind, weighting.fit_rows, weighting.skips_zero_rows)
         if key not in self._moments:
-            self._moments[key] = self.source.moments(weighting, self.runner)
+            total = None
+            for source in self.sources:
+                own = source.moments(weighting, self.runner)
+                total = own if total is None else merge_pair(total, own)
+                weighting = replace(weighting, rows_before=weighting.rows_before + source.rows)
+            assert total
+            self._moments[key] = total
         return self._moments[key]
 
     @cached_property
@@ -47,9 +105,11 @@ class Session:
     @cached_property
     def affine(self) -> AffineMap:
         """The given transform, or one fitted as the options say."""
-        if self.options.transform:
-            return load_map(Location.parse(self.options.transform))
-        self.source.warn_about(self.weighting, self.runner)
+        if self.given:
+            keeps = self.given.keep_zero_rows or self.options.keep_zero_rows
+            return replace(self.given, keep_zero_rows=keeps)
+        for source in self.sources:
+            source.warn_about(self.weighting, self.runner)
         return fit_with(self.moments(self.weighting), self.options)
 
     def describe(self) -> dict[str, Any]:
@@ -71,36 +131,21 @@ class Session:
 
 @contextmanager
 def open_session(
-    source: Any, options: Options, fits: bool = True, task_bytes: int = 0
+    source: Any, options: Options, fits: bool = True, task_bytes: int = 0, more: Sequence[Any] = ()
 ) -> Iterator[Session]:
-    """`task_bytes` is what each of the caller's own tasks holds beside its block.
+    """A loaded session for work with no destination, in a temporary folder.
 
     The table's files last as long as the table, which may be longer than the session.
     """
     scratch = Scratch(Location.parse(options.scratch) if options.scratch else None)
-    with ExitStack() as on_failure, ExitStack() as stack:
-        on_failure.enter_context(closing(scratch))
-        stack.enter_context(expected_failures(scratch.folder))
-        if isinstance(source, Embeddings):
-            opened = source_of(source, options)
-        elif not isinstance(source, str | os.PathLike):
-            raise UsageError(
-                f"the source is a {type(source).__name__}",
-                "Give a path, or abtt.Embeddings(words, vectors).",
-            )
-        else:
-            opened = Source.open(Location.parse(source), options, scratch.spool)
-        if options.transform:
-            check_dimension(load_map(Location.parse(options.transform)), opened.dim)
-        elif fits:
-            resolve(options.method, opened.dim, options.components, options.dim)
-        work = opened.workload(fits)
-        work = replace(work, task_overhead=work.task_overhead + task_bytes)
-        runner = stack.enter_context(open_runner(work, options.group(Resources), Monitor()))
-        stages = isinstance(opened.content, Reading)
-        plain = Weighting(skips_zero_rows=options.keep_zero_rows)
-        opened.load(scratch.folder if stages else None, runner, plain if fits else None)
-        table = replace(opened.table, owner=scratch) if stages else opened.table
-        yield Session(opened, options, runner, table)
+    with ExitStack() as tidying, expected_failures(scratch.folder):
+        tidying.enter_context(closing(scratch))
+        session = Session([source, *more], options, scratch.spool, fits)
+        with session.planned(Monitor(), fits, task_bytes):
+            stages = any(source.needs_ingest for source in session.sources)
+            session.owner = scratch if stages else None
+            plain = Weighting(skips_zero_rows=options.keep_zero_rows)
+            session.load(scratch.folder if stages else None, plain if fits else None)
+            yield session
         if stages:
-            on_failure.pop_all()
+            tidying.pop_all()

@@ -1,6 +1,5 @@
 """One source on its way to being a table: opened, then loaded, then asked for its moments."""
 
-from dataclasses import replace
 from typing import Any
 
 from abtt.errors import UsageError
@@ -11,17 +10,19 @@ from abtt.formats.detect import open_source
 from abtt.formats.models.model import Model, is_hub_model
 from abtt.formats.reading import Reading, ReadOptions
 from abtt.formats.side.vocabulary import sidecar_of
-from abtt.job.options import Options
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments
+from abtt.options import Options
 from abtt.passes.ingest import ingest
-from abtt.passes.moments import merge_pair, merge_saved, table_moments
+from abtt.passes.moments import merge_saved, table_moments
 from abtt.passes.plan import Workload
 from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting, evident_order
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
+from abtt.table.limits import check_shape
 from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
 
 def fingerprint(location: Location) -> dict[str, Any]:
@@ -96,7 +97,12 @@ class Source:
         return self.content.dim if isinstance(self.content, Reading) else self.table.dim
 
     @property
-    def estimated_rows(self) -> int:
+    def needs_ingest(self) -> bool:
+        return isinstance(self.content, Reading)
+
+    @property
+    def rows(self) -> int:
+        """An estimate, until it is loaded."""
         if self._table is None and isinstance(self.content, Reading):
             rows = self.content.estimated_rows
             return min(rows, self.options.limit or rows)
@@ -114,7 +120,7 @@ class Source:
         if not isinstance(reading := self.content, Reading):
             return 0
         rereads = reading.reread is not None and reading.access != "stream"
-        rows, sizes = self.estimated_rows, runner.plan.sizes
+        rows, sizes = self.rows, runner.plan.sizes
         rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
         moments = 8 * self.dim**2 * (1 + rows // max(rows_per_part, self.dim))
         return rows * (24 + (0 if rereads else 4 * self.dim)) + moments
@@ -122,18 +128,19 @@ class Source:
     def load(self, folder: Location | None, runner: Runner, weighting: Weighting | None) -> None:
         """`weighting` is that of the moments to come, which ingest takes in passing if it can."""
         self._folder = folder
+        if folder:
+            folder.make_dir()
         if not isinstance(reading := self.content, Reading):
             runner.check_storage(folder, [self.place / "manifest.json"] if self.place else [])
             return
         assert folder is not None
-        folder.make_dir()
         runner.check_storage(folder, reading.files if reading.access == "shared" else ())
         with expected_failures(self.place or folder):
             result = ingest(
                 reading, self.options, folder, runner, bool(weighting and weighting.is_plain)
             )
-        self._table, self._part_moments = result.table, result.moments
-        self.dropped_rows = result.dropped_rows
+        self._table, self.dropped_rows = result.table, result.counts["bad"]
+        self._part_moments = [part.moments for part in result.parts if part.moments]
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
         """From ingest or the store where they have them, else from a pass over the rows."""
@@ -171,13 +178,29 @@ class Source:
             )
 
 
-def joint_moments(sources: list[Source], weighting: Weighting, runner: Runner) -> Moments:
-    """The moments of the sources' rows, as if they were one table in this order."""
-    total, rows_before = None, 0
-    for source in sources:
-        source.warn_about(weighting, runner)
-        part = source.moments(replace(weighting, rows_before=rows_before), runner)
-        total = part if total is None else merge_pair(total, part)
-        rows_before += source.table.rows
-    assert total is not None
-    return total
+class ArraySource(Source):
+    """An array to fit on where it is. It is not copied, so float64 keeps its digits."""
+
+    def __init__(self, words: Words | None, array: Any, options: Options) -> None:
+        from abtt.passes.arrays import as_matrix
+
+        self._words, self._array = words, as_matrix(array)[: options.limit]
+        check_shape("the array", *self._array.shape)
+        super().__init__(Table((), self._array.shape[1]), options)
+
+    @property
+    def rows(self) -> int:
+        return len(self._array)
+
+    def workload(self, takes_moments: bool) -> Workload:
+        return Workload(self.dim)
+
+    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        from abtt.passes.arrays import array_moments
+
+        if weighting.counts and self._words is None:
+            raise UsageError("counts need words, and an array has none", "Give an Embeddings.")
+        return array_moments(self._words, self._array, weighting, runner)
+
+    def warn_about(self, weighting: Weighting, runner: Runner) -> None:
+        """Its order is the caller's own doing."""

@@ -10,9 +10,8 @@ from abtt.files.disk import sync
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.job.embeddings import Embeddings, mapped
-from abtt.job.fitting import load_map
 from abtt.maths.affine import AffineMap
-from abtt.store.npz import transform_to_bytes
+from abtt.store.npz import load_map, transform_to_bytes
 from abtt.table.table import check_dimension
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from abtt.errors import InputError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.job.options import Options
 from abtt.job.source import Source
+from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.scheduler import Resources, open_runner
 from abtt.passes.verify import find_problems

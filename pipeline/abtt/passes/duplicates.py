@@ -1,6 +1,5 @@
 """Finds repeated words from their 64-bit hashes, a slice of the hash range at a time."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -10,7 +9,7 @@ from abtt.errors import quoted
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.passes.runner import Runner, interruptible
-from abtt.passes.staging import StagedBlock
+from abtt.passes.staging import Settings, StagedBlock, StagedPart
 from abtt.table import word_arrays
 
 _HASHES_PER_TASK = 1 << 21
@@ -18,46 +17,38 @@ _HASHES_PER_TASK = 1 << 21
 MAX_CHECKED_ROWS = 50_000_000
 
 
-@dataclass(frozen=True)
-class PartHashes:
-    sorted_hashes: HashedRange
-    stored: list[StagedBlock]
-
-
 def _repeats(
-    folder: Location, spans: list[HashedRange], bounds: tuple[int, int]
+    folder: Location, files: list[HashedRange], bounds: tuple[int, int]
 ) -> tuple[int, int, int]:
     """How many hashes in the range are repeats, and the first part and hash to have one."""
     low, high = (np.uint64(bound) for bound in bounds)
     found = []
-    for span in interruptible(spans):
-        hashes = span.read(folder).view(np.uint64)
+    for file in interruptible(files):
+        hashes = file.read(folder).view(np.uint64)
         found.append(hashes[hashes.searchsorted(low) : hashes.searchsorted(high, "right")].copy())
     every = np.concatenate(found)
     every.sort()
     repeated = every[1:][every[1:] == every[:-1]]
     if not len(repeated):
-        return 0, len(spans), 0
+        return 0, len(files), 0
     shared = ((part, np.intersect1d(hashes, repeated)) for part, hashes in enumerate(found))
     return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
 
 
-def warn_of_duplicates(
-    name: str, parts: list[PartHashes], folder: Location, runner: Runner
-) -> None:
+def warn_of_duplicates(parts: list[StagedPart], settings: Settings, runner: Runner) -> None:
     totals = list(accumulate(part.sorted_hashes.length // 8 for part in parts))
     checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
     slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
     ranges = [(2**64 * i // slices, 2**64 * (i + 1) // slices - 1) for i in range(slices)]
-    spans = [part.sorted_hashes for part in parts[:checked]]
-    results = runner.map("duplicates", partial(_repeats, folder, spans), ranges)
+    files = [part.sorted_hashes for part in parts[:checked]]
+    results = runner.map("duplicates", partial(_repeats, settings.folder, files), ranges)
     if not (count := sum(result[0] for result in results)):
         return
     _, part, wanted = min(results, key=lambda result: result[1])
-    words = word_arrays.concatenate([extent.words() for extent in parts[part].stored])
+    words = word_arrays.concatenate([StagedBlock(settings, b).words() for b in parts[part].blocks])
     example = words[int(np.argmax(word_arrays.hashes(words) == np.uint64(wanted)))].as_py()
     scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
     runner.monitor.warn(
-        f"{name} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "
+        f"{settings.source} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "
         "every row is kept, and look-up finds the first"
     )

@@ -8,8 +8,9 @@ from abtt.files.location import Location
 from abtt.maths.moments import Accumulator, Moments, merge
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
+from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
-from abtt.store.checkpoint import Done, checkpointed, read_moments, write_moments
+from abtt.store.checkpoint import Done, read_moments, write_moments
 from abtt.table.block import Block
 from abtt.table.table import Table
 
@@ -31,19 +32,16 @@ def _of_part(weighting: Weighting, part: Table) -> Moments:
     return moments_of_blocks(part.blocks(), part.dim, weighting)
 
 
-def _saved(weighting: Weighting, folder: Location, part: Table) -> Done:
-    name = f"moments-{weighting.kind}-{part.first_row}"
-    return checkpointed(
-        folder, name, lambda: Done([write_moments(folder, name, _of_part(weighting, part))])
-    )
+def _saved(weighting: Weighting, folder: Location, name: str, part: Table) -> Done:
+    return Done([write_moments(folder, name, _of_part(weighting, part))])
 
 
-def _merge_files(folder: Location, dim: int, spans: list[HashedRange]) -> Moments:
-    return merge((read_moments(folder, span) for span in interruptible(spans)), dim)
+def _merge_files(folder: Location, dim: int, files: list[HashedRange]) -> Moments:
+    return merge((read_moments(folder, file) for file in interruptible(files)), dim)
 
 
-def merge_saved(spans: list[HashedRange], folder: Location, dim: int, runner: Runner) -> Moments:
-    groups = [spans[i : i + _FILES_PER_TASK] for i in range(0, len(spans), _FILES_PER_TASK)]
+def merge_saved(files: list[HashedRange], folder: Location, dim: int, runner: Runner) -> Moments:
+    groups = [files[i : i + _FILES_PER_TASK] for i in range(0, len(files), _FILES_PER_TASK)]
     return runner.reduce("merge", partial(_merge_files, folder, dim), merge_pair, groups)
 
 
@@ -55,12 +53,9 @@ def table_moments(
         table = table.head(max(1, weighting.fit_rows - weighting.rows_before))
     if folder is None:
         return scan_parts("moments", table, runner, partial(_of_part, weighting), merge_pair)
-    parts = table.split(runner.plan.sizes.part_rows)
-    with runner.monitor.stage("moments", table.rows) as advance:
-
-        def on_result(index: int, done: Done) -> None:
-            advance(parts[index].rows)
-            runner.monitor.count_task("moments", done.reused)
-
-        results = runner.map("moments", partial(_saved, weighting, folder), parts, on_result)
-        return merge_saved([done.spans[0] for done in results], folder, table.dim, runner)
+    steps = []
+    for part in table.split(runner.plan.sizes.part_rows):
+        name = f"moments-{weighting.kind}-{part.first_row}"
+        steps.append(Step(name, partial(_saved, weighting, folder, name, part), part.rows))
+    results = run_steps("moments", steps, folder, runner)
+    return merge_saved([done.written[0] for done in results], folder, table.dim, runner)

@@ -1,18 +1,18 @@
-"""The ingest task: decodes one part, and leaves what later passes need in the job's folder.
+"""The ingest task: parses one part, and leaves what later passes need in the job's folder.
 
 Words are always kept. Vectors are kept only if fetching them from the source again would cost more.
 """
 
-from dataclasses import astuple, dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from abtt.errors import TemporaryError
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
-from abtt.formats.reading import ParsedBlock, Part, Reread
+from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.moments import Accumulator
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
@@ -20,14 +20,15 @@ from abtt.table import word_arrays
 from abtt.table.block import Block, nonzero_rows
 from abtt.table.word_arrays import Words
 
-_EXAMPLES_PER_KIND = 10
+EXAMPLES_PER_KIND = 10
 
 
 @dataclass(frozen=True)
 class Settings:
+    source: str
     folder: Location
     dim: int
-    rereads: bool
+    reread: Reread | None
     skip_bad_rows: bool
     takes_moments: bool
     keep_zero_rows: bool
@@ -41,121 +42,126 @@ class Assignment:
     max_rows: int | None = None
 
 
-def stage_part(settings: Settings, assignment: Assignment) -> Done:
-    """Facts of the result: `blocks`, `consumed`, `remarks`, `counts`, `bytes`, `failure`.
+@dataclass
+class Findings:
+    """What was wrong in a part, by position within it.
 
-    Bad input is a fact too, not an exception: a part that guessed its start wrongly sees errors
-    that are not there.
+    Bad input is a finding, not an exception, because only the client can tell its line number.
     """
-    return checkpointed(settings.folder, assignment.name, partial(_stage, settings, assignment))
 
+    consumed: int = 0  # lines or records
+    examples: list[Remark] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=Counter)
+    failure: Remark | None = None
+    byte_range: ByteRange | None = None
 
-class _Notes:
-    def __init__(self, skip_bad_rows: bool) -> None:
-        self._stops = ("fatal",) if skip_bad_rows else ("fatal", "bad")
-        self.facts: dict[str, Any] = {
-            "blocks": [],
-            "consumed": 0,
-            "remarks": [],
-            "counts": {},
-            "bytes": None,
-            "failure": None,
-        }
-
-    def take(self, parsed: ParsedBlock) -> bool:
-        """Note a parsed block's remarks and extent. False if the part must stop."""
-        facts = self.facts
+    def note(self, parsed: ParsedBlock, skip_bad_rows: bool) -> None:
         if parsed.byte_range:
-            facts["bytes"] = [(facts["bytes"] or parsed.byte_range)[0], parsed.byte_range[1]]
+            self.byte_range = ((self.byte_range or parsed.byte_range)[0], parsed.byte_range[1])
         for remark in sorted(parsed.remarks, key=lambda remark: remark.position):
-            entry = [facts["consumed"] + remark.position, *astuple(remark)[1:]]
-            if remark.kind in self._stops:
-                facts["failure"] = entry
-                return False
-            facts["counts"][remark.kind] = count = facts["counts"].get(remark.kind, 0) + 1
-            if count <= _EXAMPLES_PER_KIND:
-                facts["remarks"].append(entry)
-        facts["consumed"] += parsed.consumed
-        return True
-
-
-def _stage(settings: Settings, assignment: Assignment) -> Done:
-    folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
-    notes = _Notes(settings.skip_bad_rows)
-    moments = Accumulator(settings.dim) if settings.takes_moments else None
-    spans: list[HashedRange] = []
-    hashes = [np.empty(0, np.uint64)]
-    with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
-        out = HashingWriter(file)
-
-        def keep(data: Any) -> int:
-            out.write(data)
-            spans.append(out.span(f"{name}.rows"))
-            return len(spans) - 1
-
-        for parsed in interruptible(assignment.part.parse()):
-            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted)
-            if not notes.take(parsed):
-                break
-            if not len(block := parsed.block):
-                continue
-            vectors = np.ascontiguousarray(block.vectors)
-            entry: dict[str, Any] = {
-                "rows": len(block),
-                "words": keep(word_arrays.pack(block.words)),
-            }
-            if settings.rereads and parsed.address:
-                entry |= {"address": parsed.address, "digest": digest(vectors)}
-            else:
-                entry["vectors"] = keep(vectors)
-            notes.facts["blocks"].append(entry)
-            hashes.append(word_arrays.hashes(block.words))
-            if moments:
-                moments.add_rows(
-                    vectors, nonzero_rows(vectors) if settings.keep_zero_rows else None
-                )
-            if wanted is not None and not (wanted := wanted - len(block)):
-                break
-    notes.facts["hashes"] = len(spans)
-    spans.append(write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes))))
-    if moments:
-        spans.append(write_moments(folder, f"{name}.moments", moments.finish()))
-    return Done(spans, notes.facts)
+            placed = replace(remark, position=self.consumed + remark.position)
+            if remark.kind == "fatal" or (remark.kind == "bad" and not skip_bad_rows):
+                self.failure = placed
+                return
+            self.counts[remark.kind] += 1
+            if self.counts[remark.kind] <= EXAMPLES_PER_KIND:
+                self.examples.append(placed)
+        self.consumed += parsed.consumed
 
 
 @dataclass(frozen=True)
-class Refetch:
-    """Vectors that stay in the source, with the hash that they had when first read."""
+class BlockIndex:
+    """Where a block's words and vectors are."""
 
-    reread: Reread
-    address: tuple[int, ...]
-    digest: str
-    source: str
+    rows: int
+    words: HashedRange
+    vectors: HashedRange | None = None
+    # For vectors that stay in the source: their address, and their hash when first read.
+    in_source: tuple[tuple[int, ...], str] | None = None
+
+
+@dataclass(frozen=True)
+class StagedPart(Done):
+    blocks: list[BlockIndex]
+    sorted_hashes: HashedRange  # of the words
+    moments: HashedRange | None
+    findings: Findings
+
+    @property
+    def rows(self) -> int:
+        return sum(block.rows for block in self.blocks)
+
+
+def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
+    work = partial(_stage, settings, assignment)
+    return checkpointed(settings.folder, assignment.name, StagedPart, work)
+
+
+def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, rereads: bool) -> BlockIndex:
+    block, vectors = parsed.block, np.ascontiguousarray(parsed.block.vectors)
+    out.write(word_arrays.pack(block.words))
+    if rereads and parsed.address:
+        return BlockIndex(len(block), out.cut(name), in_source=(parsed.address, digest(vectors)))
+    words = out.cut(name)
+    out.write(vectors)
+    return BlockIndex(len(block), words, out.cut(name))
+
+
+def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
+    folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
+    accumulator = Accumulator(settings.dim) if settings.takes_moments else None
+    findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
+    with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
+        out = HashingWriter(file)
+        for parsed in interruptible(assignment.part.parse()):
+            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted)
+            findings.note(parsed, settings.skip_bad_rows)
+            if findings.failure:
+                break
+            if not len(block := parsed.block):
+                continue
+            blocks.append(_keep(parsed, out, f"{name}.rows", settings.reread is not None))
+            hashes.append(word_arrays.hashes(block.words))
+            if accumulator:
+                weights = nonzero_rows(block.vectors) if settings.keep_zero_rows else None
+                accumulator.add_rows(block.vectors, weights)
+            if wanted is not None and not (wanted := wanted - len(block)):
+                break
+    sorted_hashes = write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes)))
+    moments = (
+        write_moments(folder, f"{name}.moments", accumulator.finish()) if accumulator else None
+    )
+    kept = (each for block in blocks for each in (block.words, block.vectors))
+    written = [each for each in (*kept, sorted_hashes, moments) if each]
+    return StagedPart(written, blocks, sorted_hashes, moments, findings)
 
 
 @dataclass(frozen=True)
 class StagedBlock:
-    folder: Location
-    rows: int
-    packed_words: HashedRange
-    vectors: HashedRange | Refetch
-    bypasses_cache: bool
+    settings: Settings
+    index: BlockIndex
+
+    @property
+    def rows(self) -> int:
+        return self.index.rows
 
     @property
     def word_bytes(self) -> int:
-        return self.packed_words.length - 4 * self.rows
+        return self.index.words.length - 4 * self.rows
 
     def words(self) -> Words:
-        return word_arrays.unpack(self.packed_words.read(self.folder), self.rows)
+        return word_arrays.unpack(self.index.words.read(self.settings.folder), self.rows)
 
     def load(self) -> Block:
-        words, place = self.words(), self.vectors
-        if isinstance(place, HashedRange):
-            staged = place.read(self.folder, cached=not self.bypasses_cache)
+        words, index, settings = self.words(), self.index, self.settings
+        if index.vectors:
+            staged = index.vectors.read(settings.folder, cached=not settings.bypasses_cache)
             return Block(words, staged.view(np.float32).reshape(self.rows, -1))
-        vectors = np.ascontiguousarray(place.reread(place.address, words))
-        if digest(vectors) != place.digest:
+        assert settings.reread and index.in_source
+        address, first_digest = index.in_source
+        vectors = np.ascontiguousarray(settings.reread(address, words))
+        if digest(vectors) != first_digest:
             raise TemporaryError(
-                f"{place.source} changed while it was in use", "Run again once it is complete."
+                f"{settings.source} changed while it was in use", "Run again once it is complete."
             )
         return Block(words, vectors)

@@ -1,14 +1,15 @@
 """Finished work that a later run can trust.
 
-A task's files are not synced as they are written. Its record lists their hashes instead, and a
+A task's files are not synced as they are written. Its result lists their hashes instead, and a
 later run checks them, so that even a power cut costs only the work that it damaged.
 """
 
-import json
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from abtt.files.digest import HashedRange, HashingWriter
@@ -18,23 +19,23 @@ from abtt.maths.moments import Moments
 
 @dataclass(frozen=True)
 class Done:
-    spans: list[HashedRange]
-    facts: Any = None  # anything that JSON holds
-    reused: bool = False
+    """A task's result. A subclass adds typed fields, which are saved with it as JSON."""
+
+    written: list[HashedRange]
+    reused: bool = field(default=False, kw_only=True)
 
 
-def checkpointed(folder: Location, name: str, work: Callable[[], Done]) -> Done:
-    record = folder / f"{name}.json"
-    try:
-        saved = json.loads(record.read_bytes())
-        done = Done([HashedRange(*span) for span in saved["spans"]], saved["facts"], reused=True)
-        if all(span.is_intact(folder) for span in done.spans):
-            return done
-    except (FileNotFoundError, ValueError, TypeError, LookupError):
-        pass
+D = TypeVar("D", bound=Done)
+
+
+def checkpointed(folder: Location, name: str, kind: type[D], work: Callable[[], D]) -> D:
+    saved = folder / f"{name}.json"
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        done = msgspec.json.decode(saved.read_bytes(), type=kind)
+        if all(written.is_intact(folder) for written in done.written):
+            return replace(done, reused=True)
     done = work()
-    content = {"spans": [astuple(span) for span in done.spans], "facts": done.facts}
-    record.write_bytes(json.dumps(content).encode())
+    saved.write_bytes(msgspec.json.encode(done))
     return done
 
 
@@ -43,7 +44,7 @@ def write_file(folder: Location, name: str, *buffers: Any) -> HashedRange:
         out = HashingWriter(file)
         for buffer in buffers:
             out.write(buffer)
-    return out.span(name)
+    return out.cut(name)
 
 
 def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
@@ -51,8 +52,8 @@ def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
     return write_file(folder, name, head, moments.mean, np.ascontiguousarray(moments.covariance))
 
 
-def read_moments(folder: Location, span: HashedRange) -> Moments:
-    values = span.read(folder).view(np.float64)
+def read_moments(folder: Location, saved: HashedRange) -> Moments:
+    values = saved.read(folder).view(np.float64)
     dim = int(values[2])
     mean, covariance = values[3 : 3 + dim].copy(), values[3 + dim :].reshape(dim, dim)
     return Moments(int(values[0]), float(values[1]), mean, covariance)

@@ -1,21 +1,23 @@
 """Puts a finished output in its place, and recognises one that is already there.
 
-A store's manifest says which job made it. A single file gets a hidden receipt beside it, which
+A folder's manifest says which job made it. A single file gets a hidden receipt beside it, which
 counts only while the file's size and time are those that it names.
 """
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from abtt.errors import DestinationExistsError, InputError
+from abtt.errors import DestinationExistsError, InputError, UsageError
 from abtt.files.disk import sync, sync_tree
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import is_zarr
-from abtt.formats.side.vocabulary import sidecar_of
 from abtt.store.manifest import MANIFEST, METADATA, is_store
+from abtt.store.npz import load_map
 from abtt.store.reader import Store
 from abtt.store.workspace import Workspace
 
@@ -39,34 +41,34 @@ def _copy(pair: tuple[Location, Location]) -> None:
 
 
 @dataclass(frozen=True)
-class Destination:
+class Destination(ABC):
     location: Location
-    is_folder: bool = False
-    has_sidecar: bool = False
+    sidecars: tuple[str, ...] = ()  # the suffixes of the files that belong beside it
 
-    @property
-    def _receipt(self) -> Location:
-        return self.location.parent / f".{self.location.name}.abtt.json"
+    def files_at(self, main: Location) -> list[Location]:
+        return [main.parent / f"{main.name}{suffix}" for suffix in ("", *self.sidecars)]
 
-    @property
-    def files(self) -> list[Location]:
-        return [self.location, sidecar_of(self.location)][: 1 + self.has_sidecar]
+    @abstractmethod
+    def _read_record(self) -> Record | None: ...
+
+    @abstractmethod
+    def _may_replace_folder(self, workspace: Workspace) -> bool: ...
+
+    @abstractmethod
+    def publish(
+        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
+    ) -> None:
+        """Move `staged`, with its sidecars, into place."""
 
     def record(self) -> Record | None:
         """The record of the run that made what is there, if that is still whole."""
-        try:
-            if self.is_folder:
-                store = Store(self.location) if is_store(self.location) else None
-                return store.manifest.provenance if store and store.is_complete() else None
-            receipt = json.loads(self._receipt.read_bytes())
-            unchanged = receipt["files"] == [_identity(file) for file in self.files]
-            return dict(receipt["record"]) if unchanged else None
-        except (FileNotFoundError, InputError, ValueError, TypeError, LookupError):
-            return None
+        with suppress(FileNotFoundError, ValueError, TypeError, LookupError):
+            return self._read_record()
+        return None
 
     def refuse_harm_to(self, inputs: list[Location]) -> None:
         for source in inputs:
-            if any(f.contains(source) or source.contains(f) for f in self.files):
+            if any(f.contains(source) or source.contains(f) for f in self.files_at(self.location)):
                 raise DestinationExistsError(
                     f"writing {self.location} would change the source {source}",
                     "Write to another place. Even --overwrite never touches a source.",
@@ -74,14 +76,12 @@ class Destination:
 
     def refuse_unless_free(self, overwrite: bool, workspace: Workspace) -> None:
         place = self.location
-        if place.is_dir() and (not self.is_folder or (names := place.children())):
-            ours = self.is_folder and (is_zarr(names) or is_store(place))
-            if not ours and not (self.is_folder and workspace.was_publishing()):
-                raise DestinationExistsError(
-                    f"{place} is a folder that is not a Zarr store",
-                    "Choose another name. Even --overwrite does not replace such a folder.",
-                )
-        found = [file for file in self.files if file.exists()]
+        if place.is_dir() and not self._may_replace_folder(workspace):
+            raise DestinationExistsError(
+                f"{place} is a folder that is not a Zarr store",
+                "Choose another name. Even --overwrite does not replace such a folder.",
+            )
+        found = [file for file in self.files_at(place) if file.exists()]
         if not found or overwrite:
             return
         # A local output arrives in one rename, so it is never our own unfinished work.
@@ -98,63 +98,113 @@ class Destination:
                 "Pass --overwrite to replace it, or choose another name.",
             )
 
-    def publish(
-        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
-    ) -> None:
-        """Move `staged`, with its sidecar, into place."""
-        workspace.confirm_held()
-        sources = [staged, sidecar_of(staged)][: len(self.files)]
-        if self.location.is_local:
-            self._rename(sources, workspace, record)
-        elif self.is_folder:
-            self._copy_store(staged, workspace, spread)
-        else:
+    def _rename(self, staged: Location, workspace: Workspace, in_one_step: bool) -> None:
+        if not in_one_step:
             workspace.mark_publishing()
-            self._receipt.remove()
-            if self.has_sidecar:
-                self.location.remove()
-            for pair in reversed(list(zip(sources, self.files, strict=True))):
-                _copy(pair)
-            self._write_receipt(self.files, record, workspace)
+            (workspace.root / "replaced").remove()
+            with suppress(FileNotFoundError):
+                os.replace(self.location.url, (workspace.root / "replaced").url)
+        pairs = zip(self.files_at(staged), self.files_at(self.location), strict=True)
+        for source, target in reversed(list(pairs)):
+            os.replace(source.url, target.url)
+            sync(target.path.parent)
+
+
+class FileDestination(Destination):
+    @property
+    def _receipt(self) -> Location:
+        return self.location.parent / f".{self.location.name}.abtt.json"
+
+    def _read_record(self) -> Record | None:
+        receipt = json.loads(self._receipt.read_bytes())
+        unchanged = receipt["files"] == list(map(_identity, self.files_at(self.location)))
+        return dict(receipt["record"]) if unchanged else None
+
+    def _may_replace_folder(self, workspace: Workspace) -> bool:
+        return False
 
     def _write_receipt(self, files: list[Location], record: Record, workspace: Workspace) -> None:
         receipt = {"format_version": 1, "files": list(map(_identity, files)), "record": record}
         self._receipt.write_bytes(json.dumps(receipt, indent=1).encode(), staging=workspace.root)
 
-    def _rename(self, sources: list[Location], workspace: Workspace, record: Record) -> None:
-        for source in sources:
-            sync_tree(source.path)
-        if not self.is_folder:
+    def publish(
+        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
+    ) -> None:
+        """The old table goes first where there are sidecars: it must never meet new words."""
+        sources, targets = self.files_at(staged), self.files_at(self.location)
+        if self.location.is_local:
+            for source in sources:
+                sync_tree(source.path)
             self._write_receipt(sources, record, workspace)
             sync(self._receipt.path)
-        # A folder cannot be renamed over, and an old table must never meet a new vocabulary.
-        if self.location.exists() and (
-            self.is_folder or self.has_sidecar or self.location.is_dir()
-        ):
-            (workspace.root / "replaced").remove()
-            workspace.mark_publishing()
-            os.replace(self.location.url, (workspace.root / "replaced").url)
-        if self.has_sidecar:
-            workspace.mark_publishing()
-        for source, target in reversed(list(zip(sources, self.files, strict=True))):
-            os.replace(source.url, target.url)
-            sync(target.path.parent)
-
-    def _copy_store(self, staged: Location, workspace: Workspace, spread: Spread) -> None:
-        """An object store cannot rename. What makes a store readable goes first and comes last."""
-        place, last = self.location, (*METADATA, MANIFEST)
+            self._rename(staged, workspace, in_one_step=not self.sidecars)
+            return
         workspace.mark_publishing()
-        for name in reversed(last):
+        self._receipt.remove()
+        if self.sidecars:
+            self.location.remove()
+        for pair in reversed(list(zip(sources, targets, strict=True))):
+            _copy(pair)
+        self._write_receipt(targets, record, workspace)
+
+
+class TransformDestination(FileDestination):
+    def refuse_harm_to(self, inputs: list[Location]) -> None:
+        """With several sources and the transform's name forgotten, the last one takes its place."""
+        super().refuse_harm_to(inputs)
+        if self.location.exists() and self.location.size():
+            try:
+                load_map(self.location)
+            except (InputError, UsageError):
+                raise DestinationExistsError(
+                    f"{self.location} exists and is not a transform",
+                    "The last argument names the transform to write. Choose another name.",
+                ) from None
+
+
+class FolderDestination(Destination):
+    # What makes the folder readable, in the order of writing. The last is the commit.
+    marks: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def _is_same_kind(self, names: list[str]) -> bool: ...
+
+    def _may_replace_folder(self, workspace: Workspace) -> bool:
+        names = self.location.children()
+        return not names or self._is_same_kind(names) or workspace.was_publishing()
+
+    def publish(
+        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
+    ) -> None:
+        place, (*marks, manifest) = self.location, self.marks
+        if place.is_local:
+            sync_tree(staged.path)
+            self._rename(staged, workspace, in_one_step=not place.exists())
+            return
+        # An object store cannot rename. What makes a folder readable goes first and comes last.
+        workspace.mark_publishing()
+        for name in reversed(self.marks):
             (place / name).remove()
         names = staged.files()
         for name in place.files().keys() - names.keys():
             (place / name).remove()
-        spread(_copy, [(staged / name, place / name) for name in names if name not in last])
+        spread(_copy, [(staged / name, place / name) for name in names if name not in self.marks])
         workspace.confirm_held()
-        for name in METADATA:
+        for name in marks:
             _copy((staged / name, place / name))
-        if not (place / MANIFEST).write_if_absent((staged / MANIFEST).read_bytes()):
+        if not (place / manifest).write_if_absent((staged / manifest).read_bytes()):
             raise DestinationExistsError(
-                f"something else wrote {place / MANIFEST} during the commit",
-                "Check the store with abtt verify.",
+                f"something else wrote {place / manifest} during the commit",
+                "Check the result with abtt verify.",
             )
+
+
+class StoreDestination(FolderDestination):
+    marks = (*METADATA, MANIFEST)
+
+    def _is_same_kind(self, names: list[str]) -> bool:
+        return is_zarr(names) or is_store(self.location)
+
+    def _read_record(self) -> Record | None:
+        store = Store(self.location) if is_store(self.location) else None
+        return store.manifest.provenance if store and store.is_complete() else None

@@ -8,11 +8,14 @@ import zlib
 import numpy as np
 
 from abtt.errors import InputError, quoted
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
 from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
 from abtt.table.limits import CHECK_THE_FILE
 
 TRANSFORM_VERSION = 1
+_ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, tokenize.TokenError)
 
@@ -63,6 +66,13 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
             "Give a file that abtt fit wrote. The order is: abtt apply TRANSFORM SOURCE DEST.",
         ) from None
     return affine
+
+
+def load_map(location: Location) -> AffineMap:
+    with expected_failures(location, reading=True), location.open() as file:
+        # A table given here by mistake must not be read whole.
+        magic = file.read(len(_ZIP_MAGIC))
+        return transform_from_bytes(magic + file.read() if magic == _ZIP_MAGIC else magic, location)
 
 
 def _check(affine: AffineMap, arrays: dict[str, np.ndarray]) -> None:

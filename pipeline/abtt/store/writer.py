@@ -34,7 +34,7 @@ def write_chunks(
     folder: Location, store: str, blocks: Iterable[Block], chunk_rows: int
 ) -> list[HashedRange]:
     """Write the chunks that the blocks fill, under `folder/store`. They start on a chunk's edge."""
-    spans = []
+    written = []
     for index, pieces in groupby(_by_chunk(blocks, chunk_rows), key=lambda piece: piece[0]):
         name = f"{store}/{chunk_name(index)}"
         # Without parents, a task that outlives its job cannot bring the folder back.
@@ -46,8 +46,8 @@ def write_chunks(
             if missing:  # Zarr pads the last chunk to full size
                 crc = _append(out, np.zeros((missing, rows.shape[1]), rows.dtype), crc)
             out.write(crc.to_bytes(4, "little"))
-        spans.append(out.span(name))
-    return spans
+        written.append(out.cut(name))
+    return written
 
 
 def _append(out: HashingWriter, rows: np.ndarray, crc: int) -> int:
@@ -73,7 +73,7 @@ def write_vocabulary(
     with (folder / name).create(staging=folder) as file:
         out = HashingWriter(file)
         parquet.write_words(out, noted(), utf8)
-    return out.span(name), entries
+    return out.cut(name), entries
 
 
 def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str, bytes]:

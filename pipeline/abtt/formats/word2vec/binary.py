@@ -1,8 +1,8 @@
 """word2vec binary: a header line, then each token, a space and its float32 values.
 
-Records have no fixed size, so a part guesses where its first record starts. Ingest compares the
-guess with where the previous part ended, and runs the part again in the rare case that it was
-wrong: parallel, and still exact.
+Records have no fixed size, so a part guesses where its first record starts. It is later shown
+where the part before it ended, and is parsed again in the rare case that it guessed wrongly. So
+the file is read in parallel, and still exactly.
 """
 
 import re
@@ -18,7 +18,16 @@ from abtt.errors import InputError, human_size, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading, ReadOptions, Remark, fatal
+from abtt.formats.reading import (
+    ByteRange,
+    Decoded,
+    ParsedBlock,
+    Part,
+    Reading,
+    ReadOptions,
+    Remark,
+    fatal,
+)
 from abtt.formats.word2vec.records import (
     LOOKAHEAD,
     RecordShape,
@@ -161,8 +170,9 @@ class _Range(Part):
     block_bytes: int
     start: int | None = None
 
-    def starting_at(self, offset: int) -> Part:
-        return replace(self, start=offset)
+    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> Part | None:
+        guessed_wrongly = before and own and own[0] != before[1]
+        return replace(self, start=before[1]) if before and guessed_wrongly else None
 
     def parse(self) -> Iterator[ParsedBlock]:
         start = self.start or _guess_start(self.file, self.layout, self.first, self.begin)

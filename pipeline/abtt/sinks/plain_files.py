@@ -1,0 +1,128 @@
+"""The single files that hold only words and vectors: word2vec's, GloVe's, and plain matrices."""
+
+import codecs
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from abtt.errors import InputError, quoted
+from abtt.files.digest import HashingWriter
+from abtt.files.location import Location
+from abtt.formats.arrays import npy, safetensors
+from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
+from abtt.formats.word2vec import binary
+from abtt.passes.runner import Runner
+from abtt.passes.steps import Step
+from abtt.sinks.file import FileSink
+from abtt.sinks.sink import OUTPUT
+from abtt.store.checkpoint import Done
+from abtt.store.commit import Destination, FileDestination
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
+
+_TEXT_BYTES_PER_VALUE = 12
+_TEXT_VALUES_AT_ONCE = 1 << 17
+
+
+class _Delimited(FileSink):
+    """Its readers find the end of a word by one of `word_ends`."""
+
+    word_ends: ClassVar[bytes] = b"\n "
+    opens_with_a_word: ClassVar[bool] = False
+
+    def fitting(self, words: Words, first_row: int) -> Words:
+        words = super().fitting(words, first_row)
+        _, data = word_arrays.offsets_and_data(words)
+        for row in word_arrays.rows_of_bytes(words, np.isin(data, list(self.word_ends)))[:1]:
+            raise InputError(
+                f"the token {quoted(words[row].as_py())} (row {first_row + row + 1:,}) holds "
+                f"whitespace that readers of {self.format} would take for its end",
+                "Write .zarr or .parquet, which hold any token, or pass --replace-whitespace _",
+            )
+        marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        if self.opens_with_a_word and not first_row and words[0].as_py().startswith(marks):
+            raise InputError(
+                "the first token starts with a byte order mark, which readers of text would drop",
+                "Write another format.",
+            )
+        return words
+
+
+class Word2vecBinary(_Delimited):
+    format, suffix, dtypes, can_gzip = "word2vec-binary", ".bin", ("float32",), True
+
+    def header(self, rows: int, dim: int) -> bytes:
+        return binary.header(rows, dim)
+
+    def encode(self, block: Block) -> Iterator[Any]:
+        yield binary.encode(block)
+
+    def exact_size(self, rows: int, dim: int, word_bytes: int) -> int | None:
+        text = self.options.replace_whitespace
+        keeps_lengths = text is None or len(text.encode()) == 1
+        return binary.encoded_size(rows, dim, word_bytes) if keeps_lengths else None
+
+
+class Glove(_Delimited):
+    format, suffix, dtypes, can_gzip = "glove", ".txt", ("float32",), True
+    is_slow = opens_with_a_word = True
+
+    def encode(self, block: Block) -> Iterator[Any]:
+        from abtt.formats.text.rows import encode  # brings in Arrow's compute kernels
+
+        return map(encode, block.tiles(max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])))
+
+    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
+        per_value = _TEXT_BYTES_PER_VALUE // (2 if self.is_gzipped else 1)
+        return 2 * rows * (dim * per_value + 12)
+
+
+class Word2vecText(Glove):
+    format, suffix, opens_with_a_word = "word2vec-text", ".vec", False
+
+    def header(self, rows: int, dim: int) -> bytes:
+        return binary.header(rows, dim)
+
+
+class _Matrix(_Delimited):
+    """The values back to back, and the words in a file beside them."""
+
+    word_ends, opens_with_a_word = b"\n\r", True
+
+    @property
+    def destination(self) -> Destination:
+        return FileDestination(self.location, (SIDECAR_SUFFIX,))
+
+    def encode(self, block: Block) -> Iterator[Any]:
+        yield np.ascontiguousarray(block.vectors)
+
+    def exact_size(self, rows: int, dim: int, word_bytes: int) -> int:
+        return rows * dim * np.dtype(self.options.dtype).itemsize
+
+    def side_steps(self, table: Table, folder: Location) -> list[Step]:
+        return [Step("sidecar", partial(self._write_words, table, folder))]
+
+    def _write_words(self, table: Table, folder: Location) -> Done:
+        with (folder / (name := OUTPUT + SIDECAR_SUFFIX)).create() as file:
+            hashing = HashingWriter(file)
+            for words in self.words(table):
+                hashing.write(b"\n".join([*words.to_pylist(), b""]))
+        return Done([hashing.cut(name)])
+
+
+class Npy(_Matrix):
+    format, suffix = "npy", ".npy"
+
+    def header(self, rows: int, dim: int) -> bytes:
+        return npy.header(rows, dim, self.options.dtype)
+
+
+class Safetensors(_Matrix):
+    format, suffix = "safetensors", ".safetensors"
+
+    def header(self, rows: int, dim: int) -> bytes:
+        return safetensors.header(rows, dim, self.options.dtype)

@@ -1,0 +1,109 @@
+"""What every kind of destination has to say: where it goes, its size, and how it is written."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from abtt.errors import InputError, UsageError, quoted
+from abtt.files.location import Location
+from abtt.maths.moments import Moments
+from abtt.options import Options
+from abtt.passes.runner import Runner, interruptible
+from abtt.passes.weights import Weighting
+from abtt.store.commit import Destination, Record
+from abtt.table import word_arrays
+from abtt.table.block import Block, non_finite_rows
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
+
+OUTPUT = "output"  # the result's name in the job's folder, until it is committed
+_WHITESPACE = list(b" \t\n\r\v\f")
+
+
+@dataclass(frozen=True)
+class Output:
+    """What is to be written, and where the work is done."""
+
+    table: Table
+    folder: Location
+    runner: Runner
+    moments: Callable[[Weighting], Moments] | None = None  # given if the sink is to keep them
+
+
+# Puts the run's record into a written result, just before the commit.
+Seal = Callable[[Record], object]
+
+
+@dataclass(frozen=True)
+class Sink(ABC):
+    """Small enough to go to a worker with each task."""
+
+    location: Location
+    options: Options
+
+    format: ClassVar[str]
+    suffix: ClassVar[str]
+    dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16")
+    can_gzip: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.is_gzipped and not self.can_gzip:
+            raise UsageError(f"{self.format} is not written gzipped", "Leave out .gz.")
+        text = self.options.replace_whitespace
+        if text is not None and (not text.isprintable() or " " in text):
+            raise UsageError("--replace-whitespace takes printable text without spaces", "Try _.")
+        if self.options.dtype not in self.dtypes:
+            raise UsageError(
+                f"{self.format} has no {self.options.dtype}",
+                "Write .zarr, .parquet, .npy or .safetensors.",
+            )
+
+    @property
+    def is_gzipped(self) -> bool:
+        return self.location.name.lower().endswith(".gz")
+
+    @property
+    def keeps_moments(self) -> bool:
+        """Whether it stores the moments of a table that is written unchanged."""
+        return False
+
+    @property
+    @abstractmethod
+    def destination(self) -> Destination:
+        """How the result is put in its place, and in what order."""
+
+    @abstractmethod
+    def write(self, output: Output) -> Seal | None:
+        """Cut the table into steps, run them, and finish the result as OUTPUT in the folder."""
+
+    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
+        return rows * (dim * np.dtype(self.options.dtype).itemsize + 12)
+
+    def blocks(self, table: Table) -> Iterator[Block]:
+        """The blocks as this format will hold them, or an error if the format cannot."""
+        dtype = self.options.dtype
+        for block in interruptible(table.blocks()):
+            with np.errstate(over="ignore"):
+                vectors = block.vectors.astype(dtype, copy=False)
+            for row in non_finite_rows(vectors)[:1]:
+                raise InputError(
+                    f"the vector of {quoted(block.word(row))} (row {block.first_row + row + 1:,}) "
+                    f"overflows {dtype}",
+                    "Leave out --dtype float16." if dtype == "float16" else "Scale the vectors.",
+                )
+            yield block.with_vectors(vectors).with_words(self.fitting(block.words, block.first_row))
+
+    def words(self, table: Table) -> Iterator[Words]:
+        return (self.fitting(*group) for group in interruptible(table.word_groups()))
+
+    def fitting(self, words: Words, first_row: int) -> Words:
+        """The words as this format will hold them."""
+        text = self.options.replace_whitespace
+        if text is None or not np.isin(word_arrays.offsets_and_data(words)[1], _WHITESPACE).any():
+            return words
+        split = (re.split(rb"\s", word) for word in words.to_pylist())
+        return word_arrays.from_list([text.encode().join(each) for each in split])

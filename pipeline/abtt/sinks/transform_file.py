@@ -1,0 +1,21 @@
+"""The result of `abtt fit`: the table's map, and none of its rows."""
+
+from abtt.passes.runner import Runner
+from abtt.sinks.sink import OUTPUT, Output, Sink
+from abtt.store.checkpoint import write_file
+from abtt.store.commit import Destination, TransformDestination
+from abtt.store.npz import transform_to_bytes
+
+
+class TransformFile(Sink):
+    format = "transform"
+
+    @property
+    def destination(self) -> Destination:
+        return TransformDestination(self.location)
+
+    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
+        return 0
+
+    def write(self, output: Output) -> None:
+        write_file(output.folder, OUTPUT, transform_to_bytes(output.table.maps[-1]))
