@@ -50,7 +50,7 @@ def _zstd(stream: BinaryIO) -> Any:
 
 
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b", lambda stream: igzip.IGzipFile(fileobj=stream, mode="rb")),
+    "gzip": (rb"\x1f\x8b\x08", lambda stream: igzip.IGzipFile(fileobj=stream, mode="rb")),
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.BZ2File),
     "xz": (rb"\xfd7zXZ\x00", lzma.LZMAFile),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd),
@@ -78,6 +78,12 @@ class Origin:
     def __str__(self) -> str:
         inside = "".join(f", member {quoted(name)}" for name in self._members.values())
         return f"{self.location}{inside}"
+
+    @property
+    def suffix(self) -> str:
+        """Of the innermost file's name, leaving out that of any compression."""
+        name = [self.location.name, *self._members.values()][-1].lower()
+        return posixpath.splitext(re.sub(r"(\.(gz|bz2|xz|zstd?))+$", "", name))[1]
 
     @property
     def is_plain(self) -> bool:

@@ -28,7 +28,7 @@ def _file_format(origin: Origin, wanted: str | None) -> Format:
     forms = [form for form in FORMATS if wanted in (None, form.name)]
     binary, text = ([form for form in forms if form.kind == kind] for kind in ("binary", "text"))
     for form in binary:
-        if _fits(form, origin):
+        if (wanted or form.suffix in ("", origin.suffix)) and _fits(form, origin):
             return form
     if text:
         origin.treat_as_text()
@@ -51,7 +51,7 @@ def _file_format(origin: Origin, wanted: str | None) -> Format:
 def _folder_format(folder: Location) -> Format:
     children = folder.children()
     for form in (form for form in FORMATS if form.kind == "folder"):
-        is_marked = not form.holds or any(re.fullmatch(form.holds, name) for name in children)
+        is_marked = not form.holds or _call(form.holds, children)
         if is_marked and (not form.sniff or _call(form.sniff, folder)):
             return form
     raise InputError(

@@ -18,8 +18,9 @@ class Format:
     kind: Kind
     read: str  # also takes the options and, for a file, a spool folder; returns a `Reading`
     magic: bytes = b""  # a pattern for a file's first bytes
-    holds: str = ""  # a pattern for one of the names in a folder
-    sniff: str = ""  # a test that a pattern cannot express
+    suffix: str = ""  # of a file whose content is too plain to tell; --from stands in for it
+    holds: str = ""  # a function that tests the list of names in a folder
+    sniff: str = ""  # a function that tests the source in any other way
     options: tuple[str, ...] = ()  # those of `OWN_OPTIONS` that it takes
 
 
@@ -39,10 +40,10 @@ FORMATS = (
     Format("word2vec-text", "text", "text.rows:read", sniff="text.sniff:has_header"),
     Format("csv", "text", "tabular.csv:read", sniff="text.sniff:is_csv", options=_COLUMNS),
     Format("glove", "text", "text.rows:read", sniff="text.sniff:spaced_numbers"),
-    Format("zarr", "folder", "arrays.foreign_zarr:read", holds=r"zarr\.json|\.zarray|\.zgroup",
+    Format("zarr", "folder", "arrays.foreign_zarr:read", holds="arrays.foreign_zarr:is_zarr",
            options=_TENSORS),
-    Format("model", "folder", "models.model:read",
-           holds=r".*\.safetensors|model\.safetensors\.index\.json", options=_TENSORS),
+    Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",
+           options=_TENSORS),
     Format("parquet", "folder", "tabular.parquet:read_folder", sniff="tabular.parquet:has_parts",
            options=_COLUMNS),
     Format("model", "hub", "models.model:read", options=_TENSORS),
