@@ -29,6 +29,9 @@ _MATRIX, _TENSORS, _COLUMNS = ("vocab",), ("vocab", "tensor"), ("word_column", "
 
 # fmt: off
 FORMATS = (
+    # These two have no true magic, but the top byte of their dimension is zero.
+    Format("fvecs", "binary", "arrays.ann:read_fvecs", rb".{3}\0", ".fvecs", options=_MATRIX),
+    Format("fbin", "binary", "arrays.ann:read_fbin", rb".{7}\0", ".fbin", options=_MATRIX),
     Format("fasttext", "binary", "models.fasttext:read", magic=rb"\xba\x16\x4f\x2f"),
     Format("npy", "binary", "arrays.npy:read", magic=rb"\x93NUMPY", options=_MATRIX),
     Format("safetensors", "binary", "arrays.safetensors:read", magic=rb"....\0{4}\{",
