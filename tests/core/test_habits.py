@@ -1,13 +1,16 @@
 """What users of Dask and Zarr expect of any library that builds on them."""
 
 import io
+import pickle
 import threading
 
 import dask
 import dask.array as da
+import numcodecs
 import numpy as np
 import pytest
 import xarray
+import zarr
 from dask.callbacks import Callback
 from dask.diagnostics import Profiler, ProgressBar
 
@@ -72,3 +75,79 @@ def test_a_store_without_its_manifest_is_still_refused(store):
     (store / "manifest.json").unlink()
     with pytest.raises(abtt.InputError, match="incomplete"):
         abtt.open(store)
+
+
+class Watched(zarr.storage.WrapperStore):
+    """Notes the chunks that are read."""
+
+    chunks_read = []  # noqa: RUF012  (Zarr makes copies of a store)
+
+    async def get(self, key, *args, **keywords):
+        if "c" in key.split("/"):
+            self.chunks_read.append(key)
+        return await super().get(key, *args, **keywords)
+
+
+@pytest.mark.parametrize("layout", [{}, {"shards": (100, 8)}])
+def test_zarr_objects_stay_lazy(layout, tmp_path):
+    held = zarr.storage.MemoryStore()
+    zarr.create_array(held, data=VECTORS, chunks=(50, 4), **layout)
+    array = zarr.open_array(Watched(held))
+    Watched.chunks_read.clear()
+    tables = [abtt.Embeddings(WORDS, array), abtt.open(array), abtt.open(Watched(held))]
+    assert not Watched.chunks_read
+    for table in tables:
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(table.vectors)), VECTORS)
+    assert Watched.chunks_read
+    np.testing.assert_array_equal(tables[1]["7"], VECTORS[7])
+    np.testing.assert_allclose(abtt.fit(array).mean, VECTORS.mean(0), atol=1e-6)
+    abtt.save(tables[0], tmp_path / "a.bin")
+    np.testing.assert_array_equal(abtt.open(tmp_path / "a.bin")["w299"], VECTORS[299])
+
+
+@pytest.mark.parametrize("layout", [{}, {"shards": (100, 8)}])
+def test_a_zarr_object_with_a_hole_is_not_read_as_zeros(layout, tmp_path):
+    array = zarr.create_array(tmp_path / "a", data=VECTORS, chunks=(100, 8), **layout)
+    for spoil in (lambda chunk: chunk.write_bytes(b""), lambda chunk: chunk.unlink()):
+        spoil(tmp_path / "a/c/1/0")
+        for table in (abtt.Embeddings(WORDS, array), abtt.open(array)):
+            with pytest.raises(abtt.InputError, match="'c/1/0' is missing or empty"):
+                abtt.fit(table)
+    assert not abtt.open(array, keep_zero_rows=True)["150"].any()
+
+
+def test_a_zarr_object_that_unpickles_is_refused(tmp_path):
+    layout = {"shape": (300, 8), "dtype": "f4", "zarr_format": 2, "filters": [numcodecs.Pickle()]}
+    array = zarr.create_array(tmp_path, **layout)
+    for take in (abtt.open, lambda array: abtt.Embeddings(WORDS, array)):
+        with pytest.raises(abtt.InputError, match="pickles"):
+            take(array)
+
+
+def test_our_store_as_an_object_keeps_its_words_and_checks(store):
+    files = [path for path in store.rglob("*") if path.is_file()]
+    buffer = zarr.core.buffer.cpu.Buffer.from_bytes
+    keys = {path.relative_to(store).as_posix(): buffer(path.read_bytes()) for path in files}
+    group = zarr.open_group(store.parent, mode="a")[store.name]
+    for held in (zarr.storage.MemoryStore(keys), zarr.storage.LocalStore(store), group):
+        opened = abtt.open(held, limit=250)
+        assert opened.words.to_pylist() == WORDS[:250]
+        np.testing.assert_array_equal(opened.vectors, VECTORS[:250])
+        np.testing.assert_allclose(abtt.fit(opened).mean, VECTORS[:250].mean(0), atol=1e-6)
+    with pytest.raises(abtt.DestinationExistsError, match="source"):
+        abtt.save(abtt.open(zarr.storage.LocalStore(store)), store, overwrite=True)
+    keys["vectors/c/0/0"] = keys["vectors/c/1/0"]
+    with pytest.raises(abtt.InputError, match="swapped"):
+        abtt.open(zarr.storage.MemoryStore(keys)).vectors.compute()
+    del keys["manifest.json"]
+    with pytest.raises(abtt.InputError, match="incomplete"):
+        abtt.open(zarr.storage.MemoryStore(keys))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_store_object_from_xarray_keeps_its_coordinate():
+    held = zarr.storage.MemoryStore()
+    xarray.Dataset({"v": (("word", "dim"), VECTORS)}, {"word": WORDS}).to_zarr(held)
+    np.testing.assert_array_equal(abtt.open(held)["w42"], VECTORS[42])
+    with pytest.raises(abtt.InputError, match="cannot be read as Zarr"):
+        abtt.open(zarr.storage.MemoryStore())

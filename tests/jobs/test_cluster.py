@@ -2,9 +2,12 @@
 
 import datetime
 import gzip
+import importlib.util
 import json
 import os
+import re
 import signal
+import urllib.request
 
 import numpy as np
 import psutil
@@ -12,8 +15,12 @@ import pytest
 from distributed import get_task_stream
 
 import abtt
+from abtt.passes.monitor import Monitor
+from abtt.passes.plan import Workload
+from abtt.passes.scheduler import Resources, open_runner
 from support import servers
 from support.cli import cli, finish, result_of, start
+from support.needs import need
 from support.servers import Cluster, free_port, wait_until
 from support.tables import all_but_the_top, content_of, glove_text, make_table, word2vec_binary
 
@@ -54,6 +61,52 @@ def test_s3_to_s3_is_bit_identical(cluster, bucket, tmp_path, source, dest):
         assert len({task["worker"] for task in tasks}) == 2
     assert bucket.content_of(dest) == local_result(tmp_path, source, dest)
     assert not [key for key in bucket.names() if "abtt-work" in key]
+
+
+def test_storage_options_reach_workers_and_arrays_but_no_record(bucket, tmp_path, caplog):
+    caplog.set_level("DEBUG", "abtt")
+    secret, endpoint = "given-in-the-call", bucket.env["AWS_ENDPOINT_URL"]
+    given = {"storage_options": {"key": "some-key", "secret": secret, "endpoint_url": endpoint}}
+    source, expected = bucket.put("in.bin", SOURCES["in.bin"]), all_but_the_top(TABLE[1], 1)
+    with Cluster(tmp_path) as bare:
+        bare.add_worker()
+        with bare.client(workers=1) as client:
+            record = abtt.run(source, bucket.url("a.zarr"), scheduler=bare.address, **given)
+            opened = abtt.open(bucket.url("a.zarr"), scheduler="threads", **given)
+            np.testing.assert_allclose(client.compute(opened.vectors).result(), expected, atol=1e-4)
+    abtt.save(opened, bucket.url("a.npy"), **given)
+    assert abtt.open(bucket.url("a.npy"), **given).words == opened.words
+    array = abtt.open(bucket.url("a.zarr/vectors"), **given).vectors
+    np.testing.assert_array_equal(array, opened.vectors)
+    abtt.fit(opened).save(bucket.url("t.npz"), **given)
+    assert abtt.Transform.load(bucket.url("t.npz"), **given).mean.shape == (40,)
+    assert abtt.inspect(bucket.url("a.zarr"), **given)["words"] == 6000
+
+    shown = f"{record} {opened!r} {dict(opened.vectors.dask)} {caplog.text}"
+    assert secret not in shown
+    assert not [name for name in bucket.names() if secret.encode() in bucket.get(name)]
+    given["storage_options"]["secret"] = "rotated"
+    assert abtt.run(source, bucket.url("a.zarr"), **given)["status"] != record["status"]
+
+
+def test_an_error_does_not_quote_storage_options():
+    given = {"key": "some-key", "secret": "some-secret", "endpoint_url": "pasted-by-mistake"}
+    with pytest.raises(abtt.UsageError, match="Invalid endpoint") as caught:
+        abtt.open("s3://bucket/in.bin", storage_options=given)
+    assert "pasted" not in str(caught.value)
+    assert caught.value.__cause__ is None
+
+
+def test_a_local_cluster_has_a_dashboard_on_loopback(caplog):
+    need(importlib.util.find_spec("bokeh"), "bokeh is not installed")
+    caplog.set_level("INFO", "abtt")
+    with open_runner(Workload(8), Resources(workers=1), Monitor()) as runner:
+        [link] = re.findall(r"dashboard is at (http://127\.0\.0\.1:\S+)", caplog.text)
+        with urllib.request.urlopen(link) as page:
+            assert b"Dask Diagnostic UI" in page.read()
+        pids = [os.getpid(), *runner.client.run(os.getpid).values()]
+        sockets = [found for pid in pids for found in psutil.Process(pid).net_connections()]
+        assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
 
 
 def test_a_worker_killed_mid_run(bucket, tmp_path):

@@ -9,12 +9,14 @@ from abtt.evaluation.bench import TASK_BYTES, Bench
 from abtt.evaluation.datasets import gather
 from abtt.evaluation.scores import groups_of, headlines, pooled, row, samples
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
+from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.options import Options
 
 _LOW_COVERAGE = 0.5
 
 
+@takes_storage_options
 def evaluate(
     source: Any,
     tasks: str | Iterable[str] | None = None,

@@ -8,7 +8,7 @@ import numpy as np
 
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
-from abtt.files.location import Location
+from abtt.files.location import Location, takes_storage_options
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
@@ -137,6 +137,7 @@ def _remainder(moments: Moments, count: int, ends: Leaders) -> dict[str, Any]:
     }
 
 
+@takes_storage_options
 def inspect(source: Any, *, counts: Any = None, **options: Any) -> dict[str, Any]:
     """Diagnose a path or `Embeddings` before and after the method.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.lexicon import look_up
+from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS, open_session
 from abtt.maths.affine import AffineMap, unit_rows, viewed
 from abtt.options import Options
@@ -52,6 +53,7 @@ class _Queries:
         return found
 
 
+@takes_storage_options
 def neighbours(
     source: Any, words: str | Iterable[str], top: int = 10, **options: Any
 ) -> dict[str, Any]:

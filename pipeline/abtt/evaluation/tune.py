@@ -15,7 +15,7 @@ from abtt.evaluation.datasets import gather, task_names
 from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask
-from abtt.files.location import Location
+from abtt.files.location import Location, takes_storage_options
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
 from abtt.job.session import OPENING, Session, open_session
@@ -93,6 +93,7 @@ def curve_over_components(session: Session, bench: Bench) -> dict[str, Any]:
     return {"raw": raw, "points": points}
 
 
+@takes_storage_options
 def tune(
     source: Any,
     tasks: str | Iterable[str] | None = None,

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable, redacted
+from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable
 from abtt.files.location import Location
 
 _RETRY = "Run the same command again; finished work is kept."
@@ -15,12 +15,14 @@ _CREDENTIALS = "Check the permissions, or the credentials in the environment."
 
 
 def _translated(error: Exception, place: Location, reading: bool) -> AbttError | None:
-    detail = printable(redacted(str(error)))
+    detail = printable(place.hide_secrets(error))
     library = type(error).__module__.partition(".")[0]
     if "Credentials" in type(error).__name__:
         return UsageError(f"no credentials were found for {place}", _CREDENTIALS)
     if type(error).__name__ in _WRONG_S3_SETTINGS or detail.startswith("Invalid endpoint"):
-        reason = printable(redacted(" ".join(str(error).split()).partition(": Bucket name")[0]))
+        reason = printable(
+            " ".join(place.hide_secrets(error).split()).partition(": Bucket name")[0]
+        )
         return UsageError(f"cannot use {place}: {reason}", "Check the URL and the AWS_ settings.")
     if library in ("botocore", "aiobotocore", "aiohttp"):
         return TemporaryError(f"the storage of {place} cannot be reached: {detail}", _RETRY)
@@ -53,4 +55,4 @@ def expected_failures(place: Location, reading: bool = False) -> Iterator[None]:
         expected = _translated(error, place, reading)
         if expected is None:
             raise
-        raise expected from error
+        raise expected from (None if place.storage_options else error)

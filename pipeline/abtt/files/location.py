@@ -7,12 +7,14 @@ import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +24,30 @@ from abtt.files import uncached
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+_given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def takes_storage_options(function: F) -> F:
+    """Hands the keyword to each `Location` made in the call, past all that is recorded."""
+
+    @wraps(function)
+    def call(*args: Any, storage_options: Any = None, **keywords: Any) -> Any:
+        if not isinstance(storage_options, Mapping | None):
+            raise UsageError("storage_options is not a dict", "Give fsspec's keywords in one.")
+        token = _given_options.set(dict(storage_options or _given_options.get() or {}))
+        try:
+            return function(*args, **keywords)
+        finally:
+            _given_options.reset(token)
+
+    return cast(F, call)
+
+
+def _texts_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [text for inner in value.values() for text in _texts_in(inner)]
+    return [value] if isinstance(value, str) else []
 
 
 def _local_fingerprint(status: os.stat_result) -> dict[str, Any]:
@@ -45,9 +71,12 @@ def _remove_tree(root: str) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """Holds only the address: each process finds its own credentials in its environment."""
+    """An address. Without `storage_options`, each process finds credentials of its own."""
 
     url: str
+    storage_options: Mapping[str, Any] | None = field(
+        default_factory=_given_options.get, compare=False
+    )
 
     @classmethod
     def parse(cls, address: "str | os.PathLike[str]") -> "Location":
@@ -72,8 +101,18 @@ class Location:
 
     __repr__ = __str__
 
+    def __dask_tokenize__(self) -> str:
+        return self.url
+
+    def hide_secrets(self, error: Exception) -> str:
+        """A library's message, which may quote what the library was given."""
+        text = str(error)
+        for secret in sorted(_texts_in(self.storage_options), key=len, reverse=True):
+            text = text.replace(secret.strip(), "…") if len(secret.strip()) > 3 else text
+        return redacted(text)
+
     def __truediv__(self, name: str) -> "Location":
-        return Location(posixpath.join(self.url, name))
+        return replace(self, url=posixpath.join(self.url, name))
 
     @property
     def is_local(self) -> bool:
@@ -93,7 +132,7 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(os.path.dirname(self.url))
+        return replace(self, url=os.path.dirname(self.url))
 
     def remote(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""
@@ -103,10 +142,11 @@ class Location:
             require("s3fs", "cluster")
         try:
             # A cached listing would hide another client's commit.
-            return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
+            options = {**(self.storage_options or {}), "use_listings_cache": False}
+            return fsspec.core.url_to_fs(self.url, **options)
         except (ImportError, ValueError) as error:
             raise UsageError(
-                f"cannot open {self}: {redacted(str(error))}",
+                f"cannot open {self}: {self.hide_secrets(error)}",
                 "Check the URL's scheme, and install the fsspec package that serves it.",
             ) from None
 

@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from abtt.errors import UsageError
-from abtt.files.location import Location
-from abtt.job.embeddings import Embeddings, from_table
+from abtt.files.location import Location, takes_storage_options
+from abtt.formats.arrays.foreign_zarr import is_zarr_object
+from abtt.job.embeddings import Embeddings, from_table, from_zarr
 from abtt.job.execute import Job
 from abtt.job.session import OPENING, open_session
 from abtt.job.source import ArraySource
@@ -17,18 +18,23 @@ from abtt.passes.weights import Weighting
 PathLike = str | os.PathLike[str]
 
 
-def open(source: PathLike, **options: Any) -> Embeddings:
-    """Open a table by path, fsspec URL or `hf://OWNER/MODEL`.
+@takes_storage_options
+def open(source: Any, **options: Any) -> Embeddings:
+    """Open a table by path, fsspec URL or `hf://OWNER/MODEL`, or a Zarr array, group or store.
 
     A store opens at once. Any other source is read through once, to check and index its rows;
     text and compressed files are then kept decoded in a temporary folder, under `scratch` if given.
     """
+    if is_zarr_object(source):
+        known = ("limit", "tensor", "vocab", "keep_zero_rows")
+        return from_zarr(source, Options.of(options, known, "abtt.open of a Zarr object"))
     with open_session(source, Options.of(options, OPENING, "abtt.open"), fits=False) as session:
         return from_table(session.table, (Location.parse(source),))
 
 
+@takes_storage_options
 def fit(source: Any, components: int | None = None, **options: Any) -> Transform:
-    """Fit a transform on `Embeddings`, an (n, d) NumPy or Dask array, or a path.
+    """Fit a transform on `Embeddings`, an (n, d) NumPy, Dask or Zarr array, or a path.
 
     A list of those is taken as one table that comes in parts. `components` is the paper's D, by
     default round(d / 100) and at least 1. `method` chooses another post-processing.
@@ -56,6 +62,7 @@ def moments_of_array(array: Any, weighting: Weighting, options: Options) -> tupl
         return session.moments(weighting), session.source.rows
 
 
+@takes_storage_options
 def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
     """Write a table in the format that `dest`'s suffix names, whole or not at all."""
     if not isinstance(embeddings, Embeddings):
@@ -64,6 +71,7 @@ def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
     Job("convert", [embeddings], Location.parse(dest), checked).run()
 
 
+@takes_storage_options
 def run(
     source: PathLike, dest: PathLike, components: int | None = None, **options: Any
 ) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +10,14 @@ import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
+from abtt.formats.arrays.foreign_zarr import damage_named, find_array
+from abtt.formats.reading import ReadOptions
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
+from abtt.passes.monitor import log
+from abtt.store.manifest import FORMAT, OWN_FILES
+from abtt.store.reader import Store
 from abtt.table import word_arrays
 from abtt.table.table import Table, check_dimension
 from abtt.table.word_arrays import Words
@@ -34,8 +40,8 @@ def _encoded(word: object) -> bytes:
 class Embeddings:
     """Words and their vectors, read only as they are needed.
 
-    Get one from `abtt.open`, or make one from n words (str or bytes) and an (n, d) NumPy or Dask
-    array.
+    Get one from `abtt.open`, or make one from n words (str or bytes) and an (n, d) NumPy, Dask or
+    Zarr array.
     """
 
     _table: Table | None = None
@@ -138,6 +144,35 @@ class Embeddings:
 def from_table(table: Table, read_from: tuple[Location, ...]) -> Embeddings:
     embeddings = Embeddings.__new__(Embeddings)
     embeddings._table, embeddings._read_from = table, read_from
+    return embeddings
+
+
+def from_zarr(source: Any, options: Options) -> Embeddings:
+    """From a Zarr array, group or store object. No vector is read."""
+    import zarr
+
+    from abtt.formats.arrays.zarr_objects import InStore
+    from abtt.passes.arrays import zarr_as_lazy
+
+    with damage_named(Location(f"zarr://{type(source).__name__}")):
+        node = (
+            source if isinstance(source, zarr.Array | zarr.Group) else zarr.open(source, mode="r")
+        )
+        location = InStore.of(node)
+        root = getattr(node.store, "root", None) or getattr(node.store, "path", None)
+        read_from = (Location.parse(root),) if root else ()
+        if node.attrs.get("format") == FORMAT and any((location / n).exists() for n in OWN_FILES):
+            if options.vocab or options.tensor:
+                raise UsageError("vocab and tensor have no use with a store", "Leave them out.")
+            table = Store(location).table
+            return from_table(table.head(options.limit or table.rows), read_from)
+        place, array, vocabulary = find_array(location, node, options.group(ReadOptions))
+    vectors = zarr_as_lazy(array, options.keep_zero_rows)[: options.limit]
+    vocabulary = vocabulary.fitted_to(str(place), array.shape[0])
+    for warning in vocabulary.warnings:
+        log.warning("%s", warning)
+    embeddings = Embeddings(islice(vocabulary.tokens(), len(vectors)), vectors)
+    embeddings._read_from = read_from
     return embeddings
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from abtt.errors import DestinationExistsError, UsageError
 from abtt.files.disk import sync
 from abtt.files.failures import expected_failures
-from abtt.files.location import Location
+from abtt.files.location import Location, takes_storage_options
 from abtt.job.embeddings import Embeddings, mapped
 from abtt.maths.affine import AffineMap
 from abtt.store.npz import load_map, transform_to_bytes
@@ -76,12 +76,16 @@ class Transform:
         check_dimension(self._affine, as_matrix(array, needs_row_count=False).shape[1])
         return map_array(self._affine, array)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    @takes_storage_options
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None
+    ) -> None:
         """Write a plain .npz file, which NumPy alone can apply."""
         write_whole(Location.parse(path), transform_to_bytes(self._affine), overwrite)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Transform":
+    @takes_storage_options
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Any = None) -> "Transform":
         return cls(load_map(Location.parse(path)))
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from dask.base import tokenize
 
 from abtt.errors import InputError, UsageError, quoted
+from abtt.formats.arrays.foreign_zarr import check_array, is_zarr_object
 from abtt.formats.reading import Decoded, ParsedBlock, Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.blas import single_threaded
@@ -35,7 +36,9 @@ def as_matrix(array: Any, needs_row_count: bool = True) -> Any:
         raise UsageError(
             "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
         )
-    if not is_lazy(array):
+    if is_zarr_object(array):
+        array = zarr_as_lazy(array)
+    elif not is_lazy(array):
         array = np.asarray(array)
     if array.ndim != 2 or array.dtype.kind not in "fiu":
         raise UsageError(
@@ -45,6 +48,16 @@ def as_matrix(array: Any, needs_row_count: bool = True) -> Any:
     if np.isnan(array.shape[1]) or (needs_row_count and np.isnan(array.shape[0])):
         raise UsageError("the Dask array's shape is unknown", "Call compute_chunk_sizes() first.")
     return array
+
+
+def zarr_as_lazy(array: Any, allows_holes: bool = False) -> da.Array:
+    from abtt.formats.arrays.zarr_objects import InStore, without_holes
+
+    if not hasattr(array, "chunks"):
+        raise UsageError("this is a Zarr store or group, not an array", "Pass it to abtt.open.")
+    check_array(InStore.of(array), array)
+    checked = array if allows_holes else without_holes(array)
+    return da.from_array(checked, array.chunks, meta=np.empty((0, 0), array.dtype))
 
 
 def as_lazy(array: Any) -> da.Array:

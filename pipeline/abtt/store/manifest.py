@@ -15,6 +15,7 @@ VOCABULARY = "vocab.parquet"
 TRANSFORM = "transform.npz"
 METADATA = ("vectors/zarr.json", "zarr.json")
 MOMENTS = {"uniform": "moments.npz", "rank": "moments-rank.npz"}
+OWN_FILES = (MANIFEST, VOCABULARY, TRANSFORM, *MOMENTS.values())  # those that are not Zarr's
 RESTORE = "Restore the store from a copy, or delete it and run the job that made it again."
 
 
@@ -60,7 +61,7 @@ def is_store(location: Location) -> bool:
     if location.is_http or not location.is_dir():
         return False
     names = location.children()
-    if {MANIFEST, VOCABULARY, TRANSFORM, *MOMENTS.values()}.isdisjoint(names):
+    if set(OWN_FILES).isdisjoint(names):
         return False
     marked = (name for name in ("zarr.json", MANIFEST) if name in names)
     return any(

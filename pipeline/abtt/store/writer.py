@@ -79,6 +79,7 @@ def write_vocabulary(
 def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str, bytes]:
     """The group's and the array's zarr.json."""
     import zarr
+    from zarr.codecs import BytesCodec, Crc32cCodec
 
     files: dict[str, Any] = {}
     group = zarr.create_group(
@@ -89,8 +90,8 @@ def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str,
         shape=(rows, dim),
         dtype=dtype,
         chunks=(chunk_rows, dim),
-        serializer=zarr.codecs.BytesCodec(endian="little"),
-        compressors=zarr.codecs.Crc32cCodec(),
+        serializer=BytesCodec(endian="little"),
+        compressors=Crc32cCodec(),
         fill_value=np.nan,  # other readers then show a lost chunk as NaN, not as plausible zeros
         dimension_names=("word", "dim"),
     )

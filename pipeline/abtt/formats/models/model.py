@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable
-from abtt.files.location import Location, redacted
+from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable, redacted
+from abtt.files.location import Location
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
 from abtt.formats.reading import Reading, ReadOptions

@@ -181,7 +181,7 @@ def _words_in_npz(location: Location) -> str | None:
 
 
 def sidecar_of(table: Location) -> Location:
-    return Location(table.url + SIDECAR_SUFFIX)
+    return replace(table, url=table.url + SIDECAR_SUFFIX)
 
 
 def vocabulary_for(table: Location, options: ReadOptions) -> Vocabulary:

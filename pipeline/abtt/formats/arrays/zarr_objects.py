@@ -1,0 +1,66 @@
+"""Zarr arrays and stores that a caller holds as objects, with no address to open them by."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import zarr
+from fsspec import AbstractFileSystem
+from zarr.abc.store import RangeByteRequest
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+from zarr.storage import StorePath, WrapperStore
+
+from abtt.errors import InputError, quoted
+from abtt.files.location import Location
+
+
+class _WithoutHoles(WrapperStore):
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if found := await super().get(key, prototype, byte_range):
+            return found
+        raise InputError(
+            f"the chunk {quoted(key)} is missing or empty, and Zarr would read its fill value",
+            "If it is rows of zeros, which Zarr does not store, open the array with "
+            "abtt.open(array, keep_zero_rows=True) or dask.array.from_zarr. "
+            "Otherwise copy the array again.",
+        )
+
+
+def without_holes(array: Any) -> Any:
+    """The same array, except that reading an absent chunk is an error."""
+    path = StorePath(_WithoutHoles(array.store), array.path)
+    return zarr.Array(zarr.AsyncArray(array.metadata, path))
+
+
+class _Keys(AbstractFileSystem):
+    """A Zarr store's keys as files to read."""
+
+    cachable = False
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        size = sync(self.storage_options["store"].getsize(path))
+        return {"name": path, "type": "file", "size": size}
+
+    def cat_file(self, path: str, start: int, end: int, **_: Any) -> bytes:
+        span = RangeByteRequest(start, end)
+        found = sync(self.storage_options["store"].get(path, default_buffer_prototype(), span))
+        if found is None:
+            raise FileNotFoundError(path)
+        return found.to_bytes()
+
+
+@dataclass(frozen=True, repr=False)
+class InStore(Location):
+    """A key of a store object, so that our own store's reader can check what it reads there."""
+
+    store: Any = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, node: Any) -> "InStore":
+        return cls(f"zarr://{type(node.store).__name__}/{node.path}".rstrip("/"), store=node.store)
+
+    def remote(self) -> tuple[Any, str]:
+        return _Keys(store=self.store), "/".join(self.url.split("/")[3:])
+
+    def exists(self) -> bool:
+        return sync(self.store.exists(self.remote()[1]))
