@@ -10,12 +10,11 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from abtt.errors import UsageError, quoted
 from abtt.maths.methods import check_method
 
-T = TypeVar("T")
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
 # What each kind of value may be given as, and what a message calls that.
 _KINDS: dict[type, tuple[type, str]] = {
@@ -222,9 +221,6 @@ class Options:
                 "Leave out one or the other.",
             )
         return options
-
-    def group(self, kind: type[T]) -> T:
-        return kind(**{f.name: getattr(self, f.name) for f in fields(kind)})  # type: ignore[arg-type]
 
     def changed(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named settings that are not at their default, safe to show."""

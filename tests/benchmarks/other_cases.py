@@ -38,11 +38,12 @@ def fits(bench):
 
 def _seconds_per_task(count=2000):
     """Tasks that do nothing, sent the way that ingest sends its own."""
+    from abtt.options import Options
     from abtt.passes.monitor import Monitor
     from abtt.passes.plan import Workload
-    from abtt.passes.scheduler import Resources, open_runner
+    from abtt.passes.scheduler import open_runner
 
-    with open_runner(Workload(DIM), Resources(workers=2), Monitor()) as runner:
+    with open_runner(Workload(DIM), Options(workers=2), Monitor()) as runner:
         runner.map("warm-up", abs, range(8))
         started = time.perf_counter()
         runner.map("nothing", abs, range(count))

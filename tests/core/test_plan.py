@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import abtt
-from abtt.job.options import parse_size
+from abtt.options import parse_size
 from abtt.passes.plan import Workload, default_block_rows, make_plan
 from support.cli import result_of
 from support.tables import make_table, word2vec_binary

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from abtt.files.location import Location
 from abtt.formats.detect import open_source
-from abtt.formats.reading import ReadOptions
+from abtt.options import Options
 from abtt.table.block import BlockSizes
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 
@@ -41,9 +41,7 @@ class Exact(BlockSizes):
 
 def decoded(path, sizes):
     """Joins the parts as ingest does, without its files."""
-    reading = open_source(
-        Location.parse(path), ReadOptions(), Location.parse(path.parent / "spool")
-    )
+    reading = open_source(Location.parse(path), Options(), Location.parse(path.parent / "spool"))
     pieces, before = [], None
     for part in reading.parts(sizes):
         found = list(part.parse())

@@ -15,9 +15,10 @@ import pytest
 from distributed import get_task_stream
 
 import abtt
+from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
-from abtt.passes.scheduler import Resources, open_runner
+from abtt.passes.scheduler import open_runner
 from support import servers
 from support.cli import cli, finish, result_of, start
 from support.needs import need
@@ -100,7 +101,7 @@ def test_an_error_does_not_quote_storage_options():
 def test_a_local_cluster_has_a_dashboard_on_loopback(caplog):
     need(importlib.util.find_spec("bokeh"), "bokeh is not installed")
     caplog.set_level("INFO", "abtt")
-    with open_runner(Workload(8), Resources(workers=1), Monitor()) as runner:
+    with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
         [link] = re.findall(r"dashboard is at (http://127\.0\.0\.1:\S+)", caplog.text)
         with urllib.request.urlopen(link) as page:
             assert b"Dask Diagnostic UI" in page.read()

@@ -20,10 +20,10 @@ from abtt.errors import AbttError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.detect import open_source
-from abtt.formats.reading import ReadOptions
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.job.record import peak_memory
+from abtt.options import Options
 from abtt.table.block import BlockSizes
 
 INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
@@ -67,7 +67,7 @@ def mutated(data, rng):
 
 
 def _read_table(file):
-    reading = open_source(file, ReadOptions(), file.parent / "spool")
+    reading = open_source(file, Options(), file.parent / "spool")
     for part in reading.parts(BlockSizes(4, 2)):
         for piece in part.parse():
             block = piece.checked().block

@@ -30,7 +30,7 @@ def _candidates(session: Session) -> dict[int | None, AffineMap]:
     if (
         options.transform
         or options.components is not None
-        or not METHODS[options.method].default_components
+        or "components" not in METHODS[options.method].parameters
     ):
         return {session.describe()["components"]: session.affine}
     session.source.warn_about(session.weighting, session.runner)

@@ -10,9 +10,10 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.impostors import refuse_impostors
 from abtt.formats.models.model import is_hub_model
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
+from abtt.options import Options
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -60,7 +61,7 @@ def _folder_format(folder: Location) -> Format:
     )
 
 
-def _open(location: Location, options: ReadOptions, spool: Location) -> tuple[Format, Reading]:
+def _open(location: Location, options: Options, spool: Location) -> tuple[Format, Reading]:
     wanted = options.from_format
     if is_hub_model(location):
         form = next(form for form in FORMATS if form.kind == "hub")
@@ -77,7 +78,7 @@ def _open(location: Location, options: ReadOptions, spool: Location) -> tuple[Fo
     return form, reading
 
 
-def open_source(location: Location, options: ReadOptions, spool: Location) -> Reading:
+def open_source(location: Location, options: Options, spool: Location) -> Reading:
     """`spool` is a local folder for content that must be unpacked before it can be read."""
     if options.from_format not in (None, *names()):
         raise UsageError(

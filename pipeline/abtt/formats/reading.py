@@ -24,19 +24,6 @@ SAMPLE_ROWS = 40  # the sample that tells a file's layout
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    from_format: str | None = None
-    limit: int | None = None
-    skip_bad_rows: bool = False
-    member: str | None = None
-    tensor: str | None = None
-    vocab: str | None = None
-    word_column: str | None = None
-    vector_column: str | None = None
-    keep_zero_rows: bool = False
-
-
-@dataclass(frozen=True)
 class Remark:
     """A `bad` row can be skipped, a `fatal` one cannot. Any other kind is a warning."""
 

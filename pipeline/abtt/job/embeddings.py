@@ -11,7 +11,6 @@ import pyarrow as pa
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import damage_named, find_array
-from abtt.formats.reading import ReadOptions
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
@@ -166,7 +165,7 @@ def from_zarr(source: Any, options: Options) -> Embeddings:
                 raise UsageError("vocab and tensor have no use with a store", "Leave them out.")
             table = Store(location).table
             return from_table(table.head(options.limit or table.rows), read_from)
-        place, array, vocabulary = find_array(location, node, options.group(ReadOptions))
+        place, array, vocabulary = find_array(location, node, options)
     vectors = zarr_as_lazy(array, options.keep_zero_rows)[: options.limit]
     vocabulary = vocabulary.fitted_to(str(place), array.shape[0])
     for warning in vocabulary.warnings:

@@ -20,7 +20,7 @@ from abtt.options import METHOD, READING, RESOURCES, Options
 from abtt.passes.moments import merge_pair
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
-from abtt.passes.scheduler import Resources, open_runner
+from abtt.passes.scheduler import open_runner
 from abtt.passes.weights import Weighting
 from abtt.store.npz import load_map
 from abtt.store.workspace import Scratch
@@ -74,7 +74,7 @@ class Session:
         workloads = (source.workload(takes_moments) for source in self.sources)
         work = max(workloads, key=lambda work: work.task_bytes(1024))
         work = replace(work, task_overhead=work.task_overhead + task_bytes)
-        with open_runner(work, self.options.group(Resources), monitor) as self.runner:
+        with open_runner(work, self.options, monitor) as self.runner:
             yield
 
     def load(self, folder: Location | None, weighting: Weighting | None) -> None:
@@ -116,7 +116,7 @@ class Session:
         """The fields that every analysis starts its result with."""
         options = self.options
         count = len(self.affine.components) if self.affine.matrix is None else None
-        if not options.transform and METHODS[options.method].default_components:
+        if not options.transform and "components" in METHODS[options.method].parameters:
             count, _ = resolve(options.method, self.table.dim, options.components, options.dim)
         return {
             "source": self.source.name,

@@ -8,7 +8,7 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.detect import open_source
 from abtt.formats.models.model import Model, is_hub_model
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import sidecar_of
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments
@@ -56,7 +56,7 @@ class Source:
     ) -> None:
         self.content = content
         self.place = place
-        self.options = options.group(ReadOptions)
+        self.options = options
         self.dropped_rows = 0
         self._table = None if isinstance(content, Reading) else self._limited(content)
         self._part_moments: list[HashedRange] = []
@@ -66,7 +66,7 @@ class Source:
     def open(cls, location: Location, options: Options, spool: Location) -> "Source":
         with expected_failures(location, reading=True):
             if not is_store(location):
-                reading = open_source(location, options.group(ReadOptions), spool)
+                reading = open_source(location, options, spool)
                 return cls(reading, options, location)
             for name in options.changed(
                 ("member", "tensor", "vocab", "word_column", "vector_column")

@@ -8,7 +8,7 @@ from abtt.files.location import Location
 from abtt.job.source import Source
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
-from abtt.passes.scheduler import Resources, open_runner
+from abtt.passes.scheduler import open_runner
 from abtt.passes.verify import find_problems
 from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
@@ -23,7 +23,7 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
             raise InputError(f"{location} {problem}", "Give a .zarr folder that abtt wrote.")
         store = Store(location)
         source = Source(store, options, location)
-        with open_runner(source.workload(False), options.group(Resources), Monitor()) as runner:
+        with open_runner(source.workload(False), options, Monitor()) as runner:
             source.load(None, runner, None)
             problems = find_problems(store, runner)
     if problems:

@@ -25,10 +25,6 @@ class Method:
     by_frequency: bool = False  # weights rows by rank unless told otherwise
     rescales: bool = False  # a share of variance removed would mean nothing
 
-    @property
-    def default_components(self) -> Callable[[int], int] | None:
-        return self.parameters.get("components")
-
     def defaults(self, d: int) -> Settings:
         return {name: default(d) for name, default in self.parameters.items()}
 

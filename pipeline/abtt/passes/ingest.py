@@ -12,7 +12,8 @@ from typing import Any
 
 from abtt.errors import InputError
 from abtt.files.location import Location
-from abtt.formats.reading import Decoded, Part, Reading, ReadOptions, Remark
+from abtt.formats.reading import Decoded, Part, Reading, Remark
+from abtt.options import Options
 from abtt.passes.duplicates import warn_of_duplicates
 from abtt.passes.runner import Pending, Runner
 from abtt.passes.staging import (
@@ -105,7 +106,7 @@ def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, valu
 
 
 def ingest(
-    reading: Reading, options: ReadOptions, folder: Location, runner: Runner, takes_moments: bool
+    reading: Reading, options: Options, folder: Location, runner: Runner, takes_moments: bool
 ) -> Ingested:
     # Workers cannot read a file that is on this machine alone, so it is decoded here for them.
     relayed = runner.is_cluster and reading.access == "private"
@@ -157,7 +158,7 @@ def ingest(
     return tally
 
 
-def _conclude(tally: Ingested, options: ReadOptions, runner: Runner) -> None:
+def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
     reading, warn, dropped = tally.reading, runner.monitor.warn, tally.counts["bad"]
     declared, found = reading.declared_rows, tally.rows + dropped
     cut_short = tally.rows == options.limit

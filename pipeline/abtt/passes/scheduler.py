@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,13 @@ import psutil
 from dask.system import CPU_COUNT
 
 from abtt.errors import UsageError, require
+from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload, make_plan
 from abtt.passes.runner import Runner
 
 THREADS = "threads"
 _SYNCHRONOUS = ("sync", "synchronous", "single-threaded", dask.get)
-
-
-@dataclass(frozen=True)
-class Resources:
-    scheduler: str | None = None
-    workers: int | None = None
-    memory_limit: int | None = None
-    chunk_rows: int | None = None
 
 
 def is_scheduler_file(address: str) -> bool:
@@ -50,9 +42,9 @@ def _machine_memory() -> int:
 
 
 @contextmanager
-def open_runner(work: Workload, resources: Resources, monitor: Monitor) -> Iterator[Runner]:
-    address, workers = resources.scheduler, resources.workers
-    limit, rows = resources.memory_limit, resources.chunk_rows
+def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
+    address, workers = options.scheduler, options.workers
+    limit, rows = options.memory_limit, options.chunk_rows
     if address and workers:
         raise UsageError("--workers starts its own cluster", "Give it or --scheduler, not both.")
     if not (address or workers) and dask.config.get("scheduler", None) in _SYNCHRONOUS:

@@ -13,8 +13,9 @@ from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, check_shape
 from abtt.table.word_arrays import Words
 
@@ -44,7 +45,7 @@ class _PrefixedRows:
         return np.ascontiguousarray(rows[:, 1:])
 
 
-def read_fvecs(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read_fvecs(origin: Origin, options: Options, spool: Location) -> Reading:
     (dim,) = _header(origin, "<i")
     check_shape(origin, None, dim)
     file = origin.as_file(spool)
@@ -60,7 +61,7 @@ def read_fvecs(origin: Origin, options: ReadOptions, spool: Location) -> Reading
     return matrix_reading(str(origin), "fvecs", (rows, dim), fetch, vocabulary, file)
 
 
-def read_fbin(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read_fbin(origin: Origin, options: Options, spool: Location) -> Reading:
     rows, dim = _header(origin, "<II")
     check_shape(origin, rows, dim)
     file = origin.as_file(spool)

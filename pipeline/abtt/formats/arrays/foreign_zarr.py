@@ -15,8 +15,9 @@ from abtt.files.location import Location
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import check_matrix
 from abtt.formats.arrays.safetensors import pick_tensor
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, tokens_of, vocabulary_for
+from abtt.options import Options
 from abtt.table.block import as_float32
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.word_arrays import Words
@@ -111,9 +112,7 @@ def check_array(place: Location, array: Any) -> None:
         )
 
 
-def find_array(
-    location: Location, node: Any, options: ReadOptions
-) -> tuple[Location, Any, Vocabulary]:
+def find_array(location: Location, node: Any, options: Options) -> tuple[Location, Any, Vocabulary]:
     """The vectors in an array or a group: where they are, their array and their words."""
     import zarr
 
@@ -131,7 +130,7 @@ def find_array(
     return place, array, vocabulary or vocabulary_for(location, options)
 
 
-def read(location: Location, options: ReadOptions) -> Reading:
+def read(location: Location, options: Options) -> Reading:
     import zarr
 
     with damage_named(location):

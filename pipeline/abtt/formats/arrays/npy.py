@@ -9,8 +9,9 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.npy_header import read_header
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.options import Options
 from abtt.table.limits import check_shape
 
 
@@ -28,7 +29,7 @@ def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
     check_shape(name, *shape)
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     shape, by_column, dtype, first = read_header(origin)
     check_matrix(origin, shape, dtype)
     file = origin.as_file(spool)

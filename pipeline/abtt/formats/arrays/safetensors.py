@@ -12,8 +12,9 @@ from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import BFLOAT16, RawMatrix, matrix_reading
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
@@ -90,7 +91,7 @@ class Tensors:
         return matrix
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     file = origin.as_file(spool)
     matrix = Tensors(file, origin).table(options.tensor)
     vocabulary = vocabulary_for(origin.location, options)

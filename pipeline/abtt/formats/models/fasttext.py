@@ -11,8 +11,9 @@ from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
 from abtt.table.word_arrays import Words
@@ -117,7 +118,7 @@ def _damaged(name: object) -> InputError:
     return InputError(f"the fastText model {name} is truncated or damaged", CHECK_THE_FILE)
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     if len(origin.head) < _SETTINGS.size or not origin.head.startswith(MAGIC):
         raise _damaged(origin)
     settings = _SETTINGS.unpack_from(origin.head)

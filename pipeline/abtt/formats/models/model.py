@@ -11,8 +11,9 @@ from abtt.errors import AbttError, InputError, TemporaryError, UsageError, print
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
-from abtt.formats.reading import Reading, ReadOptions
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
+from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE
 
 log = logging.getLogger(__name__)
@@ -136,7 +137,7 @@ class Model:
         )
 
 
-def read(location: Location, options: ReadOptions) -> Reading:
+def read(location: Location, options: Options) -> Reading:
     model = Model(location)
     if is_hub_model(location):
         log.info("fetching %s, unless it is cached", location)

@@ -16,9 +16,10 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats.arrays.npy_header import MAGIC, read_header
-from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading, ReadOptions
+from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.formats.side.numbered_words import word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, line_runs
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
@@ -184,7 +185,7 @@ def sidecar_of(table: Location) -> Location:
     return replace(table, url=table.url + SIDECAR_SUFFIX)
 
 
-def vocabulary_for(table: Location, options: ReadOptions) -> Vocabulary:
+def vocabulary_for(table: Location, options: Options) -> Vocabulary:
     """--vocab, else the file that we write beside a table, else an .npz's, else row numbers."""
     if options.vocab:
         file = Location.parse(options.vocab)

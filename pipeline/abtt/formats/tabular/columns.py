@@ -7,8 +7,8 @@ from itertools import count, pairwise
 from typing import Literal
 
 from abtt.errors import InputError, quoted
-from abtt.formats.reading import ReadOptions
 from abtt.formats.text.numbers import is_fraction
+from abtt.options import Options
 
 Kind = Literal["text", "integer", "real", "list", "other"]
 
@@ -70,7 +70,7 @@ def _listed(names: list[str], among: list[int]) -> str:
 
 
 def choose_columns(
-    source: object, names: list[str], kinds: list[Kind], options: ReadOptions
+    source: object, names: list[str], kinds: list[Kind], options: Options
 ) -> Columns:
     every = list(range(len(names)))
     word = None
@@ -111,7 +111,7 @@ def choose_columns(
 
 
 def _vector_columns(
-    source: object, names: list[str], kinds: list[Kind], among: list[int], options: ReadOptions
+    source: object, names: list[str], kinds: list[Kind], among: list[int], options: Options
 ) -> list[int]:
     lists = [i for i in among if kinds[i] == "list"]
     numeric = [i for i in among if kinds[i] in ("integer", "real")]

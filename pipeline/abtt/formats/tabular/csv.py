@@ -10,7 +10,7 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.reading import ParsedBlock, Part, Reading, ReadOptions, Remark, fatal
+from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.tabular.columns import (
     WORD_NAMES,
     Columns,
@@ -31,6 +31,7 @@ from abtt.formats.tabular.csv_dialect import (
 )
 from abtt.formats.text.lines import LINE_TOO_LONG, line_runs, unended_remark
 from abtt.formats.text.numbers import parse_fields, parse_rows
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
@@ -170,7 +171,7 @@ def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
     return []
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     origin.treat_as_text()
     head, separator = origin.head, best_separator(origin)[0]
     dialect = sniff(head, origin.is_whole, separator)

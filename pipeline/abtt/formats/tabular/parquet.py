@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from abtt.errors import AbttError, InputError, printable, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.reading import ParsedBlock, Part, Reading, ReadOptions
+from abtt.formats.reading import ParsedBlock, Part, Reading
 from abtt.formats.tabular.columns import Kind, choose_columns
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes, as_float32
 from abtt.table.limits import CHECK_THE_FILE, check_shape
@@ -142,7 +143,7 @@ def part_names(names: Iterable[str]) -> list[str]:
     return sorted((name for name in names if not re.search(r"(^|/)[._]", name)), key=_natural)
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     return read_files(str(origin), [origin.as_file(spool)], options)
 
 
@@ -151,11 +152,11 @@ def has_parts(folder: Location) -> bool:
     return any((folder / name).read_range(0, 4).tobytes() == b"PAR1" for name in first)
 
 
-def read_folder(folder: Location, options: ReadOptions) -> Reading:
+def read_folder(folder: Location, options: Options) -> Reading:
     return read_files(str(folder), [folder / name for name in part_names(folder.files())], options)
 
 
-def read_files(name: str, files: list[Location], options: ReadOptions) -> Reading:
+def read_files(name: str, files: list[Location], options: Options) -> Reading:
     with _opened(files[0]) as parquet:
         schema = parquet.schema_arrow
     kinds = [_kind(dtype) for dtype in schema.types]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from abtt.errors import InputError
 from abtt.files.origin import Origin
-from abtt.formats.reading import SAMPLE_ROWS, ReadOptions
+from abtt.formats.reading import SAMPLE_ROWS
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.text.lines import LINE_TOO_LONG, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.formats.word2vec.binary import HEADER
+from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
 
 _GAP = re.compile(rb"[ \t]+")
@@ -49,7 +50,7 @@ def commonest(counts: list[int]) -> int:
     return max(tally, key=lambda count: (tally[count], count), default=0)
 
 
-def sniff(origin: Origin, options: ReadOptions) -> Start:
+def sniff(origin: Origin, options: Options) -> Start:
     head, first = origin.head, 0
     header = HEADER.match(head, next(_BLANK_LINES.finditer(head)).end())
     sample = sample_lines(head[header.end() if header else 0 :], origin.is_whole, SAMPLE_ROWS)

@@ -13,14 +13,7 @@ from abtt.errors import quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.reading import (
-    ParsedBlock,
-    Part,
-    Reading,
-    ReadOptions,
-    Remark,
-    fatal,
-)
+from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
@@ -29,6 +22,7 @@ from abtt.formats.text.lines import (
     unended_remark,
 )
 from abtt.formats.text.numbers import format_rows, parse_fields, parse_rows
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import MAX_LINE_BYTES
@@ -146,7 +140,7 @@ class _Lines(Part):
         yield decode(self.data, self.layout)
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     start = sniff(origin, options)
     layout, first, rows = start.layout, start.first_byte, start.declared_rows
     head, dim, size = origin.head, layout.dim, origin.estimated_size

@@ -18,16 +18,7 @@ from abtt.errors import InputError, human_size, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.reading import (
-    ByteRange,
-    Decoded,
-    ParsedBlock,
-    Part,
-    Reading,
-    ReadOptions,
-    Remark,
-    fatal,
-)
+from abtt.formats.reading import ByteRange, Decoded, ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.word2vec.records import (
     LOOKAHEAD,
     RecordShape,
@@ -35,6 +26,7 @@ from abtt.formats.word2vec.records import (
     find_records,
     wild_rows,
 )
+from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
@@ -193,7 +185,7 @@ def _reread(
     return _gather(buffer, ends[ends <= len(buffer)], layout.width)
 
 
-def read(origin: Origin, options: ReadOptions, spool: Location) -> Reading:
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
     header = HEADER.match(origin.head)
     if not header:
         raise InputError(

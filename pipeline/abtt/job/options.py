@@ -1,3 +1,0 @@
-"""The former home of `abtt.options`."""
-
-from abtt.options import *  # noqa: F403
