@@ -1,13 +1,14 @@
-"""How a text file is laid out, told from its first lines: header, dimension and tokens."""
+"""How a text file is laid out, told from its first lines: format, header, dimension and tokens."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 
-from abtt.errors import InputError
+from abtt.errors import InputError, quoted
 from abtt.files.origin import Origin
 from abtt.formats.reading import SAMPLE_ROWS
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
+from abtt.formats.tabular.csv import best_separator
 from abtt.formats.text.lines import LINE_TOO_LONG, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.formats.word2vec.binary import HEADER
@@ -16,6 +17,7 @@ from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, che
 
 _GAP = re.compile(rb"[ \t]+")
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*\n)*")
+_SPACED_DECIMAL_COMMAS = re.compile(rb"[^;|\t]+( [-+]?\d+,\d+([eE][-+]?\d+)?){2} *")
 _COMMENTS = re.compile(rb"(?:#[^\n]*\n)*")
 
 
@@ -48,6 +50,34 @@ def commonest(counts: list[int]) -> int:
     """A tie goes to the larger: then the other rows are refused, not read with a stray number."""
     tally = Counter(count for count in counts if count)
     return max(tally, key=lambda count: (tally[count], count), default=0)
+
+
+def _sample(origin: Origin) -> list[bytes]:
+    lines = sample_lines(origin.head, origin.is_whole, SAMPLE_ROWS)
+    if not lines or len(lines[0]) >= MAX_LINE_BYTES:
+        raise InputError(f"{origin}, line 1: {LINE_TOO_LONG}", CHECK_THE_FILE)
+    return lines
+
+
+def has_header(origin: Origin) -> bool:
+    return HEADER.match(_sample(origin)[0]) is not None
+
+
+def spaced_numbers(origin: Origin) -> int:
+    """How many numbers, with spaces or tabs between them, end a usual line."""
+    return commonest([trailing_numbers(line) for line in _sample(origin)[-8:]])
+
+
+def is_csv(origin: Origin) -> bool:
+    lines = _sample(origin)
+    if all(_SPACED_DECIMAL_COMMAS.fullmatch(b"_" + line[-80:]) for line in lines[-3:]):
+        raise InputError(
+            f"{origin} has decimal commas between spaces, as in {quoted(lines[-1])}",
+            "Save it with decimal points, or as CSV with semicolons.",
+        )
+    separator, separated = best_separator(origin)
+    only_tabs = separator == b"\t" and origin.head.count(b"\t") > origin.head.count(b" ")
+    return separated > (0 if only_tabs else spaced_numbers(origin))
 
 
 def sniff(origin: Origin, options: Options) -> Start:

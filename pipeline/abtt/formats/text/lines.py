@@ -12,7 +12,6 @@ from abtt.table import word_arrays
 from abtt.table.limits import MAX_LINE_BYTES
 from abtt.table.word_arrays import Words
 
-BOM = b"\xef\xbb\xbf"
 LOOSE_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"  # enough to tell a format by
 LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
 _OVERSHOOT = 1 << 16
