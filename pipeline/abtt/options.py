@@ -154,13 +154,15 @@ class Options:
     to_format: str | None = _option(
         "writing", "FORMAT", "The destination's format, if its suffix does not tell.", flag="--to"
     )
-    dtype: str = _option(
+    dtype: str | None = _option(
         "writing",
         "TYPE",
-        "float32 (default), or float16 where the format has it.",
-        default="float32",
+        "float32, or float16 where the format has it. Default: float32, or a kept column's own.",
         parse=_dtype_name,
         choices=("float32", "float16"),
+    )
+    keep_columns: bool = _switch(
+        "writing", "Give a Parquet DEST all the source's columns, with only the vectors replaced."
     )
     replace_whitespace: str | None = _option(
         "writing", "TEXT", "Put TEXT in place of each whitespace character in a token."
@@ -204,6 +206,14 @@ class Options:
         shapes_result=False,
     )
 
+    writes_rows: bool = True  # no setting: it is false where the source is only fitted on
+
+    @property
+    def needs_words(self) -> bool:
+        """Whether a table with named columns must have one of words."""
+        is_asked_for = bool(self.counts or self.word_column or self.vocab)
+        return is_asked_for or (self.writes_rows and not self.keep_columns)
+
     @classmethod
     def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
         """Checked options. A value of None means the default."""
@@ -234,7 +244,7 @@ class Options:
         }
 
 
-OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Options)}
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Options) if f.metadata}
 
 
 def spellings(name: str) -> list[str]:

@@ -11,12 +11,21 @@ from abtt.errors import UsageError, human_size
 from abtt.options import COMMITTING, JOB, METHOD, READING, RESOURCES, Options
 
 
+def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
+    if columns := record["sources"][0].get("columns"):
+        if columns["word"] is not None:
+            yield "word column", columns["word"] or "(the unnamed one)"
+        first, *more = columns["vector"]
+        yield ("vector columns", f"{first} to {more[-1]}") if more else ("vector column", first)
+
+
 def _plan_rows(record: Result) -> list[tuple[str, str]]:
     plan, free = record["plan"], record["plan"]["free_disk_bytes"]
     memory, limit = human_size(plan["memory_bytes"]), human_size(plan["memory_limit_bytes"])
     return [
         ("source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])),
         ("words", f"about {record['words']:,}"),
+        *_column_rows(record),
         ("dimensions", f"{record['dimensions']:,}"),
         ("chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"),
         ("scheduler", f"{plan['scheduler']}, {plan['tasks_at_once']} task(s) at once"),
@@ -32,6 +41,9 @@ def _plan_rows(record: Result) -> list[tuple[str, str]]:
 def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     dim, output_dim = record["dimensions"], record["output_dimensions"]
     yield "words", f"{record['words']:,}"
+    yield from _column_rows(record)
+    if record["null_vectors"]:
+        yield "null vectors", f"{record['null_vectors']:,}"
     if record["dropped_rows"]:
         yield "dropped rows", f"{record['dropped_rows']:,}"
     yield "dimensions", f"{dim:,}" + (f" → {output_dim:,}" if output_dim != dim else "")
@@ -66,7 +78,7 @@ def _job(command: str, sources: tuple[str, ...], dest: str, settings: dict[str, 
     from abtt.job.execute import Job
 
     options = Options.of(settings, settings, command)
-    return Job(command, list(map(Location.parse, sources)), Location.parse(dest), options).run()
+    return Job(command, list(map(Location.parse, sources)), dest, options).run()
 
 
 @click.command(cls=flags.Command)
@@ -82,7 +94,8 @@ def run(config: str | None = None, **settings: Any) -> Result:
 
     SOURCE is a path, an fsspec URL or hf://OWNER/MODEL; its format is told from its content.
     DEST ends in .zarr, .bin, .vec, .txt, .parquet, .npy or .safetensors; .bin, .vec and .txt may
-    add .gz. A stopped job resumes, and a finished one is not done again.
+    add .gz. A DEST that ends in / is a folder of Parquet parts, with all the source's columns.
+    A stopped job resumes, and a finished one is not done again.
     """
     if config is not None:
         from abtt.job.config import read_job
@@ -144,7 +157,7 @@ def _describe_store(result: Result) -> list[str]:
 @flags.together(flags.of(*RESOURCES), flags.output)
 @prints(_describe_store, is_summary=True)
 def verify(store: str, **settings: Any) -> Result:
-    """Check every chunk and file of STORE against its manifest."""
+    """Check every file of a store or a Parquet data set against its manifest."""
     from abtt.files.location import Location
     from abtt.job.verify import verify
 

@@ -61,7 +61,7 @@ def am(
     settings = presets.chosen(presets.MAXIMISATION, preset, words=top, epochs=epochs)
     places = [Location.parse(path) for path in (dest, baseline) if path]
     for place in places:  # now, rather than after the training
-        target = table_sink(place, Options()).destination
+        target = table_sink(place.url, Options()).destination
         target.refuse_harm_to([Location.parse(source)])
         target.refuse_unless_free(options.overwrite, Workspace(place))
     layer = read_output_layer(source, frequencies, settings.words, options)

@@ -170,7 +170,7 @@ class Location:
             with HttpFile(self.url) as file:
                 return {"size": file.size, "version": file.version}
         if self.is_dir():
-            listing = self._listing()
+            listing = self.listing()
             summary = hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
             known = all(file["version"] for file in listing.values())
             size = sum(file["size"] for file in listing.values())
@@ -198,9 +198,10 @@ class Location:
 
     def files(self) -> dict[str, int]:
         """The size of every file below this folder, by relative path."""
-        return {name: file["size"] for name, file in self._listing().items()}
+        return {name: file["size"] for name, file in self.listing().items()}
 
-    def _listing(self) -> dict[str, dict[str, Any]]:
+    def listing(self) -> dict[str, dict[str, Any]]:
+        """The fingerprint of every file below this folder, by relative path."""
         if self.is_local:
             found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
             return {p.relative_to(self.url).as_posix(): _local_fingerprint(p.stat()) for p in found}

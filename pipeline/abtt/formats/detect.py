@@ -94,4 +94,6 @@ def open_source(location: Location, options: Options, spool: Location) -> Readin
             )
     if any(spool.contains(file) for file in reading.files):
         reading = replace(reading, access="private")
-    return reading if reading.has_words else labelled(reading, vocabulary_for(location, options))
+    if reading.has_words or (reading.vector_columns and not options.needs_words):
+        return reading
+    return labelled(reading, vocabulary_for(location, options))

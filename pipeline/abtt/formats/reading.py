@@ -7,7 +7,7 @@ trouble as `Remark`s with relative positions, and ingest words them once the ear
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes, non_finite_rows
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.table.word_arrays import Words
+
+if TYPE_CHECKING:
+    from abtt.formats.tabular.whole_rows import WholeRows
 
 SKIP_REMEDY = "Repair the input, or pass --skip-bad-rows to leave such rows out."
 ByteRange = tuple[int, int]
@@ -55,6 +58,26 @@ class ParsedBlock:
         block = Block(word_arrays.from_list([]), np.empty((0, dim), np.float32))
         return cls(block, len(remarks), np.arange(0), list(remarks))
 
+    @classmethod
+    def joined(cls, parsed: list["ParsedBlock"]) -> "ParsedBlock":
+        """Consecutive ones that carry no columns, as one."""
+        if len(parsed) == 1:
+            return parsed[0]
+        blocks = [each.block for each in parsed]
+        starts = np.cumsum([0, *(each.consumed for each in parsed)]).tolist()
+        nulls = np.concatenate(
+            [np.zeros(len(b), bool) if b.nulls is None else b.nulls for b in blocks]
+        )
+        words = word_arrays.concatenate([block.words for block in blocks])
+        vectors = np.concatenate([block.vectors for block in blocks])
+        placed = list(zip(parsed, starts, strict=False))
+        return cls(
+            Block(words, vectors, nulls=nulls if nulls.any() else None),
+            starts[-1],
+            np.concatenate([each.positions + start for each, start in placed]),
+            [replace(r, position=r.position + at) for each, at in placed for r in each.remarks],
+        )
+
     def without(self, faults: dict[int, str]) -> "ParsedBlock":
         """Drop the given rows, each with a remark that says why."""
         if not faults:
@@ -71,7 +94,7 @@ class ParsedBlock:
         """Without the rows that no format may let through."""
         block = self.block
         faults = {
-            int(row): f"the vector of {quoted(block.word(row))} holds NaN or infinity"
+            int(row): f"{block.describe(row)} holds NaN or infinity"
             for row in non_finite_rows(block.vectors)
         }
         for row in np.flatnonzero(word_arrays.lengths_of(block.words) > MAX_TOKEN_BYTES):
@@ -96,6 +119,15 @@ class Part:
 
     def parse(self) -> Iterator[ParsedBlock]:
         return iter(())
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Its files' paths within a data set."""
+        return ("",)
+
+    def without_columns(self) -> "Part":
+        """The same rows, with no more read than their words and vectors."""
+        return self
 
     def corrected(self, before: ByteRange | None, own: ByteRange | None) -> "Part | None":
         """A part to parse in place of this one, given what it and the one before it took."""
@@ -133,3 +165,23 @@ class Reading:
     task_overhead: int = 0  # bytes that the source's own decoder holds in each task
     has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
     warnings: tuple[str, ...] = ()
+    # For a table with named columns:
+    word_column: str | None = None
+    vector_columns: tuple[str, ...] = ()
+    other_columns: tuple[str, ...] = ()
+    whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
+    reparses: bool = False  # a second pass parses the parts again, so nothing is staged
+    other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
+    row_files: tuple[tuple[str, int], ...] = ()  # each file of a data set, and its rows
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return () if self.whole_rows else self.other_columns
+
+    def place(self, position: int) -> str:
+        """Where a line or record is, given its position from 0."""
+        for name, rows in self.row_files:
+            if position < rows:
+                return f"{name}, row {position + 1:,}"
+            position -= rows
+        return f"{self.name}, {self.unit} {self.first_position + position:,}"

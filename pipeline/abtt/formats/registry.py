@@ -47,8 +47,8 @@ FORMATS = (
            options=_TENSORS),
     Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",
            options=_TENSORS),
-    Format("parquet", "folder", "tabular.parquet:read_folder", sniff="tabular.parquet:has_parts",
-           options=_COLUMNS),
+    Format("parquet", "folder", "tabular.parquet:read_folder",
+           sniff="tabular.parquet_folder:has_parts", options=_COLUMNS),
     Format("model", "hub", "models.model:read", options=_TENSORS),
 )
 # fmt: on

@@ -1,6 +1,7 @@
 """The functions that `import abtt` offers. Their keywords are the command line's options."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from abtt.errors import UsageError
@@ -40,6 +41,7 @@ def fit(source: Any, components: int | None = None, **options: Any) -> Transform
     default round(d / 100) and at least 1. `method` chooses another post-processing.
     """
     checked = Options.of({**options, "components": components}, (*OPENING, *METHOD), "abtt.fit")
+    checked = replace(checked, writes_rows=False)
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     first, *more = (_to_fit_on(part, checked) for part in (source if in_parts else [source]))
     with open_session(first, checked, more=more) as session:
@@ -68,7 +70,7 @@ def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
     if not isinstance(embeddings, Embeddings):
         raise UsageError("abtt.save takes Embeddings", "Use abtt.Embeddings(words, vectors).")
     checked = Options.of(options, (*WRITING, *RESOURCES, "overwrite"), "abtt.save")
-    Job("convert", [embeddings], Location.parse(dest), checked).run()
+    Job("convert", [embeddings], dest, checked).run()
 
 
 @takes_storage_options
@@ -80,4 +82,4 @@ def run(
     Returns the run record, which `abtt run --json` prints.
     """
     checked = Options.of({**options, "components": components}, (*JOB, *METHOD), "abtt.run")
-    return Job("run", [Location.parse(source)], Location.parse(dest), checked).run()
+    return Job("run", [Location.parse(source)], dest, checked).run()

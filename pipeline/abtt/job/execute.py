@@ -1,5 +1,6 @@
 """Carries out one job: check, lock, read, fit, write, commit."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from abtt.errors import InputError, TemporaryError, UsageError
+from abtt.errors import InputError, TemporaryError, UsageError, quoted
 from abtt.files.disk import free_space, require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -15,7 +16,7 @@ from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import summarise
 from abtt.job.record import job_key, key_of, peak_memory, versions
 from abtt.job.session import Session
-from abtt.job.source import fingerprint
+from abtt.job.source import Source, fingerprint
 from abtt.options import RESULT_SETTINGS, SIDE_INPUTS, Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
@@ -24,6 +25,13 @@ from abtt.sinks.sink import OUTPUT, Output
 from abtt.store.commit import Record
 from abtt.store.locks import Busy
 from abtt.store.workspace import Scratch, Workspace
+
+
+def _columns_of(source: Source) -> dict[str, Any]:
+    if not (reading := source.reading) or not reading.vector_columns:
+        return {}
+    vector, left_out = list(reading.vector_columns), list(reading.left_out)
+    return {"columns": {"word": reading.word_column, "vector": vector, "left_out": left_out}}
 
 
 class Job:
@@ -36,17 +44,18 @@ class Job:
         self,
         command: str,
         sources: Sequence[Location | Embeddings],
-        dest: Location,
+        dest: str | os.PathLike[str],
         options: Options,
     ) -> None:
         self._started = time.monotonic()
-        self.command, self.options, self.monitor = command, options, Monitor()
+        self.command, self.monitor = command, Monitor()
         self._sources = sources
         self._places = [source for source in sources if isinstance(source, Location)]
         self._fits = command in ("run", "fit")
         choose = transform_sink if command == "fit" else table_sink
         self._sink = choose(dest, options)
-        self._dest, self._workspace = self._sink.destination, Workspace(dest)
+        self.options = options = self._sink.options
+        self._dest, self._workspace = self._sink.destination, Workspace(self._sink.location)
         side = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
         self._inputs = self._places + side
         self._prints = [fingerprint(place) for place in self._inputs]
@@ -90,6 +99,7 @@ class Job:
 
     def _work(self, spool: Location) -> Record:
         session = Session(self._sources, self.options, spool, self._fits)
+        self._tell_of_columns(session.source)
         keeps_moments = self.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None
         with session.planned(self.monitor, weighting is not None):
@@ -106,10 +116,27 @@ class Job:
                 moments = session.moments(session.weighting)
                 with self.monitor.stage("fit"):
                     record |= summarise(moments, session.affine, self.options)
-            maps = self._fits or session.given
-            table = session.table.mapped(session.affine) if maps else session.table
-            output = Output(table, folder, runner, session.moments if keeps_moments else None)
+            table, reading = session.source.whole_table or session.table, session.source.reading
+            table = table.mapped(session.affine) if self._fits or session.given else table
+            moments_of = session.moments if keeps_moments else None
+            output = Output(
+                table, folder, runner, moments_of, reading.whole_rows if reading else None
+            )
             return self._write(output, record)
+
+    def _tell_of_columns(self, source: Source) -> None:
+        if not (source.left_out and self.options.writes_rows):
+            return
+        names = ", ".join(map(quoted, source.left_out[:20])) + ", …" * (len(source.left_out) > 20)
+        if self.options.keep_columns:
+            raise UsageError(
+                f"{source.name} was opened without its columns {names}",
+                "To keep them, give its path to abtt.run.",
+            )
+        self.monitor.warn(
+            f"these columns of {source.name} are left out: {names}; "
+            "to keep them, write Parquet with --keep-columns"
+        )
 
     def _plan(self, session: Session) -> Record:
         sources, runner, plan = session.sources, session.runner, session.runner.plan
@@ -121,7 +148,12 @@ class Job:
             "command": self.command,
             "job": self._key,
             "sources": [
-                {"path": source.name, "format": source.format, "fingerprint": found}
+                {
+                    "path": source.name,
+                    "format": source.format,
+                    "fingerprint": found,
+                    **_columns_of(source),
+                }
                 for source, found in zip(sources, prints, strict=False)
             ],
             "dest": str(self._dest.location),
@@ -132,6 +164,7 @@ class Job:
             "dimensions": session.source.dim,
             "output_dimensions": session.output_dim,
             "dropped_rows": sum(source.dropped_rows for source in sources),
+            "null_vectors": sum(source.null_rows for source in sources),
             "plan": {
                 "scheduler": "cluster" if runner.is_cluster else "threads",
                 "tasks_at_once": runner.slots,
@@ -139,7 +172,10 @@ class Job:
                 "chunks": -(-rows // plan.sizes.block_rows),
                 "memory_limit_bytes": plan.memory_limit,
                 "memory_bytes": plan.peak_bytes,
-                "disk_bytes": disk + self._sink.disk_bytes(rows, session.output_dim, runner),
+                "disk_bytes": disk
+                + self._sink.disk_bytes(
+                    rows, session.output_dim, session.source.other_bytes, runner
+                ),
                 "free_disk_bytes": free_space(self._dest.location.parent),
             },
         }

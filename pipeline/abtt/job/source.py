@@ -57,7 +57,9 @@ class Source:
         self.content = content
         self.place = place
         self.options = options
-        self.dropped_rows = 0
+        self.dropped_rows = self.null_rows = 0
+        self.reading = content if isinstance(content, Reading) else None
+        self.whole_table: Table | None = None  # with the columns that are kept
         self._table = None if isinstance(content, Reading) else self._limited(content)
         self._part_moments: list[HashedRange] = []
         self._folder: Location | None = None
@@ -108,6 +110,20 @@ class Source:
             return min(rows, self.options.limit or rows)
         return self.table.rows
 
+    @property
+    def other_bytes(self) -> int:
+        """About what the rows hold beside their vectors."""
+        told = (
+            self.reading.other_bytes * self.rows // self.reading.estimated_rows
+            if self.reading and self.reading.other_bytes
+            else 0
+        )
+        return told or 12 * self.rows
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return self.reading.left_out if self.reading else self.table.left_out
+
     def workload(self, takes_moments: bool) -> Workload:
         if isinstance(reading := self.content, Reading):
             streamed = reading.access == "stream"
@@ -123,7 +139,9 @@ class Source:
         rows, sizes = self.rows, runner.plan.sizes
         rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
         moments = 8 * self.dim**2 * (1 + rows // max(rows_per_part, self.dim))
-        return rows * (24 + (0 if rereads else 4 * self.dim)) + moments
+        if reading.reparses and reading.access == "shared":
+            return moments
+        return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments
 
     def load(self, folder: Location | None, runner: Runner, weighting: Weighting | None) -> None:
         """`weighting` is that of the moments to come, which ingest takes in passing if it can."""
@@ -139,7 +157,9 @@ class Source:
             result = ingest(
                 reading, self.options, folder, runner, bool(weighting and weighting.is_plain)
             )
-        self._table, self.dropped_rows = result.table, result.counts["bad"]
+        self._table, self.whole_table = result.table(False), result.table(True)
+        self.dropped_rows = result.counts["bad"]
+        self.null_rows = sum(part.null_rows for part in result.parts)
         self._part_moments = [part.moments for part in result.parts if part.moments]
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
@@ -170,6 +190,8 @@ class Source:
         if not weighting.by_rank:
             return
         runner.monitor.note("rows are weighted by 1/rank, which assumes most frequent words first")
+        if self.reading and not self.reading.has_words:
+            return
         middle = self.table.stored[len(self.table.stored) // 2]
         if order := evident_order(middle.words()[-2000:]):
             runner.monitor.warn(

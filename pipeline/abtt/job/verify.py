@@ -8,8 +8,11 @@ from abtt.files.location import Location
 from abtt.job.source import Source
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
+from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
-from abtt.passes.verify import find_problems
+from abtt.passes.verify import find_dataset_problems, find_problems
+from abtt.store.commit import receipt_of
+from abtt.store.dataset import manifest_of
 from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
 
@@ -18,22 +21,27 @@ _SHOWN_PROBLEMS = 20
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
     with expected_failures(location, reading=True):
-        if not is_store(location):
-            problem = "is not an abtt store" if location.exists() else "was not found"
-            raise InputError(f"{location} {problem}", "Give a .zarr folder that abtt wrote.")
-        store = Store(location)
-        source = Source(store, options, location)
-        with open_runner(source.workload(False), options, Monitor()) as runner:
-            source.load(None, runner, None)
-            problems = find_problems(store, runner)
+        if is_store(location):
+            store = Store(location)
+            source = Source(store, options, location)
+            with open_runner(source.workload(False), options, Monitor()) as runner:
+                source.load(None, runner, None)
+                problems = find_problems(store, runner)
+            shape = store.manifest.rows, store.manifest.dim, len(store.manifest.chunks)
+        elif location.exists() and (manifest := manifest_of(location)):
+            with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
+                runner.check_storage(None, [receipt_of(location)])
+                problems = find_dataset_problems(location, manifest, runner)
+            record = manifest.record
+            shape = record["words"], record["output_dimensions"], len(manifest.parts)
+        else:
+            problem = "is not an abtt store or data set" if location.exists() else "was not found"
+            raise InputError(
+                f"{location} {problem}",
+                f"Give a folder that abtt wrote. A data set needs its {receipt_of(location).name}.",
+            )
     if problems:
         listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
         raise InputError(f"{location} has {len(problems):,} fault(s):{listed}", RESTORE)
-    manifest = store.manifest
-    return {
-        "status": "ok",
-        "store": str(location),
-        "words": manifest.rows,
-        "dimensions": manifest.dim,
-        "chunks": len(manifest.chunks),
-    }
+    counts = dict(zip(("words", "dimensions", "chunks"), shape, strict=True))
+    return {"status": "ok", "store": str(location), **counts}

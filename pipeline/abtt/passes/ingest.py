@@ -5,7 +5,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,6 +15,7 @@ from abtt.files.location import Location
 from abtt.formats.reading import Decoded, Part, Reading, Remark
 from abtt.options import Options
 from abtt.passes.duplicates import warn_of_duplicates
+from abtt.passes.reparsing import ReparsedPart
 from abtt.passes.runner import Pending, Runner
 from abtt.passes.staging import (
     EXAMPLES_PER_KIND,
@@ -25,7 +26,7 @@ from abtt.passes.staging import (
     stage_part,
 )
 from abtt.table.limits import CHECK_THE_FILE
-from abtt.table.table import Table
+from abtt.table.table import StoredBlock, Table
 
 _TASKS_PER_SLOT = 32  # in one graph: enough to keep slots busy, few enough to stop soon on an error
 _MAX_CARRIED_PARTS = 8
@@ -41,14 +42,14 @@ class Ingested:
     reading: Reading
     settings: Settings
     parts: list[StagedPart] = field(default_factory=list)
+    reparsed: list[ReparsedPart] = field(default_factory=list)
     examples: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
     rows: int = 0
     consumed: int = 0
 
     def _placed(self, remark: Remark) -> str:
-        number = self.reading.first_position + self.consumed + remark.position
-        return f"{self.reading.name}, {self.reading.unit} {number:,}: {remark.text}"
+        return f"{self.reading.place(self.consumed + remark.position)}: {remark.text}"
 
     def accept(self, part: StagedPart) -> None:
         found = part.findings
@@ -62,10 +63,15 @@ class Ingested:
         self.rows += part.rows
         self.consumed += found.consumed
 
-    @property
-    def table(self) -> Table:
-        blocks = (StagedBlock(self.settings, block) for part in self.parts for block in part.blocks)
-        return Table(tuple(blocks), self.reading.dim)
+    def table(self, with_columns: bool) -> Table:
+        """Without columns, rows that are parsed again are quicker to read."""
+        reading = self.reading
+        stored: list[StoredBlock] = [
+            each if with_columns else replace(each, part=each.part.without_columns())
+            for each in self.reparsed
+        ]
+        stored += (StagedBlock(self.settings, b) for part in self.parts for b in part.blocks)
+        return Table(tuple(stored), reading.dim, left_out=reading.left_out)
 
 
 def _read_ahead(parts: Iterator[Part], depth: int) -> Generator[Part, None, None]:
@@ -112,13 +118,15 @@ def ingest(
     relayed = runner.is_cluster and reading.access == "private"
     streamed = reading.access == "stream"
     reread = None if relayed else reading.reread
+    reparses = reading.reparses and not (relayed or streamed)
     total = min(reading.estimated_rows, options.limit or reading.estimated_rows)
-    copied_here = 4 * total * reading.dim * (folder.is_local and not reread)
+    copied_here = 4 * total * reading.dim * (folder.is_local and not reread and not reparses)
     settings = Settings(
         reading.name,
         folder,
         reading.dim,
         reread,
+        reparses,
         skip_bad_rows=options.skip_bad_rows,
         takes_moments=takes_moments
         and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
@@ -152,6 +160,11 @@ def ingest(
                         "ingest", task, [Assignment(f"redo-{index}", again, wanted)]
                     )
                 tally.accept(done)
+                if reparses:
+                    is_last = tally.rows == limit
+                    tally.reparsed.append(
+                        ReparsedPart(reading.name, part, done.rows, done.vectors_digest, is_last)
+                    )
                 monitor.count_task("ingest", done.reused)
             del wave, tasks, part
         _conclude(tally, options, runner)
@@ -178,4 +191,5 @@ def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
             warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
     if not tally.rows:
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
-    warn_of_duplicates(tally.parts, tally.settings, runner)
+    if reading.has_words and not tally.settings.reparses:
+        warn_of_duplicates(tally.parts, tally.settings, runner)

@@ -4,10 +4,13 @@ Words are always kept. Vectors are kept only if fetching them from the source ag
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import xxhash
 
 from abtt.errors import TemporaryError
 from abtt.files.digest import HashedRange, HashingWriter, digest
@@ -17,7 +20,7 @@ from abtt.maths.moments import Accumulator
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
 from abtt.table import word_arrays
-from abtt.table.block import Block, nonzero_rows
+from abtt.table.block import Block
 from abtt.table.word_arrays import Words
 
 EXAMPLES_PER_KIND = 10
@@ -29,6 +32,7 @@ class Settings:
     folder: Location
     dim: int
     reread: Reread | None
+    reparses: bool
     skip_bad_rows: bool
     takes_moments: bool
     keep_zero_rows: bool
@@ -78,6 +82,8 @@ class BlockIndex:
     vectors: HashedRange | None = None
     # For vectors that stay in the source: their address, and their hash when first read.
     in_source: tuple[tuple[int, ...], str] | None = None
+    columns: HashedRange | None = None  # as an Arrow stream
+    null_rows: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,9 @@ class StagedPart(Done):
     sorted_hashes: HashedRange  # of the words
     moments: HashedRange | None
     findings: Findings
-
-    @property
-    def rows(self) -> int:
-        return sum(block.rows for block in self.blocks)
+    rows: int
+    null_rows: int
+    vectors_digest: str  # only of a part that will be parsed again, which has no blocks
 
 
 def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
@@ -104,36 +109,49 @@ def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, rereads: bool) -> 
         return BlockIndex(len(block), out.cut(name), in_source=(parsed.address, digest(vectors)))
     words = out.cut(name)
     out.write(vectors)
-    return BlockIndex(len(block), words, out.cut(name))
+    nulls = () if block.nulls is None else tuple(np.flatnonzero(block.nulls).tolist())
+    index = BlockIndex(len(block), words, out.cut(name), null_rows=nulls)
+    if block.columns is None:
+        return index
+    with pa.ipc.new_stream(out, block.columns.schema) as writer:
+        writer.write_table(block.columns)
+    return replace(index, columns=out.cut(name))
 
 
 def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
+    part = assignment.part.without_columns() if settings.reparses else assignment.part
     accumulator = Accumulator(settings.dim) if settings.takes_moments else None
     findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
+    rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
-        for parsed in interruptible(assignment.part.parse()):
-            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted)
+        for parsed in interruptible(part.parse()):
+            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
             findings.note(parsed, settings.skip_bad_rows)
             if findings.failure:
                 break
             if not len(block := parsed.block):
                 continue
-            blocks.append(_keep(parsed, out, f"{name}.rows", settings.reread is not None))
-            hashes.append(word_arrays.hashes(block.words))
+            if settings.reparses:
+                seen.update(block.vectors.data)
+            else:
+                blocks.append(_keep(parsed, out, f"{name}.rows", settings.reread is not None))
+                hashes.append(word_arrays.hashes(block.words))
             if accumulator:
-                weights = nonzero_rows(block.vectors) if settings.keep_zero_rows else None
-                accumulator.add_rows(block.vectors, weights)
-            if wanted is not None and not (wanted := wanted - len(block)):
+                accumulator.add_rows(block.vectors, block.counted(settings.keep_zero_rows))
+            null_rows += 0 if block.nulls is None else int(block.nulls.sum())
+            if (rows := rows + len(block)) == wanted:
                 break
     sorted_hashes = write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes)))
     moments = (
         write_moments(folder, f"{name}.moments", accumulator.finish()) if accumulator else None
     )
-    kept = (each for block in blocks for each in (block.words, block.vectors))
+    kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [each for each in (*kept, sorted_hashes, moments) if each]
-    return StagedPart(written, blocks, sorted_hashes, moments, findings)
+    return StagedPart(
+        written, blocks, sorted_hashes, moments, findings, rows, null_rows, seen.hexdigest()
+    )
 
 
 @dataclass(frozen=True)
@@ -152,11 +170,17 @@ class StagedBlock:
     def words(self) -> Words:
         return word_arrays.unpack(self.index.words.read(self.settings.folder), self.rows)
 
-    def load(self) -> Block:
-        words, index, settings = self.words(), self.index, self.settings
+    def blocks(self) -> Iterator[Block]:
+        words, index, folder = self.words(), self.index, self.settings.folder
+        columns = index.columns and pa.ipc.open_stream(index.columns.read(folder)).read_all()
+        nulls = np.isin(np.arange(self.rows), index.null_rows) if index.null_rows else None
+        yield Block(words, self._vectors(words), columns=columns, nulls=nulls)
+
+    def _vectors(self, words: Words) -> np.ndarray:
+        index, settings = self.index, self.settings
         if index.vectors:
             staged = index.vectors.read(settings.folder, cached=not settings.bypasses_cache)
-            return Block(words, staged.view(np.float32).reshape(self.rows, -1))
+            return staged.view(np.float32).reshape(self.rows, -1)
         assert settings.reread and index.in_source
         address, first_digest = index.in_source
         vectors = np.ascontiguousarray(settings.reread(address, words))
@@ -164,4 +188,4 @@ class StagedBlock:
             raise TemporaryError(
                 f"{settings.source} changed while it was in use", "Run again once it is complete."
             )
-        return Block(words, vectors)
+        return vectors

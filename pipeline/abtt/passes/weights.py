@@ -32,15 +32,16 @@ class Weighting:
         return self.kind == "uniform" and self.fit_rows is None
 
     def of(self, block: Block) -> np.ndarray | None:
-        if self.is_plain and not self.skips_zero_rows:
-            return None
+        counted = block.counted(self.skips_zero_rows)
+        if self.is_plain:
+            return counted
         rank = self.rows_before + block.first_row + np.arange(1, len(block) + 1)
         weights = 1 / rank if self.by_rank else np.ones(len(block))
         if self.counts:
             weights = self.counts.of(block.words)
         if self.fit_rows is not None:
             weights = weights * (rank <= self.fit_rows)
-        return weights * block.vectors.any(axis=1) if self.skips_zero_rows else weights
+        return weights if counted is None else weights * counted
 
 
 def evident_order(words: Words) -> str | None:

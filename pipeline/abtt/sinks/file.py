@@ -50,8 +50,9 @@ class FileSink(Sink):
         for data in segments:
             file.write(data)
 
-    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
-        return super().disk_bytes(rows, dim, runner) * (1 if self._writes_in_place(runner) else 2)
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
+        copies = 1 if self._writes_in_place(runner) else 2
+        return copies * super().disk_bytes(rows, dim, other_bytes, runner)
 
     def write(self, output: Output) -> None:
         table, folder, runner = output.table, output.folder, output.runner

@@ -76,9 +76,9 @@ class Glove(_Delimited):
 
         return map(encode, block.tiles(max(1, _TEXT_VALUES_AT_ONCE // block.vectors.shape[1])))
 
-    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         per_value = _TEXT_BYTES_PER_VALUE // (2 if self.is_gzipped else 1)
-        return 2 * rows * (dim * per_value + 12)
+        return 2 * (rows * dim * per_value + other_bytes)
 
 
 class Word2vecText(Glove):
@@ -101,7 +101,7 @@ class _Matrix(_Delimited):
         yield np.ascontiguousarray(block.vectors)
 
     def exact_size(self, rows: int, dim: int, word_bytes: int) -> int:
-        return rows * dim * np.dtype(self.options.dtype).itemsize
+        return rows * dim * np.dtype(self.dtype).itemsize
 
     def side_steps(self, table: Table, folder: Location) -> list[Step]:
         return [Step("sidecar", partial(self._write_words, table, folder))]
@@ -118,11 +118,11 @@ class Npy(_Matrix):
     format, suffix = "npy", ".npy"
 
     def header(self, rows: int, dim: int) -> bytes:
-        return npy.header(rows, dim, self.options.dtype)
+        return npy.header(rows, dim, self.dtype)
 
 
 class Safetensors(_Matrix):
     format, suffix = "safetensors", ".safetensors"
 
     def header(self, rows: int, dim: int) -> bytes:
-        return safetensors.header(rows, dim, self.options.dtype)
+        return safetensors.header(rows, dim, self.dtype)

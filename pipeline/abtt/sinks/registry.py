@@ -1,10 +1,13 @@
 """Which sink a destination asks for."""
 
+import os
 import re
+from dataclasses import replace
 
 from abtt.errors import UsageError
 from abtt.files.location import Location
 from abtt.options import Options
+from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.parquet_file import ParquetFile
 from abtt.sinks.plain_files import Glove, Npy, Safetensors, Word2vecBinary, Word2vecText
 from abtt.sinks.sink import Sink
@@ -17,6 +20,7 @@ SINKS: tuple[type[Sink], ...] = (
     Word2vecText,
     Glove,
     ParquetFile,
+    ParquetDataset,
     Npy,
     Safetensors,
 )
@@ -29,12 +33,22 @@ def _refuse_unwritable(dest: Location) -> None:
         raise UsageError(f"{dest} has two slashes in a row", "Leave one out.")
 
 
-def table_sink(dest: Location, options: Options) -> Sink:
-    _refuse_unwritable(dest)
-    wanted, stem = options.to_format, dest.name.lower().removesuffix(".gz")
+def _stem(address: str | os.PathLike[str]) -> str:
+    """A final slash asks for a data set, but not after another format's name, as in clean.zarr/."""
+    stem = Location.parse(address).name.lower().removesuffix(".gz")
+    named = stem.endswith(tuple(sink.suffix for sink in SINKS if not sink.can_keep_columns))
+    return f"{stem}/" if os.fspath(address).endswith(("/", os.sep)) and not named else stem
+
+
+def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
+    _refuse_unwritable(dest := Location.parse(address))
+    wanted, stem = options.to_format, _stem(address)
     for sink in SINKS:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
-            return sink(dest, options)
+            keeps = options.keep_columns or sink.always_keeps_columns
+            # Saying the default must not make another job of it.
+            dtype = None if options.dtype == "float32" and not keeps else options.dtype
+            return sink(dest, replace(options, keep_columns=keeps, dtype=dtype))
     raise UsageError(
         f"{repr(wanted) if wanted else dest} does not name a format that can be written",
         f"End it in {', '.join(sink.suffix for sink in SINKS)}, "
@@ -42,8 +56,8 @@ def table_sink(dest: Location, options: Options) -> Sink:
     )
 
 
-def transform_sink(dest: Location, options: Options) -> Sink:
-    _refuse_unwritable(dest)
+def transform_sink(address: str | os.PathLike[str], options: Options) -> Sink:
+    _refuse_unwritable(dest := Location.parse(address))
     if dest.name.lower().endswith((*(sink.suffix for sink in SINKS), ".gz")):
         raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
-    return TransformFile(dest, options)
+    return TransformFile(dest, replace(options, writes_rows=False))

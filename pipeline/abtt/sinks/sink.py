@@ -4,11 +4,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from abtt.errors import InputError, UsageError, quoted
+from abtt.errors import UsageError
 from abtt.files.location import Location
 from abtt.maths.moments import Moments
 from abtt.options import Options
@@ -16,9 +16,12 @@ from abtt.passes.runner import Runner, interruptible
 from abtt.passes.weights import Weighting
 from abtt.store.commit import Destination, Record
 from abtt.table import word_arrays
-from abtt.table.block import Block, non_finite_rows
+from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
+
+if TYPE_CHECKING:
+    from abtt.formats.tabular.whole_rows import WholeRows
 
 OUTPUT = "output"  # the result's name in the job's folder, until it is committed
 _WHITESPACE = list(b" \t\n\r\v\f")
@@ -32,6 +35,7 @@ class Output:
     folder: Location
     runner: Runner
     moments: Callable[[Weighting], Moments] | None = None  # given if the sink is to keep them
+    whole_rows: "WholeRows | None" = None  # given if the blocks carry their columns
 
 
 # Puts the run's record into a written result, just before the commit.
@@ -49,18 +53,31 @@ class Sink(ABC):
     suffix: ClassVar[str]
     dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16")
     can_gzip: ClassVar[bool] = False
+    can_keep_columns: ClassVar[bool] = False
+    always_keeps_columns: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.is_gzipped and not self.can_gzip:
             raise UsageError(f"{self.format} is not written gzipped", "Leave out .gz.")
+        if self.options.keep_columns and not self.can_keep_columns:
+            raise UsageError(
+                f"{self.format} has no place for other columns",
+                "With --keep-columns, end DEST in .parquet, or in / for a folder of parts.",
+            )
         text = self.options.replace_whitespace
+        if text is not None and self.options.keep_columns:
+            raise UsageError("kept columns are not changed", "Leave out --replace-whitespace.")
         if text is not None and (not text.isprintable() or " " in text):
             raise UsageError("--replace-whitespace takes printable text without spaces", "Try _.")
-        if self.options.dtype not in self.dtypes:
+        if self.dtype not in self.dtypes:
             raise UsageError(
-                f"{self.format} has no {self.options.dtype}",
+                f"{self.format} has no {self.dtype}",
                 "Write .zarr, .parquet, .npy or .safetensors.",
             )
+
+    @property
+    def dtype(self) -> str:
+        return self.options.dtype or "float32"
 
     @property
     def is_gzipped(self) -> bool:
@@ -80,22 +97,14 @@ class Sink(ABC):
     def write(self, output: Output) -> Seal | None:
         """Cut the table into steps, run them, and finish the result as OUTPUT in the folder."""
 
-    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
-        return rows * (dim * np.dtype(self.options.dtype).itemsize + 12)
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
+        """`other_bytes` is what the rows hold beside their vectors."""
+        return rows * dim * np.dtype(self.dtype).itemsize + other_bytes
 
     def blocks(self, table: Table) -> Iterator[Block]:
         """The blocks as this format will hold them, or an error if the format cannot."""
-        dtype = self.options.dtype
         for block in interruptible(table.blocks()):
-            with np.errstate(over="ignore"):
-                vectors = block.vectors.astype(dtype, copy=False)
-            for row in non_finite_rows(vectors)[:1]:
-                raise InputError(
-                    f"the vector of {quoted(block.word(row))} (row {block.first_row + row + 1:,}) "
-                    f"overflows {dtype}",
-                    "Leave out --dtype float16." if dtype == "float16" else "Scale the vectors.",
-                )
-            yield block.with_vectors(vectors).with_words(self.fitting(block.words, block.first_row))
+            yield block.stored_as(self.dtype).with_words(self.fitting(block.words, block.first_row))
 
     def words(self, table: Table) -> Iterator[Words]:
         return (self.fitting(*group) for group in interruptible(table.word_groups()))

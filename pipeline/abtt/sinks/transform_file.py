@@ -14,7 +14,7 @@ class TransformFile(Sink):
     def destination(self) -> Destination:
         return TransformDestination(self.location)
 
-    def disk_bytes(self, rows: int, dim: int, runner: Runner) -> int:
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         return 0
 
     def write(self, output: Output) -> None:

@@ -31,11 +31,11 @@ class ZarrStore(Sink):
     @property
     def keeps_moments(self) -> bool:
         """With float16 they would not be those of the stored values."""
-        return self.options.dtype == "float32"
+        return self.dtype == "float32"
 
     def write(self, output: Output) -> Seal:
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
-        chunk_rows, dtype = min(sizes.block_rows, table.rows), self.options.dtype
+        chunk_rows, dtype = min(sizes.block_rows, table.rows), self.dtype
         small = self._extras(output) | writer.zarr_metadata(
             table.rows, table.dim, chunk_rows, dtype
         )

@@ -26,6 +26,10 @@ Record = dict[str, Any]
 Spread = Callable[[Callable[[Any], Any], list[Any]], Any]
 
 
+def receipt_of(result: Location) -> Location:
+    return result.parent / f".{result.name}.abtt.json"
+
+
 def _identity(file: Location) -> list[Any]:
     if file.is_local:
         status = file.path.stat()
@@ -33,7 +37,7 @@ def _identity(file: Location) -> list[Any]:
     return list(file.fingerprint().values())
 
 
-def _copy(pair: tuple[Location, Location]) -> None:
+def copy(pair: tuple[Location, Location]) -> None:
     source, target = pair
     fs, path = source.remote()
     target.parent.make_dir()
@@ -44,6 +48,7 @@ def _copy(pair: tuple[Location, Location]) -> None:
 class Destination(ABC):
     location: Location
     sidecars: tuple[str, ...] = ()  # the suffixes of the files that belong beside it
+    kind: ClassVar[str] = "a Zarr store"  # the folders that it may replace
 
     def files_at(self, main: Location) -> list[Location]:
         return [main.parent / f"{main.name}{suffix}" for suffix in ("", *self.sidecars)]
@@ -78,7 +83,7 @@ class Destination(ABC):
         place = self.location
         if place.is_dir() and not self._may_replace_folder(workspace):
             raise DestinationExistsError(
-                f"{place} is a folder that is not a Zarr store",
+                f"{place} is a folder that is not {self.kind}",
                 "Choose another name. Even --overwrite does not replace such a folder.",
             )
         found = [file for file in self.files_at(place) if file.exists()]
@@ -98,12 +103,15 @@ class Destination(ABC):
                 "Pass --overwrite to replace it, or choose another name.",
             )
 
+    def _set_aside(self, workspace: Workspace) -> None:
+        workspace.mark_publishing()
+        (workspace.root / "replaced").remove()
+        with suppress(FileNotFoundError):
+            os.replace(self.location.url, (workspace.root / "replaced").url)
+
     def _rename(self, staged: Location, workspace: Workspace, in_one_step: bool) -> None:
         if not in_one_step:
-            workspace.mark_publishing()
-            (workspace.root / "replaced").remove()
-            with suppress(FileNotFoundError):
-                os.replace(self.location.url, (workspace.root / "replaced").url)
+            self._set_aside(workspace)
         pairs = zip(self.files_at(staged), self.files_at(self.location), strict=True)
         for source, target in reversed(list(pairs)):
             os.replace(source.url, target.url)
@@ -113,7 +121,7 @@ class Destination(ABC):
 class FileDestination(Destination):
     @property
     def _receipt(self) -> Location:
-        return self.location.parent / f".{self.location.name}.abtt.json"
+        return receipt_of(self.location)
 
     def _read_record(self) -> Record | None:
         receipt = json.loads(self._receipt.read_bytes())
@@ -144,7 +152,7 @@ class FileDestination(Destination):
         if self.sidecars:
             self.location.remove()
         for pair in reversed(list(zip(sources, targets, strict=True))):
-            _copy(pair)
+            copy(pair)
         self._write_receipt(targets, record, workspace)
 
 
@@ -188,10 +196,10 @@ class FolderDestination(Destination):
         names = staged.files()
         for name in place.files().keys() - names.keys():
             (place / name).remove()
-        spread(_copy, [(staged / name, place / name) for name in names if name not in self.marks])
+        spread(copy, [(staged / name, place / name) for name in names if name not in self.marks])
         workspace.confirm_held()
         for name in marks:
-            _copy((staged / name, place / name))
+            copy((staged / name, place / name))
         if not (place / manifest).write_if_absent((staged / manifest).read_bytes()):
             raise DestinationExistsError(
                 f"something else wrote {place / manifest} during the commit",

@@ -3,6 +3,7 @@
 Chunks are read as files, not through Zarr, which takes a missing chunk for zeros.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -96,6 +97,9 @@ class Chunk:
     def load(self) -> Block:
         vectors = self.vectors()
         return Block(self.words(), vectors)
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.load()
 
 
 class Store:

@@ -11,6 +11,7 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+import pyarrow as pa
 
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
@@ -60,7 +61,7 @@ def write_vocabulary(
     folder: Location, name: str, groups: Iterable[Words], chunk_rows: int, utf8: bool
 ) -> tuple[HashedRange, list[tuple[str, int]]]:
     """A row group for each chunk. Also gives each group's hash and its bytes of words."""
-    from abtt.formats.tabular import parquet
+    import pyarrow.parquet as pq
 
     entries = []
 
@@ -72,7 +73,12 @@ def write_vocabulary(
 
     with (folder / name).create(staging=folder) as file:
         out = HashingWriter(file)
-        parquet.write_words(out, noted(), utf8)
+        schema = pa.schema([("word", pa.string() if utf8 else pa.binary())])
+        plain = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+        with pq.ParquetWriter(out, schema, compression="zstd", **plain) as writer:
+            for words in noted():
+                column = word_arrays.narrowed(words, utf8)
+                writer.write_table(pa.Table.from_arrays([column], schema=schema), len(words))
     return out.cut(name), entries
 
 

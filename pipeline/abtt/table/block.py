@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from abtt.errors import InputError, quoted
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
@@ -15,21 +16,46 @@ class Block:
     words: Words
     vectors: np.ndarray  # (rows, dim) float32
     first_row: int = 0  # its place in the table, once that is known
-    columns: pa.Table | None = None  # the rows' other columns, where they are carried along
+    columns: pa.Table | None = None  # all the rows' columns, where they are carried along
+    nulls: np.ndarray | None = None  # which rows have no vector; theirs are zero here
+    file: str = ""  # the file of a data set that the rows are from, where that is kept
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def slice(self, start: int, stop: int) -> "Block":
-        columns = None if self.columns is None else self.columns[start:stop]
         words, vectors = self.words[start:stop], self.vectors[start:stop]
-        return Block(words, vectors, self.first_row + start, columns)
+        columns, nulls = (x if x is None else x[start:stop] for x in (self.columns, self.nulls))
+        return Block(words, vectors, self.first_row + start, columns, nulls, self.file)
 
     def select(self, keep: np.ndarray) -> "Block":
         """The rows where the boolean mask is set."""
-        columns = None if self.columns is None else self.columns.filter(keep)
-        words = word_arrays.select(self.words, keep)
-        return Block(words, self.vectors[keep], self.first_row, columns)
+        return replace(
+            self,
+            words=word_arrays.select(self.words, keep),
+            vectors=self.vectors[keep],
+            columns=None if self.columns is None else self.columns.filter(keep),
+            nulls=None if self.nulls is None else self.nulls[keep],
+        )
+
+    def counted(self, skips_zero_rows: bool) -> np.ndarray | None:
+        """Which rows a fit may use, or None for all."""
+        if skips_zero_rows:
+            return nonzero_rows(self.vectors)
+        return None if self.nulls is None else ~self.nulls
+
+    def stored_as(self, dtype: str) -> "Block":
+        with np.errstate(over="ignore"):
+            vectors = self.vectors.astype(dtype, copy=False)
+        for row in non_finite_rows(vectors)[:1]:
+            raise InputError(
+                f"{self.describe(row)} (row {self.first_row + row + 1:,}) overflows {dtype}",
+                "Pass --dtype float32." if dtype == "float16" else "Scale the vectors.",
+            )
+        return self.with_vectors(vectors)
+
+    def describe(self, row: int | np.integer) -> str:
+        return f"the vector of {quoted(word)}" if (word := self.word(row)) else "the vector"
 
     def with_words(self, words: Words) -> "Block":
         return replace(self, words=words)

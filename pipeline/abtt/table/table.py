@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +26,9 @@ class StoredBlock(Protocol):
 
     def words(self) -> Words: ...
 
-    def load(self) -> Block: ...
+    def blocks(self) -> Iterator[Block]:
+        """One, but for a source that can only be read in order."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,12 @@ class _Head:
     def words(self) -> Words:
         return self.whole.words()[: self.rows]
 
-    def load(self) -> Block:
-        return self.whole.load().slice(0, self.rows)
+    def blocks(self) -> Iterator[Block]:
+        wanted = self.rows
+        for block in self.whole.blocks():
+            yield block.slice(0, wanted)
+            if (wanted := wanted - len(block)) <= 0:
+                return
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,7 @@ class Table:
     maps: tuple[AffineMap, ...] = ()  # applied as blocks are read
     first_row: int = 0  # where these rows start in the table that they were cut from
     owner: object = None  # whatever must stay alive for the blocks' files to exist
+    left_out: tuple[str, ...] = ()  # the source's columns that its blocks do not carry
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -71,36 +78,38 @@ class Table:
         return replace(self, dim=affine.output_dim, maps=(*self.maps, affine))
 
     def blocks(self) -> Iterator[Block]:
-        for stored, start in zip(self.stored, self.bounds.tolist(), strict=False):
-            block = stored.load()
+        start = self.first_row
+        for block in chain.from_iterable(stored.blocks() for stored in self.stored):
             vectors = block.vectors
             # Overflow is named, with its word, by whoever writes the rows.
             with np.errstate(over="ignore", invalid="ignore"):
                 for affine in self.maps:
                     vectors = affine(vectors)
-            yield block.with_vectors(vectors).at(start)
+            block = block.with_vectors(vectors).at(start)
+            start += len(block)
+            yield block
 
     def word_groups(self) -> Iterator[tuple[Words, int]]:
         """Each block's words and first row, without reading a vector."""
         for stored, start in zip(self.stored, self.bounds.tolist(), strict=False):
             yield stored.words(), start
 
-    def _cut(self, first: int, last: int) -> "Table":
+    def cut(self, first: int, last: int) -> "Table":
         return replace(self, stored=self.stored[first:last], first_row=int(self.bounds[first]))
 
     def covering(self, start: int, stop: int) -> "Table":
         """The whole blocks that hold rows `start` to `stop`."""
         first = int(np.searchsorted(self.bounds, start, side="right")) - 1
-        return self._cut(first, int(np.searchsorted(self.bounds, stop)))
+        return self.cut(first, int(np.searchsorted(self.bounds, stop)))
 
     def each_block(self) -> list["Table"]:
-        return [self._cut(index, index + 1) for index in range(len(self.stored))]
+        return [self.cut(index, index + 1) for index in range(len(self.stored))]
 
     def split(self, rows: int) -> list["Table"]:
         """Runs of whole blocks, of about so many rows each."""
         marks = np.arange(self.first_row, self.bounds[-1], rows)
         cuts = np.unique([*np.searchsorted(self.bounds, marks), len(self.stored)]).tolist()
-        return [self._cut(first, last) for first, last in pairwise(cuts)]
+        return [self.cut(first, last) for first, last in pairwise(cuts)]
 
     def head(self, rows: int) -> "Table":
         if rows >= self.rows:

@@ -10,7 +10,7 @@ from abtt.errors import InputError, quoted
 from abtt.formats.text.numbers import is_fraction
 from abtt.options import Options
 
-Kind = Literal["text", "integer", "real", "list", "other"]
+Kind = Literal["text", "integer", "real", "list", "unreadable", "other"]
 
 WORD_NAMES = {"word", "words", "token", "tokens", "term"}
 _NOT_A_DIMENSION = re.compile(
@@ -70,7 +70,7 @@ def _listed(names: list[str], among: list[int]) -> str:
 
 
 def choose_columns(
-    source: object, names: list[str], kinds: list[Kind], options: Options
+    source: object, names: list[str], kinds: list[Kind], options: Options, needs_words: bool = True
 ) -> Columns:
     every = list(range(len(names)))
     word = None
@@ -90,7 +90,9 @@ def choose_columns(
     if len(distinct) == len(vector) and not any(map(is_fraction, distinct)):
         vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
     spare = sorted(set(every) - {word} - set(vector))
-    if word is None:
+    if not needs_words:
+        word = None
+    elif word is None:
         texts = [i for i in spare if kinds[i] == "text"]
         candidates = texts or [i for i in spare if kinds[i] == "integer" and not options.vocab]
         if len(candidates) > 1:

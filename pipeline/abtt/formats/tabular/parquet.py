@@ -1,254 +1,171 @@
-"""Parquet: one file or a folder of parts, with a list column or a column for each dimension."""
+"""Reads Parquet: one file or a data set of parts, with the vectors in one column or in many."""
 
-import io
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from abtt.errors import AbttError, InputError, printable, quoted
+from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.reading import ParsedBlock, Part, Reading
+from abtt.formats.reading import Reading
+from abtt.formats.tabular.arrow_vectors import (
+    VectorColumns,
+    holds_floats,
+    holds_written_vectors,
+    kind_of,
+    lengths_in,
+)
 from abtt.formats.tabular.columns import Kind, choose_columns
+from abtt.formats.tabular.parquet_folder import PartFile, part_files, partition_fields
+from abtt.formats.tabular.parquet_footer import Footer, opened, read_footer
+from abtt.formats.tabular.parquet_parts import Decoder, parts_of
+from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
-from abtt.table import word_arrays
-from abtt.table.block import Block, BlockSizes, as_float32
-from abtt.table.limits import CHECK_THE_FILE, check_shape
-from abtt.table.word_arrays import Words
+from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, check_shape
 
 _PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
-_STREAMED_FROM = 16 << 20
-
-
-@contextmanager
-def _opened(file: Location) -> Iterator[pq.ParquetFile]:
-    with file.open() as stream:
-        size = stream.seek(0, io.SEEK_END)
-        try:
-            yield pq.ParquetFile(
-                stream,
-                # A buffer makes Arrow stream each column, where it would load a row group whole.
-                # It then allocates whatever a page's header claims, so small files go without.
-                buffer_size=1 << 16 if size >= _STREAMED_FROM else 0,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                # Arrow allocates a list as long as a damaged footer says; no true one is longer
-                # than the file.
-                thrift_container_size_limit=min(1_000_000, 1 + size),
-            )
-        except (AbttError, ConnectionError, TimeoutError):
-            raise
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"the Parquet file {file} is truncated or damaged ({printable(str(error))[:200]})",
-                CHECK_THE_FILE,
-            ) from None
-
-
-def _kind(dtype: pa.DataType) -> Kind:
-    types = pa.types
-    if types.is_dictionary(dtype):
-        return _kind(dtype.value_type)
-    if types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype):
-        return "list" if _kind(dtype.value_type) in ("integer", "real") else "other"
-    if types.is_floating(dtype) or types.is_decimal(dtype):
-        return "real"
-    if types.is_integer(dtype):
-        return "integer"
-    return "text" if re.search("string|binary", str(dtype).partition("<")[0]) else "other"
-
-
-def _numbers(array: pa.Array) -> np.ndarray:
-    """Nulls become NaN."""
-    if not pa.types.is_floating(array.type):
-        array = array.cast(pa.float64(), safe=False)
-    dtype = np.dtype(f"f{array.type.bit_width // 8}")
-    values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
-    values = as_float32(values[array.offset :])
-    if array.null_count:
-        values = np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, values)
-    return values
-
-
-def _lengths(lists: pa.Array) -> np.ndarray:
-    return np.nan_to_num(_numbers(lists.value_lengths())).astype(np.int64)
-
-
-@dataclass(frozen=True)
-class _ParquetColumns:
-    word: str | None
-    vector: list[str]
-    is_list: bool
-    dim: int
-
-    def decode(self, batch: pa.RecordBatch) -> ParsedBlock:
-        faults: dict[int, str] = {}
-        words = word_arrays.from_list([b""] * len(batch))
-        if self.word is not None:
-            column = batch[self.word]
-            if _kind(column.type) != "text":
-                column = column.cast(pa.large_string())
-            words = column.cast(pa.large_binary())
-            if words.null_count:
-                missing = np.flatnonzero(words.is_null().to_numpy(zero_copy_only=False))
-                faults |= dict.fromkeys(missing.tolist(), "the word is missing (null)")
-                words = words.fill_null(b"")
-        if not self.is_list:
-            vectors = np.stack([_numbers(batch[name]) for name in self.vector], axis=1)
-            return ParsedBlock.of(Block(words, vectors)).without(faults)
-
-        lists = batch[self.vector[0]]
-        lengths, values = _lengths(lists), _numbers(lists.flatten())
-        if (right := lengths == self.dim).all():
-            vectors = values.reshape(-1, self.dim)
-        else:
-            vectors = np.zeros((len(batch), self.dim), np.float32)
-            vectors[right] = values[np.repeat(right, lengths)].reshape(-1, self.dim)
-        for row in np.flatnonzero(~right).tolist():
-            faults[row] = (
-                f"ragged row: expected {self.dim} numbers for {quoted(words[row].as_py())}, "
-                f"but it has {lengths[row]}"
-            )
-        return ParsedBlock.of(Block(words, vectors)).without(faults)
-
-
-@dataclass(frozen=True)
-class _RowGroups(Part):
-    file: Location
-    groups: list[int]
-    layout: _ParquetColumns
-    block_rows: int
-
-    def parse(self) -> Iterator[ParsedBlock]:
-        names = [name for name in (self.layout.word, *self.layout.vector) if name is not None]
-        with _opened(self.file) as parquet:
-            for group in self.groups:
-                batches = parquet.iter_batches(self.block_rows, [group], names, use_threads=False)
-                yield from map(self.layout.decode, batches)
-
-
-def _natural(name: str) -> list[Any]:
-    """Sorts part-2 before part-10."""
-    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def part_names(names: Iterable[str]) -> list[str]:
-    """A folder's data files in order, without the markers and checksums that writers leave."""
-    return sorted((name for name in names if not re.search(r"(^|/)[._]", name)), key=_natural)
+_SAMPLE_ROWS = 16
+_MAX_SPARE_VALUES = 1 << 24  # in a row group, beyond those that its rows should have
+_FOOTERS_AT_ONCE = 16
+_CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "snappy"}
 
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    return read_files(str(origin), [origin.as_file(spool)], options)
-
-
-def has_parts(folder: Location) -> bool:
-    first = part_names(folder.files())[:3]
-    return any((folder / name).read_range(0, 4).tobytes() == b"PAR1" for name in first)
+    return read_files(str(origin), [PartFile(origin.as_file(spool))], options)
 
 
 def read_folder(folder: Location, options: Options) -> Reading:
-    return read_files(str(folder), [folder / name for name in part_names(folder.files())], options)
+    return read_files(str(folder), part_files(folder), options)
 
 
-def read_files(name: str, files: list[Location], options: Options) -> Reading:
-    with _opened(files[0]) as parquet:
-        schema = parquet.schema_arrow
-    kinds = [_kind(dtype) for dtype in schema.types]
-    columns = choose_columns(name, schema.names, kinds, options)
-    word = None if columns.word is None else schema.names[columns.word]
-    vector = [schema.names[i] for i in columns.vector]
-    if odd := [i for i in columns.vector if kinds[i] in ("text", "other")]:
+def _sample(footers: list[Footer], name: str) -> pa.Array:
+    """The first values of a column that are not null."""
+    for footer in footers:
+        with opened(footer.file.location) as parquet:
+            batch = None
+            for batch in parquet.iter_batches(_SAMPLE_ROWS, columns=[name], use_threads=False):
+                if batch[0].null_count < len(batch):
+                    return batch[0].drop_null()
+            if batch is None and footer.rows:
+                raise pa.ArrowInvalid("it lacks the rows that it declares")
+    return pa.nulls(0, footers[0].schema.field(name).type)
+
+
+def _kinds(footers: list[Footer], options: Options) -> list[Kind]:
+    """Text is looked at only where the vectors are not plainly somewhere else."""
+    names, dtypes = footers[0].schema.names, footers[0].schema.types
+    kinds = list(map(kind_of, dtypes))
+    has_floats = any(kind_of(dtype) == "list" and holds_floats(dtype) for dtype in dtypes)
+    for index, name in enumerate(names):
+        may_be = name == options.vector_column or not (has_floats or options.vector_column)
+        if kinds[index] == "text" and may_be and holds_written_vectors(_sample(footers[:1], name)):
+            kinds[index] = "list"
+    return kinds
+
+
+def _refuse_huge_rows(footers: list[Footer], name: str, dim: int | None) -> None:
+    """Arrow decodes whole rows, so one with millions of values must be seen from the footer."""
+    for footer in footers:
+        for group in footer.groups:
+            allowed = group.rows * dim + _MAX_SPARE_VALUES if dim else group.rows * MAX_DIMENSION
+            if group.values[name] > allowed:
+                raise InputError(
+                    f"{footer.file.location} has {group.values[name]:,} values in {group.rows:,} "
+                    f"row(s) of {quoted(name)}, and the limit is {dim or MAX_DIMENSION:,} a row",
+                    CHECK_THE_FILE,
+                )
+
+
+def _dimension(footers: list[Footer], name: str) -> int:
+    _refuse_huge_rows(footers, name, None)
+    lengths = lengths_in(_sample(footers, name))
+    seen, times = np.unique(lengths[lengths > 0], return_counts=True)
+    dim = int(seen[times.argmax()]) if len(seen) else 0
+    _refuse_huge_rows(footers, name, dim)
+    return dim
+
+
+def _require_columns(footers: list[Footer], names: list[str]) -> None:
+    """The parts may differ in any column but these."""
+    first = footers[0]
+    for footer in {footer.schema: footer for footer in reversed(footers)}.values():
+        if len(set(footer.schema.names)) < len(footer.schema.names):
+            raise InputError(f"{footer.file.location} has two columns of one name", "Rename one.")
+        for name in names:
+            found = kind_of(footer.schema.field(name).type) if name in footer.schema.names else None
+            if found != kind_of(first.schema.field(name).type):
+                raise InputError(
+                    f"{footer.file.location} has other columns than {first.file.location}: "
+                    f"its {quoted(name)} is {'of another type' if found else 'missing'}",
+                    "Keep one table in the folder.",
+                )
+
+
+def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
+    first, partitions = footers[0], decoder.partitions
+    distinct = dict.fromkeys(footer.schema for footer in footers)
+    schemas = tuple(pa.schema([*schema, *partitions], schema.metadata) for schema in distinct)
+    codec = next((c for n, c in first.codecs.items() if n not in decoder.vectors.names), "snappy")
+    in_names = tuple(field.name for field in partitions)
+    return WholeRows(schemas, decoder.vectors, in_names, _CODECS.get(codec, codec), first.has_int96)
+
+
+def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
+    with ThreadPoolExecutor(1 if files[0].location.is_local else _FOOTERS_AT_ONCE) as pool:
+        every = list(pool.map(read_footer, files))
+    # A part with no rows may have been written with no types.
+    filled = [footer for footer in every if footer.rows] or every[:1]
+    rows = sum(footer.rows for footer in filled)
+    check_shape(name, rows, 1)
+    _require_columns(filled[:1], [])
+    names, kinds = filled[0].schema.names, _kinds(filled, options)
+    columns = choose_columns(name, names, kinds, options, options.needs_words)
+    word = None if columns.word is None else names[columns.word]
+    vector = tuple(names[index] for index in columns.vector)
+    if odd := [i for i in columns.vector if kinds[i] not in ("list", "integer", "real")]:
         raise InputError(
-            f"the column {quoted(schema.names[odd[0]])} of {name} does not hold numbers",
+            f"the column {quoted(names[odd[0]])} of {name} does not hold numbers",
             "Convert it to floats and save the table again.",
         )
-    if len(set(schema.names)) < len(schema.names):
-        raise InputError(f"{name} has two columns of one name", "Rename one of them.")
+    used = [*vector, *([] if word is None else [word])]
+    _require_columns(filled, used)
+    dim = _dimension(filled, vector[0]) if columns.is_list else len(vector)
+    check_shape(name, rows, dim)
 
-    group_rows, dim, largest_column = [], 0 if columns.is_list else len(vector), 0
-    for file in files:
-        with _opened(file) as parquet:
-            found = {field.name: _kind(field.type) for field in parquet.schema_arrow}
-            counts = [parquet.metadata.row_group(g).num_rows for g in range(parquet.num_row_groups)]
-            if any(counts) and found != dict(zip(schema.names, kinds, strict=True)):
-                raise InputError(
-                    f"{file} has other columns than {files[0]}", "Keep one table in the folder."
-                )
-            group_rows.append(counts)
-            largest_column = max([largest_column, *(8 * size for size in counts)])
-            if not dim and any(counts):
-                batch = next(parquet.iter_batches(64, columns=vector), None)
-                if batch is None:
-                    raise pa.ArrowInvalid("it lacks the rows that it declares")
-                lengths = _lengths(batch[0])
-                seen, times = np.unique(lengths[lengths > 0], return_counts=True)
-                dim = int(seen[times.argmax()]) if len(seen) else 0
-    rows = sum(map(sum, group_rows))
-    check_shape(name, rows, dim if rows else 1)
-    layout = _ParquetColumns(word, vector, columns.is_list, dim)
-
-    def parts(sizes: BlockSizes) -> Iterator[Part]:
-        for file, counts in zip(files, group_rows, strict=True):
-            groups, held = [], 0
-            for group, size in enumerate(counts):
-                groups.append(group)
-                held += size
-                if held >= sizes.part_rows or group == len(counts) - 1:
-                    yield _RowGroups(file, groups, layout, sizes.block_rows)
-                    groups, held = [], 0
-
+    footers = [each for each in every if each.rows or each.schema.equals(filled[0].schema)]
+    stored = dict.fromkeys(n for schema in {f.schema: 0 for f in footers} for n in schema.names)
+    partitions = tuple(field for field in partition_fields(files) if field.name not in stored)
+    keeps = options.keep_columns
+    reparses = keeps or not options.writes_rows
+    decoder = Decoder(
+        word, VectorColumns(vector, columns.is_list, dim), reparses, partitions, keeps
+    )
+    groups = [group for footer in footers for group in footer.groups]
+    read_bytes = sum(
+        n for g in groups for name, n in g.plain_bytes.items() if keeps or name == word
+    )
+    largest = max(8 * group.rows for group in groups)
     return Reading(
         name,
         "parquet",
         dim,
-        parts,
+        partial(parts_of, footers, decoder),
         "shared",
         estimated_rows=rows,
         declared_rows=rows,
-        files=(files[0],),
-        task_overhead=len(vector) * 3 * min(_PAGE_BYTES, largest_column),
+        files=(files[0].location,),
+        task_overhead=len(vector) * 3 * min(_PAGE_BYTES, largest),
         has_words=word is not None,
         warnings=columns.warnings,
-    )
-
-
-def write(file: Any, blocks: Iterable[Block], dim: int, dtype: str, utf8: bool) -> None:
-    """A row group for each block."""
-    element = pa.from_numpy_dtype(np.dtype(dtype))
-    word_type = pa.string() if utf8 else pa.binary()
-    schema = pa.schema([("word", word_type), ("vector", pa.list_(element, dim))])
-    with _writer(file, schema) as writer:
-        for block in blocks:
-            flat = np.ascontiguousarray(block.vectors, dtype)
-            values = pa.Array.from_buffers(element, flat.size, [None, pa.py_buffer(flat)])
-            columns = [
-                word_arrays.narrowed(block.words, utf8),
-                pa.FixedSizeListArray.from_arrays(values, dim),
-            ]
-            writer.write_table(pa.Table.from_arrays(columns, schema=schema), len(block))
-
-
-def write_words(file: Any, groups: Iterable[Words], utf8: bool) -> None:
-    schema = pa.schema([("word", pa.string() if utf8 else pa.binary())])
-    with _writer(file, schema) as writer:
-        for words in groups:
-            table = pa.Table.from_arrays([word_arrays.narrowed(words, utf8)], schema=schema)
-            writer.write_table(table, len(words))
-
-
-def _writer(file: Any, schema: pa.Schema) -> pq.ParquetWriter:
-    # Floats hardly compress and words do not repeat, so neither is worth the time.
-    return pq.ParquetWriter(
-        file,
-        schema,
-        compression={"word": "zstd"},
-        use_dictionary=False,
-        write_statistics=False,
-        write_page_checksum=True,
+        word_column=word,
+        vector_columns=vector,
+        other_columns=tuple(n for n in (*stored, *(f.name for f in partitions)) if n not in used),
+        other_bytes=max(0, read_bytes - 4 * rows * dim * keeps),
+        whole_rows=_whole_rows(footers, decoder) if keeps else None,
+        reparses=reparses,
+        row_files=tuple(
+            (str(footer.file.location), footer.rows) for footer in filled if footer.file.name
+        ),
     )

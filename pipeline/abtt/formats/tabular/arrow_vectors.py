@@ -1,0 +1,255 @@
+"""The forms that a vector takes in an Arrow column, read and written back in the same form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from abtt.formats.tabular.columns import Kind
+from abtt.formats.text.numbers import parse_rows
+from abtt.table import word_arrays
+from abtt.table.block import as_float32
+
+_SPARK_FIELDS = ["type", "size", "indices", "values"]
+_BRACKETS = "[]{}() \t\r\n"
+
+
+def _is_list(dtype: pa.DataType) -> bool:
+    return types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
+
+
+def _is_text(dtype: pa.DataType) -> bool:
+    return not types.is_nested(dtype) and any(kind in str(dtype) for kind in ("string", "binary"))
+
+
+def _is_spark(dtype: pa.DataType) -> bool:
+    return types.is_struct(dtype) and [field.name for field in dtype] == _SPARK_FIELDS
+
+
+def _is_wrapper(dtype: pa.DataType) -> bool:
+    """BigQuery puts a struct of one field around a list, and another around each number."""
+    return types.is_struct(dtype) and dtype.num_fields == 1
+
+
+def holds_floats(dtype: pa.DataType) -> bool:
+    dtype = getattr(dtype, "storage_type", dtype)
+    inner = (dtype.field(index).type for index in range(dtype.num_fields))
+    return types.is_floating(dtype) or any(map(holds_floats, inner))
+
+
+def _holds_lists(dtype: pa.DataType) -> bool:
+    dtype = getattr(dtype, "storage_type", dtype)
+    return _is_list(dtype) or (types.is_struct(dtype) and any(_holds_lists(f.type) for f in dtype))
+
+
+def kind_of(dtype: pa.DataType) -> Kind:
+    """A column of text may still prove to hold vectors: see `holds_written_vectors`."""
+    if types.is_dictionary(dtype):
+        return kind_of(dtype.value_type)
+    if types.is_floating(dtype) or types.is_decimal(dtype):
+        return "real"
+    if types.is_integer(dtype):
+        return "integer"
+    if isinstance(dtype, pa.FixedShapeTensorType):
+        return "list" if sum(size > 1 for size in dtype.shape) <= 1 else "unreadable"
+    inner = dtype.field(0).type if _is_wrapper(dtype) else dtype
+    if _is_list(inner):
+        item = inner.value_type
+        if kind_of(item.field(0).type if _is_wrapper(item) else item) in ("integer", "real"):
+            return "list"
+    if _is_spark(dtype):
+        return "list"
+    if _holds_lists(dtype) and holds_floats(dtype):
+        return "unreadable"
+    return "text" if _is_text(dtype) else "other"
+
+
+def holds_written_vectors(sample: pa.Array) -> bool:
+    """Whether text is numbers in brackets, such as [0.1,0.2]."""
+    cells = sample.drop_null().cast(pa.large_binary())
+    pattern = r"^\s*[\[{(]\s*[-+]?\.?\d[-+\d.eE]*([\s,]+[-+]?[\d.][-+\d.eE]*)+[\s,]*[\]})]\s*$"
+    return 2 * (pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0) > len(cells)
+
+
+def _numbers(array: pa.Array) -> np.ndarray:
+    """Nulls become NaN."""
+    if not types.is_floating(array.type):
+        array = array.cast(pa.float64(), safe=False)
+    dtype = np.dtype(f"f{array.type.bit_width // 8}")
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
+    values = as_float32(values[array.offset :])
+    return np.where(nulls_of(array), np.nan, values) if array.null_count else values
+
+
+def nulls_of(array: pa.Array) -> np.ndarray:
+    if not array.null_count:
+        return np.zeros(len(array), bool)
+    return array.is_null().to_numpy(zero_copy_only=False)
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return np.nan_to_num(_numbers(lists.value_lengths())).astype(np.int64)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    """Each row's numbers, with one comma between them."""
+    text = pc.ascii_trim(column.cast(pa.large_binary()).view(pa.large_string()), _BRACKETS + ",")
+    return pc.replace_substring_regex(text.fill_null(""), r"\s*,\s+|\s+,?\s*", ",")
+
+
+def _plain_lists(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.ExtensionArray):
+        return column.storage
+    return column.flatten()[-1] if types.is_struct(column.type) else column
+
+
+def lengths_in(column: pa.Array) -> np.ndarray:
+    """The number of values in each row, and 0 for a null."""
+    if kind_of(column.type) == "text":
+        commas = _numbers(pc.count_substring(_as_text(column), ",")).astype(np.int64)
+        return np.where(nulls_of(column), 0, commas + 1)
+    lengths = _lengths(_plain_lists(column))
+    if _is_spark(column.type):  # only a sparse vector gives its size
+        sizes = _numbers(column.flatten()[1])
+        return np.where(np.isnan(sizes), lengths, np.nan_to_num(sizes)).astype(np.int64)
+    return lengths
+
+
+def _read_lists(column: pa.Array, dim: int) -> np.ndarray:
+    """Rows of another length are left zero."""
+    lists = _plain_lists(column)
+    items, lengths = lists.flatten(), _lengths(lists)
+    values = _numbers(items.flatten()[0] if _is_wrapper(items.type) else items)
+    is_sparse = ~nulls_of(column.flatten()[1]) if _is_spark(column.type) else False
+    if (right := (lengths == dim) & ~np.asarray(is_sparse)).all():
+        return values.reshape(-1, dim)
+    vectors = np.zeros((len(column), dim), np.float32)
+    vectors[right] = values[np.repeat(right, lengths)].reshape(-1, dim)
+    starts = np.cumsum(lengths) - lengths
+    for row in np.flatnonzero(is_sparse):
+        places = column[int(row)]["indices"].as_py() or []
+        if len(places) == lengths[row] and set(places) <= set(range(dim)):
+            vectors[row, places] = values[starts[row] : starts[row] + lengths[row]]
+        else:
+            vectors[row] = np.nan
+    return vectors
+
+
+def _read_text(column: pa.Array, dim: int) -> np.ndarray:
+    """A row that is not numbers becomes NaN."""
+    rows = word_arrays.concatenate([_as_text(column).view(pa.large_binary())])
+    _, values, is_plain = parse_rows(rows, b",", dim, False)
+    vectors = np.full((len(column), dim), np.nan, np.float32)
+    vectors[is_plain], vectors[nulls_of(column)] = values, 0
+    return vectors
+
+
+def _floats(values: np.ndarray, nulls: np.ndarray | None = None) -> pa.Array:
+    values = np.ascontiguousarray(values)
+    buffers = [_validity(nulls), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, buffers)
+
+
+def _validity(nulls: np.ndarray | None) -> pa.Buffer | None:
+    return None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
+
+
+def _nested(dtype: pa.DataType, rows: int, nulls: Any, children: list, *more: Any) -> pa.Array:
+    return pa.Array.from_buffers(dtype, rows, [_validity(nulls), *more], children=children)
+
+
+def retyped(dtype: pa.DataType, dim: int, element: str | None) -> pa.DataType:
+    """The same form for `dim` values. They keep their type if it is a float and none is given."""
+    if isinstance(dtype, pa.FixedShapeTensorType):
+        shape = dtype.shape if np.prod(dtype.shape) == dim else [dim]
+        names = dtype.dim_names if len(shape) == len(dtype.shape) else None
+        return pa.fixed_shape_tensor(retyped(dtype.value_type, dim, element), shape, names)
+    if types.is_struct(dtype):
+        *others, last = dtype
+        return pa.struct([*others, last.with_type(retyped(last.type, dim, element))])
+    if _is_list(dtype):
+        item = dtype.value_field.with_type(retyped(dtype.value_type, dim, element))
+        if types.is_large_list(dtype):
+            return pa.large_list(item)
+        return pa.list_(item, dim if types.is_fixed_size_list(dtype) else -1)
+    if kind_of(dtype) == "text":
+        return dtype
+    keeps = element is None and types.is_floating(dtype)
+    return dtype if keeps else pa.from_numpy_dtype(np.dtype(element or "float32"))
+
+
+def value_type(dtype: pa.DataType) -> np.dtype:
+    """What the values of a form that `retyped` gave are stored as."""
+    dtype = getattr(dtype, "storage_type", dtype)
+    if dtype.num_fields:
+        return value_type(dtype.field(dtype.num_fields - 1).type)
+    return np.dtype(f"f{dtype.bit_width // 8}" if types.is_floating(dtype) else "f4")
+
+
+def _written(dtype: pa.DataType, vectors: np.ndarray, nulls: np.ndarray | None) -> pa.Array:
+    rows, dim = vectors.shape
+    if isinstance(dtype, pa.FixedShapeTensorType):
+        return pa.ExtensionArray.from_storage(dtype, _written(dtype.storage_type, vectors, nulls))
+    if types.is_struct(dtype):
+        fields = [_written(dtype.field(dtype.num_fields - 1).type, vectors, nulls)]
+        if _is_spark(dtype):  # always dense, which is type 1
+            dense = pa.repeat(pa.scalar(1, dtype.field(0).type), rows)
+            fields = [dense, *(pa.nulls(rows, dtype.field(i).type) for i in (1, 2)), *fields]
+        return _nested(dtype, rows, nulls, fields)
+    if types.is_fixed_size_list(dtype):
+        return _nested(
+            dtype, rows, nulls, [_written(dtype.value_type, vectors.reshape(-1, 1), None)]
+        )
+    if _is_list(dtype):
+        present = np.ones(rows, bool) if nulls is None else ~nulls
+        offsets = np.append(0, np.cumsum(present) * dim)
+        offsets = offsets.astype(np.int64 if types.is_large_list(dtype) else np.int32)
+        values = (vectors if nulls is None else vectors[present]).reshape(-1, 1)
+        items = _written(dtype.value_type, values, None)
+        return _nested(dtype, rows, nulls, [items], pa.py_buffer(offsets))
+    if kind_of(dtype) == "text":
+        lines = [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY) for row in vectors]
+        return pa.array(lines, pa.binary(), mask=nulls).cast(pa.string()).cast(dtype)
+    return _floats(vectors, nulls)
+
+
+@dataclass(frozen=True)
+class VectorColumns:
+    """One column of whole vectors, or a column for each dimension."""
+
+    names: tuple[str, ...]
+    is_list: bool
+    dim: int
+
+    def read(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (n, d) vectors, each row's true length, and whether it is null and so zero."""
+        if not self.is_list:
+            vectors = np.stack([_numbers(batch[name]) for name in self.names], axis=1)
+            nulls = np.logical_and.reduce([nulls_of(batch[name]) for name in self.names])
+            vectors[nulls] = 0
+            return vectors, np.where(nulls, 0, self.dim), nulls
+        column = batch[self.names[0]]
+        read = _read_text if kind_of(column.type) == "text" else _read_lists
+        return read(column, self.dim), lengths_in(column), nulls_of(column)
+
+    def schema_for(self, schema: pa.Schema, dim: int, element: str | None) -> pa.Schema:
+        """The schema once the vectors have `dim` values. Spare numbered columns go."""
+        for place, name in enumerate(self.names):
+            index = schema.get_field_index(name)
+            field = schema.field(index)
+            new = field.with_type(retyped(field.type, dim, element))
+            schema = schema.set(index, new) if place < dim else schema.remove(index)
+        return schema
+
+    def written(self, schema: pa.Schema, vectors: np.ndarray, nulls: Any) -> dict[str, pa.Array]:
+        """The vectors as these columns of a schema that `schema_for` gave."""
+        slabs = [vectors] if self.is_list else np.hsplit(vectors, vectors.shape[1])
+        columns = {}
+        for name, slab in zip(self.names, slabs, strict=False):
+            dtype = schema.field(name).type
+            columns[name] = _written(dtype, slab.astype(value_type(dtype), copy=False), nulls)
+        return columns

@@ -1,0 +1,99 @@
+"""Joins Parquet files of one schema without decoding them.
+
+Their pages are copied as they are. Only the footers, which are Thrift, are merged and given the
+pages' new offsets. The numbers below are field ids in parquet.thrift.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from thrift.protocol.TCompactProtocol import TCompactProtocol
+from thrift.Thrift import TType
+from thrift.transport.TTransport import TMemoryBuffer
+
+_MAGIC = b"PAR1"
+_FILE_ROWS, _ROW_GROUPS = 3, 4
+_COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
+_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
+_PAGE_OFFSETS = (9, 10, 11)
+_SCALARS = {
+    TType.BOOL: "Bool",
+    TType.BYTE: "Byte",
+    TType.I16: "I16",
+    TType.I32: "I32",
+    TType.I64: "I64",
+    TType.DOUBLE: "Double",
+    TType.STRING: "Binary",
+}
+Struct = dict[int, list[Any]]  # each field's id gives its type and its value
+
+
+def _read(stream: Any, kind: int) -> Any:
+    if kind == TType.LIST:
+        inner, count = stream.readListBegin()
+        items = [_read(stream, inner) for _ in range(count)]
+        stream.readListEnd()
+        return inner, items
+    if kind != TType.STRUCT:
+        return getattr(stream, f"read{_SCALARS[kind]}")()
+    fields: Struct = {}
+    stream.readStructBegin()
+    while (header := stream.readFieldBegin())[1] != TType.STOP:
+        fields[header[2]] = [header[1], _read(stream, header[1])]
+        stream.readFieldEnd()
+    stream.readStructEnd()
+    return fields
+
+
+def _write(stream: Any, kind: int, value: Any) -> None:
+    if kind == TType.LIST:
+        inner, items = value
+        stream.writeListBegin(inner, len(items))
+        for item in items:
+            _write(stream, inner, item)
+        stream.writeListEnd()
+    elif kind == TType.STRUCT:
+        stream.writeStructBegin("")
+        for number, (inner, field) in value.items():
+            stream.writeFieldBegin("", inner, number)
+            _write(stream, inner, field)
+            stream.writeFieldEnd()
+        stream.writeFieldStop()
+        stream.writeStructEnd()
+    else:
+        getattr(stream, f"write{_SCALARS[kind]}")(value)
+
+
+def _split(file: Any) -> tuple[memoryview, Struct]:
+    """A file's pages, and its footer."""
+    data = memoryview(file).cast("B")
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    footer = _read(TCompactProtocol(TMemoryBuffer(bytes(data[start:-8]))), TType.STRUCT)
+    return data[len(_MAGIC) : start], footer
+
+
+def _shift(fields: Struct, numbers: Iterable[int], distance: int) -> None:
+    for number in numbers:
+        if number in fields and fields[number][1]:  # 0 stands for none
+            fields[number][1] += distance
+
+
+def join(out: Any, empty: Any, files: Iterable[Any]) -> None:
+    """Write the rows of `files`. `empty` is a file with no rows, which gives the schema."""
+    _, footer = _split(empty)
+    out.write(_MAGIC)
+    groups, distance = [], 0
+    for pages, own in map(_split, files):
+        for group in own[_ROW_GROUPS][1][1]:
+            group.pop(_ORDINAL, None)
+            _shift(group, [_GROUP_OFFSET], distance)
+            for chunk in group[_COLUMNS][1][1]:
+                _shift(chunk, [_CHUNK_OFFSET], distance)
+                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
+            groups.append(group)
+        out.write(pages)
+        distance += len(pages)
+    footer[_FILE_ROWS][1] = sum(group[_GROUP_ROWS][1] for group in groups)
+    footer[_ROW_GROUPS][1] = (TType.STRUCT, groups)
+    _write(TCompactProtocol(packed := TMemoryBuffer()), TType.STRUCT, footer)
+    out.write(packed.getvalue() + len(packed.getvalue()).to_bytes(4, "little") + _MAGIC)

@@ -1,0 +1,99 @@
+"""A folder of Parquet parts. Each task reads its own parts of the source, and writes theirs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from abtt.files.digest import HashedRange, HashingWriter
+from abtt.files.location import Location
+from abtt.passes.reparsing import cut_between_files
+from abtt.passes.steps import Step, run_steps
+from abtt.sinks.sink import OUTPUT, Output, Seal, Sink
+from abtt.store.checkpoint import Done, write_file
+from abtt.store.commit import Destination
+from abtt.store.dataset import (
+    STAGED_MANIFEST,
+    SUCCESS,
+    DatasetDestination,
+    DatasetManifest,
+    PartEntry,
+)
+from abtt.table.block import Block
+from abtt.table.table import Table
+
+if TYPE_CHECKING:
+    from abtt.sinks.parquet_rows import ParquetRows
+
+
+@dataclass(frozen=True)
+class _Parts(Done):
+    rows: list[int]  # of each file
+
+
+class ParquetDataset(Sink):
+    format = "parquet-dataset"
+    suffix = "/"
+    can_keep_columns = always_keeps_columns = True
+
+    @property
+    def destination(self) -> Destination:
+        return DatasetDestination(self.location)
+
+    def write(self, output: Output) -> Seal:
+        from abtt.sinks.parquet_rows import ParquetRows  # brings in Arrow's Parquet and kernels
+
+        table, folder, rows = output.table, output.folder, ParquetRows.of(self, output)
+        mirrors = cut_between_files(table)
+        parts = mirrors or table.split(output.runner.plan.sizes.part_rows)
+        (folder / OUTPUT).make_dir()
+        steps = []
+        for number, part in enumerate(parts):
+            name = None if mirrors else f"part-{number:0{max(5, len(str(len(parts))))}}.parquet"
+            work = partial(self._write_parts, folder, rows, part, name)
+            steps.append(Step(f"parts-{number}", work, part.rows, _Parts))
+        entries = {
+            file.name.removeprefix(f"{OUTPUT}/"): PartEntry(count, file.length, file.digest)
+            for done in run_steps("write", steps, folder, output.runner)
+            for file, count in zip(done.written, done.rows, strict=True)
+        }
+        write_file(folder, f"{OUTPUT}/{SUCCESS}")
+        return lambda record: write_file(
+            folder, STAGED_MANIFEST, DatasetManifest(entries, record).to_bytes()
+        )
+
+    def _write_parts(
+        self, folder: Location, rows: "ParquetRows", part: Table, name: str | None
+    ) -> _Parts:
+        """With no name, each of the source's files gives one of its own name."""
+        done = _Parts([], [])
+        for path, blocks in groupby(self.blocks(part), lambda block: name or block.file):
+            written, count = _write_file(folder, f"{OUTPUT}/{path}", rows, blocks, mirrors=not name)
+            done.written.append(written)
+            done.rows.append(count)
+        return done
+
+
+def _write_file(
+    folder: Location, name: str, rows: "ParquetRows", blocks: Iterator[Block], mirrors: bool
+) -> tuple[HashedRange, int]:
+    first, count = next(blocks), 0
+    schema = rows.schema_for(_own_schema(first, rows) if mirrors else rows.whole.one_schema())
+    (folder / name).parent.make_dir()
+    with (
+        (folder / name).create(staging=folder) as file,
+        rows.whole.writer(hashing := HashingWriter(file), schema) as writer,
+    ):
+        for block in chain([first], blocks):
+            rows.write(writer, block)
+            count += len(block)
+    return hashing.cut(name), count
+
+
+def _own_schema(block: Block, rows: "ParquetRows") -> pa.Schema:
+    """That of the block's file, whose partition stays in the names of its folders."""
+    assert block.columns is not None
+    return block.columns.drop_columns(list(rows.whole.partitions)).schema

@@ -1,0 +1,67 @@
+"""What the two Parquet sinks share: the schema of the result, and its rows as Arrow tables."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from abtt.errors import quoted
+from abtt.formats.tabular.arrow_vectors import VectorColumns, retyped, value_type
+from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.passes.scan import scan_parts
+from abtt.sinks.sink import Output, Sink
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.table import Table
+
+
+@dataclass(frozen=True)
+class ParquetRows:
+    whole: WholeRows
+    dim: int
+    dtype: str | None  # None: the source's own
+    is_mapped: bool
+    has_own_columns: bool  # if not, the columns are word and vector
+
+    @classmethod
+    def of(cls, sink: Sink, output: Output) -> "ParquetRows":
+        table, dtype = output.table, sink.options.dtype
+        if whole := output.whole_rows:
+            stored = whole.schemas[0].field(whole.vectors.names[0])
+            if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
+                output.runner.monitor.warn(
+                    f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
+                    f"written as {sink.dtype}"
+                )
+            return cls(whole, table.dim, dtype, bool(table.maps), True)
+
+        def is_utf8(part: Table) -> bool:
+            return all(map(word_arrays.is_utf8, sink.words(part)))
+
+        utf8 = scan_parts("words", table, output.runner, is_utf8, bool.__and__)
+        word = pa.field("word", pa.string() if utf8 else pa.binary())
+        schema = pa.schema([word, ("vector", pa.list_(pa.float32(), table.dim))])
+        whole = WholeRows((schema,), VectorColumns(("vector",), True, table.dim), codec="zstd")
+        return cls(whole, table.dim, dtype, True, False)
+
+    def schema_for(self, source_schema: pa.Schema) -> pa.Schema:
+        if not (self.is_mapped or self.dtype):
+            return source_schema
+        return self.whole.vectors.schema_for(source_schema, self.dim, self.dtype)
+
+    def carried(self, block: Block) -> Block:
+        """With the columns that it is to be written with."""
+        if self.has_own_columns:
+            return block
+        schema = self.whole.schemas[0]
+        words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())
+        return replace(block, columns=pa.Table.from_arrays([words], ["word"]))
+
+    def write(self, writer: Any, block: Block) -> None:
+        """As one row group."""
+        if not len(block):
+            return
+        if value_type(writer.schema.field(self.whole.vectors.names[0]).type) == "float16":
+            block = block.stored_as("float16")
+        table = self.whole.table(self.carried(block), writer.schema, self.is_mapped)
+        writer.write_table(table, len(block))

@@ -1,0 +1,117 @@
+"""A Parquet data set as a result: its manifest, and its commit.
+
+The manifest lies beside the folder, because polars refuses a folder that holds any other file.
+"""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from abtt.errors import InputError
+from abtt.files.disk import sync, sync_tree
+from abtt.files.location import Location
+from abtt.store.commit import Destination, Record, Spread, copy, receipt_of
+from abtt.store.workspace import Workspace
+
+FORMAT, FORMAT_VERSION = "abtt-dataset", 1
+SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect
+STAGED_MANIFEST = "manifest.json"
+_LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)")
+
+
+@dataclass(frozen=True)
+class PartEntry:
+    rows: int
+    size: int
+    hash: str
+    stamp: str | None = None  # its modification time or ETag, for the quick check of a no-op
+
+
+@dataclass(frozen=True)
+class DatasetManifest:
+    parts: dict[str, PartEntry]
+    record: dict[str, Any]
+    format: str = field(default=FORMAT, kw_only=True)
+    format_version: int = field(default=FORMAT_VERSION, kw_only=True)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(msgspec.to_builtins(self), indent=1).encode()
+
+
+def _decoded(file: Location) -> DatasetManifest | None:
+    try:
+        content = json.loads(file.read_bytes())
+        if content.get("format") != FORMAT:
+            return None
+        if (version := content["format_version"]) <= FORMAT_VERSION:
+            return msgspec.convert(content, DatasetManifest)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, LookupError, AttributeError, msgspec.ValidationError):
+        raise InputError(f"{file} is damaged", "Restore it from a copy.") from None
+    raise InputError(
+        f"{file} has format version {version}, newer than this release reads", "Upgrade abtt."
+    )
+
+
+def manifest_of(folder: Location) -> DatasetManifest | None:
+    return _decoded(receipt_of(folder))
+
+
+def parts_in(folder: Location) -> dict[str, tuple[int, str | None]]:
+    """The size and stamp of each file. A local stamp survives the renaming of the folder."""
+    return {
+        name: (file["size"], file["version"].split("-")[0] if folder.is_local else file["version"])
+        for name, file in folder.listing().items()
+        if not _LEFT_BY_READERS.fullmatch(name)
+    }
+
+
+class DatasetDestination(Destination):
+    kind = "a data set that abtt wrote"
+
+    def _read_record(self) -> Record | None:
+        if not (manifest := manifest_of(self.location)):
+            return None
+        listed = {name: (part.size, part.stamp) for name, part in manifest.parts.items()}
+        return manifest.record if listed == parts_in(self.location) else None
+
+    def _may_replace_folder(self, workspace: Workspace) -> bool:
+        """Only one that holds nothing but our own files: a lake looks just like a result."""
+        manifest = manifest_of(self.location)
+        foreign = parts_in(self.location).keys() - (manifest.parts if manifest else ())
+        return not foreign or (not self.location.is_local and workspace.was_publishing())
+
+    def _write_manifest(self, staged: Location, parts: Location, workspace: Workspace) -> None:
+        manifest, found = _decoded(staged.parent / STAGED_MANIFEST), parts_in(parts)
+        assert manifest
+        stamped = {
+            name: replace(part, stamp=found[name][1]) for name, part in manifest.parts.items()
+        }
+        content = replace(manifest, parts=stamped).to_bytes()
+        receipt_of(self.location).write_bytes(content, staging=workspace.root)
+
+    def publish(
+        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
+    ) -> None:
+        """The old parts go first, so that a reader never meets them beside new ones."""
+        place = self.location
+        if place.is_local:
+            sync_tree(staged.path)
+            self._set_aside(workspace)
+            self._write_manifest(staged, staged, workspace)
+            sync(receipt_of(place).path)
+            os.replace(staged.url, place.url)
+            sync(place.path.parent)
+            return
+        workspace.mark_publishing()
+        for gone in (place / SUCCESS, receipt_of(place), place):
+            gone.remove()
+        spread(copy, [(staged / name, place / name) for name in parts_in(staged)])
+        workspace.confirm_held()
+        (place / SUCCESS).write_bytes(b"")
+        self._write_manifest(staged, place, workspace)

@@ -1,0 +1,300 @@
+"""With --keep-columns or to a data set, only the vectors change."""
+
+import datetime
+import decimal
+import os
+import signal
+from itertools import pairwise
+
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import abtt
+from support.cli import cli, finish, interrupted, result_of
+from support.lakes import FORMS, SPARK, documents, plain_rows, read_lake, vector_column, write_lake
+from support.tables import all_but_the_top, content_of, make_table, read
+
+OTHER_COLUMNS = {
+    "count": (pa.uint64(), lambda n: 2**64 - 1 - n),
+    "score": (pa.float64(), lambda n: n / 7),
+    "title": (pa.large_string(), lambda n: f"é {n}"),
+    "blob": (pa.binary(), lambda n: b"\xff%d" % n),
+    "label": (pa.dictionary(pa.int8(), pa.string()), lambda n: "abc"[n % 3]),
+    "flag": (pa.bool_(), lambda n: n % 2 == 0),
+    "price": (pa.decimal128(12, 2), lambda n: decimal.Decimal(n) / 4),
+    "seen": (pa.timestamp("us", "Asia/Tokyo"), lambda n: datetime.datetime(2020, 1, 1 + n % 28)),
+    "tags": (pa.list_(pa.string()), lambda n: ["a", None][: n % 3]),
+    "who.is": (pa.struct([("a", pa.int16()), ("b", pa.string())]), lambda n: {"a": n, "b": None}),
+    "extra": (pa.map_(pa.string(), pa.int32()), lambda n: [("k", n)]),
+}
+
+
+def assert_close(column, expected, nulls=(), atol=1e-5):
+    rows = plain_rows(column)
+    assert [row for row, values in enumerate(rows) if values is None] == sorted(nulls)
+    np.testing.assert_allclose([v for v in rows if v is not None], expected, atol=atol)
+
+
+@pytest.fixture
+def lake(tmp_path, table):
+    return write_lake(tmp_path / "lake", documents(table[1]))
+
+
+@settings(max_examples=50)
+@given(
+    others=st.lists(st.sampled_from(sorted(OTHER_COLUMNS)), unique=True),
+    form=st.sampled_from(sorted(FORMS)),
+    nulls=st.sets(st.integers(0, 59), max_size=4),
+    cuts=st.lists(st.integers(0, 60), max_size=4),
+    keys=st.lists(st.sampled_from(["day", "lang"]), unique=True),
+    place=st.integers(0, 11),
+    chunk_rows=st.integers(1, 9),
+    dest=st.sampled_from(["out/", "out.parquet"]),
+)
+def test_any_schema_and_partitioning(
+    tmp_path_factory, others, form, nulls, cuts, keys, place, chunk_rows, dest
+):
+    folder, vectors = tmp_path_factory.mktemp("any"), make_table(60, 5)[1]
+    table = pa.table({"id": np.arange(60) + 2**62}, metadata={"made by": "a test"})
+    for name in others:
+        kind, value = OTHER_COLUMNS[name]
+        values = [value(n) if n % 5 else None for n in range(60)]
+        table = table.append_column(name, pa.array(values, kind))
+    place = min(place, table.num_columns)
+    table = table.add_column(place, "embedding", vector_column(vectors, form, nulls))
+    bounds, names = [0, *sorted(cuts), 60], []
+    for number, (start, stop) in enumerate(pairwise(bounds)):
+        names.append("".join(f"{key}={number}/" for key in keys) + f"part-{number}.parquet")
+        (folder / "lake" / names[-1]).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table[start:stop], folder / "lake" / names[-1], row_group_size=11)
+
+    options = {"keep_columns": True, "chunk_rows": chunk_rows}
+    record = abtt.run(folder / "lake", f"{folder}/{dest}", 1, **options)
+    assert (record["words"], record["null_vectors"]) == (60, len(nulls))
+    before = [pq.ParquetFile(folder / "lake" / name).read() for name in names]
+    if dest == "out/":
+        assert sorted(content_of(folder / "out")) == sorted([*names, "_SUCCESS"])
+        after = pa.concat_tables(pq.ParquetFile(folder / "out" / name).read() for name in names)
+    else:
+        after = pq.read_table(folder / dest)
+        for key in keys:
+            assert after[key].to_pylist() == [
+                n for n, part in enumerate(before) for _ in range(len(part))
+            ]
+        after = after.drop_columns(keys)
+    assert after.schema.equals(before[0].schema, check_metadata=True)
+    assert (
+        after.drop_columns("embedding").to_pylist() == table.drop_columns("embedding").to_pylist()
+    )
+    assert_close(after["embedding"], all_but_the_top(np.delete(vectors, list(nulls), 0), 1), nulls)
+
+
+@pytest.mark.parametrize("dest", ["out/", "out.parquet"])
+def test_every_reader_reads_it(lake, table, tmp_path, dest):
+    abtt.run(lake, out := f"{tmp_path}/{dest}", keep_columns=True, chunk_rows=64)
+    pattern = f"{out}**/*.parquet" if dest == "out/" else out
+    frames = {
+        "pyarrow": pq.read_table(out).to_pandas(),
+        "pandas": pd.read_parquet(out),
+        "polars": pl.read_parquet(out).to_pandas(),
+        "duckdb": duckdb.execute("from read_parquet(?)", [pattern]).df(),
+        "dask": dd.read_parquet(out, dtype_backend="pyarrow").compute(),
+    }
+    for reader, frame in frames.items():
+        frame = frame.sort_values("id")
+        assert list(frame.columns) == ["id", "text", "embedding", "day"], reader
+        assert frame["id"].tolist() == [2**60 + n for n in range(500)]
+        assert frame["day"].astype(int).tolist() == [1] * 167 + [2] * 167 + [3] * 166
+        found = np.stack(frame["embedding"].tolist())
+        np.testing.assert_allclose(found, all_but_the_top(table[1], 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_dim_dtype_and_bad_rows(table, tmp_path, form):
+    vectors = table[1].copy()
+    vectors[7, 2] = np.nan
+    pq.write_table(documents(vectors, form=form, nulls={3}), source := tmp_path / "in.parquet")
+    options = {"method": "whiten", "dim": 4, "keep_columns": True}
+    with pytest.raises(abtt.InputError, match="row 8: the vector holds NaN"):
+        abtt.run(source, tmp_path / "out.parquet", **options)
+    abtt.run(source, tmp_path / "out.parquet", dtype="float16", skip_bad_rows=True, **options)
+    found = pq.read_table(tmp_path / "out.parquet")
+    assert found["id"].to_pylist() == [2**60 + n for n in range(500) if n != 7]
+    assert form == "text" or "halffloat" in str(found["embedding"].type)
+    good = np.delete(vectors, [3, 7], 0)
+    assert_close(found["embedding"], abtt.fit(good, method="whiten", dim=4).apply(good), {3}, 3e-3)
+
+
+def test_a_column_for_each_dimension(table, tmp_path):
+    frame = pd.DataFrame(table[1].astype(float)).add_prefix("d").assign(note="x")
+    frame.to_parquet(source := tmp_path / "in.parquet")
+    abtt.run(source, tmp_path / "all.parquet", keep_columns=True)
+    found = pd.read_parquet(tmp_path / "all.parquet")
+    assert found.dtypes.equals(frame.dtypes)
+    np.testing.assert_allclose(found.iloc[:, :12], all_but_the_top(table[1], 1), atol=1e-5)
+    abtt.run(source, tmp_path / "few.parquet", keep_columns=True, method="whiten", dim=2)
+    assert list(pd.read_parquet(tmp_path / "few.parquet")) == ["d0", "d1", "note"]
+
+
+def test_sparse_vectors_of_spark(tmp_path):
+    cells = [
+        {"type": 0, "size": 3, "indices": [2], "values": [5.0]},
+        {"type": 1, "values": [1.0, 2.0, 3.0]},
+        {"type": 0, "size": 3, "indices": [], "values": []},
+    ]
+    pq.write_table(
+        pa.table({"word": list("abc"), "v": pa.array(cells, SPARK)}), tmp_path / "a.parquet"
+    )
+    assert read(tmp_path / "a.parquet")[1].tolist() == [[0, 0, 5], [1, 2, 3], [0, 0, 0]]
+
+
+def test_converting_changes_no_digit(tmp_path):
+    original = documents(np.random.default_rng(0).normal(size=(9, 3)), form="doubles")
+    pq.write_table(original, tmp_path / "in.parquet")
+    cli("convert", "in.parquet", "out/", cwd=tmp_path)
+    assert pq.read_table(tmp_path / "out").equals(original)
+
+
+def test_whole_numbers_become_floats_with_a_warning(tmp_path):
+    rows = np.random.default_rng(0).integers(-99, 99, (30, 4))
+    pq.write_table(
+        pa.table({"v": pa.array(rows.tolist(), pa.list_(pa.int8()))}), tmp_path / "a.parquet"
+    )
+    record = abtt.run(tmp_path / "a.parquet", tmp_path / "b.parquet", keep_columns=True)
+    assert "written as float32" in record["warnings"][0]
+    assert_close(pq.read_table(tmp_path / "b.parquet")["v"], all_but_the_top(rows, 1), atol=1e-4)
+
+
+def test_sparks_timestamps_stay_as_spark_reads_them(table, tmp_path):
+    source = documents(table[1]).append_column("at", pa.array(range(500), pa.timestamp("ns")))
+    pq.write_table(source, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    abtt.run(tmp_path / "a.parquet", tmp_path / "b.parquet", keep_columns=True)
+    assert pq.read_metadata(tmp_path / "b.parquet").schema.column(3).physical_type == "INT96"
+
+
+def test_parts_that_differ_in_other_columns(lake, tmp_path):
+    second = lake / "day=2/part-0.parquet"
+    part = pq.ParquetFile(second).read()
+    pq.write_table(part.append_column("new", pa.array(range(167))), second)
+    abtt.run(lake, tmp_path / "one.parquet", keep_columns=True)
+    found = pq.read_table(tmp_path / "one.parquet")["new"].to_pylist()
+    assert found == [None] * 167 + list(range(167)) + [None] * 166
+
+    pq.write_table(part.set_column(1, "text", pa.array(range(167))), second)
+    with pytest.raises(abtt.InputError, match="cannot go into one file"):
+        abtt.run(lake, tmp_path / "two.parquet", keep_columns=True)
+    abtt.run(lake, f"{tmp_path}/out/")
+    assert pq.read_schema(tmp_path / "out/day=2/part-0.parquet").field("text").type == pa.int64()
+
+
+@pytest.mark.parametrize("dest", ["out.parquet", "out.zarr"])
+def test_columns_left_out_are_named(lake, tmp_path, dest):
+    record = abtt.run(lake, tmp_path / dest)
+    [warning] = record["warnings"]
+    assert "'id', 'day'" in warning and "--keep-columns" in warning
+    assert record["sources"][0]["columns"] == {
+        "word": "text",
+        "vector": ["embedding"],
+        "left_out": ["id", "day"],
+    }
+    assert dest == "out.zarr" or pq.read_schema(tmp_path / dest).names == ["word", "vector"]
+
+
+def test_columns_that_cannot_be_kept_are_refused(lake, tmp_path):
+    with pytest.raises(abtt.UsageError, match="no place for other columns"):
+        abtt.run(lake, tmp_path / "out.zarr", keep_columns=True)
+    with pytest.raises(abtt.UsageError, match="opened without its columns"):
+        abtt.save(abtt.open(lake), f"{tmp_path}/out/")
+
+
+def test_the_fit_reads_only_the_vector_column(table, tmp_path):
+    pq.write_table(documents(table[1], nulls={0}), source := tmp_path / "in.parquet")
+    text, data = pq.read_metadata(source).row_group(0).column(1), bytearray(source.read_bytes())
+    data[4 : text.dictionary_page_offset + text.total_compressed_size] = bytes(
+        text.dictionary_page_offset + text.total_compressed_size - 4
+    )
+    source.write_bytes(data)
+    np.testing.assert_allclose(abtt.fit(source).mean, table[1][1:].mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"limit": 200}, {"fit_rows": 200}, {"weights": "rank"}])
+def test_options_that_go_by_row(lake, table, tmp_path, options):
+    abtt.run(lake, f"{tmp_path}/out/", chunk_rows=8, **options)
+    expected = abtt.fit(table[1], **options).apply(table[1][: options.get("limit")])
+    assert_close(read_lake(tmp_path / "out")["embedding"], expected)
+
+
+def test_a_fault_is_placed_in_its_file(lake):
+    pq.write_table(documents(np.full((2, 12), np.inf)), lake / "day=2/part-1.parquet")
+    with pytest.raises(abtt.InputError, match=r"day=2.part-1.parquet, row 1: "):
+        abtt.fit(lake)
+
+
+def test_a_huge_row_is_refused_from_the_footer(tmp_path):
+    rows = pa.ListArray.from_arrays([0, 4, 1_000_004], pa.array(np.zeros(1_000_004, "f4")))
+    pq.write_table(pa.table({"word": ["a", "b"], "vector": rows}), tmp_path / "a.parquet")
+    with pytest.raises(abtt.InputError, match="1,000,004 values in 2 row"):
+        abtt.open(tmp_path / "a.parquet")
+
+
+def test_any_source_becomes_a_data_set(source, table, tmp_path):
+    abtt.run(source, tmp_path / "out", to_format="parquet-dataset", chunk_rows=16)
+    assert len(list((tmp_path / "out").glob("part-*.parquet"))) == 4
+    words, vectors = read(tmp_path / "out")
+    assert words == table[0]
+    np.testing.assert_allclose(vectors, all_but_the_top(table[1], 1), atol=1e-5)
+    assert abtt.run(source, f"{tmp_path}/a.zarr/")["dest_format"] == "zarr"
+
+
+def test_a_data_set_is_done_once_verified_and_replaced_whole(lake, tmp_path):
+    out, part = f"{tmp_path}/out/", tmp_path / "out/day=1/part-0.parquet"
+    assert [abtt.run(lake, out)["status"] for _ in range(2)] == ["done", "already-done"]
+    assert result_of("verify", out)["words"] == 500
+    part.write_bytes(part.read_bytes().replace(b"passage", b"Passage"))
+    (tmp_path / "out/day=2/part-0.parquet").unlink()
+    said = cli("verify", out, code=65).stderr
+    assert "is damaged" in said and "is missing" in said
+    with pytest.raises(abtt.DestinationExistsError):
+        abtt.run(lake, out)
+    (lake / "day=3/part-0.parquet").unlink()
+    abtt.run(lake, out, overwrite=True)
+    assert sorted(os.listdir(out)) == ["_SUCCESS", "day=1", "day=2"]
+
+
+def test_overwrite_spares_a_folder_of_other_peoples_parts(lake, source):
+    with pytest.raises(abtt.DestinationExistsError, match="not a data set that abtt wrote"):
+        abtt.run(source, f"{lake}/", overwrite=True)
+
+
+def test_a_killed_job_resumes(lake, tmp_path):
+    command = ("run", lake, f"{tmp_path}/out/", "--chunk-rows", 8)
+    kill = ("abtt.passes.steps:checkpointed", 3, signal.SIGKILL)
+    finish(interrupted(*kill, *command, env={"DASK_NUM_WORKERS": "1"}), -signal.SIGKILL)
+    assert not (tmp_path / "out").exists()
+    assert result_of(*command)["tasks"]["write"] == {"done": 1, "reused": 2}
+    abtt.run(lake, f"{tmp_path}/whole/", chunk_rows=8)
+    assert content_of(tmp_path / "out") == content_of(tmp_path / "whole")
+
+
+def test_small_parts_share_a_task(table, tmp_path):
+    write_lake(tmp_path / "lake", documents(table[1]), days=50)
+    tasks = abtt.run(tmp_path / "lake", f"{tmp_path}/out/")["tasks"]
+    assert (tasks["ingest"]["done"], tasks["write"]["done"]) == (1, 1)
+    assert len(list((tmp_path / "out").rglob("*.parquet"))) == 50
+
+
+def test_a_download_keeps_its_columns(table, tmp_path, web):
+    pq.write_table(original := documents(table[1], nulls={1}), tmp_path / "a.parquet")
+    web.files["a.parquet"] = (tmp_path / "a.parquet").read_bytes()
+    abtt.run(web.url("a.parquet"), f"{tmp_path}/out/", workers=1, chunk_rows=32)
+    found = read_lake(tmp_path / "out")
+    assert found.drop_columns("embedding").equals(original.drop_columns("embedding"))
+    assert_close(found["embedding"], all_but_the_top(np.delete(table[1], 1, 0), 1), {1})
