@@ -21,6 +21,7 @@ from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
 from support import servers
 from support.cli import cli, finish, result_of, start
+from support.lakes import documents, write_lake
 from support.needs import need
 from support.servers import Cluster, free_port, wait_until
 from support.tables import all_but_the_top, content_of, glove_text, make_table, word2vec_binary
@@ -62,6 +63,20 @@ def test_s3_to_s3_is_bit_identical(cluster, bucket, tmp_path, source, dest):
         assert len({task["worker"] for task in tasks}) == 2
     assert bucket.content_of(dest) == local_result(tmp_path, source, dest)
     assert not [key for key in bucket.names() if "abtt-work" in key]
+
+
+def test_workers_write_a_data_set_with_the_laptops_bytes(cluster, bucket, tmp_path):
+    lake = write_lake(tmp_path / "lake", documents(TABLE[1], nulls={5}), days=6)
+    for name, data in content_of(lake).items():
+        bucket.put(f"lake/{name}", data)
+    command = ("run", bucket.url("lake"), bucket.url("clean/"), "--chunk-rows", 128)
+    with cluster.client() as client, get_task_stream(client) as stream:
+        cli(*command, "--scheduler", cluster.address, env=bucket.env)
+    assert len({t["worker"] for t in stream.data if t["key"][0].startswith("write")}) == 2
+    abtt.run(lake, f"{tmp_path}/clean/", chunk_rows=128, scheduler="threads")
+    assert bucket.content_of("clean") == content_of(tmp_path / "clean")
+    assert result_of(*command, env=bucket.env)["status"] == "already-done"
+    cli("verify", bucket.url("clean"), env=bucket.env)
 
 
 def test_storage_options_reach_workers_and_arrays_but_no_record(bucket, tmp_path, caplog):

@@ -5,6 +5,7 @@ import decimal
 import os
 import signal
 from itertools import pairwise
+from pathlib import Path
 
 import dask.dataframe as dd
 import duckdb
@@ -18,6 +19,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import abtt
+from abtt.files.location import Location
+from abtt.job.verify import verify
+from abtt.options import Options
 from support.cli import cli, finish, interrupted, result_of
 from support.lakes import FORMS, SPARK, documents, plain_rows, read_lake, vector_column, write_lake
 from support.tables import all_but_the_top, content_of, make_table, read
@@ -298,3 +302,9 @@ def test_a_download_keeps_its_columns(table, tmp_path, web):
     found = read_lake(tmp_path / "out")
     assert found.drop_columns("embedding").equals(original.drop_columns("embedding"))
     assert_close(found["embedding"], all_but_the_top(np.delete(table[1], 1, 0), 1), {1})
+
+
+def test_format_1_of_a_data_set_still_opens():
+    folder = Path(__file__).parents[1] / "fixtures/dataset-1/clean"
+    assert verify(Location.parse(folder), Options())["chunks"] == 2
+    np.testing.assert_allclose(read(folder)[1], [[3, -1], [-3, -1], [0, 2]], atol=1e-6)
