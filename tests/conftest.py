@@ -9,6 +9,7 @@ from support import servers
 from support.cli import cli
 from support.needs import need
 from support.planted import planted_table
+from support.proxy import Proxy
 from support.tables import make_table, word2vec_binary
 
 settings.register_profile(
@@ -76,6 +77,12 @@ def s3_server(tmp_path_factory):
 @pytest.fixture
 def bucket(s3_server):
     return servers.Bucket(s3_server)
+
+
+@pytest.fixture
+def proxy(s3_server):
+    with Proxy(s3_server) as server:
+        yield server
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from abtt.files.location import Location
 from abtt.store import locks
 from abtt.store.commit import FileDestination
 from support.cli import cli, finish, interrupted, result_of
+from support.proxy import s3_error
 from support.servers import free_port, s3_environment, wait_until
 from support.tables import content_of, make_table, word2vec_binary
 
@@ -83,6 +84,14 @@ def test_leases_across_machines(bucket, monkeypatch):
     second.release()
     assert bucket.names() == ["work/lock/0", "work/lock/1", "work/lock/2"]
     assert "abtt-lease" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_busy_server_is_tried_again(source, bucket, proxy):
+    faults = iter([s3_error(503, "SlowDown")])
+    proxy.intercept = lambda request: next(faults, None) if request.changes else None
+    cli("convert", source, bucket.url("a.npy"), env=proxy.env)
+    assert "a.npy" in bucket.names()
+    assert next(faults, None) is None
 
 
 def test_storage_failures_are_clear(source, bucket):
