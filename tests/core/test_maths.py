@@ -84,6 +84,30 @@ def test_lanczos_agrees_with_the_full_decomposition():
     np.testing.assert_allclose(leading.vectors, full.vectors, atol=1e-10)
 
 
+@given(exponent=st.integers(-70, 70), count=st.integers(1, 6), seed=st.integers(0, 9))
+def test_lanczos_is_free_of_scale(exponent, count, seed):
+    covariance = np.cov(make_table(300, 100, seed)[1].T)
+    values, vectors = np.linalg.eigh(covariance)
+    leading = decompose_leading(covariance * 10.0**exponent, count)
+    np.testing.assert_allclose(leading.values / 10.0**exponent, values[::-1][:count], rtol=1e-10)
+    np.testing.assert_allclose(abs(leading.vectors), abs(vectors.T[::-1][:count]), atol=1e-8)
+
+
+def test_a_wide_table_of_tiny_values():
+    vectors = make_table(200, 1100)[1]
+    tiny = vectors * np.float32(1e-15)
+    found = abtt.fit(tiny, 3).apply(tiny) / 1e-15
+    np.testing.assert_allclose(found, all_but_the_top(vectors, 3), atol=1e-4)
+
+
+def test_a_wrong_answer_from_lanczos_is_not_used(monkeypatch):
+    covariance = np.cov(make_table(300, 20)[1].T)
+    wrong = (np.array([1.0, 2.0]), np.eye(20, 2))
+    monkeypatch.setattr("scipy.sparse.linalg.eigsh", lambda *_, **__: wrong)
+    top = np.linalg.eigvalsh(covariance)[::-1][:2]
+    np.testing.assert_allclose(decompose_leading(covariance, 2).values, top)
+
+
 def test_isoscore_follows_its_published_steps(table):
     variances = PCA().fit(table[1].astype(np.float64)).explained_variance_
     n = len(variances)

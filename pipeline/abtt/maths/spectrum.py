@@ -1,5 +1,6 @@
 """Eigendecomposition of a covariance matrix, the same on every run."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from abtt.maths.blas import single_threaded
 _LANCZOS_FROM = 1024
 # Products are taken in float32, so smaller eigenvalues than this share of the top are noise.
 RANK_TOLERANCE = 1e-7
+_RESIDUAL_TOLERANCE = 1e-12
 
 
 class Spectrum(NamedTuple):
@@ -39,16 +41,20 @@ def decompose_leading(matrix: np.ndarray, count: int) -> Spectrum:
     from scipy.linalg.blas import dsymv
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+    # ARPACK's test of convergence has an absolute floor, so it gets a matrix of size about 1. A
+    # power of two changes no digit.
+    scale = 2.0 ** -np.frexp(matrix.diagonal().max())[1]
     # dsymv reads half the matrix; the transpose is the Fortran view that it takes uncopied.
-    product = LinearOperator(matrix.shape, lambda v: dsymv(1.0, matrix.T, v), dtype=np.float64)
+    product = LinearOperator(matrix.shape, lambda v: dsymv(scale, matrix.T, v), dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(len(matrix))
-    try:
-        with single_threaded():
-            found = _canonical(*eigsh(product, count, which="LA", v0=start, tol=0, maxiter=100))
-    except ArpackError:
-        return decompose(matrix).head(count)
-    # Past the matrix's rank ARPACK restarts from a random vector of its own.
-    return found if found.rank == count else decompose(matrix).head(count)
+    with single_threaded(), suppress(ArpackError):
+        values, columns = eigsh(product, count, which="LA", v0=start, tol=0, maxiter=100)
+        residual = np.abs(product.matmat(columns) - columns * values).max()
+        found = _canonical(values / scale, columns)
+        # Past the matrix's rank ARPACK restarts from a random vector of its own.
+        if residual <= _RESIDUAL_TOLERANCE * values.max() and found.rank == count:
+            return found
+    return decompose(matrix).head(count)
 
 
 def _canonical(values: np.ndarray, columns: np.ndarray) -> Spectrum:
