@@ -71,6 +71,15 @@ def test_encodings_and_line_ends(table, path, encoding, end):
     assert_reads_as(path, table)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-16"])
+@pytest.mark.parametrize("first", ["的", "一", "да", "😀"])
+def test_wide_text_may_open_with_any_character(path, encoding, first):
+    words, vectors = make_table(20, 12)
+    words[0] = first.encode()
+    path.write_bytes(glove_text(words, vectors).decode().encode(encoding))
+    assert_reads_as(path, (words, vectors))
+
+
 @pytest.mark.parametrize("end", [b"", b"\n"])
 def test_binary_tokens_with_spaces(path, end, caplog):
     words, vectors = make_table(400, 50)

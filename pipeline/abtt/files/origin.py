@@ -28,6 +28,7 @@ _HEAD_BYTES = 1 << 20
 _USABLE_BYTES = 1 << 14  # damage past this waits until it is reached, which --limit may not
 _LONG_HEAD_BYTES = 12 << 20
 _NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
+_WIDE_NUMBER = re.compile(rb"\d\0{1,3}(\.)\0{1,3}\d")
 # The decoders share no base class, and report a bad header or a password with built-in errors.
 _DAMAGE: Any = (
     EOFError,
@@ -103,6 +104,9 @@ class Origin:
             return
         self._is_text = True
         encoding = json.detect_encoding(self.head)
+        # Without a mark, json needs four bytes of ASCII. A token may have none; a number does.
+        if not "".encode(encoding) and (number := _WIDE_NUMBER.search(self.head, 0, _USABLE_BYTES)):
+            encoding = json.detect_encoding(self.head[number.start(1) // 4 * 4 :])
         # Each line end of UTF-16 or UTF-32 holds a zero. With none, an odd token opens the file.
         if encoding == "utf-8-sig" or (encoding != "utf-8" and b"\0" in self.head[2:]):
             self._encoding, self.offset = encoding, len("".encode(encoding))
