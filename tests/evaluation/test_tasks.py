@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from dask.diagnostics import Profiler
 from scipy import stats
 
 import abtt
@@ -222,7 +223,9 @@ def test_a_task_that_searches_and_reads_no_files_needs_only_its_module_and_line(
     with pytest.raises(abtt.UsageError, match="there is no task 'signs'"):
         abtt.evaluate(tmp_path / "table.zarr", "signs")
     monkeypatch.setitem(TASKS, "signs", None)
-    [score] = abtt.evaluate(tmp_path / "table.zarr", "signs", components=2)["summary"]
+    with Profiler() as profiler:
+        [score] = abtt.evaluate(tmp_path / "table.zarr", "signs", components=2)["summary"]
+    assert not [task.key for task in profiler.results if "look-up" in str(task.key)]
     _, vectors = planted
     for when, table in (("before", vectors), ("after", all_but_the_top(vectors, 2))):
         assert score[when] == pytest.approx(100 * (table[:, 0] > 0).mean())

@@ -89,7 +89,8 @@ def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
     sample = [words for words, _ in table.head(_SAMPLE_WORDS).word_groups()]
     spelling = Spelling.of(word_arrays.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
-    found = fetch_rows(table, {token for pair in forms.values() for token in pair}, runner)
+    wanted = {token for pair in forms.values() for token in pair}
+    found = fetch_rows(table, wanted, runner) if wanted else {}
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
     used = sorted({token for token in chosen.values() if token is not None})
     place = {token: index for index, token in enumerate(used)}
