@@ -9,6 +9,7 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
+from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT
 from abtt.options import flag_of
 
@@ -31,8 +32,6 @@ def _files(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe_geometry(result: Result) -> Iterator[str]:
-    from abtt.evaluation import wording
-
     yield from (wording.title(result), "")
     yield from table([("", "before", "after"), *wording.geometry_rows(result)])
     yield from ("", *wording.remainder_text(result))
@@ -60,8 +59,6 @@ def inspect(source: str, **settings: Any) -> Result:
 
 
 def _describe_scores(result: Result) -> Iterator[str]:
-    from abtt.evaluation import wording
-
     yield wording.title(result)
     for task, rows in wording.score_tables(result).items():
         yield from ("", *table([(task, *wording.SCORE_COLUMNS[1:]), *rows]))
@@ -83,8 +80,6 @@ def evaluate(source: str, **settings: Any) -> Result:
 
 
 def _describe_neighbours(result: Result) -> Iterator[str]:
-    from abtt.evaluation import wording
-
     def cells(entry: dict[str, Any] | None) -> tuple[str, str]:
         return (f"{entry['cosine']:.3f}", entry["word"]) if entry else ("", "")
 
@@ -130,8 +125,6 @@ def _as_flags(settings: dict[str, Any]) -> str:
 
 
 def _describe_tuning(result: Result) -> Iterator[str]:
-    from abtt.evaluation import wording
-
     tasks = [entry["task"] for entry in result["held_out"]]
     yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
     yield from ("The best of each method, by its tuning score; the other columns are held out.", "")

@@ -12,7 +12,7 @@ from abtt.experiments.classifiers import Task
 from abtt.experiments.corpora import Labelled, labelled
 from abtt.job.fitting import fit_with
 from abtt.job.session import Session, open_session
-from abtt.maths.affine import AffineMap, unit_rows
+from abtt.maths.affine import AffineMap, unit_rows, viewed
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 
@@ -76,9 +76,7 @@ def classify(
                         task.fit(task.model(kind, vectors, split), split, advance)
                         for split in task.splits
                     ]
-                    for vectors in (
-                        raw if affine is None else affine(raw) for affine in (None, *maps.values())
-                    )
+                    for vectors in (viewed(affine, raw) for affine in (None, *maps.values()))
                 ]
             )
         best = scores[1:, :, 0].argmax(axis=0)
