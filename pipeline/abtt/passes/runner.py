@@ -1,4 +1,4 @@
-"""Builds Dask graphs and runs them, on threads here or on a cluster. The graphs are the same."""
+"""Builds Dask graphs and runs them, on threads here or on a cluster. The values are the same."""
 
 import threading
 import uuid
