@@ -40,8 +40,8 @@ def _opened(source: Any, options: Options, spool: Location) -> Source:
     if isinstance(source, str | os.PathLike):
         return Source.open(Location.parse(source), options, spool)
     raise UsageError(
-        f"the source is a {type(source).__name__}",
-        "Give a path, or abtt.Embeddings(words, vectors).",
+        f"the source is of type {type(source).__name__}",
+        "Give a path, or abtt.Embeddings(words, vectors). Pass a Zarr object to abtt.open first.",
     )
 
 
