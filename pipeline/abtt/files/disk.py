@@ -2,11 +2,14 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
 from abtt.errors import TemporaryError, human_size
 from abtt.files.location import Location
+
+_SYNCS_AT_ONCE = 16
 
 
 def free_space(location: Location) -> int | None:
@@ -52,5 +55,7 @@ def sync(path: Path) -> None:
 
 
 def sync_tree(root: Path) -> None:
-    for path in (*root.rglob("*"), root):
-        sync(path)
+    """Syncs that wait together share one commit of the file system's journal."""
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        list(pool.map(sync, root.rglob("*")))
+    sync(root)

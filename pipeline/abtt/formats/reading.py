@@ -163,6 +163,9 @@ class Reading:
     reread: Reread | None = None
     files: tuple[Location, ...] = ()
     task_overhead: int = 0  # bytes that the source's own decoder holds in each task
+    # Averages, where the source tells them beforehand. The second includes the first.
+    word_bytes_per_row: int = 0
+    other_bytes_per_row: int = 0
     has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
     warnings: tuple[str, ...] = ()
     # For a table with named columns:

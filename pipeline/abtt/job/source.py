@@ -15,7 +15,7 @@ from abtt.maths.moments import Moments
 from abtt.options import Options
 from abtt.passes.ingest import ingest
 from abtt.passes.moments import merge_saved, table_moments
-from abtt.passes.plan import Workload
+from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting, evident_order
 from abtt.store.manifest import is_store
@@ -118,7 +118,9 @@ class Source:
             if self.reading and self.reading.other_bytes
             else 0
         )
-        return told or 12 * self.rows
+        if isinstance(self.content, Store):
+            told = 4 * self.rows + self.table.word_bytes
+        return max(told, 12 * self.rows)
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -127,9 +129,23 @@ class Source:
     def workload(self, takes_moments: bool) -> Workload:
         if isinstance(reading := self.content, Reading):
             streamed = reading.access == "stream"
-            return Workload(self.dim, streamed, takes_moments, task_overhead=reading.task_overhead)
+            return Workload(
+                self.dim,
+                streamed,
+                takes_moments,
+                task_overhead=reading.task_overhead,
+                word_bytes=reading.word_bytes_per_row,
+                other_bytes=reading.other_bytes_per_row,
+                is_parquet=reading.format == "parquet",
+            )
         whole = self.content.table if isinstance(self.content, Store) else self.content
-        return Workload(self.dim, False, takes_moments, max(block.rows for block in whole.stored))  # type: ignore[union-attr]
+        assert isinstance(whole, Table)
+        rows = max(block.rows for block in whole.stored)
+        if not isinstance(self.content, Store):
+            return Workload(self.dim, False, takes_moments, rows)
+        words = max(block.word_bytes for block in whole.stored)
+        overhead = COPIES_OF_A_BLOCK * words
+        return Workload(self.dim, False, takes_moments, rows, overhead, words // rows)
 
     def staged_bytes(self, runner: Runner) -> int:
         """About what `load` leaves in its folder."""
@@ -138,7 +154,10 @@ class Source:
         rereads = reading.reread is not None and reading.access != "stream"
         rows, sizes = self.rows, runner.plan.sizes
         rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
-        moments = 8 * self.dim**2 * (1 + rows // max(rows_per_part, self.dim))
+        parts = 1 + rows // max(rows_per_part, self.dim)
+        if reading.format == "parquet":  # its footers tell
+            parts = sum(1 for _ in reading.parts(sizes)) if not self.options.limit else parts
+        moments = 8 * self.dim**2 * parts
         if reading.reparses and reading.access == "shared":
             return moments
         return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments

@@ -45,8 +45,11 @@ def warn_of_duplicates(parts: list[StagedPart], settings: Settings, runner: Runn
     if not (count := sum(result[0] for result in results)):
         return
     _, part, wanted = min(results, key=lambda result: result[1])
-    words = word_arrays.concatenate([StagedBlock(settings, b).words() for b in parts[part].blocks])
-    example = words[int(np.argmax(word_arrays.hashes(words) == np.uint64(wanted)))].as_py()
+    example = next(
+        words[int(row)].as_py()
+        for words in (StagedBlock(settings, block).words() for block in parts[part].blocks)
+        for row in np.flatnonzero(word_arrays.hashes(words) == np.uint64(wanted))
+    )
     scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
     runner.monitor.warn(
         f"{settings.source} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "

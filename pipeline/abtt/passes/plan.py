@@ -8,9 +8,11 @@ from abtt.table.block import BlockSizes
 DEFAULT_LIMIT = 600_000_000
 PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and their allocators' slack
 _BLOCK_BYTES = 10 << 20
+_HUGE_PAGES = 50_000_000
 _BLOCKS_PER_PART = 8
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 1 << 16
-_COPIES_OF_A_BLOCK = 5
+COPIES_OF_A_BLOCK = 5
+_ARROW_COPIES = 3  # Parquet's levels, and buffers that grow by doubling
 _QUEUED_BLOCKS = 4  # for each task, when one reader runs ahead of them
 _BYTES_PER_WORD = 200  # working arrays, not just the word's own bytes
 
@@ -22,13 +24,18 @@ class Workload:
     takes_moments: bool = True
     stored_block_rows: int = 0  # a source whose blocks are already cut
     task_overhead: int = 0
+    word_bytes: int = 0  # of an average row, where that is known
+    other_bytes: int = 0  # of all that an average row carries beside its vector
+    is_parquet: bool = False
 
     def task_bytes(self, block_rows: int) -> int:
-        copies = _COPIES_OF_A_BLOCK + _QUEUED_BLOCKS * self.streamed
-        rows = max(block_rows, self.stored_block_rows)
-        return (
-            rows * (4 * self.dim * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
+        copies = (
+            COPIES_OF_A_BLOCK + _QUEUED_BLOCKS * self.streamed + _ARROW_COPIES * self.is_parquet
         )
+        rows = max(block_rows, self.stored_block_rows)
+        # A reader cuts a block short where its other columns would outweigh its vectors.
+        row = 4 * self.dim + min(4 * self.dim, self.other_bytes)
+        return rows * (row * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
 
     def solve_bytes(self) -> int:
         """The covariance, its eigenvectors and LAPACK's workspace."""
@@ -57,6 +64,13 @@ def default_block_rows(dim: int) -> int:
     return min(_MAX_BLOCK_ROWS, max(by_size, by_width))
 
 
+def rows_for_words(rows: int, word_bytes: int) -> int:
+    """Halves a block until its words, of this average length, are no larger than a usual block."""
+    while rows % 2 == 0 and rows * word_bytes > _BLOCK_BYTES:
+        rows //= 2
+    return rows
+
+
 def make_plan(
     work: Workload,
     cores: int,
@@ -66,7 +80,7 @@ def make_plan(
     fixed_threads: bool = False,
 ) -> Plan:
     """`fixed_threads`: on a cluster, a worker runs as many tasks at once as it has threads."""
-    rows = block_rows or default_block_rows(work.dim)
+    rows = block_rows or rows_for_words(default_block_rows(work.dim), work.word_bytes)
     least = cores if fixed_threads else 1
     limit = memory_limit
     if limit is None:
@@ -81,9 +95,12 @@ def make_plan(
             remedy += ", or lower --chunk-rows"
         if least > 1:
             remedy += ", or give each worker fewer threads"
+        what = f"vectors of {work.dim:,} dimensions"
+        if work.is_parquet and work.task_overhead > _HUGE_PAGES:
+            what += f" and {human_size(work.task_overhead)} of Parquet pages"
+            remedy += ", or save the table with smaller row groups (DuckDB: ROW_GROUP_SIZE 8192)"
         raise UsageError(
-            f"vectors of {work.dim:,} dimensions need {human_size(needed)}, "
-            f"and {which} is {human_size(limit)}",
+            f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
             f"{remedy}.",
         )
     threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from abtt.files.location import Location
+from abtt.passes.plan import rows_for_words
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
 from abtt.sinks.sink import OUTPUT, Output, Seal, Sink
@@ -35,7 +36,9 @@ class ZarrStore(Sink):
 
     def write(self, output: Output) -> Seal:
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
-        chunk_rows, dtype = min(sizes.block_rows, table.rows), self.dtype
+        # A chunk's words are held together, and only now is their length known for any source.
+        fitting = rows_for_words(sizes.block_rows, table.word_bytes // table.rows)
+        chunk_rows, dtype = min(self.options.chunk_rows or fitting, table.rows), self.dtype
         small = self._extras(output) | writer.zarr_metadata(
             table.rows, table.dim, chunk_rows, dtype
         )

@@ -5,6 +5,7 @@ Arrays are built from buffers: `pyarrow.array` would import pandas, where it is 
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 from abtt.table.limits import MAX_TOKEN_BYTES
 
 Words: TypeAlias = pa.LargeBinaryArray  # with no nulls
+_BYTES_AT_ONCE = 1 << 18  # for work that takes several 64-bit numbers for each byte
 
 
 def from_offsets(offsets: np.ndarray, data: Any) -> Words:
@@ -26,11 +28,22 @@ def from_lengths(lengths: np.ndarray, data: Any) -> Words:
     return from_offsets(offsets, data)
 
 
+def _runs(lengths: np.ndarray) -> Iterator[slice]:
+    """Runs of words with few enough bytes to work on at once. There is at least one."""
+    ends = np.cumsum(lengths)
+    cuts = np.searchsorted(ends, np.arange(_BYTES_AT_ONCE, lengths.sum(), _BYTES_AT_ONCE))
+    return starmap(slice, pairwise([0, *cuts.tolist(), len(lengths)]))
+
+
+def _gathered(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    before = np.cumsum(lengths) - lengths
+    return data[np.repeat(starts - before, lengths) + np.arange(lengths.sum())]
+
+
 def from_ranges(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Words:
     """A copy of the given stretches of `data`."""
-    before = np.cumsum(lengths) - lengths
-    picks = np.repeat(starts - before, lengths) + np.arange(lengths.sum())
-    return from_lengths(lengths, data[picks])
+    pieces = [_gathered(data, starts[run], lengths[run]) for run in _runs(lengths)]
+    return from_lengths(lengths, np.concatenate(pieces))
 
 
 def from_list(tokens: Sequence[bytes]) -> Words:
@@ -126,6 +139,10 @@ def _multipliers() -> np.ndarray:
 
 def hashes(words: Words) -> np.ndarray:
     """A 64-bit multilinear hash of each word."""
+    return np.concatenate([_hashes(words[run]) for run in _runs(lengths_of(words))])
+
+
+def _hashes(words: Words) -> np.ndarray:
     offsets, data = offsets_and_data(words)
     place = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
     terms = _multipliers().take(place, mode="wrap")

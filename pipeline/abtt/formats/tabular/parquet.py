@@ -19,13 +19,13 @@ from abtt.formats.tabular.arrow_vectors import (
 )
 from abtt.formats.tabular.columns import Kind, choose_columns
 from abtt.formats.tabular.parquet_folder import PartFile, part_files, partition_fields
-from abtt.formats.tabular.parquet_footer import Footer, opened, read_footer
+from abtt.formats.tabular.parquet_footer import Footer, RowGroup, opened, read_footer
 from abtt.formats.tabular.parquet_parts import Decoder, parts_of
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, check_shape
 
-_PAGE_BYTES = 1 << 20  # what writers allow a dictionary page or a data page
+_FILE_BYTES = 8192
 _SAMPLE_ROWS = 16
 _MAX_SPARE_VALUES = 1 << 24  # in a row group, beyond those that its rows should have
 _FOOTERS_AT_ONCE = 16
@@ -70,7 +70,7 @@ def _refuse_huge_rows(footers: list[Footer], name: str, dim: int | None) -> None
     for footer in footers:
         for group in footer.groups:
             allowed = group.rows * dim + _MAX_SPARE_VALUES if dim else group.rows * MAX_DIMENSION
-            if group.values[name] > allowed:
+            if group.values[name] > allowed or group.huge_row[name]:
                 raise InputError(
                     f"{footer.file.location} has {group.values[name]:,} values in {group.rows:,} "
                     f"row(s) of {quoted(name)}, and the limit is {dim or MAX_DIMENSION:,} a row",
@@ -112,6 +112,11 @@ def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
     return WholeRows(schemas, decoder.vectors, in_names, _CODECS.get(codec, codec), first.has_int96)
 
 
+def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
+    total = sum(group.plain_bytes.get(name, 0) for group in groups for name in names)
+    return total // sum(group.rows for group in groups)
+
+
 def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     with ThreadPoolExecutor(1 if files[0].location.is_local else _FOOTERS_AT_ONCE) as pool:
         every = list(pool.map(read_footer, files))
@@ -146,7 +151,10 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     read_bytes = sum(
         n for g in groups for name, n in g.plain_bytes.items() if keeps or name == word
     )
-    largest = max(8 * group.rows for group in groups)
+    # Page headers and levels, and each file's footer and last disk block.
+    framing = rows * dim // 32 + _FILE_BYTES * len(footers)
+    carried = list(stored) if keeps else used
+    beside = [name for name in carried if name not in vector]
     return Reading(
         name,
         "parquet",
@@ -156,13 +164,15 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         estimated_rows=rows,
         declared_rows=rows,
         files=(files[0].location,),
-        task_overhead=len(vector) * 3 * min(_PAGE_BYTES, largest),
+        task_overhead=max(sum(g.held_bytes.get(name, 0) for name in carried) for g in groups),
+        word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
+        other_bytes_per_row=_bytes_per_row(groups, beside),
         has_words=word is not None,
         warnings=columns.warnings,
         word_column=word,
         vector_columns=vector,
         other_columns=tuple(n for n in (*stored, *(f.name for f in partitions)) if n not in used),
-        other_bytes=max(0, read_bytes - 4 * rows * dim * keeps),
+        other_bytes=max(0, read_bytes - 4 * rows * dim * keeps) + framing,
         whole_rows=_whole_rows(footers, decoder) if keeps else None,
         reparses=reparses,
         row_files=tuple(

@@ -28,10 +28,10 @@ _SCALARS = {
 Struct = dict[int, list[Any]]  # each field's id gives its type and its value
 
 
-def _read(stream: Any, kind: int) -> Any:
+def read_thrift(stream: Any, kind: int) -> Any:
     if kind == TType.LIST:
         inner, count = stream.readListBegin()
-        items = [_read(stream, inner) for _ in range(count)]
+        items = [read_thrift(stream, inner) for _ in range(count)]
         stream.readListEnd()
         return inner, items
     if kind != TType.STRUCT:
@@ -39,7 +39,7 @@ def _read(stream: Any, kind: int) -> Any:
     fields: Struct = {}
     stream.readStructBegin()
     while (header := stream.readFieldBegin())[1] != TType.STOP:
-        fields[header[2]] = [header[1], _read(stream, header[1])]
+        fields[header[2]] = [header[1], read_thrift(stream, header[1])]
         stream.readFieldEnd()
     stream.readStructEnd()
     return fields
@@ -68,7 +68,7 @@ def _split(file: Any) -> tuple[memoryview, Struct]:
     """A file's pages, and its footer."""
     data = memoryview(file).cast("B")
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    footer = _read(TCompactProtocol(TMemoryBuffer(bytes(data[start:-8]))), TType.STRUCT)
+    footer = read_thrift(TCompactProtocol(TMemoryBuffer(bytes(data[start:-8]))), TType.STRUCT)
     return data[len(_MAGIC) : start], footer
 
 
