@@ -8,13 +8,20 @@ from pathlib import Path
 
 import cluster_cases
 import other_cases
+import table_cases
 import targets
 from bench import Bench
 
 TARGETS = [targets.binary, targets.gzip, targets.text, targets.zarr, targets.long, targets.wide]
 OTHERS = [other_cases.fits, other_cases.workers, other_cases.analyses]
 CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]
-CASES = {case.__name__: case for case in TARGETS + OTHERS + CLUSTERS}
+TABLES = [
+    table_cases.long_keys,
+    table_cases.huge_pages,
+    table_cases.wide_parts,
+    table_cases.small_parts,
+]
+CASES = {case.__name__: case for case in TARGETS + OTHERS + CLUSTERS + TABLES}
 
 
 def main():

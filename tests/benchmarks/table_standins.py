@@ -1,0 +1,37 @@
+"""Generated Parquet tables, shaped as those of a data lake are."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def embeddings(rows, dim, seed=0):
+    values = np.random.default_rng(seed).standard_normal(rows * dim, np.float32) + 1
+    return pa.FixedSizeListArray.from_arrays(values, dim).cast(pa.list_(pa.float32()))
+
+
+def table(rows, dim, first=0):
+    ids = np.arange(first, first + rows)
+    words = pa.array(ids).cast(pa.string())
+    return pa.table({"id": ids, "word": words, "embedding": embeddings(rows, dim, first)})
+
+
+def passages(path, rows=70_000, dim=64, length=2000):
+    letters = np.random.default_rng(0).integers(97, 123, (rows, length), np.uint8)
+    text = pa.array(letters.view(f"S{length}").ravel()).cast(pa.string())
+    pq.write_table(pa.table({"text": text, "embedding": embeddings(rows, dim)}), path)
+
+
+def by_duckdb(path, rows=130_000, dim=768):
+    duckdb.from_arrow(table(rows, dim)).write_parquet(str(path))
+
+
+def parts(folder, count, rows, dim):
+    folder.mkdir()
+    for number in range(count):
+        pq.write_table(table(rows, dim, number * rows), folder / f"part-{number:05}.parquet")
+
+
+def joined(folder, path):
+    pq.write_table(pq.read_table(folder), path)
