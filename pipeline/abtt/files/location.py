@@ -23,7 +23,10 @@ from abtt.files import uncached
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
-_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation", "blob_id"),
+    *("LastModified", "last_modified", "mtime", "created"),
+)
 _given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,14 +53,21 @@ def _texts_in(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def _local_fingerprint(status: os.stat_result) -> dict[str, Any]:
+def local_fingerprint(status: os.stat_result) -> dict[str, Any]:
     # Copying tools restore mtime; nothing restores ctime.
     return {"size": status.st_size, "version": f"{status.st_mtime_ns}-{status.st_ctime_ns}"}
 
 
-def _remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
+def remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
     version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None)
     return {"size": info["size"], "version": version}
+
+
+def combined_fingerprint(listing: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    summary = hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
+    known = all(file["version"] for file in listing.values())
+    size = sum(file["size"] for file in listing.values())
+    return {"size": size, "version": summary if known else None}
 
 
 def _remove_tree(root: str) -> None:
@@ -170,18 +180,14 @@ class Location:
             with HttpFile(self.url) as file:
                 return {"size": file.size, "version": file.version}
         if self.is_dir():
-            listing = self.listing()
-            summary = hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
-            known = all(file["version"] for file in listing.values())
-            size = sum(file["size"] for file in listing.values())
-            return {"size": size, "version": summary if known else None}
+            return combined_fingerprint(self.listing())
         if self.is_local:
             status = os.stat(self.url)
             if not stat.S_ISREG(status.st_mode):
                 raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
-            return _local_fingerprint(status)
+            return local_fingerprint(status)
         fs, path = self.remote()
-        return _remote_fingerprint(fs.info(path))
+        return remote_fingerprint(fs.info(path))
 
     def size(self) -> int:
         return self.fingerprint()["size"]
@@ -204,10 +210,10 @@ class Location:
         """The fingerprint of every file below this folder, by relative path."""
         if self.is_local:
             found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
-            return {p.relative_to(self.url).as_posix(): _local_fingerprint(p.stat()) for p in found}
+            return {p.relative_to(self.url).as_posix(): local_fingerprint(p.stat()) for p in found}
         fs, path = self.remote()
         listing = sorted(fs.find(path, detail=True).items())
-        return {posixpath.relpath(name, path): _remote_fingerprint(info) for name, info in listing}
+        return {posixpath.relpath(name, path): remote_fingerprint(info) for name, info in listing}
 
     def open(self, read_ahead: bool = True) -> BinaryIO:
         if self.is_local:

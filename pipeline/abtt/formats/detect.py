@@ -8,12 +8,14 @@ from typing import Any
 from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
+from abtt.files.tree import Tree
+from abtt.formats.folders.parts import Parts, find_parts
 from abtt.formats.impostors import refuse_impostors
 from abtt.formats.models.model import is_hub_model
 from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
-from abtt.options import Options
+from abtt.options import SIDE_INPUTS, Options
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -49,29 +51,56 @@ def _file_format(origin: Origin, wanted: str | None) -> Format:
     )
 
 
-def _folder_format(folder: Location) -> Format:
-    children = folder.children()
+def _folder_format(tree: Tree) -> Format | None:
+    children = [] if tree.pattern else tree.root.children()
     for form in (form for form in FORMATS if form.kind == "folder"):
         is_marked = not form.holds or _call(form.holds, children)
-        if is_marked and (not form.sniff or _call(form.sniff, folder)):
+        if is_marked and (not form.sniff or _call(form.sniff, tree.root)):
             return form
-    raise InputError(
-        f"{folder} is a folder, but not a store or one of: {', '.join(names('folder'))}",
-        "Give the path of the file inside it.",
-    )
+    return None
+
+
+def parts_at(location: Location) -> Parts | None:
+    """None unless the source is a table in many files."""
+    tree = Tree.of(location)
+    return find_parts(location, tree) if tree and not _folder_format(tree) else None
+
+
+def _read_parts(location: Location, tree: Tree, options: Options) -> tuple[Format, Reading]:
+    parts = find_parts(location, tree)
+    if parts is None and tree.pattern:
+        raise InputError(
+            f"{location} was not found, and as a glob it matches no Parquet or numbered .npy files",
+            "Check the path.",
+        )
+    if parts is None:
+        raise InputError(
+            f"{location} is a folder, but not a store or one of: "
+            f"{', '.join(names('folder', 'parts'))}",
+            "Give the path of the file inside it.",
+        )
+    form = next(form for form in FORMATS if (form.kind, form.name) == ("parts", parts.format))
+    reading, warnings = _call(form.read, parts, options), list(parts.warnings)
+    used = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
+    if unread := [str(file) for file in parts.passed_over if file not in used]:
+        listed = ", ".join(unread[:5]) + ", …" * (len(unread) > 5)
+        warnings.append(f"{len(unread):,} file(s) beside the parts are not read: {listed}")
+    return form, replace(reading, warnings=(*warnings, *reading.warnings))
 
 
 def _open(location: Location, options: Options, spool: Location) -> tuple[Format, Reading]:
     wanted = options.from_format
     if is_hub_model(location):
         form = next(form for form in FORMATS if form.kind == "hub")
-    elif location.is_dir():
-        form = _folder_format(location)
-    else:
+        reading = _call(form.read, location, options)
+    elif not (tree := Tree.of(location)):
         origin = Origin(location, options.member)
         form = _file_format(origin, wanted)
         return form, _call(form.read, origin, options, spool)
-    reading = _call(form.read, location, options)
+    elif marked := _folder_format(tree):
+        form, reading = marked, _call(marked.read, location, options)
+    else:
+        form, reading = _read_parts(location, tree, options)
     if wanted not in (None, form.name):
         note = f"--from {wanted} does not apply to {location}, which is read as {form.name}"
         reading = replace(reading, warnings=(*reading.warnings, note))

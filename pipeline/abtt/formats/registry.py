@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["binary", "text", "folder", "hub"]
+Kind = Literal["binary", "text", "folder", "parts", "hub"]
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Format:
 
     Functions are given as "module:function" below `abtt.formats`, and imported on use. Those of
     a file take its `Origin`, and those of a folder or a hub model take its `Location`.
+    The reader of a table in many files takes the `Parts` that `find_parts` gave its name.
     """
 
     name: str  # for --from
@@ -47,8 +48,8 @@ FORMATS = (
            options=_TENSORS),
     Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",
            options=_TENSORS),
-    Format("parquet", "folder", "tabular.parquet:read_folder",
-           sniff="tabular.parquet_folder:has_parts", options=_COLUMNS),
+    Format("parquet", "parts", "folders.data_set:read", options=_COLUMNS),
+    Format("npy", "parts", "folders.shards:read", options=_MATRIX),
     Format("model", "hub", "models.model:read", options=_TENSORS),
 )
 # fmt: on

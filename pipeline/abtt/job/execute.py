@@ -12,6 +12,7 @@ from abtt.errors import InputError, TemporaryError, UsageError, quoted
 from abtt.files.disk import free_space, require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.formats.models.model import is_hub_model
 from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import summarise
 from abtt.job.record import job_key, key_of, peak_memory, versions
@@ -61,8 +62,8 @@ class Job:
         self._prints = [fingerprint(place) for place in self._inputs]
         self._settings = options.changed(RESULT_SETTINGS)
         # Side inputs count by their content, and by their role, not by their path.
-        identity = {key: key in SIDE_INPUTS or value for key, value in self._settings.items()}
-        self._key = job_key(command, self._prints if self._places else [], identity)
+        self._identity = {key: key in SIDE_INPUTS or value for key, value in self._settings.items()}
+        self._key = job_key(command, self._prints if self._places else [], self._identity)
 
     def run(self) -> Record:
         dest, workspace = self._dest, self._workspace
@@ -93,9 +94,17 @@ class Job:
 
     def _finished(self) -> Record | None:
         record = self._dest.record()
-        if record is None or record.get("job") != self._key:
+        if record is None or not (record.get("job") == self._key or self._did_release_1(record)):
             return None
         return record | {"status": "already-done", "dest": str(self._dest.location)}
+
+    def _did_release_1(self, record: Record) -> bool:
+        """Whether it is this job's record, under the key that release 1 gave a folder of parts."""
+        earlier = [source.get("fingerprint") or {} for source in record.get("sources", ())]
+        if any("parts" in p for p in earlier) or not any("parts" in p for p in self._prints):
+            return False
+        prints = [fingerprint(place, as_release_1=True) for place in self._inputs]
+        return record.get("job") == job_key(self.command, prints, self._identity)
 
     def _work(self, spool: Location) -> Record:
         session = Session(self._sources, self.options, spool, self._fits)
@@ -197,7 +206,7 @@ class Job:
     def _refuse_changed_inputs(self) -> None:
         for place, before in zip(self._inputs, self._prints, strict=True):
             with suppress(InputError):  # it is gone
-                if place.url.startswith("hf://") or fingerprint(place) == before:
+                if is_hub_model(place) or fingerprint(place) == before:
                     continue
             raise TemporaryError(
                 f"{place} changed while it was in use", "Run again once it is complete."

@@ -6,7 +6,8 @@ from abtt.errors import UsageError
 from abtt.files.digest import HashedRange
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.detect import open_source
+from abtt.files.tree import Tree
+from abtt.formats.detect import open_source, parts_at
 from abtt.formats.models.model import Model, is_hub_model
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import sidecar_of
@@ -25,14 +26,24 @@ from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
 
-def fingerprint(location: Location) -> dict[str, Any]:
-    """What identifies an input's content. Its `version` is None where nothing does."""
+def _whole_fingerprint(location: Location) -> dict[str, Any]:
+    """A glob that matches no parts has none. Opening it says so."""
+    return {"size": 0, "version": None} if Tree.of_glob(location) else location.fingerprint()
+
+
+def fingerprint(location: Location, as_release_1: bool = False) -> dict[str, Any]:
+    """What identifies an input's content. Its `version` is None where nothing does.
+
+    Release 1 took in every file of a folder of parts. That stands only where it read them rightly.
+    """
     with expected_failures(location, reading=True):
         if is_hub_model(location):
             return {"size": None, "version": Model(location).version()}
         if is_store(location):
             return Store(location).fingerprint()
-        found = location.fingerprint()
+        parts = parts_at(location)
+        whole = not parts or (as_release_1 and parts.is_plain)
+        found = parts.fingerprint() if parts and not whole else _whole_fingerprint(location)
         if not location.is_http and sidecar_of(location).exists():
             found["vocabulary"] = sidecar_of(location).fingerprint()
         return found

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from abtt.errors import DestinationExistsError, InputError, UsageError
 from abtt.files.disk import sync, sync_tree
 from abtt.files.location import Location
+from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
 from abtt.store.manifest import MANIFEST, METADATA, is_store
 from abtt.store.npz import load_map
@@ -73,7 +74,7 @@ class Destination(ABC):
 
     def refuse_harm_to(self, inputs: list[Location]) -> None:
         for source in inputs:
-            if any(f.contains(source) or source.contains(f) for f in self.files_at(self.location)):
+            if any(would_change(source, file) for file in self.files_at(self.location)):
                 raise DestinationExistsError(
                     f"writing {self.location} would change the source {source}",
                     "Write to another place. Even --overwrite never touches a source.",

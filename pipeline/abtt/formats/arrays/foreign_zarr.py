@@ -15,6 +15,7 @@ from abtt.files.location import Location
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import check_matrix
 from abtt.formats.arrays.safetensors import pick_tensor
+from abtt.formats.arrays.zarr_holes import absent_chunks
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, tokens_of, vocabulary_for
 from abtt.options import Options
@@ -90,7 +91,7 @@ def _coordinate(place: Location, array: Any, group: Any) -> Vocabulary | None:
         if getattr(words, "ndim", 0) != 1 or words.dtype.kind not in "USTiu":
             return None
         _refuse_pickles(beside, words)
-        if words.nchunks_initialized < words.nchunks:
+        if absent_chunks(words):
             raise InputError(f"{beside} is missing some of its chunks", CHECK_THE_FILE)
 
     def tokens() -> Iterator[bytes]:
@@ -137,7 +138,7 @@ def read(location: Location, options: Options) -> Reading:
         given = None if location.is_local else dict(location.storage_options or {})
         node = zarr.open(location.url, mode="r", storage_options=given or None)
         place, array, vocabulary = find_array(location, node, options)
-        absent = array.nchunks - array.nchunks_initialized
+        absent = absent_chunks(array)
     if emptied := [name for name, size in place.files().items() if not size]:
         raise InputError(f"the file {quoted(emptied[0])} of {place} is empty", CHECK_THE_FILE)
     if absent > 0 and not options.keep_zero_rows:

@@ -1,6 +1,7 @@
 """NumPy's .npy."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,10 +30,11 @@ def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
     check_shape(name, *shape)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
+    """`as_file` may copy the content, so it is called only once the header is found sound."""
     shape, by_column, dtype, first = read_header(origin)
     check_matrix(origin, shape, dtype)
-    file = origin.as_file(spool)
+    file = as_file()
     matrix = RawMatrix(file, first, shape[0], shape[1], dtype.str, by_column)
     matrix.check(origin)
     if matrix.end < file.size():
@@ -40,8 +42,13 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
             f"{origin} has extra bytes after the {shape[0]:,} rows that its header declares",
             "If several arrays were saved to this file, join them and save one.",
         )
-    vocabulary = vocabulary_for(origin.location, options)
-    return matrix_reading(str(origin), "npy", (shape[0], shape[1]), matrix, vocabulary, file)
+    return matrix
+
+
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
+    matrix = matrix_in(origin, lambda: origin.as_file(spool))
+    vocabulary, shape = vocabulary_for(origin.location, options), (matrix.rows, matrix.dim)
+    return matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
 
 
 def header(rows: int, dim: int, dtype: str) -> bytes:

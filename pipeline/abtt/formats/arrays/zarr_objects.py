@@ -12,22 +12,29 @@ from zarr.storage import StorePath, WrapperStore
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
+from abtt.formats.arrays.zarr_holes import absent_chunks
+
+
+def _hole(chunk: str) -> InputError:
+    return InputError(
+        f"{chunk} is missing or empty, and Zarr would read its fill value",
+        "If it is rows of zeros, which Zarr does not store, open the array with "
+        "abtt.open(array, keep_zero_rows=True) or dask.array.from_zarr. "
+        "Otherwise copy the array again.",
+    )
 
 
 class _WithoutHoles(WrapperStore):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         if found := await super().get(key, prototype, byte_range):
             return found
-        raise InputError(
-            f"the chunk {quoted(key)} is missing or empty, and Zarr would read its fill value",
-            "If it is rows of zeros, which Zarr does not store, open the array with "
-            "abtt.open(array, keep_zero_rows=True) or dask.array.from_zarr. "
-            "Otherwise copy the array again.",
-        )
+        raise _hole(f"the chunk {quoted(key)}")
 
 
 def without_holes(array: Any) -> Any:
     """The same array, except that reading an absent chunk is an error."""
+    if array.shards and absent_chunks(array):
+        raise _hole("a chunk in the array's shards")
     path = StorePath(_WithoutHoles(array.store), array.path)
     return zarr.Array(zarr.AsyncArray(array.metadata, path))
 

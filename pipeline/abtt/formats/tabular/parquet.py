@@ -18,7 +18,7 @@ from abtt.formats.tabular.arrow_vectors import (
     lengths_in,
 )
 from abtt.formats.tabular.columns import Kind, choose_columns
-from abtt.formats.tabular.parquet_folder import PartFile, part_files, partition_fields
+from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.tabular.parquet_footer import Footer, RowGroup, opened, read_footer
 from abtt.formats.tabular.parquet_parts import Decoder, parts_of
 from abtt.formats.tabular.whole_rows import WholeRows
@@ -34,10 +34,6 @@ _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN":
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     return read_files(str(origin), [PartFile(origin.as_file(spool))], options)
-
-
-def read_folder(folder: Location, options: Options) -> Reading:
-    return read_files(str(folder), part_files(folder), options)
 
 
 def _sample(footers: list[Footer], name: str) -> pa.Array:

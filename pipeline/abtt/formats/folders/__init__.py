@@ -1,0 +1,1 @@
+"""Tables kept as many files: which of them hold the rows, and in what order."""

@@ -1,0 +1,136 @@
+"""Finds the parts of a table in a folder or a glob, and accounts for every other file there."""
+
+import posixpath
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from abtt.errors import InputError, quoted
+from abtt.files.location import Location, combined_fingerprint
+from abtt.files.tree import Listing, Tree, is_hidden
+from abtt.formats.folders import delta, managed
+from abtt.formats.tabular.parquet_folder import PartFile, hive_partition
+from abtt.table.limits import CHECK_THE_FILE
+
+
+def _named(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(^|/)({pattern})$", re.IGNORECASE)
+
+
+_PARQUET = _named(r".*\.(parquet|parq|pq)")
+_SHARD = _named(r"[^/]*[0-9][^/]*\.npy")
+_OTHER_ROWS = _named(
+    r".*\.(csv|tsv|jsonl|ndjson|arrow|feather|orc|avro|np[yz]|vec|bin|h5|xlsx|pkl|pt|zip|tar"
+    r"|tmp|part|partial|inprogress|incomplete|crdownload|bak)(\.(gz|bz2|xz|zstd?))?"
+    r"|part-[^/]*\.(json|txt)(\.\w+)?"
+)
+_NO_ROWS = _named(
+    r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_]\w+)?(\.(txt|rst|cff|bib))?"
+    r"|.*\.(md|crc|md5|sha256|ya?ml|toml|py|ipynb|sh|html|pdf|png|jpe?g|gif|svg)"
+    r"|[^/]*(card|infos?|config|croissant|manifest|metadata|schema|state|stats)\.json"
+    r"|.*_\$folder\$|thumbs\.db|desktop\.ini|\._[^/]*"
+    r"|metadata/part-[0-9]+(-[\w-]+\.txt)?"  # the settings of a Spark model
+)
+_MAYBE_ROWS = _named(r".*\.(json|txt|log|xml)")
+_ONE_OF = re.compile(r"(.*?)[0-9]+-of-([0-9]+)")
+
+
+@dataclass(frozen=True)
+class Parts:
+    source: Location
+    format: str
+    files: list[PartFile]  # in the order of their rows
+    passed_over: tuple[Location, ...] = ()  # files that are not read, and might hold rows
+    warnings: tuple[str, ...] = ()
+    is_plain: bool = False  # a folder with no log to obey and no linked folder
+
+    def fingerprint(self) -> dict[str, Any]:
+        found = {file.name: {"size": file.size, "version": file.version} for file in self.files}
+        return combined_fingerprint(found) | {"parts": len(found)}
+
+
+def _natural(name: str) -> list[Any]:
+    """Sorts part-2 before part-10."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _format_of(root: Location, names: list[str]) -> str | None:
+    """Shards often have their ids in metadata/. Hive and Athena give their parts no suffix."""
+    parquet = list(filter(_PARQUET.search, names))
+    if any(map(_SHARD.search, names)) and all(name.startswith("metadata") for name in parquet):
+        return "npy"
+    heads = ((root / name).read_range(0, 4).tobytes() for name in names[:3])
+    return "parquet" if parquet or b"PAR1" in heads else None
+
+
+def _refuse_unreadable(tree: Tree, listing: Listing) -> None:
+    for name, reason in listing.unreadable.items():
+        if tree.may_take_from(name) and not (is_hidden(f"{name}/") or _NO_ROWS.search(name)):
+            raise InputError(
+                f"{tree.root / name} cannot be read ({reason}), and might hold rows",
+                "Mend its permissions or its link, or move it out of the folder.",
+            )
+
+
+def _visible_parts(root: Location, form: str, names: list[str]) -> list[str]:
+    """Whatever is not known to be something else is a part, so that damage is found."""
+    if form == "npy":
+        parts = list(filter(_SHARD.search, names))
+        series = {re.sub("[0-9]+", "0", name).removesuffix("npy") for name in parts}
+        others = sorted(set(names) - set(parts))
+        strays = [n for n in others if re.sub("[0-9]+", "0", n).startswith(tuple(series))]
+    else:
+        parts = [name for name in names if not _MAYBE_ROWS.search(name)]
+        strays = list(filter(_OTHER_ROWS.search, names))
+    if strays:
+        raise InputError(
+            f"{root} holds {quoted(strays[0])} among its .{form} parts, and it might hold rows",
+            f"Convert it or move it away, or choose the parts with a glob such as '**/*.{form}'.",
+        )
+    return parts
+
+
+def _incomplete_series(source: Location, names: list[str]) -> list[str]:
+    counts = Counter(found.groups() for name in names if (found := _ONE_OF.match(name)))
+    return [
+        f"{source} has only {count:,} of the {int(total):,} parts named {quoted(start + '…')}"
+        for (start, total), count in counts.items()
+        if count < int(total)
+    ]
+
+
+def find_parts(source: Location, tree: Tree) -> Parts | None:
+    """From one listing, with no request for each part. None if it holds no parts."""
+    root, listing = tree.root, tree.listing(also=managed.FOLDERS)
+    files = listing.files
+    _refuse_unreadable(tree, listing)
+    if not tree.pattern and delta.is_delta(files):
+        return Parts(source, "parquet", delta.live_files(root, files))
+    folders = {posixpath.dirname(name) for name in files} | {"."}
+    taken = sorted((name for name in files if tree.takes(name)), key=_natural)
+    unknown = [name for name in taken if name not in folders and not _NO_ROWS.search(name)]
+    visible = [name for name in unknown if not is_hidden(name)]
+    managed.refuse_within(root, files, taken)
+    if not (form := _format_of(root, visible)):
+        return None
+    linked = [name for name in listing.links if name not in files]
+    managed.refuse_around([root, *(root / name for name in linked)])
+    names = _visible_parts(root, form, visible)
+    if empty := [name for name in names if not files[name]["size"]]:
+        raise InputError(f"the part {root / empty[0]} is empty", CHECK_THE_FILE)
+    read = set(names)
+    passed_over = tuple(
+        root / name
+        for name in unknown
+        if name not in read
+        and (not is_hidden(name) or _PARQUET.search(name) or _OTHER_ROWS.search(name))
+    )
+    warnings = [
+        f"{root / name} leads to a folder that is read already, and is not followed"
+        for name in listing.repeats
+    ]
+    warnings += managed.warnings_for(source, files)
+    warnings += [] if tree.pattern else _incomplete_series(source, names)
+    parts = [PartFile(root / name, name, hive_partition(name), **files[name]) for name in names]
+    return Parts(source, form, parts, passed_over, tuple(warnings), not (linked or tree.pattern))
