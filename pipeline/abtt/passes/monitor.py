@@ -60,6 +60,10 @@ class Monitor:
             log.info("%s", text)
 
     def warn(self, text: str) -> None:
+        # A job names every column that it leaves out, which covers a reader's note on some of them.
+        subject, about_columns, _ = text.partition(" are left out of the vectors")
+        if about_columns and any(w.startswith(f"{subject} are left out:") for w in self.warnings):
+            return
         if text not in self.warnings:
             self.warnings.append(text)
             log.warning("%s", text)

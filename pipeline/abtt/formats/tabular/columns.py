@@ -14,8 +14,18 @@ Kind = Literal["text", "integer", "real", "list", "unreadable", "other"]
 
 WORD_NAMES = {"word", "words", "token", "tokens", "term"}
 _NOT_A_DIMENSION = re.compile(
-    r"|id|idx|index|row|rank|counts?|freq(uency)?|label|unnamed: 0|__index_level_\d+__", re.I
+    r"|id|idx|index|row|rank|counts?|freq(uency)?|label|tokens|words|unnamed: 0"
+    r"|__index_level_\d+__",
+    re.I,
 )
+# Names never pick the vectors. They only cast doubt on a pick, which then has to be confirmed.
+_LIKE_VECTORS = re.compile(r"(embed(ding)?|vector|(\b|_)(emb|vec))s?(_?(bytes|blob|b64))?$", re.I)
+_LIKE_METADATA = re.compile(
+    r"(\b|_)(id|indices|mask|token|label|offset|position|shape|b?box|score|norm|weight|idf|count"
+    r"|len(gth)?|size|year|time(stamp)?|prob(ability)?|distance|similarity|price|rating)s?$",
+    re.I,
+)
+_FEW_COLUMNS = 8  # of loose floats, as any table may have beside its vectors
 
 
 @dataclass(frozen=True)
@@ -65,8 +75,8 @@ def ids_warning(source: object) -> str:
     )
 
 
-def _listed(names: list[str], among: list[int]) -> str:
-    return ", ".join(quoted(names[i]) for i in among[:8]) + (", …" if len(among) > 8 else "")
+def _listed(names: list[str], among: list[int], most: int = 8) -> str:
+    return ", ".join(quoted(names[i]) for i in among[:most]) + ", …" * (len(among) > most)
 
 
 def choose_columns(
@@ -81,10 +91,13 @@ def choose_columns(
                 f"Its columns are {_listed(names, every)}.",
             )
         word = names.index(options.word_column)
-    elif len(named := [i for i in every if names[i].strip().lower() in WORD_NAMES]) == 1:
-        word = named[0] if kinds[named[0]] != "list" else None
+    else:
+        word = _named_word(source, names, kinds, needs_words)
 
-    vector = _vector_columns(source, names, kinds, [i for i in every if i != word], options)
+    among = [i for i in every if i != word]
+    vector = _vector_columns(source, names, kinds, among, options)
+    if options.vector_column is None:
+        _refuse_doubtful(source, names, kinds, vector, sorted(set(among) - set(vector)))
     # Tools that sort columns by name put d10 before d2. Joined tables repeat their names.
     distinct = {names[i].encode() for i in vector}
     if len(distinct) == len(vector) and not any(map(is_fraction, distinct)):
@@ -93,13 +106,11 @@ def choose_columns(
     if not needs_words:
         word = None
     elif word is None:
-        texts = [i for i in spare if kinds[i] == "text"]
-        candidates = texts or [i for i in spare if kinds[i] == "integer" and not options.vocab]
+        texts = [i for i in spare if kinds[i] == "text" and not _LIKE_VECTORS.search(names[i])]
+        integers = [i for i in spare if kinds[i] == "integer"]
+        candidates = texts or ([] if options.vocab else integers)
         if len(candidates) > 1:
-            raise InputError(
-                f"{source} has several columns that could hold the words",
-                f"Name one with --word-column: {_listed(names, candidates)}.",
-            )
+            raise _which_words(source, names, texts + integers)
         word = candidates[0] if candidates else None
 
     is_list = kinds[vector[0]] == "list"
@@ -110,6 +121,76 @@ def choose_columns(
             f"these columns of {source} are left out of the vectors: {_listed(names, unused)}",
         )
     return Columns(word, vector, is_list, notes)
+
+
+def _which_words(source: object, names: list[str], candidates: list[int]) -> InputError:
+    return InputError(
+        f"{source} has several columns that could hold the words",
+        f"Name one with --word-column: {_listed(names, candidates, 20)}.",
+    )
+
+
+def _named_word(
+    source: object, names: list[str], kinds: list[Kind], needs_words: bool
+) -> int | None:
+    """Numbers under `tokens` are lengths. Under `token` they may be ids, or the words."""
+    named = [
+        i
+        for i, name in enumerate(name.strip().lower() for name in names)
+        if name in WORD_NAMES
+        and kinds[i] not in ("list", "unreadable")
+        and (kinds[i] == "text" or not name.endswith("s"))
+    ]
+    if len(named) != 1:
+        return None
+    texts = [i for i, kind in enumerate(kinds) if kind == "text"]
+    if needs_words and texts and named[0] not in texts:
+        raise _which_words(source, names, named + texts)
+    return named[0]
+
+
+def _unread(names: list[str], kinds: list[Kind], among: list[int]) -> list[int]:
+    """Columns that seem to hold vectors, in a form that we cannot read."""
+    return [
+        i
+        for i in among
+        if kinds[i] == "unreadable"
+        or (kinds[i] in ("text", "other") and _LIKE_VECTORS.search(names[i]))
+    ]
+
+
+def _cannot_read(source: object, names: list[str], unread: list[int], more: str = "") -> InputError:
+    return InputError(
+        f"{source} may hold its vectors in {_listed(names, unread)}, in a form that is not read",
+        f"Save them as one flat list of numbers a row.{more}",
+    )
+
+
+def _refuse_doubtful(
+    source: object, names: list[str], kinds: list[Kind], picked: list[int], others: list[int]
+) -> None:
+    """The only columns that we can read as vectors need not be the table's vectors."""
+    is_list = kinds[picked[0]] == "list"
+    stems = [re.sub(r"[ _.-]?\d+$", "", names[i]) for i in picked]
+    is_named = bool(_LIKE_VECTORS.search(stems[0]))
+    confirm = "If they are, pass --vector-column" + (
+        f" {quoted(names[picked[0]])}." if is_list else " with the start of their numbered names."
+    )
+    unread = _unread(names, kinds, others)
+    if unread := [i for i in unread if not is_named or _LIKE_VECTORS.search(names[i])]:
+        more = f" Or are the vectors {_listed(names, picked)}? {confirm}"
+        raise _cannot_read(source, names, unread, more)
+    loose = [i for i in others if kinds[i] == "real" and not _LIKE_METADATA.search(names[i])]
+    if not is_named and len(loose) > max(len(picked), _FEW_COLUMNS):
+        reason = f"it has {len(loose):,} other columns of floats"
+    elif 2 * sum(bool(_LIKE_METADATA.search(stem)) for stem in stems) >= len(picked):
+        reason = "vectors are rarely named so"
+    else:
+        return
+    raise InputError(
+        f"it is unclear whether the vectors of {source} are {_listed(names, picked)}: {reason}",
+        confirm,
+    )
 
 
 def _vector_columns(
@@ -131,6 +212,8 @@ def _vector_columns(
         ]
         if found:
             return found
+        if unread := [i for i in _unread(names, kinds, among) if names[i] == wanted]:
+            raise _cannot_read(source, names, unread)
         problem = f"has no list column {quoted(wanted)}, and no numbered columns of that name"
     elif len(lists) + len(series) > 1:
         problem = "has several sets of columns that could be the vectors"
@@ -138,6 +221,8 @@ def _vector_columns(
         return lists or series[0]
     elif found := [i for i in numeric if not _NOT_A_DIMENSION.fullmatch(names[i])]:
         return found
+    elif unread := _unread(names, kinds, among):
+        raise _cannot_read(source, names, unread)
     else:
         problem = "has no column of numbers or of lists of numbers"
     choices = lists + [family[0] for family in series] or among

@@ -1,11 +1,13 @@
 """CSV and TSV. A quoted field can hold a newline, so one reader cuts the records."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from statistics import mode
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
@@ -36,6 +38,9 @@ from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
 
+if TYPE_CHECKING:
+    from abtt.formats.tabular.whole_rows import WholeRows
+
 _JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
@@ -48,7 +53,10 @@ class _CsvColumns:
     columns: Columns
     dim: int
     decimal_commas: bool
-    always_quotes: bool
+    always_quoted: frozenset[int]  # columns
+    names: list[str]
+    kept: tuple[int, ...] | None  # the columns beside the vectors, if they are carried along
+    keeps_nulls: bool
 
     @property
     def numbers_from(self) -> int | None:
@@ -58,11 +66,12 @@ class _CsvColumns:
         return first if is_tail and not self.columns.is_list else None
 
     def word(self, fields: list[bytes]) -> bytes:
-        if self.columns.word is None:
-            return b""
-        cell = fields[self.columns.word]
+        return b"" if self.columns.word is None else self.text(fields, self.columns.word)
+
+    def text(self, fields: list[bytes], column: int) -> bytes:
+        cell = fields[column]
         # A TSV is often written with no quoting at all: quotes that nothing called for are data.
-        plain = self.separator == b"\t" and not self.always_quotes
+        plain = self.separator == b"\t" and column not in self.always_quoted
         if plain and not any(special in cell[1:-1] for special in b'"\t\r\n'):
             return cell
         return unquoted(cell)
@@ -78,11 +87,15 @@ class _Rows(Part):
     positions: list[int] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     consumed: int = 0
+    texts: list[list[str]] = field(default_factory=list)  # each row's kept cells
+    null_rows: list[int] = field(default_factory=list)
 
     def add(self, record: bytes, numbers_from: int | None) -> None:
         layout, separator = self.layout, self.layout.separator
         fields = record.split(separator, numbers_from) if numbers_from is not None else []
-        if numbers_from is not None and len(fields) > numbers_from and b'"' not in record:
+        is_plain = len(fields) - 1 == numbers_from and b'"' not in record
+        is_null = False
+        if is_plain and fields[-1].strip(separator + b" "):
             numbers = fields[-1].rstrip(separator).replace(separator, _JOINER)
         else:
             fields = split_fields(record, separator)
@@ -94,12 +107,29 @@ class _Rows(Part):
                 self.remarks.append(Remark(self.consumed, "bad", text))
                 return
             cells = [unquoted(fields[i]) for i in layout.columns.vector]
+            is_null = layout.keeps_nulls and not any(map(bytes.strip, cells))
             if layout.columns.is_list and (b"[" in cells[0]) != (b"]" in cells[0]):
                 cells[0] += b" (truncated)"
             numbers = _JOINER.join(list_items(cells[0]) if layout.columns.is_list else cells)
+        if layout.kept is not None:
+            try:
+                self.texts.append([layout.text(fields, i).decode() for i in layout.kept])
+            except UnicodeDecodeError:
+                problem = "a cell is not UTF-8, which a text column of Parquet must be"
+                self.remarks.append(fatal(self.consumed, problem, "Save the file as UTF-8."))
+                return
+        if is_null:
+            self.null_rows.append(len(self.words))
         self.words.append(layout.word(fields))
         self.numbers.append(numbers)
         self.positions.append(self.consumed)
+
+    def _columns(self, kept: tuple[int, ...]) -> pa.Table:
+        names = self.layout.names
+        cells = zip(*self.texts, strict=True) if self.texts else [()] * len(kept)
+        columns = {names[i]: pa.array(c, pa.string()) for i, c in zip(kept, cells, strict=True)}
+        # With no column at all, a table would have no rows. The vectors take this one's place.
+        return pa.table(columns or {names[0]: pa.nulls(len(self.words))})
 
     def parse(self) -> Iterator[ParsedBlock]:
         dim, numbers = self.layout.dim, self.numbers
@@ -109,9 +139,12 @@ class _Rows(Part):
         _, values, is_plain = parse_rows(word_arrays.from_list(numbers), _JOINER, dim, False)
         vectors = np.zeros((len(numbers), dim), np.float32)
         vectors[is_plain] = values
+        nulls = np.zeros(len(numbers), bool)
+        nulls[self.null_rows] = True
         faults = {}
-        for row in np.flatnonzero(~is_plain).tolist():
-            cells, word = [c.strip() for c in numbers[row].split(_JOINER)], quoted(self.words[row])
+        for row in np.flatnonzero(~is_plain & ~nulls).tolist():
+            cells = [cell.strip() for cell in numbers[row].split(_JOINER)]
+            word = "the row" if self.layout.columns.word is None else quoted(self.words[row])
             result = parse_fields(cells)
             if isinstance(result, bytes):
                 cell = result.translate(_SWAP_MARKS) if self.layout.decimal_commas else result
@@ -121,7 +154,11 @@ class _Rows(Part):
                 faults[row] = f"ragged row: expected {dim} numbers for {word}, not {len(result)}"
             else:
                 vectors[row] = result
-        block = Block(word_arrays.from_list(self.words), vectors)
+        block = Block(
+            word_arrays.from_list(self.words), vectors, nulls=nulls if nulls.any() else None
+        )
+        if self.layout.kept is not None:
+            block = replace(block, columns=self._columns(self.layout.kept))
         positions = np.array(self.positions, np.int64)
         yield ParsedBlock(block, self.consumed, positions, self.remarks).without(faults)
 
@@ -162,13 +199,36 @@ def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
             f"column {place} of {origin} holds whole numbers and is read as a dimension; "
             "if it is a count or an id, add a header that names it so"
         ]
-    if dialect.names is None and columns.word == 0 and set(dialect.kinds) == {"integer"}:
+    if dialect.names is None and 0 not in columns.vector and set(dialect.kinds) == {"integer"}:
         return [ids_warning(origin)]
-    if dialect.names and columns.word is not None and dialect.names[columns.vector[0]].isdigit():
-        name = dialect.names[columns.word]
+    first = columns.word or 0
+    if dialect.names and first not in columns.vector and dialect.names[columns.vector[0]].isdigit():
+        name = dialect.names[first]
         if name.lower() not in ("", *WORD_NAMES):
             return [f"the row of {origin} that has {quoted(name)} is taken for its header"]
     return []
+
+
+def _is_filler(dialect: Dialect, column: int) -> bool:
+    """An unnamed column that only numbers the rows, or is empty since lines end in a separator."""
+    if dialect.names and dialect.names[column] not in ("", "Unnamed: 0"):
+        return False
+    cells = [unquoted(row[column]).strip() for row in dialect.rows]
+    runs = ([b"%d" % (start + n) for n in range(len(cells))] for start in (0, 1))
+    return not any(cells) or cells in runs
+
+
+def _whole_rows(origin: Origin, layout: _CsvColumns) -> "WholeRows":
+    from abtt.formats.tabular.arrow_vectors import VectorColumns
+    from abtt.formats.tabular.whole_rows import WholeRows
+
+    names, columns = layout.names, layout.columns
+    if len(set(names)) < len(names):
+        raise InputError(f"{origin} has two columns of one name", "Rename one.")
+    own = tuple(names[i] for i in columns.vector)
+    types = dict.fromkeys(names, pa.string())
+    types |= dict.fromkeys(own, pa.list_(pa.float32()) if columns.is_list else pa.float32())
+    return WholeRows((pa.schema(types),), VectorColumns(own, columns.is_list, layout.dim))
 
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
@@ -178,10 +238,13 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     if dialect is None or not {"integer", "real", "list"} & set(dialect.kinds):
         raise InputError(f"{origin} has no rows of numbers near its start", CHECK_THE_FILE)
     names = dialect.names or _names_by_place(dialect, bool(options.vocab))
-    columns = choose_columns(origin, names, dialect.kinds, options)
+    columns = choose_columns(origin, names, dialect.kinds, options, options.needs_words)
+    names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]  # as pandas reads them
+    beside = sorted(set(range(len(names))) - set(columns.vector))
     dim = len(columns.vector)
     if columns.is_list:
-        dim = mode(len(list_items(unquoted(row[columns.vector[0]]))) for row in dialect.rows)
+        lengths = [len(list_items(unquoted(row[columns.vector[0]]))) for row in dialect.rows]
+        dim = mode([length for length in lengths if length] or [0])
         if b"..." in list_items(unquoted(dialect.rows[0][columns.vector[0]])):
             raise InputError(
                 f"the vectors in {origin} were shortened with '...' when it was saved",
@@ -194,7 +257,10 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         columns,
         dim,
         not columns.is_list and dialect.has_decimal_commas(columns.vector),
-        all(is_quoted(row[columns.word or 0]) for row in dialect.rows),
+        frozenset(i for i in beside if all(is_quoted(row[i]) for row in dialect.rows)),
+        names,
+        tuple(beside) if options.keep_columns else None,
+        options.keep_columns or not options.writes_rows,
     )
 
     def lines(run_bytes: int) -> Iterator[bytes]:
@@ -245,4 +311,10 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         first_position=dialect.data_line + 1,
         has_words=columns.word is not None,
         warnings=(*notes, *columns.warnings),
+        word_column=None if columns.word is None else names[columns.word],
+        vector_columns=tuple(names[i] for i in columns.vector),
+        other_columns=tuple(
+            names[i] for i in beside if i != columns.word and not _is_filler(dialect, i)
+        ),
+        whole_rows=_whole_rows(origin, layout) if options.keep_columns else None,
     )
