@@ -26,11 +26,22 @@ _IMPOSTORS = (
         "is JSON or JSON Lines, which is not read",
         "Save it as Parquet.",
     ),
+    (
+        rb"(\d++ ){6}[^\s\d]++ [^\s\d]++ ?\r?\n0 ",
+        "is a floret table, whose rows are hash buckets of n-grams and not words",
+        "Give the .vec file that floret writes beside it.",
+    ),
     (rb"\x89HDF\r\n", "is an HDF5 file, which is not read", "Save the matrix as .npy."),
     (rb"\xd0\xcf\x11\xe0", "is an Excel workbook", "Save the sheet as CSV."),
     (rb"7z\xbc\xaf|Rar!\x1a", "is a 7z or RAR archive, which is not read", "Unpack it first."),
 )
 _MARKUP = re.compile(rb"\s*<(!doctype|html|head|body|\?xml|!--)", re.IGNORECASE)
+# Wrapped over lines with no quotes to hold it together, or after a word and a mere space.
+_PRINTED_ARRAY = re.compile(
+    rb'^[^\n"[]*+\[(?:%(run)s\r?\n )++%(run)s\]\r?$|\A[^\s",;|]++ \[%(run)s\]\r?$'
+    % {b"run": rb"(?: *+(?:%s|\.\.\.))++ *+" % LOOSE_NUMBER},
+    re.MULTILINE,
+)
 
 
 def refuse_impostors(origin: Origin) -> None:
@@ -40,6 +51,11 @@ def refuse_impostors(origin: Origin) -> None:
     for magic, problem, remedy in _IMPOSTORS:
         if re.match(magic, head):
             raise InputError(f"{origin} {problem}", remedy)
+    if _PRINTED_ARRAY.search(head[: 1 << 17]):
+        raise InputError(
+            f"{origin} holds arrays as NumPy prints them, in square brackets, which is not read",
+            "Save the table as Parquet, or write each word and its bare numbers on one line.",
+        )
     if _MARKUP.match(head) and not _ENDS_IN_NUMBER.search(sample_lines(head, True, 1)[0][-64:]):
         raise InputError(
             f"{origin} is an HTML or XML page, not vectors",

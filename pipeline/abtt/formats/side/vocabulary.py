@@ -17,7 +17,7 @@ from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats.arrays.npy_header import MAGIC, read_header
 from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
-from abtt.formats.side.numbered_words import word_beside_number
+from abtt.formats.side.numbered_words import column_under_header, word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, line_runs
 from abtt.options import Options
 from abtt.table import word_arrays
@@ -144,13 +144,26 @@ def _lines(origin: Origin) -> Iterator[bytes]:
             yield from found
 
 
+def _cells(origin: Origin, column: int) -> Iterator[bytes]:
+    rows = (line.split(b"\t") for line in _lines(origin))
+    width = len(next(rows))
+    for number, cells in enumerate(rows, 2):
+        if len(cells) != width:
+            problem = f"expected {width} fields, but it has {len(cells)}"
+            raise InputError(f"{origin}, line {number:,}: {problem}", CHECK_THE_FILE)
+        yield cells[column]
+
+
 def _from_lines(origin: Origin, verbatim: bool) -> Vocabulary:
     lines = partial(_lines, origin)
     size = sum(1 for _ in lines())
+    if not verbatim and (column := column_under_header(origin, lines())) is not None:
+        note = f"{origin} has a header, and its column {column + 1} is taken for the words"
+        return Vocabulary(str(origin), size - 1, partial(_cells, origin, column), (note,))
     word_of = None if verbatim else word_beside_number(origin, lines)
     if word_of is None:
         return Vocabulary(str(origin), size, lines)
-    note = f"the lines of {origin} also hold a count or a row number, which is left out"
+    note = f"the lines of {origin} also hold a count, score or row number, which is left out"
     return Vocabulary(str(origin), size, lambda: map(word_of, lines()), (note,))
 
 

@@ -9,8 +9,10 @@ from abtt.files.origin import Origin
 from abtt.formats.reading import SAMPLE_ROWS
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.tabular.csv import best_separator
+from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
 from abtt.formats.text.lines import LINE_TOO_LONG, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
+from abtt.formats.text.quoting import Quoting, quoting_of
 from abtt.formats.word2vec.binary import HEADER
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
@@ -26,6 +28,7 @@ class LineShape:
     dim: int
     separator: bytes
     has_words: bool
+    quoting: Quoting = "none"
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,7 @@ def sniff(origin: Origin, options: Options) -> Start:
 
     rows, has_words = None, True
     notes: tuple[str, ...] = ()
+    quoting: Quoting = "none"
     if header:
         rows, first = int(header[1]), header.end()
         check_shape(origin, rows, int(header[2]))
@@ -107,7 +111,7 @@ def sniff(origin: Origin, options: Options) -> Start:
             )
         dim = int(header[2])
     elif options.from_format != "glove":
-        if labels := _column_labels(head, sample):
+        if labels := _column_labels(head, sample, dim):
             notes += (f"the first line of {origin} is taken for column labels and left out",)
             first, sample = labels, sample[1:]
         numbers = [line for line in sample if not line.startswith(b"#")]
@@ -118,23 +122,40 @@ def sniff(origin: Origin, options: Options) -> Start:
         elif whole or _is_bare_matrix(numbers):
             dim, has_words = commonest([len(line.split()) for line in numbers]), False
             first += len(next(_COMMENTS.finditer(head[first:]))[0])
+        elif dim:
+            quoting = quoting_of(origin, head[first:], sample, dim, bool(labels))
+            if quoting != "none" and not labels:
+                notes += (f"the quotes around words of {origin} go; --from glove keeps them",)
     if not dim:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
     tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
-    return Start(LineShape(dim, b"\t" if tabs else b" ", has_words), first, rows, notes)
+    return Start(LineShape(dim, b"\t" if tabs else b" ", has_words, quoting), first, rows, notes)
 
 
-def _column_labels(head: bytes, sample: list[bytes]) -> int | None:
-    """The end of a first line that only numbers the columns, as pandas writes it."""
+def _names_columns(fields: list[bytes], dim: int) -> bool:
+    """Such as V1, V2, ..., or any names in quotes, with or without one for the words."""
+    names = fields[-dim:]
+    if len(fields) - dim not in (0, 1) or len(set(names)) < 2 or any(map(is_number, names)):
+        return False
+    is_series = len({name.rstrip(b"0123456789") for name in names}) == 1
+    return is_series or all(map(is_quoted, fields))
+
+
+def _column_labels(head: bytes, sample: list[bytes], dim: int) -> int | None:
+    """The end of a first line that only labels the columns, as pandas and R write it."""
     if len(sample) < 2 or len(fields := sample[0].split()) < 2:
         return None
+    end = head.index(b"\n", head.index(sample[0])) + 1
+    if _names_columns(fields, dim):
+        return end
+    fields = list(map(unquoted, fields)) if fields[0] == b'""' else fields
     label = b"" if fields[0].isdigit() else fields.pop(0)
     # Text rarely has a header, so a short row of whole numbers is more likely a vector.
     is_evident = len(fields) >= 6 or (label.lower() in (b"", b"word") and fields[0] == b"0")
     above_fractions = any(map(is_fraction, sample[1].split()))
     if is_evident and numbers_its_columns(label or fields[0], fields, above_fractions):
-        return head.index(b"\n", head.index(sample[0])) + 1
+        return end
     return None
 
 

@@ -22,6 +22,7 @@ from abtt.formats.text.lines import (
     unended_remark,
 )
 from abtt.formats.text.numbers import format_rows, parse_fields, parse_rows
+from abtt.formats.text.quoting import without_quotes
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
@@ -102,7 +103,7 @@ def decode(data: bytes, layout: LineShape) -> ParsedBlock:
     if unended:
         remarks += unended_remark(data, len(lines) - 1)
     parsed = ParsedBlock(Block(words, vectors), len(lines), positions, remarks)
-    return _judge_tokens(parsed, layout.dim)
+    return without_quotes(_judge_tokens(parsed, layout.dim), layout.quoting)
 
 
 @dataclass(frozen=True)

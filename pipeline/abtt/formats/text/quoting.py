@@ -1,0 +1,72 @@
+"""Quotes that R and pandas put around words, told from quotes that are part of a token."""
+
+import re
+from dataclasses import replace
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from abtt.errors import InputError, quoted
+from abtt.formats.reading import ParsedBlock, Remark
+from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
+from abtt.table import word_arrays
+
+Quoting = Literal["none", "needed", "all"]
+
+_IN_QUOTES = re.compile(rb'"((?:\\"|""|[^"])*)"')  # R escapes a quote, and pandas doubles it
+_NUMBERED_ROW = re.compile(rb'("\d+" ".*"|\d+ .+)')
+_LINE_WITH_QUOTE = re.compile(rb'^[^\n"]*+"[^\n]*+(?=\n)', re.MULTILINE)
+_LINES_LOOKED_AT = 1000
+
+
+def _needed_quotes(token: bytes) -> bool:
+    return is_quoted(token) and any(special in token[1:-1] for special in b' "')
+
+
+def quoting_of(
+    source: object, head: bytes, sample: list[bytes], dim: int, has_labels: bool
+) -> Quoting:
+    """`head` starts at the first row. One token that no such writer leaves rules it out."""
+    tokens = [line.rsplit(None, dim)[0] for line in sample]
+    is_table = has_labels or all(token.startswith(b'"') for token in tokens)
+    if is_table and all(map(_NUMBERED_ROW.fullmatch, tokens)):
+        raise InputError(
+            f"the rows of {source} have a row number before the word, as in {quoted(tokens[0])}",
+            "Save it with row.names = FALSE in R or index=False in pandas, or as CSV.",
+        )
+    if len(tokens) + has_labels > 1 and all(map(_IN_QUOTES.fullmatch, tokens)):
+        return "all"
+    lines = islice(_LINE_WITH_QUOTE.finditer(head), _LINES_LOOKED_AT) if b'"' in head else ()
+    odd = [line[0].rsplit(None, dim)[0] for line in lines]
+    is_evident = has_labels or any(b" " in token for token in odd)
+    return "needed" if is_evident and all(map(_needed_quotes, odd)) else "none"
+
+
+def without_quotes(parsed: ParsedBlock, quoting: Quoting) -> ParsedBlock:
+    """A token that does not fit what the first rows showed is never passed in silence."""
+    block = parsed.block
+    _, data = word_arrays.offsets_and_data(block.words)
+    rows = word_arrays.rows_of_bytes(block.words, data == ord('"'))
+    if quoting == "all":
+        rows = np.arange(len(block))
+    if not len(rows):
+        return parsed
+    words, faults, remarks = block.words.to_pylist(), {}, []
+    for row in rows.tolist():
+        word = words[row]
+        if quoting == "all":
+            if inner := _IN_QUOTES.fullmatch(word):
+                words[row] = re.sub(rb'[\\"]"', b'"', inner[1])
+            else:
+                faults[row] = (
+                    f"{quoted(word)} is not in quotes, as the first words are "
+                    "(--from glove keeps all quotes)"
+                )
+        elif quoting == "needed" and _needed_quotes(word):
+            words[row] = unquoted(word)
+        elif quoting == "needed" or (_needed_quotes(word) and b" " in word):
+            text = f"the token {quoted(word)} keeps its quotes; if pandas wrote them, save as CSV"
+            remarks.append(Remark(int(parsed.positions[row]), "quotes", text))
+    block = block.with_words(word_arrays.from_list(words))
+    return replace(parsed, block=block, remarks=parsed.remarks + remarks).without(faults)
