@@ -16,7 +16,8 @@ CASES = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 @pytest.mark.parametrize("name", CASES)
 def test_convert(name, tmp_path):
     expected, dest = CASES[name], tmp_path / "out.parquet"
-    done = cli("convert", FOLDER / name, dest, code=65 if expected.get("refuse") else 0)
+    code = 65 if expected.get("refuse") else 0
+    done = cli("convert", FOLDER / name, dest, *expected.get("args", []), code=code, cwd=FOLDER)
     # The file's name must not pass for the cause.
     said = done.stderr.replace(str(FOLDER / name), "").lower()
     if expected.get("refuse"):
