@@ -72,7 +72,7 @@ def long_keys(bench):
 
 def huge_pages(bench):
     with _made(bench, "duckdb.parquet", table_standins.by_duckdb) as source:
-        for limit in ("300MB", "450MB"):
+        for limit in ("300MB", "560MB"):
             yield from _against_plan(bench, f"DuckDB's at {limit}", source, "--memory-limit", limit)
 
 

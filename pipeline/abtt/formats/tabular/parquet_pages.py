@@ -14,6 +14,7 @@ from abtt.formats.tabular.parquet_join import read_thrift
 
 _HEADER_BYTES = 1 << 18  # its statistics may hold two long values
 _PAGES_SEEN = 3
+_LARGE_PAGE = 16 << 20
 _PLAIN_SIZE, _STORED_SIZE, _VALUES = 2, 3, 1  # field ids in parquet.thrift
 _DATA, _DICTIONARY, _DATA_V2 = 5, 7, 8
 
@@ -59,4 +60,6 @@ def held_bytes(chunk: Any, pages: list[Page]) -> int:
     """What Arrow holds of a column as it reads: the dictionary, and a page in both its forms."""
     largest = max((page.plain_bytes + page.stored_bytes for page in pages), default=0)
     dictionary = sum(page.plain_bytes for page in pages if page.is_dictionary)
-    return largest + dictionary if pages else 2 * chunk.total_uncompressed_size
+    # Its allocator may not yet have given back the page before.
+    freed = max((page.stored_bytes for page in pages if page.stored_bytes > _LARGE_PAGE), default=0)
+    return largest + dictionary + freed if pages else 2 * chunk.total_uncompressed_size
