@@ -45,6 +45,6 @@ def test_sizes():
 def test_measured_memory_stays_within_the_plan(tmp_path):
     source = tmp_path / "big.bin"
     source.write_bytes(word2vec_binary(*make_table(80_000, 300)))
-    record = result_of("run", source, tmp_path / "out.zarr", "--memory-limit", "240MB")
+    record = result_of("run", source, tmp_path / "out.zarr", "--memory-limit", "240MB", fresh=True)
     assert record["plan"]["chunk_rows"] < default_block_rows(300)
     assert record["peak_memory_bytes"] <= record["plan"]["memory_bytes"] <= 240e6

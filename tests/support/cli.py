@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support.forked import CAN_FORK, run_command
+
 ABTT = [sys.executable, "-m", "abtt"]
+_READ_ON_USE = ("ABTT_", "AWS_", "DASK_")  # other variables may matter to an import
 INTERRUPT = [sys.executable, str(Path(__file__).with_name("interrupt.py"))]
 
 
@@ -27,12 +30,21 @@ def finish(process, code=0):
         out, err = process.communicate(timeout=300)
     finally:
         process.kill()
-    assert "Traceback" not in err, err
-    assert code is None or process.returncode == code, err
-    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+    return _checked(subprocess.CompletedProcess(process.args, process.returncode, out, err), code)
 
 
-def cli(*arguments, code=0, **options):
+def _checked(done, code):
+    assert "Traceback" not in done.stderr, done.stderr
+    assert code is None or done.returncode == code, done.stderr
+    return done
+
+
+def cli(*arguments, code=0, fresh=False, **options):
+    """`fresh` starts a new interpreter even where a fork would do."""
+    names = [name for name in options.get("env") or () if not name.startswith(_READ_ON_USE)]
+    is_plain = not names and set(options) <= {"env", "cwd"} and "--workers" not in arguments
+    if CAN_FORK and is_plain and not fresh:
+        return _checked(run_command(arguments, **options), code)
     return finish(start(*arguments, **options), code)
 
 
