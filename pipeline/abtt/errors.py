@@ -13,6 +13,7 @@ class AbttError(Exception):
     """An expected failure: what went wrong and where, then what to do about it."""
 
     exit_code = 1
+    keeps_work = False  # whether the job's finished work is still good, for the next run to use
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
@@ -45,6 +46,7 @@ class TemporaryError(AbttError):
     """The network, the cluster, a full disk or another run was in the way. Try again."""
 
     exit_code = 75
+    keeps_work = True
 
 
 def printable(text: str) -> str:

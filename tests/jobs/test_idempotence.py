@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 
@@ -92,3 +93,37 @@ def test_fit_does_not_take_a_table_for_its_destination(source, table, tmp_path):
         "not a transform"
         in cli("fit", source, tmp_path / "part.npz", "--overwrite", code=73).stderr
     )
+
+
+@pytest.mark.parametrize("name", ["out.bin", "out.zarr", "out/"])
+def test_an_overwrite_keeps_permissions_and_links(source, tmp_path, name):
+    real, link = tmp_path / "elsewhere" / name, tmp_path / name
+    abtt.run(source, f"{real.parent}/{name}")
+    for path in (real, *real.rglob("*")):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    link.symlink_to(real)
+    for status in ("done", "already-done"):
+        assert abtt.run(source, f"{tmp_path}/{name}", 2, overwrite=True)["status"] == status
+    assert link.is_symlink()
+    assert not any(
+        path.stat().st_mode & 0o077
+        for path in (real, *real.rglob("*"))
+        if path == real or path.is_file()
+    )
+    np.testing.assert_allclose(read(real)[1], all_but_the_top(read(source)[1], 2), atol=1e-5)
+
+
+def test_a_file_system_with_no_locks_is_not_worth_a_retry(source, tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(abtt.UsageError, match="has no file locks"):
+        abtt.run(source, tmp_path / "out.bin")
+
+
+def test_standard_output_is_no_destination(source, tmp_path):
+    assert (
+        "standard output" in cli("run", source, "-", "--to", "glove", cwd=tmp_path, code=2).stderr
+    )
+    assert os.listdir(tmp_path) == ["source.bin"]

@@ -7,7 +7,7 @@ import pytest
 
 import abtt
 from abtt.files.location import Location
-from abtt.store import locks
+from abtt.store import lease
 from abtt.store.commit import FileDestination
 from support.cli import cli, finish, interrupted, result_of
 from support.proxy import s3_error
@@ -33,13 +33,13 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
     cli("convert", bucket.url(name), tmp_path / "back.bin", env=bucket.env)
 
 
-@pytest.mark.parametrize("copy", [3, 20])
+@pytest.mark.parametrize("copy", [6, 25])
 def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy):
     url = bucket.put("in.bin", word2vec_binary(*make_table(900, 12, seed=1)))
     command = ("run", url, bucket.url("out.zarr"), "--chunk-rows", 32, "--overwrite")
     cli(*command, env=bucket.env)
     bucket.put("in.bin", source.read_bytes())
-    killed = interrupted("abtt.store.commit:copy", copy, signal.SIGKILL, *command, env=bucket.env)
+    killed = interrupted("abtt.store.fence:_copy", copy, signal.SIGKILL, *command, env=bucket.env)
     finish(killed, -signal.SIGKILL)
     cli("verify", bucket.url("out.zarr"), env=bucket.env, code=65)
     assert "out.zarr/zarr.json" not in bucket.names()
@@ -68,19 +68,19 @@ def test_a_live_run_on_s3_keeps_others_out(source, bucket):
 def test_leases_across_machines(bucket, monkeypatch):
     for name, value in bucket.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.1)
     folder = Location.parse(bucket.url("work"))
-    first = locks.Lease(folder, folder)
+    first = lease.Lease(folder, folder)
     with pytest.raises(abtt.TemporaryError, match="another run"):
-        locks.Lease(folder, folder)
+        lease.Lease(folder, folder)
     first.release()
 
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.3)
     bucket.put("work/lock/0", json.dumps({"machine": "elsewhere", "pid": 1, "beat": 7}).encode())
-    second = locks.Lease(folder, folder)
+    second = lease.Lease(folder, folder)
     assert second.is_held()
     bucket.put("work/lock/2", b"{}")
-    assert not second.is_held()
+    assert not second.renew() and not second.is_held()
     second.release()
     assert bucket.names() == ["work/lock/0", "work/lock/1", "work/lock/2"]
     assert "abtt-lease" not in [thread.name for thread in threading.enumerate()]

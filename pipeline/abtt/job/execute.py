@@ -56,7 +56,10 @@ class Job:
         choose = transform_sink if command == "fit" else table_sink
         self._sink = choose(dest, options)
         self.options = options = self._sink.options
-        self._dest, self._workspace = self._sink.destination, Workspace(self._sink.location)
+        self._dest, self._workspace = (
+            self._sink.destination,
+            Workspace(self._sink.destination.location),
+        )
         side = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
         self._inputs = self._places + side
         self._prints = [fingerprint(place) for place in self._inputs]

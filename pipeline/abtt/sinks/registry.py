@@ -26,11 +26,18 @@ SINKS: tuple[type[Sink], ...] = (
 )
 
 
-def _refuse_unwritable(dest: Location) -> None:
+def _writable(address: str | os.PathLike[str]) -> Location:
+    dest = Location.parse(address)
+    if address == "-":
+        raise UsageError(
+            "a result cannot go to standard output, where it could not be whole or absent",
+            "Give a file's name; ./- is one called -.",
+        )
     if dest.is_http or dest.url.startswith("hf://"):
         raise UsageError(f"{dest} cannot be written to", "Give a path, or a URL such as s3://.")
     if re.match(r"(s3a?|gc?s)://.*//", dest.url):
         raise UsageError(f"{dest} has two slashes in a row", "Leave one out.")
+    return dest
 
 
 def _stem(address: str | os.PathLike[str]) -> str:
@@ -41,7 +48,7 @@ def _stem(address: str | os.PathLike[str]) -> str:
 
 
 def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
-    _refuse_unwritable(dest := Location.parse(address))
+    dest = _writable(address)
     wanted, stem = options.to_format, _stem(address)
     for sink in SINKS:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
@@ -57,7 +64,7 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
 
 
 def transform_sink(address: str | os.PathLike[str], options: Options) -> Sink:
-    _refuse_unwritable(dest := Location.parse(address))
+    dest = _writable(address)
     if dest.name.lower().endswith((*(sink.suffix for sink in SINKS), ".gz")):
         raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
     return TransformFile(dest, replace(options, writes_rows=False))

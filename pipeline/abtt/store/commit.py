@@ -6,10 +6,11 @@ counts only while the file's size and time are those that it names.
 
 import json
 import os
+import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from abtt.errors import DestinationExistsError, InputError, UsageError
@@ -17,18 +18,24 @@ from abtt.files.disk import sync, sync_tree
 from abtt.files.location import Location
 from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
-from abtt.store.manifest import MANIFEST, METADATA, is_store
+from abtt.store.fence import Spread
+from abtt.store.manifest import MANIFEST, METADATA, chunk_name, is_store, read_manifest
 from abtt.store.npz import load_map
 from abtt.store.reader import Store
 from abtt.store.workspace import Workspace
 
 Record = dict[str, Any]
-# Runs a function on each item, in parallel.
-Spread = Callable[[Callable[[Any], Any], list[Any]], Any]
+
+
+def followed(place: Location) -> Location:
+    """A destination that is a link stays one: what it leads to is written."""
+    is_link = place.is_local and place.path.is_symlink()
+    return Location.parse(os.path.realpath(place.url)) if is_link else place
 
 
 def receipt_of(result: Location) -> Location:
-    return result.parent / f".{result.name}.abtt.json"
+    real = followed(result)
+    return real.parent / f".{real.name}.abtt.json"
 
 
 def _identity(file: Location) -> list[Any]:
@@ -38,11 +45,21 @@ def _identity(file: Location) -> list[Any]:
     return list(file.fingerprint().values())
 
 
-def copy(pair: tuple[Location, Location]) -> None:
-    source, target = pair
-    fs, path = source.remote()
-    target.parent.make_dir()
-    fs.cp_file(path, target.remote()[1])
+def stored_files(folder: Location) -> list[str]:
+    """Without the empty marker that S3's console makes for a folder."""
+    return [name for name in folder.files() if name != "."]
+
+
+def _give_permissions_of(old: Path, new: Path) -> None:
+    """To a file, or to a folder and the files in it. A private result must stay private."""
+    status = old.stat()
+    if old.is_dir() and (sample := next(filter(Path.is_file, old.rglob("*")), None)):
+        for file in filter(Path.is_file, new.rglob("*")):
+            _give_permissions_of(sample, file)
+    if hasattr(os, "chown") and status.st_gid != new.stat().st_gid:
+        with suppress(PermissionError):
+            os.chown(new, -1, status.st_gid)
+    new.chmod(stat.S_IMODE(status.st_mode))
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,15 @@ class Destination(ABC):
     location: Location
     sidecars: tuple[str, ...] = ()  # the suffixes of the files that belong beside it
     kind: ClassVar[str] = "a Zarr store"  # the folders that it may replace
+
+    def __post_init__(self) -> None:
+        real = followed(self.location)
+        if real != self.location and self.sidecars:
+            raise UsageError(
+                f"{self.location} is a link, and its words go in a file beside it",
+                f"Write to {real} itself.",
+            )
+        object.__setattr__(self, "location", real)
 
     def files_at(self, main: Location) -> list[Location]:
         return [main.parent / f"{main.name}{suffix}" for suffix in ("", *self.sidecars)]
@@ -82,13 +108,14 @@ class Destination(ABC):
 
     def refuse_unless_free(self, overwrite: bool, workspace: Workspace) -> None:
         place = self.location
-        if place.is_dir() and not self._may_replace_folder(workspace):
+        if (is_folder := place.is_dir()) and not self._may_replace_folder(workspace):
             raise DestinationExistsError(
                 f"{place} is a folder that is not {self.kind}",
                 "Choose another name. Even --overwrite does not replace such a folder.",
             )
-        found = [file for file in self.files_at(place) if file.exists()]
-        if not found or overwrite:
+        if overwrite or (is_folder and not stored_files(place)):
+            return
+        if not (found := [file for file in self.files_at(place) if file.exists()]):
             return
         # A local output arrives in one rename, so it is never our own unfinished work.
         is_whole = self.record() is not None
@@ -103,6 +130,13 @@ class Destination(ABC):
                 f"{found[0]} exists and is not this job's result: {why}",
                 "Pass --overwrite to replace it, or choose another name.",
             )
+
+    def _make_ready(self, staged: Location) -> None:
+        """On a local disk, before it is renamed into place."""
+        for new, old in zip(self.files_at(staged), self.files_at(self.location), strict=True):
+            if old.path.exists() and old.path.is_dir() == new.path.is_dir():
+                _give_permissions_of(old.path, new.path)
+            sync_tree(new.path)
 
     def _set_aside(self, workspace: Workspace) -> None:
         workspace.mark_publishing()
@@ -132,29 +166,28 @@ class FileDestination(Destination):
     def _may_replace_folder(self, workspace: Workspace) -> bool:
         return False
 
-    def _write_receipt(self, files: list[Location], record: Record, workspace: Workspace) -> None:
-        receipt = {"format_version": 1, "files": list(map(_identity, files)), "record": record}
-        self._receipt.write_bytes(json.dumps(receipt, indent=1).encode(), staging=workspace.root)
+    def _receipt_for(self, main: Location, record: Record) -> bytes:
+        files = list(map(_identity, self.files_at(main)))
+        return json.dumps(
+            {"format_version": 1, "files": files, "record": record}, indent=1
+        ).encode()
 
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
         """The old table goes first where there are sidecars: it must never meet new words."""
-        sources, targets = self.files_at(staged), self.files_at(self.location)
-        if self.location.is_local:
-            for source in sources:
-                sync_tree(source.path)
-            self._write_receipt(sources, record, workspace)
+        place, fence = self.location, workspace.fence
+        if place.is_local:
+            self._make_ready(staged)
+            self._receipt.write_bytes(self._receipt_for(staged, record), staging=workspace.root)
             sync(self._receipt.path)
             self._rename(staged, workspace, in_one_step=not self.sidecars)
             return
         workspace.mark_publishing()
-        self._receipt.remove()
         if self.sidecars:
-            self.location.remove()
-        for pair in reversed(list(zip(sources, targets, strict=True))):
-            copy(pair)
-        self._write_receipt(targets, record, workspace)
+            fence.delete(filter(Location.exists, [place]))
+        fence.copy(list(zip(self.files_at(staged), self.files_at(place), strict=True))[::-1])
+        fence.write(self._receipt, self._receipt_for(place, record))
 
 
 class TransformDestination(FileDestination):
@@ -171,49 +204,31 @@ class TransformDestination(FileDestination):
                 ) from None
 
 
-class FolderDestination(Destination):
-    # What makes the folder readable, in the order of writing. The last is the commit.
-    marks: ClassVar[tuple[str, ...]]
-
-    @abstractmethod
-    def _is_same_kind(self, names: list[str]) -> bool: ...
+class StoreDestination(Destination):
+    def _read_record(self) -> Record | None:
+        store = Store(self.location) if is_store(self.location) else None
+        return store.manifest.provenance if store and store.is_complete() else None
 
     def _may_replace_folder(self, workspace: Workspace) -> bool:
-        names = self.location.children()
-        return not names or self._is_same_kind(names) or workspace.was_publishing()
+        place = self.location
+        is_ours = is_zarr(place.children()) or is_store(place)
+        return is_ours or not stored_files(place) or workspace.was_publishing()
 
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
-        place, (*marks, manifest) = self.location, self.marks
+        place, fence = self.location, workspace.fence
         if place.is_local:
-            sync_tree(staged.path)
+            self._make_ready(staged)
             self._rename(staged, workspace, in_one_step=not place.exists())
             return
-        # An object store cannot rename. What makes a folder readable goes first and comes last.
+        # An object store cannot rename. What makes a store readable goes first and comes last.
+        manifest, old = read_manifest(staged), stored_files(place)
+        chunks = map(chunk_name, range(len(manifest.chunks)))
+        data = [name for name in (*chunks, *manifest.files) if name not in METADATA]
         workspace.mark_publishing()
-        for name in reversed(self.marks):
-            (place / name).remove()
-        names = staged.files()
-        for name in place.files().keys() - names.keys():
-            (place / name).remove()
-        spread(copy, [(staged / name, place / name) for name in names if name not in self.marks])
-        workspace.confirm_held()
-        for name in marks:
-            copy((staged / name, place / name))
-        if not (place / manifest).write_if_absent((staged / manifest).read_bytes()):
-            raise DestinationExistsError(
-                f"something else wrote {place / manifest} during the commit",
-                "Check the result with abtt verify.",
-            )
-
-
-class StoreDestination(FolderDestination):
-    marks = (*METADATA, MANIFEST)
-
-    def _is_same_kind(self, names: list[str]) -> bool:
-        return is_zarr(names) or is_store(self.location)
-
-    def _read_record(self) -> Record | None:
-        store = Store(self.location) if is_store(self.location) else None
-        return store.manifest.provenance if store and store.is_complete() else None
+        fence.delete(place / name for name in (MANIFEST, *METADATA[::-1]) if name in old)
+        fence.delete(place / name for name in sorted(set(old) - {*data, *METADATA, MANIFEST}))
+        fence.copy([(staged / name, place / name) for name in data], spread)
+        fence.copy([(staged / name, place / name) for name in METADATA])
+        fence.write(place / MANIFEST, (staged / MANIFEST).read_bytes())

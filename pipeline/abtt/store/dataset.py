@@ -11,16 +11,17 @@ from typing import Any
 
 import msgspec
 
-from abtt.errors import InputError
-from abtt.files.disk import sync, sync_tree
+from abtt.errors import InputError, TemporaryError
+from abtt.files.disk import sync
 from abtt.files.location import Location
-from abtt.store.commit import Destination, Record, Spread, copy, receipt_of
+from abtt.store.commit import Destination, Record, receipt_of, stored_files
+from abtt.store.fence import Spread
 from abtt.store.workspace import Workspace
 
 FORMAT, FORMAT_VERSION = "abtt-dataset", 1
 SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect
 STAGED_MANIFEST = "manifest.json"
-_LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)")
+_LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)|\.")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class DatasetManifest:
     record: dict[str, Any]
     format: str = field(default=FORMAT, kw_only=True)
     format_version: int = field(default=FORMAT_VERSION, kw_only=True)
+
+    def stamped(self, folder: Location) -> "DatasetManifest":
+        found = parts_in(folder)
+        stamps = {name: found[name][1] if name in found else None for name in self.parts}
+        return replace(self, parts={n: replace(p, stamp=stamps[n]) for n, p in self.parts.items()})
 
     def to_bytes(self) -> bytes:
         return json.dumps(msgspec.to_builtins(self), indent=1).encode()
@@ -86,32 +92,24 @@ class DatasetDestination(Destination):
         foreign = parts_in(self.location).keys() - (manifest.parts if manifest else ())
         return not foreign or (not self.location.is_local and workspace.was_publishing())
 
-    def _write_manifest(self, staged: Location, parts: Location, workspace: Workspace) -> None:
-        manifest, found = _decoded(staged.parent / STAGED_MANIFEST), parts_in(parts)
-        assert manifest
-        stamped = {
-            name: replace(part, stamp=found[name][1]) for name, part in manifest.parts.items()
-        }
-        content = replace(manifest, parts=stamped).to_bytes()
-        receipt_of(self.location).write_bytes(content, staging=workspace.root)
-
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
         """The old parts go first, so that a reader never meets them beside new ones."""
-        place = self.location
+        place, receipt, fence = self.location, receipt_of(self.location), workspace.fence
+        if not (manifest := _decoded(staged.parent / STAGED_MANIFEST)):
+            raise TemporaryError(f"{staged} lost files during the run", "Run the command again.")
         if place.is_local:
-            sync_tree(staged.path)
+            self._make_ready(staged)
             self._set_aside(workspace)
-            self._write_manifest(staged, staged, workspace)
-            sync(receipt_of(place).path)
+            receipt.write_bytes(manifest.stamped(staged).to_bytes(), staging=workspace.root)
+            sync(receipt.path)
             os.replace(staged.url, place.url)
             sync(place.path.parent)
             return
         workspace.mark_publishing()
-        for gone in (place / SUCCESS, receipt_of(place), place):
-            gone.remove()
-        spread(copy, [(staged / name, place / name) for name in parts_in(staged)])
-        workspace.confirm_held()
-        (place / SUCCESS).write_bytes(b"")
-        self._write_manifest(staged, place, workspace)
+        old = sorted(stored_files(place), key=lambda name: name != SUCCESS)
+        fence.delete([*filter(Location.exists, [receipt]), *(place / name for name in old)])
+        fence.copy([(staged / name, place / name) for name in manifest.parts], spread)
+        fence.write(place / SUCCESS, b"")
+        fence.write(receipt, manifest.stamped(place).to_bytes())

@@ -1,18 +1,24 @@
 """The hidden folder beside a destination in which its job is done."""
 
+import logging
 import os
 import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from abtt.errors import AbttError, TemporaryError
+from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
-from abtt.store.locks import FileLock, Lease
+from abtt.store.fence import OWN_PREFIX, Fence
+from abtt.store.lease import Lease
+from abtt.store.locks import FileLock
+
+log = logging.getLogger(__name__)
 
 _PUBLISHING = "publishing"
 
@@ -25,6 +31,7 @@ class Workspace:
     def __init__(self, dest: Location) -> None:
         self.dest = dest
         self.root = dest.parent / f".{dest.name}.abtt-work"
+        self.fence = Fence(self.root, self.confirm_held)
         self._lock: FileLock | Lease | None = None
         self._has_begun = False
 
@@ -37,19 +44,33 @@ class Workspace:
 
     @contextmanager
     def held(self, resumable: bool = True) -> Iterator[None]:
-        """Lock the destination. The work is kept only if running again could finish it."""
+        """Lock the destination. The work is kept unless the input itself proved to be bad."""
         self._lock = lock = (FileLock if self.root.is_local else Lease)(self.root, self.dest)
         try:
+            if not self.root.is_local:
+                self._fence_off_earlier_runs()
             yield
         except BaseException as error:
-            final = isinstance(error, AbttError) and not isinstance(error, TemporaryError)
             # A run refused before it began must not cost a stopped job its work.
-            keep = not self._has_begun or (resumable and not final)
+            is_final = isinstance(error, AbttError) and not error.keeps_work
+            keep = not self._has_begun or (resumable and not is_final)
+            was_held = True
             # Trouble in tidying up must not hide the error that came first.
             with suppress(Exception):
+                was_held = lock.is_held()
                 self._leave(lock, None if keep else (_PUBLISHING,))
+            if isinstance(error, Exception) and not was_held:
+                raise self._lost() from error
             raise
-        self._leave(lock, ())
+        try:
+            self._leave(lock, ())
+        except Exception as error:  # the result is committed, so this is no failure
+            log.warning("%s was not tidied away: %s", self.root, self.root.hide_secrets(error))
+
+    def _fence_off_earlier_runs(self) -> None:
+        if self._clear(lambda name: name.startswith(OWN_PREFIX)):
+            for place in (self.root, self.dest):
+                objects.abort_uploads(place, self.confirm_held)
 
     def _leave(self, lock: FileLock | Lease, spared: tuple[str, ...] | None) -> None:
         """With None, all the work is spared."""
@@ -57,31 +78,43 @@ class Workspace:
             if lock.is_held():
                 self.spool.remove()
                 if spared is not None:
-                    self._clear(*spared)
+                    self._clear(lambda name: name not in spared)
         finally:
             lock.release()
 
     def folder_for(self, key: str) -> Location:
         """The folder of the job with this key. Work left by any other job is dropped."""
         self._has_begun = True
-        self._clear(key, _PUBLISHING, "spool")
+        self._clear(lambda name: name not in (key, _PUBLISHING, "spool"))
         (self.root / key).make_dir()
         return self.root / key
 
-    def _clear(self, *spared: str) -> None:
-        for name in self.root.children():
-            if name not in ("lock", *spared):
+    def _clear(self, goes: Callable[[str], bool]) -> bool:
+        """Delete the entries that `goes` picks. Tells whether an earlier run has left anything."""
+        if not objects.is_s3(self.root):
+            for name in filter(goes, set(self.root.children()) - {"lock"}):
+                self.confirm_held()
                 (self.root / name).remove()
+            return False
+        listing = self.root.listing()
+        tops = {name: name.partition("/")[0] for name in listing}
+        doomed = {n: listing[n] for n, top in tops.items() if top != "lock" and goes(top)}
+        objects.delete_listed(self.root, doomed, self.confirm_held)
+        return len(listing) > 1
+
+    def _lost(self) -> TemporaryError:
+        return TemporaryError(
+            f"this run lost its lock on {self.dest} while it was stalled", "Try again."
+        )
 
     def confirm_held(self) -> None:
         if self._lock is None or not self._lock.is_held():
-            raise TemporaryError(
-                f"this run lost its lock on {self.dest} while it was stalled", "Try again."
-            )
+            raise self._lost()
 
     def mark_publishing(self) -> None:
         """Notes that whatever is incomplete at the destination from now on is our own doing."""
-        (self.root / _PUBLISHING).write_bytes(b"")
+        self.confirm_held()
+        (self.root / _PUBLISHING).write_bytes(uuid.uuid4().hex.encode())
 
     def was_publishing(self) -> bool:
         return (self.root / _PUBLISHING).exists()

@@ -1,0 +1,113 @@
+"""Requests to remote storage that take effect only if an object is still what it was.
+
+S3 checks the condition itself, by ETag. On other file systems the request is a plain one.
+"""
+
+import errno
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from abtt.files.location import Location
+
+_DELETES_AT_ONCE = 1000
+_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
+
+
+def is_s3(place: Location) -> bool:
+    return place.url.startswith(("s3://", "s3a://"))
+
+
+def _call(place: Location, action: str, key_as: str | None = "Key", **parameters: Any) -> Any:
+    fs, path = place.remote()
+    bucket, key, _ = fs.split_path(path)
+    return fs.call_s3(action, Bucket=bucket, **({key_as: key} if key_as else {}), **parameters)
+
+
+def _code(error: OSError) -> str | None:
+    return getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+
+
+def _conditional(place: Location, action: str, version: str, **parameters: Any) -> Any:
+    """The server's answer, or None if the object has changed or gone."""
+    try:
+        return _call(place, action, IfMatch=version, **parameters)
+    except OSError as error:
+        if _code(error) == "NotImplemented":
+            return _call(place, action, **parameters)
+        if isinstance(error, FileNotFoundError) or _code(error) in _CONDITION_FAILED:
+            return None
+        raise
+
+
+def replace_if(place: Location, version: str, data: bytes) -> str | None:
+    """The new version, or None if the object was no longer at `version`."""
+    if is_s3(place):
+        answer = _conditional(place, "put_object", version, Body=data)
+        return answer and answer["ETag"]
+    with suppress(FileNotFoundError):
+        if place.fingerprint()["version"] in (version, None):
+            place.write_bytes(data)
+            return str(place.fingerprint()["version"])
+    return None
+
+
+def require_deleting(folder: Location) -> None:
+    """Raises if objects may not be deleted there."""
+    if is_s3(folder):
+        _call(folder / "absent", "delete_object")
+
+
+def delete_if(place: Location, version: str) -> None:
+    if is_s3(place):
+        _conditional(place, "delete_object", version)
+    else:
+        place.remove()
+
+
+def delete_listed(
+    folder: Location, listing: Mapping[str, Any], before_each: Callable[[], object]
+) -> None:
+    """Delete the objects of a listing of `folder`, but none that has changed since."""
+    names = list(listing)
+    if not is_s3(folder):
+        for name in names:
+            before_each()
+            (folder / name).remove()
+        return
+    fs, path = folder.remote()
+    prefix = fs.split_path(path)[1]
+    for start in range(0, len(names), _DELETES_AT_ONCE):
+        objects = [
+            {"Key": f"{prefix}/{name}", "ETag": listing[name]["version"]}
+            for name in names[start : start + _DELETES_AT_ONCE]
+        ]
+        before_each()
+        answer = _call(folder, "delete_objects", None, Delete={"Objects": objects, "Quiet": True})
+        for failure in answer.get("Errors", ()):
+            if failure.get("Code") not in _CONDITION_FAILED:
+                number = errno.EACCES if failure.get("Code") == "AccessDenied" else errno.EIO
+                raise OSError(
+                    number, f"{failure.get('Key')} was not deleted: {failure.get('Code')}"
+                )
+
+
+def copy(source: Location, target: Location) -> None:
+    """On the server."""
+    fs, path = source.remote()
+    target.parent.make_dir()
+    fs.cp_file(path, target.remote()[1])
+
+
+def abort_uploads(place: Location, before_each: Callable[[], object]) -> None:
+    """Unfinished uploads at or below `place` cost money, and their run could still finish them."""
+    if not is_s3(place):
+        return
+    fs, path = place.remote()
+    key = fs.split_path(path)[1]
+    with suppress(PermissionError, FileNotFoundError):
+        for upload in _call(place, "list_multipart_uploads", "Prefix").get("Uploads", ()):
+            if f"{upload['Key']}/".startswith(f"{key}/"):
+                before_each()
+                names = {"Key": upload["Key"], "UploadId": upload["UploadId"]}
+                _call(place, "abort_multipart_upload", None, **names)

@@ -1,0 +1,166 @@
+"""A run is frozen, or killed, at each changing request of its commit on S3.
+
+A proxy holds the request, so that it can still arrive after another run has taken over.
+"""
+
+import itertools
+import os
+import signal
+import threading
+
+import pyarrow.parquet as pq
+import pytest
+
+import abtt
+from abtt.store import lease
+from support.forked import fork, run_job
+from support.lakes import documents
+from support.proxy import s3_error
+from support.tables import content_of, make_table
+
+KINDS = ["out.bin", "out.npy", "out.zarr", "out/"]
+BEAT_AND_LEASE = (0.2, 0.45)
+SETTINGS = {"chunk_rows": 16, "scheduler": "threads"}
+
+
+def storage(env):
+    keys = {"key": env["AWS_ACCESS_KEY_ID"], "secret": env["AWS_SECRET_ACCESS_KEY"]}
+    return keys | {"endpoint_url": env["AWS_ENDPOINT_URL"]}
+
+
+@pytest.fixture
+def sources(tmp_path, monkeypatch):
+    """The old result has two chunks or parts, and the new ones have one."""
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", BEAT_AND_LEASE[0])
+    monkeypatch.setattr(lease, "LEASE_SECONDS", BEAT_AND_LEASE[1])
+    for seed, (name, parts) in enumerate((("old", 2), ("first", 1))):
+        (tmp_path / name).mkdir()
+        for part in range(parts):
+            vectors = make_table(12, 4, seed=10 * seed + part)[1]
+            pq.write_table(documents(vectors, 12 * part), tmp_path / name / f"{part}.parquet")
+    return tmp_path / "old", tmp_path / "first"
+
+
+class Trap:
+    """Holds the nth changing request of a commit, and all that follow it."""
+
+    def __init__(self, proxy, nth):
+        self.proxy, self.nth, self.count = proxy, nth, None
+        self.caught, self.opened, self.arrived = (threading.Event() for _ in range(3))
+        self.lets_through, self._counting = True, threading.Lock()
+        proxy.intercept = self
+
+    def __call__(self, request):
+        with self._counting:
+            if self.count is None and request.key.endswith("publishing") and request.changes:
+                self.count = itertools.count()
+            is_beat = "/lock/" in request.key and request.method == "PUT"
+            counts = self.count is not None and request.changes and not is_beat
+            is_nth = counts and next(self.count) == self.nth
+            if is_nth:
+                self.caught.set()
+        if not self.caught.is_set():
+            return None
+        self.opened.wait(120)
+        if not self.lets_through:
+            raise ConnectionError
+        reply = self.proxy.forward(request)
+        if is_nth:
+            self.arrived.set()
+        return reply
+
+
+def result_in(bucket, name):
+    """Its bytes, but for those of a record."""
+    sidecars = [bucket.get(f"{name}.vocab.txt")] if name.endswith(".npy") else []
+    return bucket.content_of(name.rstrip("/")), sidecars
+
+
+def play(nth, how, name, sources, bucket, proxy, expected):
+    """False if the commit has fewer requests than that."""
+    old, first = sources
+    prefix, direct = f"{how}-{nth}", {"storage_options": storage(bucket.env), **SETTINGS}
+    dest = bucket.url(f"{prefix}/{name}")
+    abtt.run(old, dest, **direct)
+    trap = Trap(proxy, nth)
+    options = {"overwrite": True, "storage_options": storage(proxy.env)}
+    stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **SETTINGS, **options)
+    try:
+        while not trap.caught.wait(0.02):
+            if not stalled.is_alive():
+                assert stalled.exitcode == 0
+                return False
+        os.kill(stalled.pid, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
+        # Going back to the old source gives objects with the very ETags that the first run saw.
+        source = old if how == "frozen" else first
+        abtt.run(source, dest, overwrite=how != "killed" or nth == 0, **direct)
+        trap.lets_through = how != "killed"
+        trap.opened.set()
+        if trap.lets_through:
+            assert trap.arrived.wait(60)
+            os.kill(stalled.pid, signal.SIGCONT)
+        stalled.join(60)
+        assert stalled.exitcode in ((-signal.SIGKILL,) if how == "killed" else (0, 75))
+    finally:
+        trap.opened.set()
+        stalled.kill()
+    assert result_in(bucket, f"{prefix}/{name}") == expected[source], (how, nth)
+    assert abtt.run(source, dest, **direct)["status"] == "already-done", (how, nth)
+    return True
+
+
+def local_results(sources, name):
+    results = {}
+    for source in sources:
+        dest = source.with_name(f"{source.name}-result") / name
+        abtt.run(source, f"{dest}/" if name.endswith("/") else dest, **SETTINGS)
+        sidecars = [content_of(dest.with_name(f"{name}.vocab.txt"))] if ".npy" in name else []
+        results[source] = content_of(dest), sidecars
+    return results
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("how", ["frozen", "frozen, same job", "killed"])
+def test_at_every_request(how, name, sources, bucket, proxy):
+    parts = (name, sources, bucket, proxy, local_results(sources, name))
+    nth = next(nth for nth in itertools.count() if not play(nth, how, *parts))
+    assert nth >= 6
+
+
+@pytest.mark.parametrize(("name", "nth"), [("out.zarr", 6), ("out.npy", 4)])
+def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, proxy):
+    assert play(nth, "frozen", name, sources, bucket, proxy, local_results(sources, name))
+
+
+def test_uploads_that_a_kill_left_are_aborted(source, bucket):
+    key = ".out.bin.abtt-work/job/output"
+    bucket.put(".out.bin.abtt-work/job/part-0.json", b"{}")
+    for name in (key, "out.bin", "out.binary"):
+        bucket.client.create_multipart_upload(Bucket=bucket.name, Key=name)
+    abtt.run(source, bucket.url("out.bin"), storage_options=storage(bucket.env))
+    uploads = bucket.client.list_multipart_uploads(Bucket=bucket.name)["Uploads"]
+    assert [upload["Key"] for upload in uploads] == ["out.binary"]
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out/"])
+def test_an_empty_folder_made_in_the_console_is_free(source, bucket, name):
+    bucket.put(f"{name.rstrip('/')}/", b"")
+    for status in ("done", "already-done"):
+        record = abtt.run(source, bucket.url(name), storage_options=storage(bucket.env))
+        assert record["status"] == status
+
+
+def test_a_run_that_may_not_delete_commits_but_replaces_no_store(source, bucket, proxy, caplog):
+    def deny(request):
+        is_delete = request.method == "DELETE" or request.target.endswith("?delete")
+        return s3_error(403, "AccessDenied") if is_delete else None
+
+    abtt.run(source, bucket.url("a.zarr"), storage_options=storage(bucket.env))
+    before = bucket.content_of("a.zarr")
+    proxy.intercept, limited = deny, {"storage_options": storage(proxy.env)}
+    assert abtt.run(source, bucket.url("b.zarr"), **limited)["status"] == "done"
+    assert "was not tidied away" in caplog.text
+    with pytest.raises(abtt.UsageError, match="denied"):
+        abtt.run(source, bucket.url("a.zarr"), 2, overwrite=True, **limited)
+    assert bucket.content_of("a.zarr") == before
