@@ -20,6 +20,7 @@ import numpy as np
 
 from abtt.errors import InputError, UsageError, printable, redacted, require
 from abtt.files import uncached
+from abtt.files.uploads import upload
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
@@ -256,8 +257,13 @@ class Location:
         return uncached.Reader(file) if bypasses else file  # type: ignore[return-value]
 
     @contextmanager
-    def create(self, staging: "Location | None" = None, cached: bool = True) -> Iterator[BinaryIO]:
-        """Write a file that appears whole or not at all. A local one grows in `staging`."""
+    def create(
+        self, staging: "Location | None" = None, cached: bool = True, expected_size: int = 0
+    ) -> Iterator[BinaryIO]:
+        """Write a file that appears whole or not at all. A local one grows in `staging`.
+
+        A remote one that may pass 100 GB needs `expected_size`, which sets the size of its parts.
+        """
         if self.is_local:
             partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
             try:
@@ -269,18 +275,8 @@ class Location:
                 with suppress(FileNotFoundError):
                     os.unlink(partial)
             return
-        fs, path = self.remote()
-        # With autocommit, closing after an exception would publish the partial object.
-        upload = fs.open(path, "wb", autocommit=False, block_size=16 << 20)
-        try:
-            yield upload
-            upload.close()
-        except BaseException:
-            with suppress(Exception):
-                upload.close()
-                upload.discard()
-            raise
-        upload.commit()
+        with upload(*self.remote(), expected_size) as out:
+            yield out
 
     def write_bytes(self, data: bytes, staging: "Location | None" = None) -> None:
         if self.is_local:

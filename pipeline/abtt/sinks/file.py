@@ -120,6 +120,7 @@ class FileSink(Sink):
                 if folder.is_local:
                     write_behind(file)
 
-        with (folder / OUTPUT).create() as file:
+        size = sum(segment.length for segment in segments)
+        with (folder / OUTPUT).create(expected_size=size) as file:
             self.join(hashing := HashingWriter(file), table, each_segment())
         return Done([hashing.cut(OUTPUT)])

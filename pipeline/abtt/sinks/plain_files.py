@@ -107,7 +107,8 @@ class _Matrix(_Delimited):
         return [Step("sidecar", partial(self._write_words, table, folder))]
 
     def _write_words(self, table: Table, folder: Location) -> Done:
-        with (folder / (name := OUTPUT + SIDECAR_SUFFIX)).create() as file:
+        name, size = OUTPUT + SIDECAR_SUFFIX, table.word_bytes + table.rows
+        with (folder / name).create(expected_size=size) as file:
             hashing = HashingWriter(file)
             for words in self.words(table):
                 hashing.write(b"\n".join([*words.to_pylist(), b""]))
