@@ -188,6 +188,22 @@ class Options:
         least=1,
         shapes_result=False,
     )
+    stall_timeout: float = _option(
+        "resources",
+        "SECONDS",
+        "How long a cluster may be silent or idle. Default: 300.",
+        default=300.0,
+        kind=float,
+        least=1,
+        shapes_result=False,
+    )
+    wait_for_workers: float | None = _option(
+        "resources",
+        "SECONDS",
+        "How long a cluster may have no worker. Default: 10 at first, then 120.",
+        kind=float,
+        shapes_result=False,
+    )
     memory_limit: int | None = _option(
         "resources",
         "SIZE",
