@@ -1,9 +1,10 @@
 """Gets a client for a new local cluster or a given scheduler, or says promptly why not."""
 
 import logging
+import os
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -16,8 +17,9 @@ from abtt.files.location import Location
 CONNECT_SECONDS = 10
 
 
-def _local_cluster(workers: int, memory_limit: int | None) -> Any:
-    return distributed.LocalCluster(
+@contextmanager
+def _local_cluster(workers: int, memory_limit: int | None) -> Iterator[Any]:
+    cluster = distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         memory_limit=memory_limit or "auto",
@@ -25,6 +27,23 @@ def _local_cluster(workers: int, memory_limit: int | None) -> Any:
         dashboard_address="127.0.0.1:0",
         silence_logs=logging.CRITICAL,
     )
+    try:
+        yield cluster
+    finally:
+        nannies = list(cluster.workers.values())
+        try:
+            cluster.close(timeout=CONNECT_SECONDS)
+        except TimeoutError:  # Python would wait at its exit for a frozen child
+            for pid in filter(None, (nanny.pid for nanny in nannies)):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def _close(client: Any) -> None:
+    try:
+        client.close(timeout=CONNECT_SECONDS)
+    except TimeoutError:
+        client.status = "closed"  # or it would wait again when it is collected
 
 
 @contextmanager
@@ -88,4 +107,5 @@ def connect(
                 f"cannot connect to {name}: {printable(redacted(str(error)))}",
                 "Give tcp://HOST:PORT, tls://HOST:PORT with Dask's TLS settings, or a file.",
             ) from None
-        yield stack.enter_context(client)
+        stack.callback(_close, client)
+        yield client

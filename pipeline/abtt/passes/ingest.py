@@ -135,21 +135,25 @@ def ingest(
     )
     task, tally, limit = partial(stage_part, settings), Ingested(reading, settings), options.limit
     source = reading.parts(runner.plan.sizes)
-    wave_size = runner.slots * _TASKS_PER_SLOT
     if relayed:
-        source, wave_size = (Decoded(list(part.parse())) for part in source), 2
-    if streamed:
-        wave_size = min(runner.slots, _MAX_CARRIED_PARTS)
-    if limit:
-        wave_size = 1  # each part must know how many rows are still wanted
-    parts = _read_ahead(source, wave_size) if streamed else (part for part in source)
+        source = (Decoded(list(part.parse())) for part in source)
+
+    def wave_size() -> int:
+        """Follows the workers that join. Tasks left waiting make an adaptive cluster add more."""
+        if limit:
+            return 1  # each part must know how many rows are still wanted
+        if streamed:
+            return min(runner.slots, _MAX_CARRIED_PARTS)
+        return 2 if relayed else runner.slots * _TASKS_PER_SLOT
+
+    parts = _read_ahead(source, wave_size()) if streamed else (part for part in source)
 
     monitor = runner.monitor
     for warning in reading.warnings:
         monitor.warn(warning)
     with monitor.stage("ingest", total) as advance, closing(parts):
         numbered = enumerate(parts)
-        while tally.rows != limit and (wave := list(islice(numbered, wave_size))):
+        while tally.rows != limit and (wave := list(islice(numbered, wave_size()))):
             wanted = limit - tally.rows if limit else None
             tasks = [_assign(f"part-{index}", part, wanted) for index, part in wave]
             results = runner.map("ingest", task, tasks, lambda _, done: advance(done.rows))

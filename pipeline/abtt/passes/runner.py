@@ -1,5 +1,6 @@
 """Builds Dask graphs and runs them, on threads here or on a cluster. The values are the same."""
 
+import operator
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from abtt.passes.plan import Plan
 
 T = TypeVar("T")
 OnResult = Callable[[int, Any], None]
+Build = Callable[[], list[Delayed]]
 _thread = threading.local()
 
 
@@ -55,13 +57,15 @@ def _nothing(_: object) -> None:
 class _Graph:
     """Arguments are bound with `partial`, which Dask does not search for collections."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, guard: Callable[..., Any]) -> None:
+        self._guard = guard
         self._name, self._token, self._count = name, uuid.uuid4().hex, 0
 
     def add(self, function: Callable[..., Any], *inputs: Delayed) -> Delayed:
         self._count += 1
         key = (f"{self._name}-{self._token}", self._count)
-        return dask.delayed(function, name=self._name, traverse=False)(*inputs, dask_key_name=key)
+        guarded = partial(self._guard, function)
+        return dask.delayed(guarded, name=self._name, traverse=False)(*inputs, dask_key_name=key)
 
     def leaf(self, function: Callable[[Any], Any], item: Any) -> Delayed:
         if isinstance(item, Pending):
@@ -78,7 +82,12 @@ class Runner:
         self._scheduler = scheduler
         self.plan = plan
         self.monitor = monitor
-        self.slots = plan.threads
+        self._guard: Callable[..., Any] = operator.call  # every task is called through it
+
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once. On a cluster, that changes as workers come and go."""
+        return self.plan.threads
 
     def map(
         self,
@@ -87,9 +96,11 @@ class Runner:
         items: Sequence[Any],
         on_result: OnResult | None = None,
     ) -> list[T]:
-        graph = _Graph(name)
-        tasks = [graph.leaf(function, item) for item in items]
-        return self._compute(tasks, on_result or (lambda index, result: None))
+        def build() -> list[Delayed]:
+            graph = _Graph(name, self._guard)
+            return [graph.leaf(function, item) for item in items]
+
+        return self._compute(build, on_result or (lambda index, result: None))
 
     def reduce(
         self,
@@ -100,25 +111,29 @@ class Runner:
         on_done: Callable[[int], None] = _nothing,
     ) -> T:
         """Combine neighbours pairwise. The tree depends only on the number of items."""
-        graph = _Graph(name)
-        level = [graph.leaf(function, item) for item in items]
-        # These report a leaf's end without holding on to its result.
-        ticks = [graph.add(_nothing, leaf) for leaf in level]
-        while len(level) > 1:
-            pairs = zip(level[::2], level[1::2], strict=False)
-            merged = [graph.add(partial(_call, combine), *pair) for pair in pairs]
-            level = merged + level[2 * len(merged) :]
+
+        def build() -> list[Delayed]:
+            graph = _Graph(name, self._guard)
+            level = [graph.leaf(function, item) for item in items]
+            # These report a leaf's end without holding on to its result.
+            ticks = [graph.add(_nothing, leaf) for leaf in level]
+            while len(level) > 1:
+                pairs = zip(level[::2], level[1::2], strict=False)
+                merged = [graph.add(partial(_call, combine), *pair) for pair in pairs]
+                level = merged + level[2 * len(merged) :]
+            return ticks + level
 
         def on_result(index: int, _: object) -> None:
-            if index < len(ticks):
+            if index < len(items):
                 on_done(index)
 
-        return self._compute(ticks + level, on_result)[-1]
+        return self._compute(build, on_result)[-1]
 
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""
 
-    def _compute(self, tasks: list[Delayed], on_result: OnResult) -> list[Any]:
+    def _compute(self, build: Build, on_result: OnResult) -> list[Any]:
+        tasks = build()
         places = {task.key: index for index, task in enumerate(tasks)}
         stop = threading.Event()
 

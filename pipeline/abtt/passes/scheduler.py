@@ -62,8 +62,9 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
         return
 
     require("distributed", "cluster")
-    from abtt.passes import cluster
+    from abtt.passes.cluster import ClusterRunner
     from abtt.passes.connect import connect
+    from abtt.passes.roster import Roster
 
     with ExitStack() as stack:
         if workers:
@@ -72,8 +73,10 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
         client = client or stack.enter_context(connect(address, is_file, workers, limit))
         if workers and find_spec("bokeh"):
             monitor.note(f"the dashboard is at {client.dashboard_link}")
-        found = cluster.survey(client)
-        threads = [worker["threads"] for worker in found]
-        memory = min(worker["memory"] or _machine_memory() for worker in found)
+        roster = Roster(client, options.stall_timeout, options.wait_for_workers)
+        roster.survey()
+        found = roster.usable.values()
+        threads = [worker["nthreads"] for worker in found]
+        memory = min(worker["memory_limit"] or _machine_memory() for worker in found)
         plan = make_plan(work, max(threads), memory, limit and min(limit, memory), rows, True)
-        yield cluster.ClusterRunner(plan, monitor, client, sum(threads))
+        yield ClusterRunner(plan, monitor, roster)

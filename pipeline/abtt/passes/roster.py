@@ -1,0 +1,161 @@
+"""Knows which of a cluster's workers can be used, as they join, leave, freeze and wake."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from abtt.errors import TemporaryError
+from abtt.files.location import Location
+from abtt.passes import checks
+from abtt.passes.connect import CONNECT_SECONDS
+from abtt.passes.deadlines import RETRY, ask_scheduler, ask_workers
+
+POLL_SECONDS = 0.5
+_WORKERLESS_SECONDS = 120
+
+
+@dataclass
+class Worker:
+    """Its times are from this process's monotonic clock, so the cluster's clocks do not matter."""
+
+    info: dict[str, Any]  # as the scheduler last described it
+    heard: float  # when its heartbeat last changed
+    asked: float = -math.inf
+    is_checked: bool = False
+
+    @property
+    def tasks(self) -> dict[str, int]:
+        return dict(self.info["metrics"].get("task_counts", {}))
+
+
+class Roster:
+    def __init__(self, client: Any, stall_timeout: float, wait_for_workers: float | None) -> None:
+        self.client, self.stall_timeout = client, stall_timeout
+        self._wait_for_workers = wait_for_workers
+        self._workers: dict[str, Worker] = {}
+        self._folder: Location | None = None
+        self._files: checks.Sizes = []
+        self.usable: dict[str, dict[str, Any]] = {}
+        self.unusable: set[str] = set()
+        self._has_had_workers = False
+        self._polled = -math.inf
+        self.restart_clocks()
+
+    def restart_clocks(self) -> None:
+        """Time that the client spent on its own work is not held against the cluster."""
+        self._populated = self._manned = self._progressed = time.monotonic()
+
+    def note_progress(self) -> None:
+        self._progressed = time.monotonic()
+
+    def survey(self) -> None:
+        """Check the scheduler, and wait until there is a worker to use."""
+        client, probe = self.client, checks.release_probe()
+        found = ask_scheduler(
+            client, self.stall_timeout, lambda: client.run_on_scheduler(probe, asynchronous=True)
+        )
+        checks.require_release("the scheduler", found)
+        self.refresh()
+        if not self.usable:
+            demand = client.submit(int, pure=False)  # an adaptive cluster grows only for a task
+            try:
+                while not self.usable:
+                    time.sleep(POLL_SECONDS)
+                    self.watch()
+            finally:
+                demand.release()
+
+    def require_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
+        """Check the present workers now, and the others when they join."""
+        self._folder, self._files = folder, [(file, file.size()) for file in files]
+        for worker in self._workers.values():
+            if worker.is_checked:
+                worker.is_checked, worker.asked = False, -math.inf
+        self.refresh()
+
+    def refresh(self) -> None:
+        client = self.client
+        identity = ask_scheduler(client, self.stall_timeout, lambda: client.scheduler.identity())
+        now, known = time.monotonic(), self._workers
+        self._workers = {}
+        for address, info in identity["workers"].items():
+            worker = self._workers[address] = known.get(address) or Worker(info, now)
+            tasks_before, heartbeat_before = worker.tasks, worker.info["last_seen"]
+            worker.info = info
+            if info["last_seen"] != heartbeat_before:
+                worker.heard = now
+                # One task may take an hour, so a live worker that runs any counts as progress.
+                tasks = worker.tasks
+                if tasks.get("executing") or tasks.get("long-running") or tasks != tasks_before:
+                    self.note_progress()
+        alive = {a: w for a, w in self._workers.items() if now - w.heard < self.stall_timeout}
+        # A worker that did not answer holds up the job again only if there is no other.
+        pause = self.stall_timeout if any(w.is_checked for w in alive.values()) else 0
+        due = [a for a, w in alive.items() if not w.is_checked and w.heard - w.asked > pause]
+        if due:
+            self._check(due)
+        self.usable = {address: w.info for address, w in alive.items() if w.is_checked}
+        self.unusable = self._workers.keys() - self.usable.keys()
+        self._polled = time.monotonic()
+        if self._workers:
+            self._has_had_workers, self._populated = True, self._polled
+        if self.usable or not self._workers:
+            self._manned = self._polled
+        if due or not self.usable:
+            self.note_progress()
+
+    def _check(self, addresses: list[str]) -> None:
+        for address in addresses:
+            self._workers[address].asked = time.monotonic()
+        seconds = min(self.stall_timeout, CONNECT_SECONDS)
+        answers = ask_workers(self.client, seconds, addresses, checks.release_probe())
+        for address, found in answers.items():
+            checks.require_release(f"worker {address}", found)
+        folder = self._folder
+        if folder and folder.is_local and not folder.exists():
+            folder = None  # the job has finished with it
+        if answers and (folder or self._files):
+            seconds = checks.SIGHT_SECONDS + CONNECT_SECONDS
+            with checks.to_be_seen(folder, self._files) as sizes:
+                answers = ask_workers(self.client, seconds, answers, checks.check_sight, sizes)
+            for address, unseen in answers.items():
+                checks.require_sight(address, unseen)
+        for address in answers:
+            self._workers[address].is_checked = True
+
+    def watch(self) -> None:
+        """Refresh if that is due, and raise once the cluster has run out of time."""
+        if time.monotonic() - self._polled < POLL_SECONDS:
+            return
+        self.refresh()
+        patience = self._wait_for_workers
+        if patience is None:
+            patience = _WORKERLESS_SECONDS if self._has_had_workers else CONNECT_SECONDS
+        if self._polled - self._populated > patience:
+            raise TemporaryError(
+                f"the Dask scheduler has had no workers for {patience:g} s",
+                "Start some with dask worker ADDRESS, or give an adaptive cluster longer with "
+                "--wait-for-workers. Finished work is kept.",
+            )
+        if self.usable:
+            is_stalled = self._polled - self._progressed > self.stall_timeout
+        else:
+            heard = max((worker.heard for worker in self._workers.values()), default=math.inf)
+            is_stalled = self._polled - min(heard, self._manned) > self.stall_timeout
+        if is_stalled:
+            raise TemporaryError(
+                f"the cluster has made no progress for {self.stall_timeout:g} s: {self._blame()}",
+                RETRY,
+            )
+
+    def _blame(self) -> str:
+        culprits = [f"worker {address} does not answer" for address in sorted(self.unusable)]
+        culprits += (
+            f"worker {address} is paused for lack of memory"
+            for address, info in self.usable.items()
+            if info.get("status") == "paused"
+        )
+        more = f", and {len(culprits) - 3} more" if len(culprits) > 3 else ""
+        return ", ".join(culprits[:3]) + more or "its workers answer, but run no task"

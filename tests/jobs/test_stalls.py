@@ -1,0 +1,176 @@
+"""Frozen, late and absent processes of a real cluster."""
+
+import gzip
+import os
+import signal
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import psutil
+import pytest
+from distributed import LocalCluster
+
+import abtt
+from abtt.files.location import Location
+from abtt.options import Options
+from abtt.passes.monitor import Monitor
+from abtt.passes.plan import Workload
+from abtt.passes.runner import Runner
+from abtt.passes.scheduler import open_runner
+from support.cli import cli
+from support.servers import Cluster, wait_until
+from support.tables import content_of
+
+pytestmark = pytest.mark.xdist_group("stalls")
+STALL = 3
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("stalls")) as running:
+        pids = [running.add_worker().pid, running.add_worker().pid]
+        with running.client(workers=2) as running.observer:
+            running.observer.run(exec, "import abtt.job.api, abtt.passes.cluster")
+            running.workers = {pid: at for at, pid in running.observer.run(os.getpid).items()}
+            running.pids = pids
+            yield running
+
+
+@contextmanager
+def woken_afterwards(*pids):
+    try:
+        yield lambda: [os.kill(pid, signal.SIGSTOP) for pid in pids]
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def runner_on(address, **options):
+    options = Options(scheduler=address, **{"stall_timeout": STALL} | options)
+    return open_runner(Workload(8), options, Monitor())
+
+
+def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(cluster, source, tmp_path):
+    with woken_afterwards(cluster.pids[0]) as freeze:
+        freeze()
+        flags = ("--scheduler", cluster.address, "--stall-timeout", STALL, "--chunk-rows", 64)
+        done = cli("run", source, tmp_path / "a.zarr", *flags)
+    assert f"worker {cluster.workers[cluster.pids[0]]} does not answer" in done.stderr
+    abtt.run(source, tmp_path / "b.zarr", chunk_rows=64, scheduler="threads")
+    assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
+    assert set(cluster.observer.run(os.getpid).values()) == set(cluster.pids)
+
+
+def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster):
+    def slowly(number):
+        time.sleep(0.03)
+        return [number]
+
+    ticks = []
+    with woken_afterwards(cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
+
+        def on_done(index):
+            ticks.append(index)
+            if len(ticks) == 6:
+                freeze()
+
+        numbers = list(range(40))
+        assert runner.reduce("join", slowly, lambda a, b: a + b, numbers, on_done) == numbers
+        assert sorted(ticks) == numbers
+        assert runner.slots == 1
+
+
+def test_a_task_may_take_longer_than_the_timeout(cluster):
+    with runner_on(cluster.address) as runner:
+        assert runner.map("slow", time.sleep, [STALL + 2]) == [None]
+        assert not runner.monitor.warnings
+
+
+@pytest.mark.parametrize("frozen", ["scheduler", "workers"])
+def test_a_frozen_cluster_is_named_and_the_lock_freed(
+    cluster, source, tmp_path, monkeypatch, frozen
+):
+    pids = cluster.pids if frozen == "workers" else [cluster.scheduler.pid]
+    culprit = cluster.workers[pids[0]] if frozen == "workers" else cluster.address
+    run = partial(abtt.run, source, tmp_path / "a.zarr", scheduler=cluster.address)
+    with woken_afterwards(*pids) as freeze, monkeypatch.context() as patch:
+        patch.setattr(Monitor, "count_task", lambda *_: freeze())
+        with pytest.raises(abtt.TemporaryError, match=f"{culprit} (does|has) not answer"):
+            run(stall_timeout=STALL)
+    run()
+    abtt.run(source, tmp_path / "b.zarr", scheduler="threads")
+    assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
+
+
+def test_late_workers_are_used_and_checked(cluster, tmp_path):
+    def release_of_next_worker(version):
+        (tmp_path / "sitecustomize.py").write_text(
+            f"import abtt.version; abtt.version.__version__ = {version!r}"
+        )
+        return {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
+
+    def pid_after_a_while(_):
+        time.sleep(0.05)
+        return os.getpid()
+
+    @contextmanager
+    def late_worker(env=None):
+        worker = cluster.add_worker(env=env)
+        try:
+            wait_until(lambda: len(cluster.observer.nthreads()) == 3)
+            yield worker
+        finally:
+            worker.kill()
+            wait_until(lambda: len(cluster.observer.nthreads()) == 2)
+
+    (tmp_path / "source").write_bytes(b"rows")
+    with runner_on(cluster.address, stall_timeout=60) as runner:
+        runner.check_storage(None, [Location.parse(tmp_path / "source")])
+        with late_worker() as worker:
+            assert worker.pid in runner.map("pid", pid_after_a_while, range(12))
+            assert runner.slots == 3
+        with (
+            late_worker(release_of_next_worker("0.0.1")),
+            pytest.raises(abtt.TemporaryError, match=r"has abtt 0\.0\.1"),
+        ):
+            runner.map("pid", pid_after_a_while, range(12))
+        (tmp_path / "source").write_bytes(b"what a later worker finds")
+        with late_worker(), pytest.raises(abtt.TemporaryError, match="same storage"):
+            runner.map("pid", pid_after_a_while, range(12))
+
+
+def test_waves_of_tasks_grow_with_the_slots(source, tmp_path, monkeypatch):
+    waves, real_map = [], Runner.map
+
+    def counted(self, name, function, items, *more):
+        if name == "ingest":
+            waves.append(len(items))
+        return real_map(self, name, function, items, *more)
+
+    monkeypatch.setattr(Runner, "map", counted)
+    monkeypatch.setattr(Runner, "slots", property(lambda _: 1 + len(waves)))
+    (tmp_path / "in.gz").write_bytes(gzip.compress(source.read_bytes()))
+    abtt.run(tmp_path / "in.gz", tmp_path / "a.npy", chunk_rows=16, scheduler="threads")
+    assert waves[:3] == [1, 2, 3]
+
+
+def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as adaptive:
+        run = partial(abtt.run, source, tmp_path / "a.zarr", scheduler=adaptive.scheduler_address)
+        with pytest.raises(abtt.TemporaryError, match=r"no workers for 0\.5 s"):
+            run(wait_for_workers=0.5)
+        adaptive.adapt(minimum=0, maximum=1, interval="200ms", wait_count=25)
+        assert not adaptive.workers
+        assert run(wait_for_workers=120)["plan"]["scheduler"] == "cluster"
+    abtt.run(source, tmp_path / "b.zarr", scheduler="threads")
+    assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
+
+
+@pytest.mark.exhaustive
+def test_a_frozen_worker_of_our_own_cluster_is_ended():
+    with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
+        [pid] = runner.map("pid", lambda _: os.getpid(), [0])
+        os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: not psutil.pid_exists(pid))
