@@ -5,7 +5,10 @@ import re
 from types import ModuleType
 
 _SHOWN_CHARACTERS = 60
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+# A password may hold slashes. What follows the colon is none if it is a port, or part of an ARN.
+_PASSWORD = r"(?!arn:)[^/\s:@\[]*:(?!\d+/)[^\s@]*@"
+_CREDENTIALS = re.compile(rf"(?<=://)(?:{_PASSWORD}(?:[^/\s]*@)?|[^/\s]*@)")
+_FRAGMENT = re.compile(r"(https?://[^#\s]*)#\S*", re.I)  # elsewhere, # is part of a name
 _QUERY = re.compile(r"(://[^?\s]*)\?\S*")
 
 
@@ -29,6 +32,10 @@ class UsageError(AbttError, ValueError):
 
     exit_code = 2
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        # It quotes whatever was given, and that may be a URL in the wrong place.
+        super().__init__(redacted(cause), redacted(remedy))
+
 
 class InputError(AbttError, ValueError):
     """The input is missing, damaged or not what it claims to be."""
@@ -49,14 +56,38 @@ class TemporaryError(AbttError):
     keeps_work = True
 
 
+class DeniedError(AbttError):
+    """Storage refused a request. Callers get an InputError or a UsageError, by whose it was."""
+
+    exit_code = 65
+    keeps_work = True
+
+    def __init__(
+        self, cause: str, remedy: str = "", *, is_setting: bool = False, is_source: bool = False
+    ) -> None:
+        super().__init__(cause, remedy)
+        self.is_setting, self.is_source = is_setting, is_source
+
+    def as_public(self, reading: bool) -> AbttError:
+        is_input = (reading or self.is_source) and not self.is_setting
+        error = (InputError if is_input else UsageError)(self.cause, self.remedy)
+        error.keeps_work = True
+        return error
+
+
 def printable(text: str) -> str:
     """Escape whatever a terminal would obey or hide."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def redacted(text: str) -> str:
-    """Text without the passwords and signed queries of the URLs in it."""
-    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
+    """Text without the passwords, signed queries and fragments of the URLs in it."""
+    return _FRAGMENT.sub(r"\1", _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)))
+
+
+def redacted_url(url: str) -> str:
+    """The same for one whole URL, which a space does not end."""
+    return redacted(url.replace(" ", "\0")).replace("\0", " ")
 
 
 def shown(token: bytes | str) -> str:
@@ -66,6 +97,8 @@ def shown(token: bytes | str) -> str:
 
 def quoted(token: bytes | str) -> str:
     """A token in quotes, short enough for a message."""
+    if isinstance(token, str):  # before the cut, which could leave half of a password
+        token = redacted(token[:4096])
     text = shown(token[: 4 * _SHOWN_CHARACTERS])
     return f"'{text[:_SHOWN_CHARACTERS]}…'" if len(text) > _SHOWN_CHARACTERS else f"'{text}'"
 

@@ -9,6 +9,7 @@ import click
 
 from abtt.cli import analyses, experiments, flags, jobs
 from abtt.cli.console import fail
+from abtt.errors import redacted, redacted_url
 from abtt.version import __version__
 
 
@@ -48,4 +49,7 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "abtt"
-        fail(error.format_message(), f"See {path} --help.", error.exit_code, "--json" in sys.argv)
+        cause = error.format_message()
+        for argument in sys.argv[1:]:
+            cause = cause.replace(argument, redacted_url(argument))
+        fail(redacted(cause), f"See {path} --help.", error.exit_code, "--json" in sys.argv)

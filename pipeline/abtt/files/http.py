@@ -1,23 +1,37 @@
 """A file over HTTP that picks up where it was when the connection drops."""
 
 import base64
+import email.utils
 import http.client
 import io
 import logging
+import string
 import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from contextlib import suppress
 from typing import Any, BinaryIO
 
-from abtt.errors import InputError, TemporaryError, printable, redacted
+from abtt.errors import DeniedError, InputError, TemporaryError, printable, redacted, redacted_url
 from abtt.version import __version__
 
 log = logging.getLogger(__name__)
 
 _RETRY_WAITS = (0.2, 0.5, 1.0, 2.0, 4.0)
 _TIMEOUT_SECONDS = 30
-_RETRIED_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_LONGEST_WAIT_SECONDS = 60
+_RETRIED_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
+
+
+def _asked_wait(error: Exception) -> float:
+    """The seconds of a Retry-After header, which holds either those or a date."""
+    text = getattr(error, "headers", {}).get("Retry-After", "").strip()
+    with suppress(ValueError, OverflowError):
+        if text.isdigit():
+            return float(text)
+        return email.utils.parsedate_to_datetime(text).timestamp() - time.time()
+    return 0
 
 
 class HttpFile(io.RawIOBase):
@@ -28,7 +42,7 @@ class HttpFile(io.RawIOBase):
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._name = printable(redacted(url))
+        self._name = printable(redacted_url(url))
         self._position = 0
         self._response: Any = None
         self._connected_before = False
@@ -66,16 +80,27 @@ class HttpFile(io.RawIOBase):
             except (OSError, http.client.HTTPException) as error:
                 self._disconnect()
                 reason = printable(redacted(str(error)))
-                status = error.code if isinstance(error, urllib.error.HTTPError) else None
-                if status and status not in _RETRIED_STATUSES:
-                    raise InputError(f"{self._name}: {reason}", "Check the URL.") from None
+                if isinstance(error, urllib.error.HTTPError):
+                    self._refuse_unless_retried(error, reason)
                 if wait is not None:
                     log.info("retrying %s: %s", self._name, reason)
-                    time.sleep(wait)
+                    time.sleep(max(wait, _asked_wait(error)))
         raise TemporaryError(
             f"could not download {self._name}: {reason}",
             "Check the network, then run the same command again.",
         )
+
+    def _refuse_unless_retried(self, error: urllib.error.HTTPError, reason: str) -> None:
+        cause = f"{self._name}: {reason}"
+        # S3 and GCS answer 400 to a signed URL whose token has expired.
+        if error.code in (401, 403) or (error.code == 400 and "?" in self._url):
+            remedy = "Check the URL, and that its password or signature has not expired."
+            raise DeniedError(cause, remedy, is_source=True) from None
+        if error.code not in _RETRIED_STATUSES:
+            raise InputError(cause, "Check the URL.") from None
+        if (seconds := _asked_wait(error)) > _LONGEST_WAIT_SECONDS:
+            remedy = f"The server asks for a pause: run the same command in {seconds:,.0f} seconds."
+            raise TemporaryError(cause, remedy) from None
 
     def _read_once(self, buffer: Any) -> int:
         if self._response is None:
@@ -113,7 +138,10 @@ class HttpFile(io.RawIOBase):
             raise InputError(f"{self._name} is not a valid URL", "Check the URL.") from None
         credentials, _, host = parts.netloc.rpartition("@")
         path = urllib.parse.quote(parts.path, safe="/%:@!$&'()*+,;=")
-        request = urllib.request.Request(parts._replace(netloc=host, path=path).geturl())
+        # http.client would refuse a space in the query, and quote the signature as it did so.
+        query = urllib.parse.quote(parts.query, safe=string.punctuation)
+        sent = parts._replace(netloc=host, path=path, query=query, fragment="")
+        request = urllib.request.Request(sent.geturl())
         request.add_header("User-Agent", f"abtt/{__version__}")
         if credentials:
             token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials)).decode()

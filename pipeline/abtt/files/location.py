@@ -18,12 +18,23 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 
-from abtt.errors import InputError, UsageError, printable, redacted, require
+from abtt.errors import (
+    DeniedError,
+    InputError,
+    UsageError,
+    printable,
+    redacted,
+    redacted_url,
+    require,
+)
 from abtt.files import uncached
+from abtt.files.failures import at_storage
+from abtt.files.remote import RemoteFile, limit_retries
 from abtt.files.uploads import upload
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
+_KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
 _VERSION_KEYS = (
     *("ETag", "etag", "generation", "blob_id"),
     *("LastModified", "last_modified", "mtime", "created"),
@@ -98,6 +109,11 @@ class Location:
         text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
         if not text or "\0" in text:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
+        if keyed := _KEYS_IN_URL.search(text):
+            raise UsageError(
+                f"a URL of the scheme {keyed[1]} cannot hold a key and a secret",
+                "Leave them out, and put them in the environment or in storage_options.",
+            )
         if _ONE_SLASH.match(text):
             raise UsageError(
                 f"{printable(redacted(text.replace(':/', '://', 1)))} was given with one slash",
@@ -108,7 +124,7 @@ class Location:
         return cls(os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:
-        return printable(self.url if self.is_local else redacted(self.url))
+        return printable(self.url if self.is_local else redacted_url(self.url))
 
     __repr__ = __str__
 
@@ -139,7 +155,7 @@ class Location:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.url if self.is_local else redacted(self.url))
+        return os.path.basename(self.url if self.is_local else redacted_url(self.url))
 
     @property
     def parent(self) -> "Location":
@@ -154,24 +170,71 @@ class Location:
         try:
             # A cached listing would hide another client's commit.
             options = {**(self.storage_options or {}), "use_listings_cache": False}
-            return fsspec.core.url_to_fs(self.url, **options)
+            with at_storage(self):  # some file systems connect as they are made
+                fs, path = fsspec.core.url_to_fs(self.url, **options)
         except (ImportError, ValueError) as error:
             raise UsageError(
                 f"cannot open {self}: {self.hide_secrets(error)}",
                 "Check the URL's scheme, and install the fsspec package that serves it.",
             ) from None
+        limit_retries(fs)
+        return fs, path
+
+    @contextmanager
+    def asking(self) -> Iterator[tuple[Any, str]]:
+        """`remote`, for requests whose faults are to be classified."""
+        with at_storage(self):
+            yield self.remote()
+
+    def _kind(self) -> str | None:
+        """By `info`, since fsspec's `exists` and `isdir` answer no when the storage fails."""
+        with suppress(FileNotFoundError, NotADirectoryError), self.asking() as (fs, path):
+            return str(fs.info(path)["type"])
+        return None
+
+    @property
+    def _has_own_probes(self) -> bool:
+        """Those of s3fs let faults through, and a cached hub model must open offline."""
+        return self.url.startswith(("s3://", "s3a://", "hf://"))
 
     def exists(self) -> bool:
         if self.is_local:
             return os.path.lexists(self.url)
-        fs, path = self.remote()
-        return fs.exists(path)
+        if not self._has_own_probes:
+            return self._kind() is not None
+        with self.asking() as (fs, path):
+            return fs.exists(path)
+
+    def exists_beside(self, readable: "Location") -> bool:
+        """To a reader who may not list, S3 denies a missing object instead of saying so."""
+        try:
+            return self.exists()
+        except DeniedError:
+            if self._may_list() or not readable.exists():
+                raise
+            return False
+
+    def _may_list(self) -> bool:
+        with suppress(DeniedError):
+            self.children()
+            return True
+        return False
 
     def is_dir(self) -> bool:
         if self.is_local or self.is_http:
             return os.path.isdir(self.url)
-        fs, path = self.remote()
-        return fs.isdir(path)
+        if not self._has_own_probes:
+            return self._kind() == "directory"
+        try:
+            with self.asking() as (fs, path):
+                return fs.isdir(path)
+        except DeniedError as denial:
+            # An object can be read without the right to list.
+            if not denial.is_setting:
+                with suppress(DeniedError):
+                    if self._kind() == "file":
+                        return False
+            raise
 
     def fingerprint(self) -> dict[str, Any]:
         """The size of a file or folder, and a version that changes with its content, or None."""
@@ -187,8 +250,8 @@ class Location:
             if not stat.S_ISREG(status.st_mode):
                 raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
             return local_fingerprint(status)
-        fs, path = self.remote()
-        return remote_fingerprint(fs.info(path))
+        with self.asking() as (fs, path):
+            return remote_fingerprint(fs.info(path))
 
     def size(self) -> int:
         return self.fingerprint()["size"]
@@ -198,8 +261,8 @@ class Location:
         try:
             if self.is_local:
                 return sorted(os.listdir(self.url))
-            fs, path = self.remote()
-            return sorted(posixpath.basename(p.rstrip("/")) for p in fs.ls(path, detail=False))
+            with self.asking() as (fs, path):
+                return sorted(posixpath.basename(p.rstrip("/")) for p in fs.ls(path, detail=False))
         except FileNotFoundError:
             return []
 
@@ -212,8 +275,8 @@ class Location:
         if self.is_local:
             found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
             return {p.relative_to(self.url).as_posix(): local_fingerprint(p.stat()) for p in found}
-        fs, path = self.remote()
-        listing = sorted(fs.find(path, detail=True).items())
+        with self.asking() as (fs, path):
+            listing = sorted(fs.find(path, detail=True).items())
         return {posixpath.relpath(name, path): remote_fingerprint(info) for name, info in listing}
 
     def open(self, read_ahead: bool = True) -> BinaryIO:
@@ -223,8 +286,9 @@ class Location:
             from abtt.files.http import open_http
 
             return open_http(self.url)
-        fs, path = self.remote()
-        return fs.open(path, "rb", block_size=8 << 20 if read_ahead else 1 << 16)
+        with self.asking() as (fs, path):
+            file = fs.open(path, "rb", block_size=8 << 20 if read_ahead else 1 << 16)
+        return cast(BinaryIO, RemoteFile(file, self))
 
     def read_bytes(self) -> bytes:
         with self.open() as file:
@@ -241,14 +305,14 @@ class Location:
                 data = np.empty(length, np.uint8)
                 file.seek(offset)
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
-        fs, path = self.remote()
-        try:
-            return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
-        except OSError:
-            # S3 rejects a range that starts past the end, where a file would give no bytes.
-            if self.size() > offset:
-                raise
-            return np.empty(0, np.uint8)
+        with self.asking() as (fs, path):
+            try:
+                return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
+            except OSError:
+                # S3 rejects a range that starts past the end, where a file would give no bytes.
+                if self.size() > offset:
+                    raise
+                return np.empty(0, np.uint8)
 
     def open_for_one_pass(self) -> BinaryIO:
         """Like `open`, but around the page cache if the file is too big to gain from it."""
@@ -283,8 +347,8 @@ class Location:
             with self.create(staging) as file:
                 file.write(data)
         else:
-            fs, path = self.remote()
-            fs.pipe_file(path, data)
+            with self.asking() as (fs, path):
+                fs.pipe_file(path, data)
 
     def write_if_absent(self, data: bytes) -> bool:
         """A conditional put. Tells whether this call made the file."""

@@ -1,7 +1,6 @@
 """A file's content, found under whatever compression and archives surround it."""
 
 import bz2
-import errno
 import io
 import json
 import lzma
@@ -17,8 +16,9 @@ from typing import Any, BinaryIO
 
 from isal import igzip, isal_zlib
 
-from abtt.errors import AbttError, InputError, UsageError, quoted
+from abtt.errors import InputError, UsageError, quoted
 from abtt.files.disk import require_space
+from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
 from abtt.files.streams import Reader, Stream, peek
 
@@ -201,10 +201,8 @@ class Origin:
     def _damage_named(self, layer: str) -> Iterator[None]:
         try:
             yield
-        except (AbttError, ConnectionError, TimeoutError):
-            raise
         except _DAMAGE as error:
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            if comes_from_storage(error):
                 raise
             raise InputError(
                 f"{self}: the {layer} data is truncated, damaged or unsupported "

@@ -73,11 +73,12 @@ class Tree:
         """At least the files that it takes, and those of folders named in `also` on the way."""
         if self.root.is_local:
             return self._walk(also)
-        fs, path = self.root.remote()
+        with self.root.asking() as (fs, path):
+            found = fs.find(path, detail=True)
         return Listing(
             {
                 posixpath.relpath(name, path): remote_fingerprint(info)
-                for name, info in fs.find(path, detail=True).items()
+                for name, info in found.items()
                 if info["size"] or not name.endswith("/")  # S3's marker of a folder
             }
         )

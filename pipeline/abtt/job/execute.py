@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from abtt.errors import InputError, TemporaryError, UsageError, quoted
+from abtt.errors import DeniedError, InputError, UsageError, quoted, redacted_url
 from abtt.files.disk import free_space, require_space
-from abtt.files.failures import expected_failures
+from abtt.files.failures import changed, expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.model import is_hub_model
 from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import summarise
 from abtt.job.record import job_key, key_of, peak_memory, versions
 from abtt.job.session import Session
-from abtt.job.source import Source, fingerprint
+from abtt.job.source import Source, fingerprint, has_changed
 from abtt.options import RESULT_SETTINGS, SIDE_INPUTS, Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
@@ -91,7 +91,7 @@ class Job:
                 dest.refuse_unless_free(self.options.overwrite, workspace)
                 try:
                     return self._work(workspace.spool)
-                except (OSError, InputError, UsageError):
+                except (OSError, DeniedError, InputError, UsageError):
                     self._refuse_changed_inputs()  # then that is the true cause
                     raise
 
@@ -170,7 +170,10 @@ class Job:
             ],
             "dest": str(self._dest.location),
             "dest_format": self._sink.format,
-            "settings": self._settings,
+            "settings": {
+                key: redacted_url(str(value)) if key in SIDE_INPUTS else value
+                for key, value in self._settings.items()
+            },
             "versions": versions(),
             "words": rows,
             "dimensions": session.source.dim,
@@ -208,12 +211,8 @@ class Job:
 
     def _refuse_changed_inputs(self) -> None:
         for place, before in zip(self._inputs, self._prints, strict=True):
-            with suppress(InputError):  # it is gone
-                if is_hub_model(place) or fingerprint(place) == before:
-                    continue
-            raise TemporaryError(
-                f"{place} changed while it was in use", "Run again once it is complete."
-            )
+            if not is_hub_model(place) and has_changed(place, before):
+                raise changed(place)
 
     def _measures(self) -> dict[str, Any]:
         total = round(time.monotonic() - self._started, 3)

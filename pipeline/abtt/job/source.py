@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from abtt.errors import UsageError
+from abtt.errors import InputError, UsageError
 from abtt.files.digest import HashedRange
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -44,9 +44,20 @@ def fingerprint(location: Location, as_release_1: bool = False) -> dict[str, Any
         parts = parts_at(location)
         whole = not parts or (as_release_1 and parts.is_plain)
         found = parts.fingerprint() if parts and not whole else _whole_fingerprint(location)
-        if not location.is_http and sidecar_of(location).exists():
+        if not location.is_http and sidecar_of(location).exists_beside(location):
             found["vocabulary"] = sidecar_of(location).fingerprint()
         return found
+
+
+def has_changed(location: Location, before: dict[str, Any]) -> bool:
+    try:
+        return fingerprint(location) != before
+    except InputError as error:
+        if not error.keeps_work:
+            return True  # it is gone
+        if location.is_http:
+            return False  # a signed URL may expire once it has been read
+        raise
 
 
 def weighting_of(options: Options) -> Weighting:

@@ -197,7 +197,9 @@ class TransformDestination(FileDestination):
         if self.location.exists() and self.location.size():
             try:
                 load_map(self.location)
-            except (InputError, UsageError):
+            except (InputError, UsageError) as error:
+                if error.keeps_work:  # it could not be read, which says nothing of what it is
+                    raise
                 raise DestinationExistsError(
                     f"{self.location} exists and is not a transform",
                     "The last argument names the transform to write. Choose another name.",

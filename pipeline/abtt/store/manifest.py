@@ -69,9 +69,27 @@ def is_store(location: Location) -> bool:
     )
 
 
-def read_manifest(store: Location) -> Manifest:
+def manifest_bytes(store: Location) -> bytes | None:
+    """None if there is no manifest, or only the mark that a run leaves as it replaces one."""
     try:
-        content = json.loads((store / MANIFEST).read_bytes())
+        data = (store / MANIFEST).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return None if data.startswith(b"abtt is replacing") else data
+
+
+def read_manifest(store: Location) -> Manifest:
+    return parse_manifest(manifest_bytes(store), store)
+
+
+def parse_manifest(data: bytes | None, store: Location) -> Manifest:
+    if data is None:
+        raise InputError(
+            f"{store} has no {MANIFEST}, so it is incomplete or was never committed",
+            "If a job is writing it, wait for that. If not, run the job that made it again.",
+        )
+    try:
+        content = json.loads(data)
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{store} has format version {content['format_version']}, "
@@ -83,10 +101,6 @@ def read_manifest(store: Location) -> Manifest:
         chunks = [ChunkEntry(c["vectors"], c["words"], c["word_bytes"]) for c in content["chunks"]]
         shape = [content[key] for key in ("rows", "dim", "dtype", "chunk_rows")]
         return Manifest(*shape, chunks, content["files"], content["provenance"])  # type: ignore[call-arg]
-    except FileNotFoundError:
-        raise InputError(
-            f"{store} has no {MANIFEST}, so it is incomplete or was never committed", RESTORE
-        ) from None
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, RecursionError):

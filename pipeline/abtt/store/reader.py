@@ -4,6 +4,7 @@ Chunks are read as files, not through Zarr, which takes a missing chunk for zero
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from abtt.errors import InputError
+from abtt.errors import AbttError, InputError
 from abtt.files.digest import HashedRange, digest
+from abtt.files.failures import changed, comes_from_storage
 from abtt.files.location import Location
 from abtt.maths.moments import Moments
 from abtt.store.manifest import (
@@ -21,13 +23,16 @@ from abtt.store.manifest import (
     VOCABULARY,
     ChunkEntry,
     chunk_name,
-    read_manifest,
+    manifest_bytes,
+    parse_manifest,
 )
 from abtt.store.npz import moments_from_bytes
 from abtt.table import word_arrays
 from abtt.table.block import Block, as_float32
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
+
+_MISSING = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
 @lru_cache(maxsize=8)
@@ -46,6 +51,13 @@ class _Shape:
     dtype: str
     chunk_file_size: int
     vocabulary_version: str
+    manifest_version: str
+
+    def damage(self, cause: str) -> AbttError:
+        """Wrong bytes prove damage only while the manifest is still the one that was opened."""
+        if digest(manifest_bytes(self.store) or b"") != self.manifest_version:
+            return changed(self.store)
+        return InputError(cause, RESTORE)
 
 
 @dataclass(frozen=True)
@@ -71,19 +83,20 @@ class Chunk:
             words = word_arrays.widened(column.combine_chunks())
             if digest(word_arrays.pack(words)) == self.entry.words:
                 return words
-        except (ConnectionError, TimeoutError, PermissionError):
-            raise
-        except (pa.ArrowException, OSError, ValueError, IndexError):
+        except _MISSING:
             pass
-        raise InputError(
-            f"{place} is missing, or damaged at the words of chunk {self.index}", RESTORE
+        except (pa.ArrowException, OSError, ValueError, IndexError) as error:
+            if comes_from_storage(error):
+                raise
+        raise self.shape.damage(
+            f"{place} is missing, or damaged at the words of chunk {self.index}"
         )
 
     def vectors(self) -> np.ndarray:
         shape, name = self.shape, chunk_name(self.index)
         try:
             data = (shape.store / name).read_range(0, shape.chunk_file_size + 1)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        except _MISSING:
             problem = "is missing"
         else:
             if digest(data) == self.entry.vectors:
@@ -92,7 +105,7 @@ class Chunk:
             problem = "is damaged or swapped: its hash is not the manifest's"
             if len(data) != shape.chunk_file_size:
                 problem = "has the wrong size" if len(data) else "is empty"
-        raise InputError(f"chunk {name} of {shape.store} {problem}", RESTORE)
+        raise shape.damage(f"chunk {name} of {shape.store} {problem}")
 
     def load(self) -> Block:
         vectors = self.vectors()
@@ -105,13 +118,15 @@ class Chunk:
 class Store:
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.manifest = manifest = read_manifest(location)
-        shape = _Shape(
+        data = manifest_bytes(location)
+        self.manifest = manifest = parse_manifest(data, location)
+        self._shape = shape = _Shape(
             location,
             manifest.dim,
             manifest.dtype,
             manifest.chunk_file_size,
             manifest.files[VOCABULARY],
+            digest(data),
         )
         step = manifest.chunk_rows
         self.table = Table(
@@ -133,11 +148,15 @@ class Store:
         place = self.location / name
         size = place.size() if place.exists() else 0
         if not HashedRange(name, 0, size, self.manifest.files[name]).is_intact(self.location):
-            raise InputError(f"{place} is {'damaged' if size else 'missing or empty'}", RESTORE)
+            raise self._shape.damage(f"{place} is {'damaged' if size else 'missing or empty'}")
 
     def read_file(self, name: str) -> bytes:
-        self.check_file(name)
-        return (self.location / name).read_bytes()
+        place = self.location / name
+        self.check_file(name)  # first, so that a huge file in its place is not read whole
+        with suppress(FileNotFoundError):
+            if digest(data := place.read_bytes()) == self.manifest.files[name]:
+                return data
+        raise changed(self.location)
 
     def moments(self, weighting: str) -> Moments | None:
         name = MOMENTS.get(weighting)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import AbttError, InputError, printable, quoted
+from abtt.errors import InputError, printable, quoted
+from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import check_matrix
@@ -41,9 +42,9 @@ def damage_named(place: Location, where: str = "") -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (AbttError, ConnectionError, TimeoutError, PermissionError):
-        raise
     except Exception as error:  # each codec raises its own kind
+        if comes_from_storage(error) and not isinstance(error, FileNotFoundError):
+            raise
         detail = printable(place.hide_secrets(error))[:200]
         if "'pickle'" in detail:  # Zarr does not open such an array of floats
             raise _holds_pickles(place) from None
@@ -134,9 +135,10 @@ def find_array(location: Location, node: Any, options: Options) -> tuple[Locatio
 def read(location: Location, options: Options) -> Reading:
     import zarr
 
+    from abtt.formats.arrays.zarr_objects import RemoteStore
+
     with damage_named(location):
-        given = None if location.is_local else dict(location.storage_options or {})
-        node = zarr.open(location.url, mode="r", storage_options=given or None)
+        node = zarr.open(location.url if location.is_local else RemoteStore.at(location), mode="r")
         place, array, vocabulary = find_array(location, node, options)
         absent = absent_chunks(array)
     if emptied := [name for name, size in place.files().items() if not size]:

@@ -1,4 +1,4 @@
-"""Zarr arrays and stores that a caller holds as objects, with no address to open them by."""
+"""Zarr arrays and stores as objects: a caller's own, and those that we put around storage."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +8,12 @@ from fsspec import AbstractFileSystem
 from zarr.abc.store import RangeByteRequest
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
-from zarr.storage import StorePath, WrapperStore
+from zarr.storage import FsspecStore, StorePath, WrapperStore
 
 from abtt.errors import InputError, quoted
+from abtt.files.failures import at_storage
 from abtt.files.location import Location
+from abtt.files.remote import limit_retries
 from abtt.formats.arrays.zarr_holes import absent_chunks
 
 
@@ -22,6 +24,23 @@ def _hole(chunk: str) -> InputError:
         "abtt.open(array, keep_zero_rows=True) or dask.array.from_zarr. "
         "Otherwise copy the array again.",
     )
+
+
+class RemoteStore(FsspecStore):
+    """Classifies the faults of the storage, before they can pass for those of a codec."""
+
+    place: Location
+
+    @classmethod
+    def at(cls, place: Location) -> Any:
+        store: Any = cls.from_url(place.url, dict(place.storage_options or {}), read_only=True)
+        store.place = place
+        return store
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        limit_retries(self.fs)  # here, since a worker makes its file system anew
+        with at_storage(self.place):
+            return await super().get(key, prototype, byte_range)
 
 
 class _WithoutHoles(WrapperStore):

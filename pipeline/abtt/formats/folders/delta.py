@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 import orjson
 import pyarrow as pa
 
-from abtt.errors import InputError, printable, quoted, require
+from abtt.errors import AbttError, InputError, printable, quoted, require
 from abtt.files.location import Location
 from abtt.formats.folders.managed import EXPORT
 from abtt.formats.tabular.parquet_folder import NULL_PARTITION, PartFile, hive_partition
@@ -61,7 +61,7 @@ def _additions(root: Location, names: Collection[str]) -> pa.Table:
             table = deltalake.DeltaTable(root.url if root.is_local else copy)
             _refuse_features(root, table)
             return pa.table(table.get_add_actions(flatten=True))
-        except (OSError, InputError):
+        except (OSError, AbttError):
             raise
         except Exception as error:  # deltalake raises plain Exceptions too
             detail = printable(str(error).replace(copy, str(root)))[:200]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from abtt.errors import InputError
+from abtt.errors import DeniedError, InputError
 from abtt.files.location import Location
 
 EXPORT = (
@@ -70,7 +70,8 @@ def refuse_around(places: list[Location]) -> None:
     """Refuses a folder that lies inside such a table, as a partition or its data/ does."""
     for folder in dict.fromkeys(f for place in places for f in (*_above(place), place)):
         for kind, (mark, pattern) in _MARKS.items():
-            with suppress(PermissionError, NotADirectoryError):  # rights may end at the source
+            # Rights may end at the source.
+            with suppress(PermissionError, DeniedError, NotADirectoryError):
                 if any(re.match(pattern, name) for name in (folder / mark).children()):
                     raise _refusal(kind, folder)
 

@@ -203,7 +203,7 @@ def vocabulary_for(table: Location, options: Options) -> Vocabulary:
     if options.vocab:
         file = Location.parse(options.vocab)
         return read_vocabulary(file, member=_words_in_npz(file))
-    if not table.is_http and sidecar_of(table).exists():
+    if not table.is_http and sidecar_of(table).exists_beside(table):
         return read_vocabulary(sidecar_of(table), verbatim=True)
     if options.member and (member := _words_in_npz(table)):
         return read_vocabulary(table, member=member)

@@ -11,7 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from abtt.errors import AbttError, InputError, printable
+from abtt.errors import InputError, printable
+from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.formats.tabular.parquet_pages import Page, decoded_bytes, first_pages, held_bytes
@@ -49,9 +50,9 @@ def _read(stream: Any, file: Location) -> Iterator[pq.ParquetFile]:
             # than the file.
             thrift_container_size_limit=min(1_000_000, 1 + size),
         )
-    except (AbttError, ConnectionError, TimeoutError):
-        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if comes_from_storage(error):
+            raise
         raise InputError(
             f"the Parquet file {file} is truncated or damaged ({printable(str(error))[:200]})",
             CHECK_THE_FILE,

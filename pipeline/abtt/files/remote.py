@@ -1,0 +1,53 @@
+"""What fsspec's file systems and open files need before readers can rely on them."""
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from abtt.files.failures import at_storage, changed
+
+if TYPE_CHECKING:
+    from abtt.files.location import Location
+
+_S3FS_TRIES = 2
+
+
+def limit_retries(fs: Any) -> None:
+    """s3fs nests two loops of five tries around botocore's five: half an hour of silence."""
+    if type(fs).__name__ == "S3FileSystem":
+        fs.retries = _S3FS_TRIES
+
+
+class RemoteFile(io.BufferedIOBase):
+    """An fsspec file whose faults are classified before any decoder sees them."""
+
+    def __init__(self, file: Any, place: "Location") -> None:
+        self._file, self._place = file, place
+
+    def _fetch(self, read: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            with at_storage(self._place):
+                return read(argument)
+        except FileNotFoundError:
+            raise changed(self._place) from None
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self._fetch(self._file.read, -1 if size is None else size)
+
+    read1 = read
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
