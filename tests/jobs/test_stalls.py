@@ -103,6 +103,13 @@ def test_a_frozen_cluster_is_named_and_the_lock_freed(
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
 
 
+def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path):
+    with woken_afterwards(cluster.scheduler.pid) as freeze, cluster.observer.as_current():
+        freeze()
+        with pytest.raises(abtt.TemporaryError, match=f"{cluster.address} has not answered"):
+            abtt.run(source, tmp_path / "a.zarr", stall_timeout=1)
+
+
 def test_late_workers_are_used_and_checked(cluster, tmp_path):
     def release_of_next_worker(version):
         (tmp_path / "sitecustomize.py").write_text(
@@ -161,9 +168,11 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
         run = partial(abtt.run, source, tmp_path / "a.zarr", scheduler=adaptive.scheduler_address)
         with pytest.raises(abtt.TemporaryError, match=r"no workers for 0\.5 s"):
             run(wait_for_workers=0.5)
-        adaptive.adapt(minimum=0, maximum=1, interval="200ms", wait_count=25)
+        adaptive.adapt(minimum=0, maximum=2, interval="200ms", wait_count=25, target_duration="1s")
         assert not adaptive.workers
         assert run(wait_for_workers=120)["plan"]["scheduler"] == "cluster"
+        with runner_on(adaptive.scheduler_address, stall_timeout=60, wait_for_workers=60) as runner:
+            wait_until(lambda: runner.map("wave", time.sleep, [0.1] * 32) and runner.slots == 2)
     abtt.run(source, tmp_path / "b.zarr", scheduler="threads")
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
 
