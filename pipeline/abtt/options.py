@@ -151,6 +151,14 @@ class Options:
         "transform", "FILE", "Use this saved transform instead of fitting.", is_path=True
     )
 
+    save_transform: str | None = _option(
+        "transform",
+        "FILE",
+        "Also save the transform, for queries and later runs.",
+        is_path=True,
+        shapes_result=False,
+    )
+
     to_format: str | None = _option(
         "writing", "FORMAT", "The destination's format, if its suffix does not tell.", flag="--to"
     )
@@ -172,6 +180,34 @@ class Options:
     )
     dry_run: bool = _switch(
         "committing", "Print the plan and write nothing.", flag="--dry-run", shapes_result=False
+    )
+
+    keep_versions: int | None = _option(
+        "committing",
+        "N",
+        "Make DEST a folder of the last N results, with a pointer to the newest.",
+        kind=int,
+        least=1,
+        shapes_result=False,
+    )
+    incremental: bool = _switch(
+        "updating",
+        "Update an earlier data set, and redo only what the changed parts need.",
+        shapes_result=False,
+    )
+    min_rows: int | None = _option(
+        "gates", "N", "Stop if the result would have fewer vectors.", kind=int, shapes_result=False
+    )
+    max_dropped: float | None = _option(
+        "gates",
+        "SHARE",
+        "Stop if a larger share of the rows is dropped, such as 0.01.",
+        kind=float,
+        most=1,
+        shapes_result=False,
+    )
+    max_drift: float | None = _option(
+        "gates", "X", "Stop if the rows' drift score is higher.", kind=float, shapes_result=False
     )
 
     scheduler: str | None = _option(
@@ -241,6 +277,11 @@ class Options:
         check_method(options.method, values)
         if options.weights and options.counts:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")
+        if options.incremental and (options.limit or options.vocab):
+            raise UsageError(
+                "--incremental takes whole parts, and --limit and --vocab go by row number",
+                "Leave out one or the other.",
+            )
         if options.transform and any(values.get(key, False) is not False for key in METHOD):
             raise UsageError(
                 "--transform is already fitted, so the method options have no use",
@@ -282,7 +323,15 @@ METHOD = _names("method")
 WRITING = _names("writing")
 COMMITTING = _names("committing")
 RESOURCES = _names("resources")
-JOB = (*READING, *WRITING, *COMMITTING, *RESOURCES)
+GATES = _names("gates")
+JOB = (*READING, *WRITING, *COMMITTING, "incremental", *GATES, *RESOURCES)
+# The options of each command that writes a result.
+JOBS = {
+    "run": (*METHOD, "transform", "save_transform", *JOB),
+    "convert": tuple(name for name in JOB if name != "max_drift"),
+    "fit": (*METHOD, *READING, *COMMITTING, *GATES, *RESOURCES),
+    "apply": JOB,
+}
 PATHS = tuple(name for name, option in OPTIONS.items() if option.is_path)
 RESULT_SETTINGS = tuple(name for name, option in OPTIONS.items() if option.shapes_result)
 SIDE_INPUTS = tuple(name for name in RESULT_SETTINGS if name in PATHS)

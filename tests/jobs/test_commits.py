@@ -4,6 +4,7 @@ A proxy holds the request, so that it can still arrive after another run has tak
 """
 
 import itertools
+import json
 import os
 import signal
 import threading
@@ -16,16 +17,12 @@ from abtt.store import lease
 from support.forked import fork, run_job
 from support.lakes import documents
 from support.proxy import s3_error
+from support.servers import storage_options
 from support.tables import content_of, make_table
 
 KINDS = ["out.bin", "out.npy", "out.zarr", "out/"]
 BEAT_AND_LEASE = (0.2, 0.45)
 SETTINGS = {"chunk_rows": 16, "scheduler": "threads"}
-
-
-def storage(env):
-    keys = {"key": env["AWS_ACCESS_KEY_ID"], "secret": env["AWS_SECRET_ACCESS_KEY"]}
-    return keys | {"endpoint_url": env["AWS_ENDPOINT_URL"]}
 
 
 @pytest.fixture
@@ -44,7 +41,8 @@ def sources(tmp_path, monkeypatch):
 class Trap:
     """Holds the nth changing request of a commit, and all that follow it."""
 
-    def __init__(self, proxy, nth):
+    def __init__(self, proxy, nth, starts_at="publishing"):
+        self.starts_at = starts_at
         self.proxy, self.nth, self.count = proxy, nth, None
         self.caught, self.opened, self.arrived = (threading.Event() for _ in range(3))
         self.lets_through, self._counting = True, threading.Lock()
@@ -52,7 +50,7 @@ class Trap:
 
     def __call__(self, request):
         with self._counting:
-            if self.count is None and request.key.endswith("publishing") and request.changes:
+            if self.count is None and request.key.endswith(self.starts_at) and request.changes:
                 self.count = itertools.count()
             is_beat = "/lock/" in request.key and request.method == "PUT"
             counts = self.count is not None and request.changes and not is_beat
@@ -69,6 +67,23 @@ class Trap:
             self.arrived.set()
         return reply
 
+    def catches(self, process):
+        """False if the commit has fewer requests than that."""
+        while not self.caught.wait(0.02):
+            if not process.is_alive():
+                assert process.exitcode == 0
+                return False
+        return True
+
+    def release(self, process, lets_through):
+        self.lets_through = lets_through
+        self.opened.set()
+        if lets_through:
+            assert self.arrived.wait(60)
+            os.kill(process.pid, signal.SIGCONT)
+        process.join(60)
+        assert process.exitcode in ((0, 75) if lets_through else (-signal.SIGKILL,))
+
 
 def result_in(bucket, name):
     """Its bytes, but for those of a record."""
@@ -79,28 +94,20 @@ def result_in(bucket, name):
 def play(nth, how, name, sources, bucket, proxy, expected):
     """False if the commit has fewer requests than that."""
     old, first = sources
-    prefix, direct = f"{how}-{nth}", {"storage_options": storage(bucket.env), **SETTINGS}
+    prefix, direct = f"{how}-{nth}", {"storage_options": storage_options(bucket.env), **SETTINGS}
     dest = bucket.url(f"{prefix}/{name}")
     abtt.run(old, dest, **direct)
     trap = Trap(proxy, nth)
-    options = {"overwrite": True, "storage_options": storage(proxy.env)}
+    options = {"overwrite": True, "storage_options": storage_options(proxy.env)}
     stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **SETTINGS, **options)
     try:
-        while not trap.caught.wait(0.02):
-            if not stalled.is_alive():
-                assert stalled.exitcode == 0
-                return False
+        if not trap.catches(stalled):
+            return False
         os.kill(stalled.pid, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
         # Going back to the old source gives objects with the very ETags that the first run saw.
         source = old if how == "frozen" else first
         abtt.run(source, dest, overwrite=how != "killed" or nth == 0, **direct)
-        trap.lets_through = how != "killed"
-        trap.opened.set()
-        if trap.lets_through:
-            assert trap.arrived.wait(60)
-            os.kill(stalled.pid, signal.SIGCONT)
-        stalled.join(60)
-        assert stalled.exitcode in ((-signal.SIGKILL,) if how == "killed" else (0, 75))
+        trap.release(stalled, lets_through=how != "killed")
     finally:
         trap.opened.set()
         stalled.kill()
@@ -138,7 +145,7 @@ def test_uploads_that_a_kill_left_are_aborted(source, bucket):
     bucket.put(".out.bin.abtt-work/job/part-0.json", b"{}")
     for name in (key, "out.bin", "out.binary"):
         bucket.client.create_multipart_upload(Bucket=bucket.name, Key=name)
-    abtt.run(source, bucket.url("out.bin"), storage_options=storage(bucket.env))
+    abtt.run(source, bucket.url("out.bin"), storage_options=storage_options(bucket.env))
     uploads = bucket.client.list_multipart_uploads(Bucket=bucket.name)["Uploads"]
     assert [upload["Key"] for upload in uploads] == ["out.binary"]
 
@@ -147,7 +154,7 @@ def test_uploads_that_a_kill_left_are_aborted(source, bucket):
 def test_an_empty_folder_made_in_the_console_is_free(source, bucket, name):
     bucket.put(f"{name.rstrip('/')}/", b"")
     for status in ("done", "already-done"):
-        record = abtt.run(source, bucket.url(name), storage_options=storage(bucket.env))
+        record = abtt.run(source, bucket.url(name), storage_options=storage_options(bucket.env))
         assert record["status"] == status
 
 
@@ -156,11 +163,36 @@ def test_a_run_that_may_not_delete_commits_but_replaces_no_store(source, bucket,
         is_delete = request.method == "DELETE" or request.target.endswith("?delete")
         return s3_error(403, "AccessDenied") if is_delete else None
 
-    abtt.run(source, bucket.url("a.zarr"), storage_options=storage(bucket.env))
+    abtt.run(source, bucket.url("a.zarr"), storage_options=storage_options(bucket.env))
     before = bucket.content_of("a.zarr")
-    proxy.intercept, limited = deny, {"storage_options": storage(proxy.env)}
+    proxy.intercept, limited = deny, {"storage_options": storage_options(proxy.env)}
     assert abtt.run(source, bucket.url("b.zarr"), **limited)["status"] == "done"
     assert "was not tidied away" in caplog.text
     with pytest.raises(abtt.UsageError, match="denied"):
         abtt.run(source, bucket.url("a.zarr"), 2, overwrite=True, **limited)
     assert bucket.content_of("a.zarr") == before
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL])
+def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy):
+    old, first = sources
+    direct = {"storage_options": storage_options(bucket.env), "keep_versions": 1, **SETTINGS}
+    expected = local_results(sources, "out.bin")[old][0]
+    for nth in itertools.count():
+        abtt.run(old, dest := bucket.url(f"{nth}/out.bin"), **direct)
+        trap = Trap(proxy, nth, starts_at=".result.bin.abtt.json")
+        options = direct | {"storage_options": storage_options(proxy.env)}
+        stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **options)
+        try:
+            if not trap.catches(stalled):
+                break
+            os.kill(stalled.pid, how)
+            abtt.run(old, dest, **direct)
+            trap.release(stalled, lets_through=how == signal.SIGSTOP)
+        finally:
+            trap.opened.set()
+            stalled.kill()
+        pointer = json.loads(bucket.get(f"{nth}/out.bin/current.json"))
+        assert bucket.get(f"{nth}/out.bin/{pointer['path']}") == expected, nth
+    assert nth >= 6

@@ -3,6 +3,8 @@
 import atexit
 import multiprocessing
 import os
+import pkgutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -42,6 +44,15 @@ def run_job(lease_seconds, *arguments, **options):
         abtt.run(*arguments, **options)
     except abtt.AbttError as error:
         sys.exit(error.exit_code)
+
+
+def run_killed(target, *arguments, **options):
+    """A job that kills its process as it enters MODULE:OWNER.FUNCTION."""
+    import abtt
+
+    owner, _, name = target.rpartition(".")
+    setattr(pkgutil.resolve_name(owner), name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    abtt.run(*arguments, **options)
 
 
 def _command(arguments, environment, cwd, folder):

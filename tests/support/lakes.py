@@ -60,7 +60,7 @@ def plain_rows(column):
 
 def documents(vectors, first_id=0, **form):
     ids = np.arange(len(vectors)) + first_id + 2**60
-    texts = [f"passage {number}" for number in ids]
+    texts = pa.array([f"passage {number}" for number in ids], pa.string())
     return pa.table({"id": ids, "text": texts, "embedding": vector_column(vectors, **form)})
 
 

@@ -54,6 +54,11 @@ def s3_environment(port):
     }
 
 
+def storage_options(env):
+    keys = {"key": env["AWS_ACCESS_KEY_ID"], "secret": env["AWS_SECRET_ACCESS_KEY"]}
+    return keys | {"endpoint_url": env["AWS_ENDPOINT_URL"]}
+
+
 @contextmanager
 def moto(folder):
     port = free_port()

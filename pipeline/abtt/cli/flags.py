@@ -9,7 +9,12 @@ from abtt.maths.methods import METHODS
 from abtt.options import METHOD, OPTIONS, READING, RESOURCES, flag_of, spellings
 
 Decorator = Callable[[Any], Any]
-_HEADINGS = {"transform": "Method", "committing": "Writing", "scratch": "Resources"}
+_HEADINGS = {
+    "transform": "Method",
+    "committing": "Writing",
+    "updating": "Writing",
+    "scratch": "Resources",
+}
 
 
 class Grouped(click.Option):

@@ -8,7 +8,7 @@ import click
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.errors import UsageError, human_size
-from abtt.options import COMMITTING, JOB, METHOD, READING, RESOURCES, Options
+from abtt.options import JOBS, RESOURCES, Options
 
 
 def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
@@ -57,6 +57,19 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
             f"{record['mean_norm']:.4g} → {round(record['mean_norm_after'], 6):.4g}",
         )
         yield "IsoScore", f"{record['isoscore_before']:.3f} → {record['isoscore_after']:.3f}"
+    if transform := record["transform"]:
+        yield (
+            "transform",
+            transform["id"][:12] + (f" ({transform['path']})" if transform["path"] else ""),
+        )
+    if drift := record["drift"]:
+        yield "drift score", f"{drift['score']:.3f}, over {drift['rows']:,} row(s)"
+    if record["angle_to_previous"] is not None:
+        yield "angle to the last fit", f"{record['angle_to_previous']:.2f}°"
+    if "parts" in record:
+        yield "parts", ", ".join(f"{count:,} {fate}" for fate, count in record["parts"].items())
+    if "version" in record:
+        yield "version", record["version"]
     if reused := sum(counts["reused"] for counts in record["tasks"].values()):
         yield "resumed", f"{reused:,} task(s) were already done"
     yield "time", f"{record['seconds']['total']:.1f} s"
@@ -73,23 +86,37 @@ def _describe(record: Result) -> list[str]:
     return [title, *(f"  {line}" for line in table(rows, left=2))]
 
 
-def _job(command: str, sources: tuple[str, ...], dest: str, settings: dict[str, Any]) -> Result:
+def _job(command: str, config: str | None = None, **settings: Any) -> Result:
     from abtt.files.location import Location
+    from abtt.job.config import read_job
     from abtt.job.execute import Job
 
-    options = Options.of(settings, settings, command)
-    return Job(command, list(map(Location.parse, sources)), dest, options).run()
+    if config is not None:
+        settings = read_job(config, settings, command)
+    for key in [*["transform"] * (command == "apply"), "source", "dest"]:
+        if not settings.get(key):
+            raise UsageError(
+                f"no {key} was given",
+                f"Give it as abtt {command} --help shows, or set it in a --config file.",
+            )
+    source, dest = settings.pop("source"), settings.pop("dest")
+    sources = map(Location.parse, [source] if isinstance(source, str) else source)
+    return Job(command, list(sources), dest, Options.of(settings, settings, command)).run()
+
+
+def _job_flags(command: str) -> flags.Decorator:
+    config = click.option(
+        "--config", metavar="JOB.toml", help="Read settings from a job file; flags override it."
+    )
+    described = prints(_describe, is_summary=True)
+    return flags.together(config, flags.of(*JOBS[command]), flags.output, described)
 
 
 @click.command(cls=flags.Command)
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
-@click.option(
-    "--config", metavar="JOB.toml", help="Read settings from a job file; flags override it."
-)
-@flags.together(flags.of(*METHOD, *JOB), flags.output)
-@prints(_describe, is_summary=True)
-def run(config: str | None = None, **settings: Any) -> Result:
+@_job_flags("run")
+def run(**settings: Any) -> Result:
     """Fit on SOURCE and write the processed vectors to DEST.
 
     SOURCE is a path, an fsspec URL or hf://OWNER/MODEL; its format is told from its content.
@@ -97,53 +124,41 @@ def run(config: str | None = None, **settings: Any) -> Result:
     add .gz. A DEST that ends in / is a folder of Parquet parts, with all the source's columns.
     A stopped job resumes, and a finished one is not done again.
     """
-    if config is not None:
-        from abtt.job.config import read_job
-
-        settings = read_job(config, settings)
-    for key in ("source", "dest"):
-        if key not in settings:
-            raise UsageError(
-                f"no {key} was given", "Run abtt run SOURCE DEST, or set both in a --config file."
-            )
-    return _job("run", (settings.pop("source"),), settings.pop("dest"), settings)
+    return _job("run", **settings)
 
 
 @click.command(cls=flags.Command)
-@click.argument("source")
-@click.argument("dest")
-@flags.together(flags.of(*JOB), flags.output)
-@prints(_describe, is_summary=True)
-def convert(source: str, dest: str, **settings: Any) -> Result:
+@click.argument("source", required=False)
+@click.argument("dest", required=False)
+@_job_flags("convert")
+def convert(**settings: Any) -> Result:
     """Change the format, and keep the values.
 
     A .zarr made this way keeps its moments, so fitting on it needs no pass over the rows.
     """
-    return _job("convert", (source,), dest, settings)
+    return _job("convert", **settings)
 
 
 @click.command(cls=flags.Command)
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.argument("dest", metavar="TRANSFORM.npz")
-@flags.together(flags.of(*METHOD, *READING, *COMMITTING, *RESOURCES), flags.output)
-@prints(_describe, is_summary=True)
-def fit(sources: tuple[str, ...], dest: str, **settings: Any) -> Result:
+@click.argument("sources", metavar="SOURCE...", nargs=-1)
+@click.argument("dest", metavar="TRANSFORM.npz", required=False)
+@_job_flags("fit")
+def fit(sources: tuple[str, ...], **settings: Any) -> Result:
     """Fit a transform and save it.
 
     Several sources are taken as one table that comes in parts, in the order given.
     """
-    return _job("fit", sources, dest, settings)
+    return _job("fit", **settings, **({"source": sources} if sources else {}))
 
 
 @click.command(cls=flags.Command)
-@click.argument("transform", metavar="TRANSFORM.npz")
-@click.argument("source")
-@click.argument("dest")
-@flags.together(flags.of(*JOB), flags.output)
-@prints(_describe, is_summary=True)
-def apply(source: str, dest: str, **settings: Any) -> Result:
+@click.argument("transform", metavar="TRANSFORM.npz", required=False)
+@click.argument("source", required=False)
+@click.argument("dest", required=False)
+@_job_flags("apply")
+def apply(**settings: Any) -> Result:
     """Apply a saved transform to SOURCE and write DEST."""
-    return _job("apply", (source,), dest, settings)
+    return _job("apply", **settings)
 
 
 def _describe_store(result: Result) -> list[str]:

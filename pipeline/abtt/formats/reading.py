@@ -19,6 +19,7 @@ from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.table.word_arrays import Words
 
 if TYPE_CHECKING:
+    from abtt.formats.tabular.parquet_folder import PartFile
     from abtt.formats.tabular.whole_rows import WholeRows
 
 SKIP_REMEDY = "Repair the input, or pass --skip-bad-rows to leave such rows out."
@@ -125,6 +126,11 @@ class Part:
         """Its files' paths within a data set."""
         return ("",)
 
+    @property
+    def key(self) -> str | None:
+        """A name for its content, where its results are to be kept for later jobs."""
+        return None
+
     def without_columns(self) -> "Part":
         """The same rows, with no more read than their words and vectors."""
         return self
@@ -175,7 +181,7 @@ class Reading:
     whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
     reparses: bool = False  # a second pass parses the parts again, so nothing is staged
     other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
-    row_files: tuple[tuple[str, int], ...] = ()  # each file of a data set, and its rows
+    row_files: tuple[tuple["PartFile", int], ...] = ()  # each file of a data set, and its rows
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -183,8 +189,8 @@ class Reading:
 
     def place(self, position: int) -> str:
         """Where a line or record is, given its position from 0."""
-        for name, rows in self.row_files:
+        for file, rows in self.row_files:
             if position < rows:
-                return f"{name}, row {position + 1:,}"
+                return f"{file.location}, row {position + 1:,}"
             position -= rows
         return f"{self.name}, {self.unit} {self.first_position + position:,}"

@@ -13,7 +13,7 @@ from abtt.job.session import OPENING, open_session
 from abtt.job.source import ArraySource
 from abtt.job.transform import Transform
 from abtt.maths.moments import Moments
-from abtt.options import JOB, METHOD, RESOURCES, WRITING, Options
+from abtt.options import JOBS, METHOD, RESOURCES, WRITING, Options
 from abtt.passes.weights import Weighting
 
 PathLike = str | os.PathLike[str]
@@ -45,7 +45,7 @@ def fit(source: Any, components: int | None = None, **options: Any) -> Transform
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     first, *more = (_to_fit_on(part, checked) for part in (source if in_parts else [source]))
     with open_session(first, checked, more=more) as session:
-        return Transform(session.affine)
+        return Transform(session.described_affine())
 
 
 def _is_table(source: Any) -> bool:
@@ -69,7 +69,7 @@ def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
     """Write a table in the format that `dest`'s suffix names, whole or not at all."""
     if not isinstance(embeddings, Embeddings):
         raise UsageError("abtt.save takes Embeddings", "Use abtt.Embeddings(words, vectors).")
-    checked = Options.of(options, (*WRITING, *RESOURCES, "overwrite"), "abtt.save")
+    checked = Options.of(options, (*WRITING, *RESOURCES, "overwrite", "keep_versions"), "abtt.save")
     Job("convert", [embeddings], dest, checked).run()
 
 
@@ -81,5 +81,5 @@ def run(
 
     Returns the run record, which `abtt run --json` prints.
     """
-    checked = Options.of({**options, "components": components}, (*JOB, *METHOD), "abtt.run")
+    checked = Options.of({**options, "components": components}, JOBS["run"], "abtt.run")
     return Job("run", [Location.parse(source)], dest, checked).run()

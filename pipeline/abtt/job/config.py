@@ -1,4 +1,4 @@
-"""Job files: the settings of `run` as TOML."""
+"""Job files: the settings of a job as TOML."""
 
 import json
 import os
@@ -11,10 +11,10 @@ from typing import Any
 from abtt.errors import UsageError, printable
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.options import JOB, METHOD, PATHS, Options, refuse_unknown
+from abtt.options import JOBS, PATHS, Options, refuse_unknown
 from abtt.passes.scheduler import is_scheduler_file
 
-KEYS = ("source", "dest", *JOB, *METHOD)
+KEYS = ("source", "dest", *JOBS["run"])
 _VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _MAX_BYTES = 1 << 20
 
@@ -45,7 +45,9 @@ def _resolved(key: str, value: Any, file: Location) -> Any:
     return posixpath.join(file.parent.url, text)
 
 
-def read_job(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def read_job(
+    path: str | os.PathLike[str], overrides: Mapping[str, Any], command: str = "run"
+) -> dict[str, Any]:
     """The file's settings, with those of `overrides` in their place."""
     file = Location.parse(path)
     with expected_failures(file), file.open() as stream:
@@ -61,11 +63,20 @@ def read_job(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> dict
             raise UsageError(
                 f"{file} has the section [{printable(key)}]", "Write every key at the top level."
             )
-    refuse_unknown(content, KEYS, str(file))
+    own = ["source", "dest", *JOBS[command], *["transform"] * (command == "apply")]
+    if idle := [key for key in content if key in KEYS and key not in own]:
+        raise UsageError(f"{idle[0]} in {file} has no use with abtt {command}", "Remove it.")
+    refuse_unknown(content, own, str(file))
     replaced = set(overrides)
     for rivals in ({"scheduler", "workers"}, {"weights", "counts"}):
         replaced |= rivals if rivals & replaced else set()
-    kept = {key: _resolved(key, v, file) for key, v in content.items() if key not in replaced}
+    kept = {
+        key: [_resolved(key, each, file) for each in value]
+        if (command, key) == ("fit", "source") and isinstance(value, list)
+        else _resolved(key, value, file)
+        for key, value in content.items()
+        if key not in replaced
+    }
     settings = kept | dict(overrides)
     try:
         Options.of({k: v for k, v in settings.items() if k not in KEYS[:2]}, KEYS, str(file))

@@ -3,36 +3,42 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from abtt.errors import DeniedError, InputError, UsageError, quoted, redacted_url
-from abtt.files.disk import free_space, require_space
-from abtt.files.failures import changed, expected_failures
+from abtt.errors import DeniedError, InputError, UsageError, redacted_url
+from abtt.files.disk import require_space
+from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.models.model import is_hub_model
+from abtt.job import gates
+from abtt.job.comparing import compare_with_earlier_rows
 from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import summarise
-from abtt.job.record import job_key, key_of, peak_memory, versions
-from abtt.job.session import Session
-from abtt.job.source import Source, fingerprint, has_changed
-from abtt.options import RESULT_SETTINGS, SIDE_INPUTS, Options
+from abtt.job.identity import Identity
+from abtt.job.planning import plan_record, tell_of_columns
+from abtt.job.record import key_of, peak_memory
+from abtt.job.saved_transform import SavedTransform, map_at
+from abtt.job.session import Session, given_map
+from abtt.maths.affine import AffineMap
+from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
+from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.registry import table_sink, transform_sink
-from abtt.sinks.sink import OUTPUT, Output
+from abtt.sinks.sink import Output, Seal
 from abtt.store.commit import Record
+from abtt.store.fence import Spread
 from abtt.store.locks import Busy
+from abtt.store.manifest import TRANSFORM
+from abtt.store.npz import transform_id, transform_to_bytes
+from abtt.store.pointer import newest
+from abtt.store.versions import VersionsDestination
 from abtt.store.workspace import Scratch, Workspace
 
-
-def _columns_of(source: Source) -> dict[str, Any]:
-    if not (reading := source.reading) or not reading.vector_columns:
-        return {}
-    vector, left_out = list(reading.vector_columns), list(reading.left_out)
-    return {"columns": {"word": reading.word_column, "vector": vector, "left_out": left_out}}
+if TYPE_CHECKING:
+    from abtt.job.incremental import Update
 
 
 class Job:
@@ -48,171 +54,179 @@ class Job:
         dest: str | os.PathLike[str],
         options: Options,
     ) -> None:
-        self._started = time.monotonic()
-        self.command, self.monitor = command, Monitor()
-        self._sources = sources
-        self._places = [source for source in sources if isinstance(source, Location)]
-        self._fits = command in ("run", "fit")
-        choose = transform_sink if command == "fit" else table_sink
-        self._sink = choose(dest, options)
+        self._started, self.monitor = time.monotonic(), Monitor()
+        self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
         self.options = options = self._sink.options
-        self._dest, self._workspace = (
-            self._sink.destination,
-            Workspace(self._sink.destination.location),
-        )
-        side = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
-        self._inputs = self._places + side
-        self._prints = [fingerprint(place) for place in self._inputs]
-        self._settings = options.changed(RESULT_SETTINGS)
-        # Side inputs count by their content, and by their role, not by their path.
-        self._identity = {key: key in SIDE_INPUTS or value for key, value in self._settings.items()}
-        self._key = job_key(command, self._prints if self._places else [], self._identity)
+        self._fits = command in ("run", "fit") and not options.transform
+        self._dest = own = self._sink.destination
+        if options.keep_versions:
+            self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
+        self._workspace = Workspace(own.location)
+        self._sources = [newest(each) if isinstance(each, Location) else each for each in sources]
+        self._places = [source for source in self._sources if isinstance(source, Location)]
+        self._identity = Identity(command, self._places, options)
+        self._overwrites = options.overwrite
+        self._update: Update | None = None
+        self._saved = None
+        if options.save_transform:
+            recurs = bool(options.overwrite or options.incremental or options.keep_versions)
+            self._saved = SavedTransform(Location.parse(options.save_transform), recurs)
 
     def run(self) -> Record:
         dest, workspace = self._dest, self._workspace
-        behind = [
-            p for held in self._sources if isinstance(held, Embeddings) for p in held._read_from
-        ]
+        held = (source for source in self._sources if isinstance(source, Embeddings))
+        inputs = self._identity.inputs + [place for each in held for place in each._read_from]
         with expected_failures(dest.location):
-            dest.refuse_harm_to(self._inputs + behind)
+            dest.refuse_harm_to(inputs)
+            if self._saved:
+                self._saved.refuse_harm_to(inputs, dest.location)
             if (finished := self._finished()) is not None:
                 if not self.options.dry_run and workspace.root.exists():
                     with suppress(Busy), workspace.held():
                         pass  # a run was killed between its commit and its tidying up
                 return finished
             if self.options.dry_run:
-                dest.refuse_unless_free(self.options.overwrite, workspace)
                 with closing(Scratch(None)) as scratch:
                     return self._work(scratch.spool)
             # Checked under the lock: what another run is halfway through publishing is no conflict.
             with workspace.held(resumable=bool(self._places)):
                 if (finished := self._finished()) is not None:
                     return finished
-                dest.refuse_unless_free(self.options.overwrite, workspace)
                 try:
                     return self._work(workspace.spool)
                 except (OSError, DeniedError, InputError, UsageError):
-                    self._refuse_changed_inputs()  # then that is the true cause
+                    self._identity.refuse_changed_inputs()  # then that is the true cause
                     raise
 
     def _finished(self) -> Record | None:
         record = self._dest.record()
-        if record is None or not (record.get("job") == self._key or self._did_release_1(record)):
+        if record is None or not self._identity.made(record):
+            return None
+        if self._saved and not self._saved.holds((record.get("transform") or {}).get("id")):
+            self._overwrites = True  # the job is done again, to get its transform back
             return None
         return record | {"status": "already-done", "dest": str(self._dest.location)}
 
-    def _did_release_1(self, record: Record) -> bool:
-        """Whether it is this job's record, under the key that release 1 gave a folder of parts."""
-        earlier = [source.get("fingerprint") or {} for source in record.get("sources", ())]
-        if any("parts" in p for p in earlier) or not any("parts" in p for p in self._prints):
-            return False
-        prints = [fingerprint(place, as_release_1=True) for place in self._inputs]
-        return record.get("job") == job_key(self.command, prints, self._identity)
-
     def _work(self, spool: Location) -> Record:
-        session = Session(self._sources, self.options, spool, self._fits)
-        self._tell_of_columns(session.source)
-        keeps_moments = self.command == "convert" and self._sink.keeps_moments
+        sources: Sequence[Any] = self._sources
+        if self.options.incremental:
+            from abtt.job.incremental import Update  # brings in Arrow's Parquet and kernels
+
+            self._update = update = Update(self._identity, self._dest, self.options, self._fits)
+            self._overwrites |= update.continues
+            sources = [update.source()]
+        self._dest.refuse_unless_free(self._overwrites, self._workspace)
+        if self._update and sources == [None]:
+            return self._only_remove(self._update)
+
+        session = Session(sources, self.options, spool, self._fits)
+        tell_of_columns(session.source, self.options, self.monitor)
+        gates.require_profile(session.given, self.options)
+        keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None
         with session.planned(self.monitor, weighting is not None):
-            record, runner = self._plan(session), session.runner
             if self.options.dry_run:
-                return record
-            layout = (runner.plan.sizes.block_rows, runner.is_cluster, record["versions"])
-            folder = self._workspace.folder_for(key_of(self._key, layout))
-            require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            session.load(folder, weighting)
+                return self._plan(session)
+            work = self._load(session, weighting)
             record = self._plan(session)
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            if self._fits:
-                moments = session.moments(session.weighting)
-                with self.monitor.stage("fit"):
-                    record |= summarise(moments, session.affine, self.options)
-            table, reading = session.source.whole_table or session.table, session.source.reading
-            table = table.mapped(session.affine) if self._fits or session.given else table
-            moments_of = session.moments if keeps_moments else None
+            affine = self._checked_map(session, record, work)
+            table = session.source.whole_table or session.table
             output = Output(
-                table, folder, runner, moments_of, reading.whole_rows if reading else None
+                table.mapped(affine) if affine else table,
+                self._dest.staging_folder(work),
+                session.runner,
+                session.moments if keeps_moments else None,
+                session.source.reading,
+                self._update.kept if self._update else {},
             )
-            return self._write(output, record)
-
-    def _tell_of_columns(self, source: Source) -> None:
-        if not (source.left_out and self.options.writes_rows):
-            return
-        names = ", ".join(map(quoted, source.left_out[:20])) + ", …" * (len(source.left_out) > 20)
-        if self.options.keep_columns:
-            raise UsageError(
-                f"{source.name} was opened without its columns {names}",
-                "To keep them, give its path to abtt.run.",
-            )
-        self.monitor.warn(
-            f"these columns of {source.name} are left out: {names}; "
-            "to keep them, write Parquet with --keep-columns"
-        )
+            spread = partial(session.runner.map, "publish")
+            record = self._commit(output.folder, self._sink.write(output), record, affine, spread)
+        if self._update:
+            self._update.keep_for_the_next(session.source, affine)
+        return record
 
     def _plan(self, session: Session) -> Record:
-        sources, runner, plan = session.sources, session.runner, session.runner.plan
-        rows = sum(source.rows for source in sources)
-        disk = sum(source.staged_bytes(runner) for source in sources)
-        prints = self._prints if self._places else [None]
-        return {
-            "status": "planned",
-            "command": self.command,
-            "job": self._key,
-            "sources": [
-                {
-                    "path": source.name,
-                    "format": source.format,
-                    "fingerprint": found,
-                    **_columns_of(source),
-                }
-                for source, found in zip(sources, prints, strict=False)
-            ],
-            "dest": str(self._dest.location),
-            "dest_format": self._sink.format,
-            "settings": {
-                key: redacted_url(str(value)) if key in SIDE_INPUTS else value
-                for key, value in self._settings.items()
-            },
-            "versions": versions(),
-            "words": rows,
-            "dimensions": session.source.dim,
-            "output_dimensions": session.output_dim,
-            "dropped_rows": sum(source.dropped_rows for source in sources),
-            "null_vectors": sum(source.null_rows for source in sources),
-            "plan": {
-                "scheduler": "cluster" if runner.is_cluster else "threads",
-                "tasks_at_once": runner.slots,
-                "chunk_rows": min(rows, plan.sizes.block_rows),
-                "chunks": -(-rows // plan.sizes.block_rows),
-                "memory_limit_bytes": plan.memory_limit,
-                "memory_bytes": plan.peak_bytes,
-                "disk_bytes": disk
-                + self._sink.disk_bytes(
-                    rows, session.output_dim, session.source.other_bytes, runner
-                ),
-                "free_disk_bytes": free_space(self._dest.location.parent),
-            },
-        }
+        record = plan_record(self._identity, session, self._sink)
+        return self._update.for_whole_result(record, session.source) if self._update else record
 
-    def _write(self, output: Output, record: Record) -> Record:
-        seal = self._sink.write(output)
+    def _load(self, session: Session, weighting: Weighting | None) -> Location:
+        """Gives the job's folder. Work is shared only by runs that cut it in the same way."""
+        plan, update, runner = self._plan(session), self._update, session.runner
+        layout = (runner.plan.sizes.block_rows, runner.is_cluster, plan["versions"])
+        shape = (self._sink.output, update.cut if update else None)
+        work = self._workspace.folder_for(key_of(self._identity.key, layout, shape))
+        require_space(self._workspace.root, plan["plan"]["disk_bytes"])
+        profile = session.given.profile if session.given else None
+        session.load((update and update.moments_folder) or work, weighting, profile)
+        return work
+
+    def _checked_map(self, session: Session, record: Record, work: Location) -> AffineMap | None:
+        """The map to write with, once the rows have passed the gates. Adds to the record."""
+        options, affine = self.options, session.given
+        new_rows = session.sources
+        if self._update and self._fits:
+            new_rows = self._update.new_rows(session, work)
+        gates.check_rows(record, options)
+        gates.check_dropped(new_rows, options)
+        reference = affine
+        if self._fits:
+            moments = session.moments(session.weighting)
+            with self.monitor.stage("fit"):
+                record |= summarise(moments, session.affine, options)
+            is_kept = (
+                self._sink.keeps_transform or self._saved or self._update or options.keep_versions
+            )
+            affine = session.described_affine() if is_kept else session.affine
+            reference = map_at(self._dest.kept_transform()) or (
+                self._saved.previous() if self._saved else None
+            )
+        record |= compare_with_earlier_rows(session, new_rows, affine, reference)
+        gates.check_drift(record["drift"], options)
+        if self._saved and affine:
+            self._saved.refuse_unless_free(affine)
+        return affine
+
+    def _only_remove(self, update: "Update") -> Record:
+        """An update with no part to read."""
+        record = update.record_with_no_new_parts()
+        if self.options.dry_run:
+            return record
+        gates.check_rows(record, self.options)
+        assert isinstance(self._sink, ParquetDataset)
+        folder = self._dest.staging_folder(self._workspace.folder_for(key_of(self._identity.key)))
+        seal, affine = self._sink.finish(folder, update.kept), given_map(self.options)
+        return self._commit(folder, seal, record, affine, lambda do, items: list(map(do, items)))
+
+    def _commit(
+        self,
+        folder: Location,
+        seal: Seal | None,
+        record: Record,
+        affine: AffineMap | None,
+        spread: Spread,
+    ) -> Record:
+        options, workspace = self.options, self._workspace
         with self.monitor.stage("commit"):
-            self._refuse_changed_inputs()
-            self._dest.refuse_unless_free(self.options.overwrite, self._workspace)
+            self._identity.refuse_changed_inputs()
+            self._dest.refuse_unless_free(self._overwrites, workspace)
             record |= {"status": "done", "finished_at": datetime.now(UTC).isoformat("T", "seconds")}
-            record |= self._measures()
+            record |= self._measures() | {"transform": self._named(affine) if affine else None}
+            if options.keep_versions:
+                record["version"] = folder.name
+                if affine:
+                    (folder / TRANSFORM).write_bytes(transform_to_bytes(affine))
             if seal:
                 seal(record)
-            self._workspace.confirm_held()
-            spread = partial(output.runner.map, "publish")
-            self._dest.publish(output.folder / OUTPUT, self._workspace, record, spread)
+            workspace.confirm_held()
+            with self._saved.saved(affine, workspace) if self._saved and affine else nullcontext():
+                self._dest.publish(folder / self._sink.output, workspace, record, spread)
         return record | self._measures()
 
-    def _refuse_changed_inputs(self) -> None:
-        for place, before in zip(self._inputs, self._prints, strict=True):
-            if not is_hub_model(place) and has_changed(place, before):
-                raise changed(place)
+    def _named(self, affine: AffineMap) -> dict[str, Any]:
+        path = self.options.save_transform or self.options.transform
+        shown = redacted_url(str(Location.parse(path))) if path else None
+        return {"id": transform_id(affine), "method": affine.method, "path": shown}
 
     def _measures(self) -> dict[str, Any]:
         total = round(time.monotonic() - self._started, 3)

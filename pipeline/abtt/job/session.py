@@ -14,6 +14,7 @@ from abtt.job.embeddings import Embeddings, source_of
 from abtt.job.fitting import fit_with
 from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
+from abtt.maths.drift import Profile, unstable_gap
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
 from abtt.options import METHOD, READING, RESOURCES, Options
@@ -23,6 +24,7 @@ from abtt.passes.runner import Runner
 from abtt.passes.scheduler import open_runner
 from abtt.passes.weights import Weighting
 from abtt.store.npz import load_map
+from abtt.store.pointer import newest
 from abtt.store.workspace import Scratch
 from abtt.table.table import Table, check_dimension
 
@@ -38,11 +40,18 @@ def _opened(source: Any, options: Options, spool: Location) -> Source:
     if isinstance(source, Location):
         return Source.open(source, options, spool)
     if isinstance(source, str | os.PathLike):
-        return Source.open(Location.parse(source), options, spool)
+        return Source.open(newest(Location.parse(source)), options, spool)
     raise UsageError(
         f"the source is of type {type(source).__name__}",
         "Give a path, or abtt.Embeddings(words, vectors). Pass a Zarr object to abtt.open first.",
     )
+
+
+def given_map(options: Options) -> AffineMap | None:
+    if not options.transform:
+        return None
+    given = load_map(Location.parse(options.transform))
+    return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)
 
 
 class Session:
@@ -53,7 +62,7 @@ class Session:
 
     def __init__(self, sources: Sequence[Any], options: Options, spool: Location, fits: bool):
         self.options, self._moments = options, dict[Any, Moments]()
-        self.given = load_map(Location.parse(options.transform)) if options.transform else None
+        self.given = given_map(options)
         self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
         self.source = first = self.sources[0]
         for source in self.sources:
@@ -77,10 +86,12 @@ class Session:
         with open_runner(work, self.options, monitor) as self.runner:
             yield
 
-    def load(self, folder: Location | None, weighting: Weighting | None) -> None:
+    def load(
+        self, folder: Location | None, weighting: Weighting | None, profile: Profile | None = None
+    ) -> None:
         """Read every row. `weighting` is that of the moments that will be asked for first."""
         for number, source in enumerate(self.sources):
-            source.load(folder and folder / f"source-{number}", self.runner, weighting)
+            source.load(folder and folder / f"source-{number}", self.runner, weighting, profile)
 
     @cached_property
     def table(self) -> Table:
@@ -106,11 +117,30 @@ class Session:
     def affine(self) -> AffineMap:
         """The given transform, or one fitted as the options say."""
         if self.given:
-            keeps = self.given.keep_zero_rows or self.options.keep_zero_rows
-            return replace(self.given, keep_zero_rows=keeps)
+            return self.given
         for source in self.sources:
             source.warn_about(self.weighting, self.runner)
-        return fit_with(self.moments(self.weighting), self.options)
+        affine = fit_with(moments := self.moments(self.weighting), self.options)
+        # A method that only shrinks its components has no edge for two of them to swap across.
+        count = len(affine.components) * bool((affine.shrink == 1).all())
+        if (gap := unstable_gap(moments, count)) is not None:
+            self.runner.monitor.warn(
+                f"eigenvalues {count} and {count + 1} differ by only {gap:.1%}, so a refit on "
+                "slightly different rows may remove another direction; choose another -D, or "
+                "save this transform and keep using it"
+            )
+        return affine
+
+    def unweighted_moments(self) -> Moments:
+        """Of the rows that are fitted on."""
+        return self.moments(replace(self.weighting, by_rank=False, counts=None))
+
+    def described_affine(self) -> AffineMap:
+        """With a profile of the rows, for a transform that will be applied to others."""
+        affine = self.affine
+        if self.given:
+            return affine
+        return replace(affine, profile=Profile.of(self.unweighted_moments(), affine.components))
 
     def describe(self) -> dict[str, Any]:
         """The fields that every analysis starts its result with."""

@@ -1,6 +1,9 @@
 """One source on its way to being a table: opened, then loaded, then asked for its moments."""
 
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from abtt.errors import InputError, UsageError
 from abtt.files.digest import HashedRange
@@ -9,8 +12,9 @@ from abtt.files.location import Location
 from abtt.files.tree import Tree
 from abtt.formats.detect import open_source, parts_at
 from abtt.formats.models.model import Model, is_hub_model
-from abtt.formats.reading import Reading
+from abtt.formats.reading import Part, Reading
 from abtt.formats.side.vocabulary import sidecar_of
+from abtt.maths.drift import Profile
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments
 from abtt.options import Options
@@ -18,9 +22,11 @@ from abtt.passes.ingest import ingest
 from abtt.passes.moments import merge_saved, table_moments
 from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
+from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting, evident_order
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
+from abtt.table.block import Block
 from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -70,6 +76,10 @@ def weighting_of(options: Options) -> Weighting:
     return Weighting(by_rank, counts, options.keep_zero_rows, options.fit_rows)
 
 
+def _drift_sums(profile: Profile, skips_zero_rows: bool, block: Block) -> np.ndarray:
+    return profile.sums(block.counted_rows(skips_zero_rows))
+
+
 class Source:
     """Opening reads no more than a header. `load` reads every row of anything but a store."""
 
@@ -79,7 +89,10 @@ class Source:
         self.content = content
         self.place = place
         self.options = options
-        self.dropped_rows = self.null_rows = 0
+        self.dropped_rows = self.missing_rows = self.null_rows = 0
+        self.parts: list[Part] = []  # those that are parsed again
+        self.files_read = 0  # the others' results were there already
+        self._drift_sums: list[list[float]] | None = None
         self.reading = content if isinstance(content, Reading) else None
         self.whole_table: Table | None = None  # with the columns that are kept
         self._table = None if isinstance(content, Reading) else self._limited(content)
@@ -184,8 +197,14 @@ class Source:
             return moments
         return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments
 
-    def load(self, folder: Location | None, runner: Runner, weighting: Weighting | None) -> None:
-        """`weighting` is that of the moments to come, which ingest takes in passing if it can."""
+    def load(
+        self,
+        folder: Location | None,
+        runner: Runner,
+        weighting: Weighting | None,
+        profile: Profile | None = None,
+    ) -> None:
+        """Where it can, ingest takes in passing the moments and the drift that are to come."""
         self._folder = folder
         if folder:
             folder.make_dir()
@@ -196,10 +215,24 @@ class Source:
         runner.check_storage(folder, reading.files if reading.access == "shared" else ())
         with expected_failures(self.place or folder):
             result = ingest(
-                reading, self.options, folder, runner, bool(weighting and weighting.is_plain)
+                reading,
+                self.options,
+                folder,
+                runner,
+                bool(weighting and weighting.is_plain),
+                profile,
             )
         self._table, self.whole_table = result.table(False), result.table(True)
         self.dropped_rows = result.counts["bad"]
+        if reading.declared_rows and result.rows != self.options.limit:
+            self.missing_rows = max(0, reading.declared_rows - result.rows - self.dropped_rows)
+        self.parts = [each.part for each in result.reparsed]
+        pairs = zip(self.parts, result.parts, strict=False)
+        self.files_read = len(
+            {name for part, done in pairs if not done.reused for name in part.files}
+        )
+        if profile:
+            self._drift_sums = [part.drift_sums for part in result.parts if part.drift_sums]
         self.null_rows = sum(part.null_rows for part in result.parts)
         self._part_moments = [part.moments for part in result.parts if part.moments]
 
@@ -217,6 +250,12 @@ class Source:
             tell = runner.monitor.warn if 4 * moments.rows < rows else runner.monitor.note
             tell(f"the counts cover {moments.rows:,} of {rows:,} words; the others get no weight")
         return moments
+
+    def drift_sums(self, profile: Profile, runner: Runner) -> np.ndarray:
+        if self._drift_sums:
+            return np.sum(self._drift_sums, axis=0)
+        sums = partial(_drift_sums, profile, self.options.keep_zero_rows)
+        return scan("drift", self.table, runner, sums, np.add)
 
     def _stored_moments(self, weighting: Weighting) -> Moments | None:
         if not isinstance(store := self.content, Store):

@@ -14,12 +14,14 @@ from abtt.passes.verify import find_dataset_problems, find_problems
 from abtt.store.commit import receipt_of
 from abtt.store.dataset import manifest_of
 from abtt.store.manifest import RESTORE, is_store
+from abtt.store.pointer import newest
 from abtt.store.reader import Store
 
 _SHOWN_PROBLEMS = 20
 
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
+    location = newest(location)
     with expected_failures(location, reading=True):
         if is_store(location):
             store = Store(location)

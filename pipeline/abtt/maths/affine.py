@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from abtt.maths.drift import Profile
 from abtt.maths.moments import Moments
 
 # Rows are mapped in tiles of this many values, which stay in the processor's cache.
@@ -24,6 +25,7 @@ class AffineMap:
     matrix: np.ndarray | None = None  # (d, output_dim); None is the identity
     normalize: bool = False
     keep_zero_rows: bool = False
+    profile: Profile | None = None  # of the rows that it was fitted on
 
     @property
     def dim(self) -> int:

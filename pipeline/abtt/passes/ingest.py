@@ -13,6 +13,7 @@ from typing import Any
 from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.formats.reading import Decoded, Part, Reading, Remark
+from abtt.maths.drift import Profile
 from abtt.options import Options
 from abtt.passes.duplicates import warn_of_duplicates
 from abtt.passes.reparsing import ReparsedPart
@@ -104,7 +105,7 @@ def _read_ahead(parts: Iterator[Part], depth: int) -> Generator[Part, None, None
 def _assign(name: str, part: Any, max_rows: int | None) -> Assignment | Pending:
     if isinstance(part, Pending):
         return Pending(part.value, partial(_assign_value, name, part.wrap, max_rows))
-    return Assignment(name, part, max_rows)
+    return Assignment(part.key or name, part, max_rows)
 
 
 def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, value: Any) -> Any:
@@ -112,7 +113,12 @@ def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, valu
 
 
 def ingest(
-    reading: Reading, options: Options, folder: Location, runner: Runner, takes_moments: bool
+    reading: Reading,
+    options: Options,
+    folder: Location,
+    runner: Runner,
+    takes_moments: bool,
+    profile: Profile | None = None,
 ) -> Ingested:
     # Workers cannot read a file that is on this machine alone, so it is decoded here for them.
     relayed = runner.is_cluster and reading.access == "private"
@@ -132,6 +138,7 @@ def ingest(
         and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
         keep_zero_rows=options.keep_zero_rows,
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
+        profile=profile,
     )
     task, tally, limit = partial(stage_part, settings), Ingested(reading, settings), options.limit
     source = reading.parts(runner.plan.sizes)

@@ -16,6 +16,7 @@ from abtt.errors import TemporaryError
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
 from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
+from abtt.maths.drift import Profile
 from abtt.maths.moments import Accumulator
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
@@ -37,6 +38,7 @@ class Settings:
     takes_moments: bool
     keep_zero_rows: bool
     bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
+    profile: Profile | None  # to measure the rows' drift from
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class StagedPart(Done):
     rows: int
     null_rows: int
     vectors_digest: str  # only of a part that will be parsed again, which has no blocks
+    drift_sums: list[float] | None
 
 
 def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
@@ -123,7 +126,7 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     part = assignment.part.without_columns() if settings.reparses else assignment.part
     accumulator = Accumulator(settings.dim) if settings.takes_moments else None
     findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
-    rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
+    rows, null_rows, seen, sums = 0, 0, xxhash.xxh3_128(), []
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(part.parse()):
@@ -140,7 +143,9 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
                 hashes.append(word_arrays.hashes(block.words))
             if accumulator:
                 accumulator.add_rows(block.vectors, block.counted(settings.keep_zero_rows))
-            null_rows += 0 if block.nulls is None else int(block.nulls.sum())
+            if settings.profile:
+                sums.append(settings.profile.sums(block.counted_rows(settings.keep_zero_rows)))
+            null_rows += block.null_count
             if (rows := rows + len(block)) == wanted:
                 break
     sorted_hashes = write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes)))
@@ -149,8 +154,17 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     )
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [each for each in (*kept, sorted_hashes, moments) if each]
+    drift_sums = np.sum(sums, axis=0).tolist() if sums else None
     return StagedPart(
-        written, blocks, sorted_hashes, moments, findings, rows, null_rows, seen.hexdigest()
+        written,
+        blocks,
+        sorted_hashes,
+        moments,
+        findings,
+        rows,
+        null_rows,
+        seen.hexdigest(),
+        drift_sums,
     )
 
 

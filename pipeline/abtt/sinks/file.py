@@ -13,7 +13,7 @@ from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.steps import Step, run_steps
-from abtt.sinks.sink import OUTPUT, Output, Sink
+from abtt.sinks.sink import Output, Sink
 from abtt.store.checkpoint import Done
 from abtt.store.commit import Destination, FileDestination
 from abtt.table.block import Block
@@ -79,8 +79,8 @@ class FileSink(Sink):
         header = self.header(table.rows, table.dim)
         lengths = (self.exact_size(part.rows, part.dim, part.word_bytes) or 0 for part in parts)
         offsets = list(accumulate(lengths, initial=len(header)))
-        (folder / OUTPUT).path.touch()
-        with open((folder / OUTPUT).url, "r+b") as file:
+        (folder / self.output).path.touch()
+        with open((folder / self.output).url, "r+b") as file:
             file.write(header)
             file.truncate(offsets[-1])
         return [
@@ -99,14 +99,14 @@ class FileSink(Sink):
             for data in self.encode(block):
                 hashing.write(self._packed(data))
             written.append(hashing.cut(name))
-            if name == OUTPUT:
+            if name == self.output:
                 write_behind(file)
         return Done(written)
 
     def _write_range(self, folder: Location, part: Table, offset: int) -> Done:
-        with open((folder / OUTPUT).url, "r+b") as file:
+        with open((folder / self.output).url, "r+b") as file:
             file.seek(offset)
-            return self._write_blocks(part, file, OUTPUT, offset)
+            return self._write_blocks(part, file, self.output, offset)
 
     def _write_segment(self, folder: Location, part: Table) -> Done:
         name = f"segment-{part.first_row}"
@@ -121,6 +121,6 @@ class FileSink(Sink):
                     write_behind(file)
 
         size = sum(segment.length for segment in segments)
-        with (folder / OUTPUT).create(expected_size=size) as file:
+        with (folder / self.output).create(expected_size=size) as file:
             self.join(hashing := HashingWriter(file), table, each_segment())
-        return Done([hashing.cut(OUTPUT)])
+        return Done([hashing.cut(self.output)])

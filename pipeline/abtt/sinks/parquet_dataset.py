@@ -12,7 +12,7 @@ from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
 from abtt.passes.reparsing import cut_between_files
 from abtt.passes.steps import Step, run_steps
-from abtt.sinks.sink import OUTPUT, Output, Seal, Sink
+from abtt.sinks.sink import Output, Seal, Sink
 from abtt.store.checkpoint import Done, write_file
 from abtt.store.commit import Destination
 from abtt.store.dataset import (
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Parts(Done):
-    rows: list[int]  # of each file
+    counts: list[tuple[int, int]]  # each file's rows, and null vectors
 
 
 class ParquetDataset(Sink):
@@ -49,20 +49,31 @@ class ParquetDataset(Sink):
         table, folder, rows = output.table, output.folder, ParquetRows.of(self, output)
         mirrors = cut_between_files(table)
         parts = mirrors or table.split(output.runner.plan.sizes.part_rows)
-        (folder / OUTPUT).make_dir()
+        (folder / self.output).make_dir()
         steps = []
         for number, part in enumerate(parts):
             name = None if mirrors else f"part-{number:0{max(5, len(str(len(parts))))}}.parquet"
             work = partial(self._write_parts, folder, rows, part, name)
             steps.append(Step(f"parts-{number}", work, part.rows, _Parts))
-        entries = {
-            file.name.removeprefix(f"{OUTPUT}/"): PartEntry(count, file.length, file.digest)
-            for done in run_steps("write", steps, folder, output.runner)
-            for file, count in zip(done.written, done.rows, strict=True)
-        }
-        write_file(folder, f"{OUTPUT}/{SUCCESS}")
+        sources = (
+            {f.name: (f.stamp, n) for f, n in output.reading.row_files} if output.reading else {}
+        )
+        entries = dict(output.kept)
+        for done in run_steps("write", steps, folder, output.runner):
+            for file, (count, nulls) in zip(done.written, done.counts, strict=True):
+                path = file.name.removeprefix(f"{self.output}/")
+                stamp, read = sources[path] if mirrors else (None, count)
+                entries[path] = PartEntry(
+                    count, file.length, file.digest, source=stamp, dropped=read - count, nulls=nulls
+                )
+        return self.finish(folder, entries)
+
+    def finish(self, folder: Location, entries: dict[str, PartEntry]) -> Seal:
+        (folder / self.output).make_dir()
+        write_file(folder, f"{self.output}/{SUCCESS}")
+        parts = dict(sorted(entries.items()))
         return lambda record: write_file(
-            folder, STAGED_MANIFEST, DatasetManifest(entries, record).to_bytes()
+            folder, STAGED_MANIFEST, DatasetManifest(parts, record).to_bytes()
         )
 
     def _write_parts(
@@ -71,16 +82,18 @@ class ParquetDataset(Sink):
         """With no name, each of the source's files gives one of its own name."""
         done = _Parts([], [])
         for path, blocks in groupby(self.blocks(part), lambda block: name or block.file):
-            written, count = _write_file(folder, f"{OUTPUT}/{path}", rows, blocks, mirrors=not name)
+            written, counts = _write_file(
+                folder, f"{self.output}/{path}", rows, blocks, mirrors=not name
+            )
             done.written.append(written)
-            done.rows.append(count)
+            done.counts.append(counts)
         return done
 
 
 def _write_file(
     folder: Location, name: str, rows: "ParquetRows", blocks: Iterator[Block], mirrors: bool
-) -> tuple[HashedRange, int]:
-    first, count = next(blocks), 0
+) -> tuple[HashedRange, tuple[int, int]]:
+    first, count, nulls = next(blocks), 0, 0
     schema = rows.schema_for(_own_schema(first, rows) if mirrors else rows.whole.one_schema())
     (folder / name).parent.make_dir()
     with (
@@ -90,7 +103,8 @@ def _write_file(
         for block in chain([first], blocks):
             rows.write(writer, block)
             count += len(block)
-    return hashing.cut(name), count
+            nulls += block.null_count
+    return hashing.cut(name), (count, nulls)
 
 
 def _own_schema(block: Block, rows: "ParquetRows") -> pa.Schema:

@@ -26,7 +26,7 @@ class ParquetRows:
     @classmethod
     def of(cls, sink: Sink, output: Output) -> "ParquetRows":
         table, dtype = output.table, sink.options.dtype
-        if whole := output.whole_rows:
+        if output.reading and (whole := output.reading.whole_rows):
             stored = whole.schemas[0].field(whole.vectors.names[0])
             if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
                 output.runner.monitor.warn(

@@ -16,7 +16,6 @@ from abtt.formats.word2vec import binary
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step
 from abtt.sinks.file import FileSink
-from abtt.sinks.sink import OUTPUT
 from abtt.store.checkpoint import Done
 from abtt.store.commit import Destination, FileDestination
 from abtt.table import word_arrays
@@ -107,7 +106,7 @@ class _Matrix(_Delimited):
         return [Step("sidecar", partial(self._write_words, table, folder))]
 
     def _write_words(self, table: Table, folder: Location) -> Done:
-        name, size = OUTPUT + SIDECAR_SUFFIX, table.word_bytes + table.rows
+        name, size = self.output + SIDECAR_SUFFIX, table.word_bytes + table.rows
         with (folder / name).create(expected_size=size) as file:
             hashing = HashingWriter(file)
             for words in self.words(table):

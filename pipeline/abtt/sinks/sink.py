@@ -2,28 +2,26 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
 from abtt.errors import UsageError
 from abtt.files.location import Location
+from abtt.formats.reading import Reading
 from abtt.maths.moments import Moments
 from abtt.options import Options
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.weights import Weighting
 from abtt.store.commit import Destination, Record
+from abtt.store.dataset import PartEntry
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-if TYPE_CHECKING:
-    from abtt.formats.tabular.whole_rows import WholeRows
-
-OUTPUT = "output"  # the result's name in the job's folder, until it is committed
 _WHITESPACE = list(b" \t\n\r\v\f")
 
 
@@ -35,7 +33,8 @@ class Output:
     folder: Location
     runner: Runner
     moments: Callable[[Weighting], Moments] | None = None  # given if the sink is to keep them
-    whole_rows: "WholeRows | None" = None  # given if the blocks carry their columns
+    reading: Reading | None = None  # of the source, unless that is a store or in memory
+    kept: Mapping[str, PartEntry] = field(default_factory=dict)  # of an earlier data set
 
 
 # Puts the run's record into a written result, just before the commit.
@@ -53,6 +52,7 @@ class Sink(ABC):
     suffix: ClassVar[str]
     dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16")
     can_gzip: ClassVar[bool] = False
+    keeps_transform: ClassVar[bool] = False
     can_keep_columns: ClassVar[bool] = False
     always_keeps_columns: ClassVar[bool] = False
 
@@ -64,6 +64,8 @@ class Sink(ABC):
                 f"{self.format} has no place for other columns",
                 "With --keep-columns, end DEST in .parquet, or in / for a folder of parts.",
             )
+        if self.options.incremental and not self.always_keeps_columns:
+            raise UsageError("--incremental updates only a Parquet data set", "End DEST in /.")
         text = self.options.replace_whitespace
         if text is not None and self.options.keep_columns:
             raise UsageError("kept columns are not changed", "Leave out --replace-whitespace.")
@@ -78,6 +80,12 @@ class Sink(ABC):
     @property
     def dtype(self) -> str:
         return self.options.dtype or "float32"
+
+    @property
+    def output(self) -> str:
+        """The result's name in the folder that it is written in. A version keeps that name."""
+        suffix = self.suffix.rstrip("/") + ".gz" * self.is_gzipped
+        return f"result{suffix}" if self.options.keep_versions else "output"
 
     @property
     def is_gzipped(self) -> bool:
@@ -95,7 +103,7 @@ class Sink(ABC):
 
     @abstractmethod
     def write(self, output: Output) -> Seal | None:
-        """Cut the table into steps, run them, and finish the result as OUTPUT in the folder."""
+        """Cut the table into steps, run them, and finish the result under the name `output`."""
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """`other_bytes` is what the rows hold beside their vectors."""

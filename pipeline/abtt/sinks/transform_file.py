@@ -1,14 +1,14 @@
 """The result of `abtt fit`: the table's map, and none of its rows."""
 
 from abtt.passes.runner import Runner
-from abtt.sinks.sink import OUTPUT, Output, Sink
+from abtt.sinks.sink import Output, Sink
 from abtt.store.checkpoint import write_file
 from abtt.store.commit import Destination, TransformDestination
 from abtt.store.npz import transform_to_bytes
 
 
 class TransformFile(Sink):
-    format = "transform"
+    format, suffix, keeps_transform = "transform", ".npz", True
 
     @property
     def destination(self) -> Destination:
@@ -18,4 +18,4 @@ class TransformFile(Sink):
         return 0
 
     def write(self, output: Output) -> None:
-        write_file(output.folder, OUTPUT, transform_to_bytes(output.table.maps[-1]))
+        write_file(output.folder, self.output, transform_to_bytes(output.table.maps[-1]))

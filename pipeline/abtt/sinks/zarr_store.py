@@ -7,7 +7,7 @@ from abtt.files.location import Location
 from abtt.passes.plan import rows_for_words
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
-from abtt.sinks.sink import OUTPUT, Output, Seal, Sink
+from abtt.sinks.sink import Output, Seal, Sink
 from abtt.store import writer
 from abtt.store.checkpoint import Done, write_file
 from abtt.store.commit import Destination, StoreDestination
@@ -24,6 +24,7 @@ class _Vocabulary(Done):
 
 class ZarrStore(Sink):
     format, suffix = "zarr", ".zarr"
+    keeps_transform = True
 
     @property
     def destination(self) -> Destination:
@@ -42,7 +43,7 @@ class ZarrStore(Sink):
         small = self._extras(output) | writer.zarr_metadata(
             table.rows, table.dim, chunk_rows, dtype
         )
-        (folder / f"{OUTPUT}/vectors/c").make_dir()
+        (folder / f"{self.output}/vectors/c").make_dir()
         write_words = partial(self._write_words, folder, table, chunk_rows)
         steps = [Step("vocabulary", write_words, result=_Vocabulary)]
         for start in range(0, table.rows, sizes.part_rows):
@@ -54,11 +55,13 @@ class ZarrStore(Sink):
 
         hashes = (chunk.digest for done in parts for chunk in done.written)
         chunks = [ChunkEntry(h, *entry) for h, entry in zip(hashes, words.chunks, strict=True)]
-        files = {n: write_file(folder, f"{OUTPUT}/{n}", data).digest for n, data in small.items()}
+        files = {
+            n: write_file(folder, f"{self.output}/{n}", data).digest for n, data in small.items()
+        }
         files[VOCABULARY] = words.written[0].digest
         manifest = Manifest(table.rows, table.dim, dtype, chunk_rows, chunks, files, {})
         return lambda record: write_file(
-            folder, f"{OUTPUT}/{MANIFEST}", replace(manifest, provenance=record).to_bytes()
+            folder, f"{self.output}/{MANIFEST}", replace(manifest, provenance=record).to_bytes()
         )
 
     def _extras(self, output: Output) -> dict[str, bytes]:
@@ -74,9 +77,9 @@ class ZarrStore(Sink):
             block.slice(max(0, rows.start - block.first_row), rows.stop - block.first_row)
             for block in self.blocks(part)
         )
-        return Done(writer.write_chunks(folder, OUTPUT, inside, chunk_rows))
+        return Done(writer.write_chunks(folder, self.output, inside, chunk_rows))
 
     def _write_words(self, folder: Location, table: Table, chunk_rows: int) -> _Vocabulary:
-        utf8, name = all(map(word_arrays.is_utf8, self.words(table))), f"{OUTPUT}/{VOCABULARY}"
+        utf8, name = all(map(word_arrays.is_utf8, self.words(table))), f"{self.output}/{VOCABULARY}"
         file, chunks = writer.write_vocabulary(folder, name, self.words(table), chunk_rows, utf8)
         return _Vocabulary([file], chunks)

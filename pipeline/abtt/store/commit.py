@@ -19,7 +19,7 @@ from abtt.files.location import Location
 from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
 from abtt.store.fence import Spread
-from abtt.store.manifest import MANIFEST, METADATA, chunk_name, is_store, read_manifest
+from abtt.store.manifest import MANIFEST, METADATA, TRANSFORM, chunk_name, is_store, read_manifest
 from abtt.store.npz import load_map
 from abtt.store.reader import Store
 from abtt.store.workspace import Workspace
@@ -91,6 +91,24 @@ class Destination(ABC):
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
         """Move `staged`, with its sidecars, into place."""
+
+    def current(self) -> "Destination | None":
+        """The result that readers get now."""
+        return self
+
+    def kept_transform(self) -> Location | None:
+        """Where the transform of the current result would be."""
+        return None
+
+    def staging_folder(self, work: Location) -> Location:
+        """Where the result is written, given the job's folder."""
+        return work
+
+    def finish_in_place(
+        self, record: Record, earlier: "Destination | None", spread: Spread
+    ) -> None:
+        """In place of `publish`, for a result that was written where it stays."""
+        return
 
     def record(self) -> Record | None:
         """The record of the run that made what is there, if that is still whole."""
@@ -172,6 +190,9 @@ class FileDestination(Destination):
             {"format_version": 1, "files": files, "record": record}, indent=1
         ).encode()
 
+    def finish_in_place(self, record: Record, earlier: Destination | None, spread: Spread) -> None:
+        self._receipt.write_bytes(self._receipt_for(self.location, record))
+
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
@@ -191,6 +212,9 @@ class FileDestination(Destination):
 
 
 class TransformDestination(FileDestination):
+    def kept_transform(self) -> Location:
+        return self.location
+
     def refuse_harm_to(self, inputs: list[Location]) -> None:
         """With several sources and the transform's name forgotten, the last one takes its place."""
         super().refuse_harm_to(inputs)
@@ -207,6 +231,9 @@ class TransformDestination(FileDestination):
 
 
 class StoreDestination(Destination):
+    def kept_transform(self) -> Location:
+        return self.location / TRANSFORM
+
     def _read_record(self) -> Record | None:
         store = Store(self.location) if is_store(self.location) else None
         return store.manifest.provenance if store and store.is_complete() else None

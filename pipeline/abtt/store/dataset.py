@@ -6,16 +6,20 @@ The manifest lies beside the folder, because polars refuses a folder that holds 
 import json
 import os
 import re
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from abtt.errors import InputError, TemporaryError
+from abtt.files import objects
 from abtt.files.disk import sync
 from abtt.files.location import Location
 from abtt.store.commit import Destination, Record, receipt_of, stored_files
 from abtt.store.fence import Spread
+from abtt.store.manifest import TRANSFORM
 from abtt.store.workspace import Workspace
 
 FORMAT, FORMAT_VERSION = "abtt-dataset", 1
@@ -30,6 +34,9 @@ class PartEntry:
     size: int
     hash: str
     stamp: str | None = None  # its modification time or ETag, for the quick check of a no-op
+    source: str | None = None  # the size and version of the file that it mirrors
+    dropped: int = 0
+    nulls: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,32 @@ def parts_in(folder: Location) -> dict[str, tuple[int, str | None]]:
     }
 
 
+def kept_folder(result: Location) -> Location:
+    """What one --incremental refit keeps for the next. Deleting it costs only time."""
+    return result.parent / f".{result.name}.abtt-kept"
+
+
+def _staged_manifest(staged: Location) -> DatasetManifest:
+    """Only the parts that are kept from the earlier result have a stamp yet."""
+    if not (manifest := _decoded(staged.parent / STAGED_MANIFEST)):
+        raise TemporaryError(f"{staged} lost files during the run", "Run the command again.")
+    return manifest
+
+
+def _share(pair: tuple[Location, Location]) -> None:
+    """Parts are never changed in place, so on a disk two versions can hold one file."""
+    source, target = pair
+    if not source.is_local:
+        objects.copy(source, target)
+        return
+    target.parent.make_dir()
+    target.remove()
+    try:
+        os.link(source.url, target.url)
+    except OSError:
+        shutil.copy2(source.url, target.url)
+
+
 class DatasetDestination(Destination):
     kind = "a data set that abtt wrote"
 
@@ -90,15 +123,17 @@ class DatasetDestination(Destination):
         """Only one that holds nothing but our own files: a lake looks just like a result."""
         manifest = manifest_of(self.location)
         foreign = parts_in(self.location).keys() - (manifest.parts if manifest else ())
-        return not foreign or (not self.location.is_local and workspace.was_publishing())
+        return not foreign or workspace.was_publishing()
 
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
         """The old parts go first, so that a reader never meets them beside new ones."""
         place, receipt, fence = self.location, receipt_of(self.location), workspace.fence
-        if not (manifest := _decoded(staged.parent / STAGED_MANIFEST)):
-            raise TemporaryError(f"{staged} lost files during the run", "Run the command again.")
+        manifest = _staged_manifest(staged)
+        if any(part.stamp for part in manifest.parts.values()):
+            self._update(staged, manifest, workspace, spread)
+            return
         if place.is_local:
             self._make_ready(staged)
             self._set_aside(workspace)
@@ -113,3 +148,43 @@ class DatasetDestination(Destination):
         fence.copy([(staged / name, place / name) for name in manifest.parts], spread)
         fence.write(place / SUCCESS, b"")
         fence.write(receipt, manifest.stamped(place).to_bytes())
+
+    def _update(
+        self, staged: Location, manifest: DatasetManifest, workspace: Workspace, spread: Spread
+    ) -> None:
+        """Each part changes in one step. The old manifest stays, so a stopped update resumes."""
+        place, receipt, fence = self.location, receipt_of(self.location), workspace.fence
+        new = [(staged / name, place / name) for name, p in manifest.parts.items() if not p.stamp]
+        gone = [place / name for name in sorted(parts_in(place).keys() - manifest.parts.keys())]
+        workspace.mark_publishing()
+        if not place.is_local:
+            fence.delete([place / SUCCESS, *gone])
+            fence.copy(new, spread)
+            fence.write(place / SUCCESS, b"")
+            fence.write(receipt, manifest.stamped(place).to_bytes())
+            return
+        self._make_ready(staged)
+        for file in (place / SUCCESS, *gone):
+            file.remove()
+            with suppress(OSError):
+                if file.parent != place:
+                    os.removedirs(file.parent.url)  # if that leaves a partition empty
+        for source, target in (*new, (staged / SUCCESS, place / SUCCESS)):
+            target.parent.make_dir()
+            os.replace(source.url, target.url)
+        changed = (file.path.parents for file in (*gone, *(target for _, target in new)))
+        for folder in {folder for parents in changed for folder in parents}:
+            if folder.is_relative_to(place.path) and folder.exists():
+                sync(folder)
+        receipt.write_bytes(manifest.stamped(place).to_bytes(), staging=workspace.root)
+        sync(receipt.path)
+
+    def kept_transform(self) -> Location:
+        return kept_folder(self.location) / TRANSFORM
+
+    def finish_in_place(self, record: Record, earlier: Destination | None, spread: Spread) -> None:
+        place, manifest = self.location, _staged_manifest(self.location)
+        kept = [name for name, part in manifest.parts.items() if part.stamp]
+        if kept and earlier:
+            spread(_share, [(earlier.location / name, place / name) for name in kept])
+        receipt_of(place).write_bytes(manifest.stamped(place).to_bytes())

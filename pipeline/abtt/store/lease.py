@@ -96,7 +96,7 @@ class Lease:
             raise busy(dest)
         others = self._folder.listing()
         own = others.pop(self._file.name, None)
-        self._version: str | None = own and str(own["version"])  # None once the lease is lost
+        self._version: str | None = str(own["version"]) if own else None  # None: it is lost
         if not self._version or any(found != self._earlier.get(n) for n, found in others.items()):
             if self._version:
                 objects.delete_if(self._file, self._version)

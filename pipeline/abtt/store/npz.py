@@ -4,14 +4,19 @@ import io
 import tokenize
 import zipfile
 import zlib
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from abtt.errors import InputError, quoted
+from abtt.files.digest import digest
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.maths.affine import AffineMap
+from abtt.maths.drift import Profile
 from abtt.maths.moments import Moments
+from abtt.store.pointer import newest
 from abtt.table.limits import CHECK_THE_FILE
 
 TRANSFORM_VERSION = 1
@@ -37,7 +42,28 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
         normalize=affine.normalize,
         keep_zero_rows=affine.keep_zero_rows,
         **({} if affine.matrix is None else {"matrix": affine.matrix}),
+        **{f"profile_{key}": array for key, array in vars(affine.profile).items()}
+        if affine.profile
+        else {},
     )
+
+
+def transform_id(affine: AffineMap) -> str:
+    """A hash of all that decides what it does to a vector."""
+    arrays = (affine.mean, affine.components, affine.shrink, affine.offset, affine.matrix)
+    values = (np.ascontiguousarray(array, "<f8") for array in arrays if array is not None)
+    return digest(*values, bytes([affine.normalize, affine.keep_zero_rows]))
+
+
+def _profile_in(file: Any, dim: int) -> Profile | None:
+    if "profile_mean" not in file:
+        return None
+    mean, directions, variances = (file[f"profile_{f.name}"].astype("f8") for f in fields(Profile))
+    is_finite = all(np.isfinite(array).all() for array in (mean, directions, variances))
+    shapes = (mean.shape, directions.shape[1:], variances.shape)
+    if shapes != ((dim,), (dim,), (2,)) or not is_finite or variances.min() <= 0:
+        raise ValueError("its profile has a wrong shape or value")
+    return Profile(mean, directions, variances)
 
 
 def transform_from_bytes(data: bytes, name: object) -> AffineMap:
@@ -55,6 +81,7 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
                 method=str(file["method"]),
                 normalize=bool(file["normalize"]),
                 keep_zero_rows=bool(file["keep_zero_rows"]),
+                profile=_profile_in(file, len(arrays["mean"])),
                 **arrays,
             )
         _check(affine, arrays)
@@ -69,6 +96,7 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
 
 
 def load_map(location: Location) -> AffineMap:
+    location = newest(location)
     with expected_failures(location, reading=True), location.open() as file:
         # A table given here by mistake must not be read whole.
         magic = file.read(len(_ZIP_MAGIC))

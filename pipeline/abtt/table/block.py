@@ -38,11 +38,19 @@ class Block:
             nulls=None if self.nulls is None else self.nulls[keep],
         )
 
+    @property
+    def null_count(self) -> int:
+        return 0 if self.nulls is None else int(self.nulls.sum())
+
     def counted(self, skips_zero_rows: bool) -> np.ndarray | None:
         """Which rows a fit may use, or None for all."""
         if skips_zero_rows:
             return nonzero_rows(self.vectors)
         return None if self.nulls is None else ~self.nulls
+
+    def counted_rows(self, skips_zero_rows: bool) -> np.ndarray:
+        counted = self.counted(skips_zero_rows)
+        return self.vectors if counted is None else self.vectors[counted]
 
     def stored_as(self, dtype: str) -> "Block":
         with np.errstate(over="ignore"):

@@ -171,7 +171,5 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         other_bytes=max(0, read_bytes - 4 * rows * dim * keeps) + framing,
         whole_rows=_whole_rows(footers, decoder) if keeps else None,
         reparses=reparses,
-        row_files=tuple(
-            (str(footer.file.location), footer.rows) for footer in filled if footer.file.name
-        ),
+        row_files=tuple((footer.file, footer.rows) for footer in footers if footer.file.name),
     )

@@ -19,6 +19,11 @@ class PartFile:
     size: int = 0  # this and the version come from the folder's listing
     version: str | None = None  # changes with its content; None if the storage tells none
     partition_types: dict[str, pa.DataType] = field(default_factory=dict)  # where a log has them
+    batch: int | None = None  # files of two batches never share a task, so each keeps its moments
+
+    @property
+    def stamp(self) -> str | None:
+        return self.version and f"{self.size}-{self.version}"
 
 
 def hive_partition(name: str) -> dict[str, str | None]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
+from abtt.files.digest import digest
 from abtt.formats.reading import ParsedBlock, Part
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of, nulls_of
 from abtt.formats.tabular.parquet_folder import PartFile
@@ -14,6 +16,7 @@ from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 
 _FILES_PER_PART = 256
+_KEPT_ROWS_PER_DIMENSION = 40
 _SMALLEST_BUDGET = 1 << 20
 
 
@@ -63,7 +66,9 @@ class Decoder:
                     f"but it has {lengths[row]}"
                 )
             elif not self.keeps_nulls:
-                faults[row] = f"{block.describe(row)} is null, which only --keep-columns can keep"
+                faults[row] = (
+                    f"ragged row: {block.describe(row)} is null; --keep-columns keeps such rows"
+                )
         return ParsedBlock.of(block).without(faults)
 
 
@@ -84,6 +89,13 @@ class ParquetPart(Part):
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(stretch.file.name for stretch in self.stretches)
+
+    @property
+    def key(self) -> str | None:
+        if self.stretches[0].file.batch is None:
+            return None
+        content = [(each.file.name, each.file.stamp, list(each.groups)) for each in self.stretches]
+        return digest(ascii((content, self.decoder.vectors, self.block_rows)).encode())
 
     def without_columns(self) -> Part:
         return replace(self, decoder=replace(self.decoder, keeps_columns=False))
@@ -130,6 +142,19 @@ class ParquetPart(Part):
 
 
 def parts_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iterator[Part]:
+    if footers[0].file.batch is None:
+        yield from _parts(footers, decoder, sizes, _FILES_PER_PART)
+        return
+    # Moments that are kept for good must be small beside their rows.
+    blocks = -(-_KEPT_ROWS_PER_DIMENSION * decoder.vectors.dim // sizes.block_rows)
+    long = replace(sizes, blocks_per_part=max(sizes.blocks_per_part, blocks))
+    for _, batch in groupby(footers, lambda footer: footer.file.batch):
+        yield from _parts(list(batch), decoder, long, len(footers))
+
+
+def _parts(
+    footers: list[Footer], decoder: Decoder, sizes: BlockSizes, most_files: int
+) -> Iterator[Part]:
     """Each part leaves a d×d file, so small files share one. A large file never shares."""
     small: list[_Stretch] = []
     small_rows = 0
@@ -139,7 +164,7 @@ def parts_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iter
         if not is_large:
             small.append(_Stretch(footer.file, groups))
             small_rows += footer.rows
-        if small and (is_large or small_rows >= sizes.part_rows or len(small) >= _FILES_PER_PART):
+        if small and (is_large or small_rows >= sizes.part_rows or len(small) >= most_files):
             yield ParquetPart(small, decoder, sizes.block_rows)
             small, small_rows = [], 0
         run: dict[int, RowGroup] = {}

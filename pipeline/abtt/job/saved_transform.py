@@ -1,0 +1,73 @@
+"""The file of --save-transform, which is in place before the result that needs it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from abtt.errors import AbttError, DestinationExistsError, InputError, UsageError
+from abtt.files import objects
+from abtt.files.location import Location
+from abtt.files.tree import would_change
+from abtt.job.transform import write_whole
+from abtt.maths.affine import AffineMap
+from abtt.store.commit import TransformDestination
+from abtt.store.npz import load_map, transform_id, transform_to_bytes
+from abtt.store.workspace import Workspace
+
+
+def map_at(file: Location | None) -> AffineMap | None:
+    """None where there is no transform that can be read."""
+    if file and file.exists():
+        with suppress(InputError):
+            return load_map(file)
+    return None
+
+
+@dataclass(frozen=True)
+class SavedTransform:
+    file: Location
+    may_replace: bool
+
+    @property
+    def _replaced(self) -> Location:
+        """Holds the earlier result's transform until the new result is committed."""
+        return self.file.parent / f".{self.file.name}.previous"
+
+    def refuse_harm_to(self, inputs: list[Location], dest: Location) -> None:
+        if self.file.is_http or would_change(dest, self.file):
+            raise UsageError(
+                f"the transform cannot be saved at {self.file}", "Give a place outside DEST."
+            )
+        TransformDestination(self.file).refuse_harm_to(inputs)
+
+    def previous(self) -> AffineMap | None:
+        return map_at(self._replaced) or map_at(self.file)
+
+    def holds(self, wanted: str | None) -> bool:
+        return (found := map_at(self.file)) is not None and transform_id(found) == wanted
+
+    def refuse_unless_free(self, affine: AffineMap) -> None:
+        if not self.may_replace and self.file.exists() and not self.holds(transform_id(affine)):
+            raise DestinationExistsError(
+                f"{self.file} exists and holds another transform",
+                "Pass --overwrite to replace it, or --transform to use it.",
+            )
+
+    @contextmanager
+    def saved(self, affine: AffineMap, workspace: Workspace) -> Iterator[None]:
+        """Around the commit of the result."""
+
+        def write(file: Location, data: bytes) -> None:
+            workspace.confirm_held()
+            if objects.is_s3(file) and objects.is_s3(workspace.root):
+                workspace.fence.write(file, data)
+            else:
+                write_whole(file, data, overwrite=True)
+
+        if not self.holds(transform_id(affine)):
+            if self.file.exists() and not self._replaced.exists():
+                write(self._replaced, self.file.read_bytes())
+            write(self.file, transform_to_bytes(affine))
+        yield
+        with suppress(OSError, AbttError):
+            self._replaced.remove()
