@@ -29,7 +29,7 @@ from abtt.errors import (
 )
 from abtt.files import uncached
 from abtt.files.failures import at_storage
-from abtt.files.remote import RemoteFile, limit_retries
+from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.uploads import upload
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
@@ -306,6 +306,10 @@ class Location:
                 file.seek(offset)
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
         with self.asking() as (fs, path):
+            if is_arrow(fs):  # its cat_file fails on a range that starts at 0
+                with fs.open(path, "rb") as file:
+                    file.seek(min(offset, fs.size(path)))
+                    return np.frombuffer(file.read(length), np.uint8)
             try:
                 return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
             except OSError:

@@ -9,8 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from abtt.files.location import Location
+from abtt.files.uploads import part_size
 
 _DELETES_AT_ONCE = 1000
+_USUAL_COPY_PART = 50 << 20
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
 
 
@@ -96,7 +98,10 @@ def copy(source: Location, target: Location) -> None:
     """On the server."""
     fs, path = source.remote()
     target.parent.make_dir()
-    fs.cp_file(path, target.remote()[1])
+    # s3fs copies in parts of 50 MiB, of which S3 allows too few for the largest files.
+    part_bytes = part_size(fs.size(path)) if is_s3(source) else 0
+    options = {"block": part_bytes} if part_bytes > _USUAL_COPY_PART else {}
+    fs.cp_file(path, target.remote()[1], **options)
 
 
 def abort_uploads(place: Location, before_each: Callable[[], object]) -> None:

@@ -18,6 +18,12 @@ def limit_retries(fs: Any) -> None:
         fs.retries = _S3FS_TRIES
 
 
+def is_arrow(fs: Any) -> bool:
+    from fsspec.implementations.arrow import ArrowFSWrapper
+
+    return isinstance(fs, ArrowFSWrapper)
+
+
 class RemoteFile(io.BufferedIOBase):
     """An fsspec file whose faults are classified before any decoder sees them."""
 
@@ -32,7 +38,8 @@ class RemoteFile(io.BufferedIOBase):
             raise changed(self._place) from None
 
     def read(self, size: int | None = -1) -> bytes:
-        return self._fetch(self._file.read, -1 if size is None else size)
+        # Arrow's files take no -1 for "all".
+        return self._fetch(self._file.read, None if size == -1 else size)
 
     read1 = read
 

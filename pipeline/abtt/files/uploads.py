@@ -1,9 +1,13 @@
 """Writes one remote file in parts, and publishes it only when it is whole."""
 
 import io
+import posixpath
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO, cast
+
+from abtt.files.remote import is_arrow
 
 _MIB = 1 << 20
 SMALLEST_PART = 16 * _MIB
@@ -40,9 +44,28 @@ class _EqualParts(io.RawIOBase):
         return view.nbytes
 
 
+def upload(fs: Any, path: str, expected_size: int = 0) -> AbstractContextManager[BinaryIO]:
+    if is_arrow(fs):
+        return _by_renaming(fs, path)
+    return _in_parts(fs, path, part_size(expected_size))
+
+
 @contextmanager
-def upload(fs: Any, path: str, expected_size: int = 0) -> Iterator[BinaryIO]:
-    part_bytes = part_size(expected_size)
+def _by_renaming(fs: Any, path: str) -> Iterator[BinaryIO]:
+    """Arrow's file systems, such as HDFS, write in place and have nothing to commit."""
+    partial = posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}.partial")
+    try:
+        with fs.open(partial, "wb") as file:
+            yield file
+        fs.mv(partial, path)
+    except BaseException:
+        with suppress(Exception):
+            fs.rm_file(partial)
+        raise
+
+
+@contextmanager
+def _in_parts(fs: Any, path: str, part_bytes: int) -> Iterator[BinaryIO]:
     # With autocommit, closing after an exception would publish the partial object.
     file = fs.open(path, "wb", autocommit=False, block_size=part_bytes)
     try:

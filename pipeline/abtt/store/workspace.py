@@ -14,6 +14,7 @@ from abtt.errors import AbttError, TemporaryError
 from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.files.probe import require_fit_for_jobs
 from abtt.store.fence import OWN_PREFIX, Fence
 from abtt.store.lease import Lease
 from abtt.store.locks import FileLock
@@ -45,6 +46,7 @@ class Workspace:
     @contextmanager
     def held(self, resumable: bool = True) -> Iterator[None]:
         """Lock the destination. The work is kept unless the input itself proved to be bad."""
+        require_fit_for_jobs(self.root, self.dest)
         self._lock = lock = (FileLock if self.root.is_local else Lease)(self.root, self.dest)
         try:
             if not self.root.is_local:
