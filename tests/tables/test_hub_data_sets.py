@@ -70,3 +70,4 @@ def test_a_repository_and_a_file_in_it(hub_env, tmp_path):
     assert read_lake(tmp_path / "out")["id"] == read_lake(tmp_path / "lake")["id"]
     assert run("", "out/")["status"] == "already-done"
     assert run("/day=3/part-0.parquet", "one/")["words"] == 166
+    assert run("/day=3/part-0.parquet", "one/")["status"] == "already-done"

@@ -7,6 +7,7 @@ from typing import Any
 from abtt.errors import InputError
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.formats.models.model import is_hub_model
 
 FORMAT = "abtt-store"
 FORMAT_VERSION = 1
@@ -58,7 +59,8 @@ def is_store(location: Location) -> bool:
 
     A copy by xarray or rechunker has our attributes but only Zarr's files, and is not one.
     """
-    if location.is_http or not location.is_dir():
+    # To list a hub model would need the network, although the model may be cached.
+    if location.is_http or is_hub_model(location) or not location.is_dir():
         return False
     names = location.children()
     if set(OWN_FILES).isdisjoint(names):

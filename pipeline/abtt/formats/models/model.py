@@ -3,11 +3,20 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
-from abtt.errors import AbttError, InputError, TemporaryError, UsageError, printable, redacted
+from abtt.errors import (
+    AbttError,
+    DeniedError,
+    InputError,
+    TemporaryError,
+    UsageError,
+    printable,
+    redacted,
+)
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
@@ -31,27 +40,36 @@ def is_model_folder(names: list[str]) -> bool:
     return _INDEX in names or any(name.endswith(".safetensors") for name in names)
 
 
+class _Uncached(TemporaryError):
+    """Neither the cache nor the hub can say whether the model has a file."""
+
+
 @contextmanager
 def _hub_failures(model: Location) -> Iterator[None]:
     from huggingface_hub import errors
 
     try:
         yield
-    except (AbttError, errors.EntryNotFoundError) as error:
-        if not isinstance(error, errors.LocalEntryNotFoundError):
-            raise
-        raise TemporaryError(
-            f"{model} is not in the local cache, and the hub cannot be reached",
-            "Check the network and the name, or download the model and give its folder.",
-        ) from None
     except errors.HFValidationError:
         raise UsageError(f"{model} is not a model's name", "Write hf://OWNER/MODEL.") from None
     except Exception as error:
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        is_uncached = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, AbttError | errors.EntryNotFoundError) and not is_uncached:
+            raise
+        # The library falls back on its cache after most refusals, and then blames the network.
+        answer = getattr(error.__cause__ if is_uncached else error, "response", None)
+        status = getattr(answer, "status_code", None)
         if status in (401, 403, 404):
-            raise InputError(
+            raise DeniedError(
                 f"the hub has no model {model}, or it is private or gated (HTTP {status})",
-                "Check the name. For a private or gated model, set HF_TOKEN.",
+                "Check the name. For a private or gated model, set HF_TOKEN to a token that may "
+                "read it.",
+            ).as_public(reading=True) from None
+        if is_uncached:
+            trouble = f"answers HTTP {status}" if status else "cannot be reached"
+            raise _Uncached(
+                f"{model} is not in the local cache, and the hub {trouble}",
+                "Check the network and the name, or download the model and give its folder.",
             ) from None
         if isinstance(error, OSError) and error.errno:
             raise
@@ -65,7 +83,7 @@ class Model:
     def __init__(self, location: Location) -> None:
         self.location = location
         self._hub = _HUB_MODEL.fullmatch(location.url)
-        self._revision = self._hub[2] if self._hub else None
+        self._revision = unquote(self._hub[2]) if self._hub and self._hub[2] else None
 
     def file(self, name: str) -> Location | None:
         if not self._hub:
@@ -77,19 +95,32 @@ class Model:
                 path = hub.hf_hub_download(self._hub[1], name, revision=self._revision)
         except hub.errors.EntryNotFoundError:
             return None
+        except _Uncached:
+            # The cache also notes the files that the hub has said are absent.
+            noted = hub.try_to_load_from_cache(self._hub[1], name, revision=self._revision)
+            if noted is hub._CACHED_NO_EXIST:
+                return None
+            raise
         # The cache's layout is snapshots/COMMIT/NAME. Later files must be of the same commit.
         self._revision = Path(path).parts[-1 - len(Path(name).parts)]
         return Location(path)
 
     def version(self) -> str | None:
         """The hub commit."""
-        self.file("config.json") or self._weights()
+        with suppress(_Uncached):
+            if self.file("config.json"):
+                return self._revision
+        self._weights()
         return self._revision
 
     def _weights(self) -> Location | dict[str, str]:
         """The one weights file, or which shard holds each tensor."""
-        if weights := self.file(_WEIGHTS):
-            return weights
+        try:
+            if weights := self.file(_WEIGHTS):
+                return weights
+        except _Uncached:
+            if not self.file(_INDEX):
+                raise
         if index := self.file(_INDEX):
             content = read_json(index)
             shards = content.get("weight_map") if isinstance(content, dict) else None
