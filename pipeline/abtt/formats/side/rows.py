@@ -16,6 +16,7 @@ from abtt.errors import InputError, human_size, quoted
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.origin import Origin
+from abtt.formats.text.lines import limiting_blank_lines
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,8 @@ def lines_of(location: Location, longest: int = MAX_LINE_BYTES) -> Iterator[tupl
         origin = Origin(location)
         origin.treat_as_text()
         with origin.open() as stream:
-            read_line = partial(io.BufferedReader(stream).readline, longest + 1)  # type: ignore[type-var]
+            text = io.BufferedReader(limiting_blank_lines(stream, origin))  # type: ignore[type-var]
+            read_line = partial(text.readline, longest + 1)
             for number, line in enumerate(iter(read_line, b""), 1):
                 if len(line) > longest:
                     problem = f"the line is over the limit of {human_size(longest)}"

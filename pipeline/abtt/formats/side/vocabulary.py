@@ -18,7 +18,7 @@ from abtt.files.streams import Reader
 from abtt.formats.arrays.npy_header import MAGIC, read_header
 from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.formats.side.numbered_words import column_under_header, word_beside_number
-from abtt.formats.text.lines import LINE_TOO_LONG, line_runs
+from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
@@ -137,7 +137,7 @@ def _from_npy(origin: Origin) -> Vocabulary:
 
 def _lines(origin: Origin) -> Iterator[bytes]:
     with origin.open() as stream:
-        for run in line_runs(stream, 1 << 20):
+        for run in line_runs(limiting_blank_lines(stream, origin), 1 << 20):
             found = run.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
             if max(map(len, found)) > MAX_LINE_BYTES:
                 raise InputError(f"{origin}: {LINE_TOO_LONG}", CHECK_THE_FILE)

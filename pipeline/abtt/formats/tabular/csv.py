@@ -31,7 +31,7 @@ from abtt.formats.tabular.csv_dialect import (
     split_fields,
     unquoted,
 )
-from abtt.formats.text.lines import LINE_TOO_LONG, line_runs, unended_remark
+from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs, unended_remark
 from abtt.formats.text.numbers import parse_fields, parse_rows
 from abtt.options import Options
 from abtt.table import word_arrays
@@ -265,7 +265,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
 
     def lines(run_bytes: int) -> Iterator[bytes]:
         with origin.open() as stream:
-            for run in line_runs(stream, run_bytes):
+            for run in line_runs(limiting_blank_lines(stream, origin), run_bytes):
                 *whole, last = run.split(b"\n")
                 yield from (line + b"\n" for line in whole)
                 if last:

@@ -1,20 +1,47 @@
 """Cuts text into runs of whole lines, in bounded memory."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from abtt.errors import human_size
-from abtt.files.streams import Reader
+from abtt.errors import InputError, human_size
+from abtt.files.streams import Reader, Stream
 from abtt.formats.reading import Remark
 from abtt.table import word_arrays
-from abtt.table.limits import MAX_LINE_BYTES
+from abtt.table.limits import MAX_BLANK_BYTES, MAX_LINE_BYTES
 from abtt.table.word_arrays import Words
 
 LOOSE_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"  # enough to tell a format by
 LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
 _OVERSHOOT = 1 << 16
+_BLANK = b" \t\r\n,;|"  # a line of nothing but separators is blank too
+
+
+def limiting_blank_lines(stream: BinaryIO, name: object) -> BinaryIO:
+    """The same bytes, up to too long a run of blank lines: a small gzip can hold billions."""
+    run = 0
+
+    def readinto(buffer: Any) -> int:
+        nonlocal run
+        view = memoryview(buffer)[: MAX_BLANK_BYTES // 4]
+        view = view[: stream.readinto(view)]  # type: ignore[attr-defined]
+        if (room := MAX_BLANK_BYTES - run) < len(view) and _is_blank(view[: room + 1]):
+            limit = human_size(MAX_BLANK_BYTES)
+            raise InputError(
+                f"{name} is over the limit of {limit} of blank lines in a row",
+                "Check that this is the right file, and remove the blank lines.",
+            )
+        tail = bytes(view if _is_blank(view[-256:]) else view[-256:])
+        blank = len(tail) - len(tail.rstrip(_BLANK))
+        run = run + blank if blank == len(view) else blank
+        return len(view)
+
+    return cast(BinaryIO, Stream(readinto=readinto))
+
+
+def _is_blank(data: memoryview) -> bool:
+    return not bytes(data).strip(_BLANK)
 
 
 def line_runs(stream: BinaryIO, run_bytes: int, total: float = np.inf) -> Iterator[bytes]:

@@ -17,6 +17,7 @@ from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
+    limiting_blank_lines,
     line_runs,
     split_lines,
     unended_remark,
@@ -128,7 +129,8 @@ class _Range(Part):
                     return
                 start += len(rest_of_line) - 1
             stream.seek(start)
-            for run in line_runs(stream, self.run_bytes, self.stop - start):
+            text = limiting_blank_lines(stream, self.file)
+            for run in line_runs(text, self.run_bytes, self.stop - start):
                 yield decode(run, self.layout)
 
 
@@ -156,7 +158,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
         with origin.open() as stream:
             Reader(stream).read(first)
-            for run in line_runs(stream, sizes.text_bytes(dim)):
+            for run in line_runs(limiting_blank_lines(stream, origin), sizes.text_bytes(dim)):
                 yield _Lines(run, layout)
 
     guess = int(size * max(1, head.count(b"\n")) / len(head))
