@@ -9,7 +9,11 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 from airflow.sdk import dag, task
-from airflow.sdk.exceptions import AirflowFailException
+
+try:
+    from airflow.sdk.exceptions import AirflowFailException
+except ImportError:  # Airflow 3.1 and earlier
+    from airflow.exceptions import AirflowFailException
 
 NOT_WORTH_RETRYING = {2, 65, 73}
 
