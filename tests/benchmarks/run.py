@@ -20,6 +20,7 @@ TABLES = [
     table_cases.huge_pages,
     table_cases.wide_parts,
     table_cases.small_parts,
+    table_cases.nightly,
 ]
 CASES = {case.__name__: case for case in TARGETS + OTHERS + CLUSTERS + TABLES}
 

@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import statistics
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
+import abtt
 import table_standins
 from bench import ABTT
 
@@ -89,3 +92,24 @@ def small_parts(bench):
             many, single = (bench.time(each, *ABTT, "run", each, dest) for each in (parts, one))
             ratio = f"{many.seconds / single.seconds:.1f}× its time"
             yield f"2,000 parts to {name}", many, f"one file: {single}", ratio
+
+
+def nightly(bench, parts=1000, rows=1000, dim=384):
+    """In this process, once its modules are loaded, so that start-up is left aside."""
+
+    def seconds(source, dest):
+        started = time.perf_counter()
+        abtt.run(source, f"{dest}/", transform=frozen, incremental=True, max_drift=0.5)
+        return time.perf_counter() - started
+
+    with _made(bench, "lake", table_standins.parts, parts, rows, dim) as lake:
+        frozen, dest = lake.with_name("t.npz"), lake.with_name("clean")
+        abtt.fit(lake / "part-00000.parquet").save(frozen)
+        seconds(lake / "part-00000.p*", lake.with_name("warm-up"))
+        full, updates = seconds(lake, dest), []
+        for number in range(parts, parts + bench.repeats):
+            table_standins.add_part(lake, number, rows, dim)
+            updates.append(seconds(lake, dest))
+        update = statistics.median(updates)
+        work, share = f"One part added to {parts:,}", f"{update / full:.1%} of its time"
+        yield work, f"{update:.2f} s", f"all parts: {full:.1f} s", share

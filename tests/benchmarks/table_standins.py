@@ -27,10 +27,14 @@ def by_duckdb(path, rows=130_000, dim=768):
     duckdb.from_arrow(table(rows, dim)).write_parquet(str(path))
 
 
+def add_part(folder, number, rows, dim):
+    pq.write_table(table(rows, dim, number * rows), folder / f"part-{number:05}.parquet")
+
+
 def parts(folder, count, rows, dim):
     folder.mkdir()
     for number in range(count):
-        pq.write_table(table(rows, dim, number * rows), folder / f"part-{number:05}.parquet")
+        add_part(folder, number, rows, dim)
 
 
 def joined(folder, path):
