@@ -138,6 +138,16 @@ def test_a_week(tmp_path, request, place, versions):
     assert lake.result().equals(lake.result("fresh"))
 
 
+def test_a_first_night_is_told_to_fit_and_a_dry_run_counts_the_parts(lake, tmp_path):
+    job = ("run", *lake.arguments(), "--transform", tmp_path / "t.npz", "--incremental")
+    assert "make it once with: abtt fit" in cli(*job, code=65).stderr
+    lake.run(save_transform=tmp_path / "t.npz")
+    lake.add(3)
+    lake.remove(0)
+    assert "1 to write, 2 to keep, 1 to remove" in cli(*job, "--dry-run").stdout
+    assert len(lake.result()) == 900
+
+
 def test_a_refit_reads_only_new_parts_for_its_fit(lake, tmp_path):
     assert counts(lake.run(incremental=True)) == (3, 3, 0, 0)
     lake.add(7)

@@ -82,6 +82,9 @@ def _describe(record: Result) -> list[str]:
         return [f"{record['dest']} is already this job's result; nothing to do."]
     planned = record["status"] == "planned"
     rows = _plan_rows(record) if planned else list(_summary_rows(record))
+    if planned and "parts" in record:
+        parts = "{written:,} to write, {kept:,} to keep, {removed:,} to remove"
+        rows.append(("parts", parts.format_map(record["parts"])))
     title = f"{'Would write' if planned else 'Wrote'} {record['dest']}"
     return [title, *(f"  {line}" for line in table(rows, left=2))]
 

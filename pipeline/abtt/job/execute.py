@@ -19,7 +19,7 @@ from abtt.job.fitting import summarise
 from abtt.job.identity import Identity
 from abtt.job.planning import plan_record, tell_of_columns
 from abtt.job.record import key_of, peak_memory
-from abtt.job.saved_transform import SavedTransform, map_at
+from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session, given_map
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
@@ -64,6 +64,8 @@ class Job:
         self._workspace = Workspace(own.location)
         self._sources = [newest(each) if isinstance(each, Location) else each for each in sources]
         self._places = [source for source in self._sources if isinstance(source, Location)]
+        if options.transform:
+            require_frozen(Location.parse(options.transform))
         self._identity = Identity(command, self._places, options)
         self._overwrites = options.overwrite
         self._update: Update | None = None

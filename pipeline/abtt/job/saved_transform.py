@@ -1,4 +1,4 @@
-"""The file of --save-transform, which is in place before the result that needs it."""
+"""A job's transform as a file. One that it saves is in place before the result that needs it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from abtt.errors import AbttError, DestinationExistsError, InputError, UsageError
 from abtt.files import objects
+from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.tree import would_change
 from abtt.job.transform import write_whole
@@ -21,6 +22,16 @@ def map_at(file: Location | None) -> AffineMap | None:
         with suppress(InputError):
             return load_map(file)
     return None
+
+
+def require_frozen(file: Location) -> None:
+    """The first night of a scheduled job may find no transform."""
+    with expected_failures(file, reading=True):
+        if (file.is_local or objects.is_s3(file)) and not file.exists():
+            raise InputError(
+                f"the transform {file} was not found",
+                "Check the path, or make it once with: abtt fit SOURCE TRANSFORM",
+            )
 
 
 @dataclass(frozen=True)
