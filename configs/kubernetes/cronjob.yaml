@@ -26,9 +26,12 @@ spec:
               args: [run, --config, /etc/abtt/scheduled.toml, --log-json, --json]
               env:
                 - name: ABTT_SOURCE
-                  value: s3://my-bucket/raw/vectors.bin
+                  value: s3://my-bucket/lake
                 - name: ABTT_DEST
-                  value: s3://my-bucket/clean/vectors.zarr
+                  value: s3://my-bucket/clean
+                # Made once, with abtt fit, before the first night.
+                - name: ABTT_TRANSFORM
+                  value: s3://my-bucket/transform.npz
               envFrom:
                 - secretRef:
                     name: abtt-storage

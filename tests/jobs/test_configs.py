@@ -10,12 +10,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
 import abtt
 from abtt.job.config import job_text, read_job
 from support.cli import cli, result_of
+from support.lakes import documents
 from support.needs import need
 from support.tables import glove_text
 
@@ -72,13 +74,27 @@ def test_the_laptop_jobs_run(source, table, tmp_path):
 
 
 @pytest.fixture
-def scheduled(source, tmp_path):
-    """Runs the arguments that a scheduler would pass, with the job file where it is here."""
+def nightly(table, tmp_path):
+    """The environment of scheduled.toml, once the step that it asks for has been taken."""
+    (lake := tmp_path / "lake").mkdir()
+    pq.write_table(documents(table[1][:300]), lake / "0.parquet")
+    abtt.fit(lake).save(tmp_path / "t.npz")
+    places = {"SOURCE": lake, "DEST": tmp_path / "clean", "TRANSFORM": tmp_path / "t.npz"}
+    return {f"ABTT_{name}": str(place) for name, place in places.items()}
+
+
+@pytest.fixture
+def scheduled(nightly, table, tmp_path):
+    """Runs a scheduler's arguments for three nights, with the job file where it is here."""
 
     def run(arguments):
         here = [word.replace("/etc/abtt", str(CONFIGS)) for word in arguments]
-        cli(*here, env={"ABTT_SOURCE": str(source), "ABTT_DEST": str(tmp_path / "a.zarr")})
-        assert abtt.open(tmp_path / "a.zarr").shape == (500, 12)
+        cli(*here, env=nightly)
+        pq.write_table(documents(table[1][300:], 300), tmp_path / "lake/1.parquet")
+        cli(*here, env=nightly)
+        pq.write_table(documents(table[1] * 3, 500), tmp_path / "lake/2.parquet")
+        assert "drift score of 500" in cli(*here, env=nightly, code=65).stderr
+        assert abtt.open(tmp_path / "clean").shape == (500, 12)
 
     return run
 
@@ -114,7 +130,7 @@ def test_the_cronjob_and_its_dockerfile(scheduled):
     assert container["image"].endswith(abtt.__version__)
 
 
-def test_airflow_runs_the_dag_and_then_has_nothing_to_do(source, tmp_path):
+def test_airflow_runs_the_dag_and_then_has_nothing_to_do(nightly, tmp_path):
     airflow = os.environ.get("ABTT_AIRFLOW")
     need(airflow, "set ABTT_AIRFLOW to an Airflow 3 executable")
     env = os.environ | {
@@ -124,8 +140,7 @@ def test_airflow_runs_the_dag_and_then_has_nothing_to_do(source, tmp_path):
         "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
         "ABTT_COMMAND": str(Path(sys.executable).with_name("abtt")),
         "ABTT_JOB": str(CONFIGS / "scheduled.toml"),
-        "ABTT_SOURCE": str(source),
-        "ABTT_DEST": str(tmp_path / "a.zarr"),
+        **nightly,
     }
 
     def call(*arguments):
@@ -135,9 +150,9 @@ def test_airflow_runs_the_dag_and_then_has_nothing_to_do(source, tmp_path):
 
     call("db", "migrate")
     assert "state=success" in call("dags", "test", "abtt")
-    manifest = (tmp_path / "a.zarr/manifest.json").read_bytes()
+    pointer = (tmp_path / "clean/current.json").read_bytes()
     assert "nothing to do" in call("dags", "test", "abtt")
-    assert (tmp_path / "a.zarr/manifest.json").read_bytes() == manifest
+    assert (tmp_path / "clean/current.json").read_bytes() == pointer
 
 
 def test_no_config_is_left_untested():
