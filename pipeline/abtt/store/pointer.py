@@ -51,7 +51,10 @@ def pointer_in(folder: Location) -> Pointer | None:
 
 
 def newest(source: Location) -> Location:
-    """The current version if it is a folder of versions, and otherwise the source itself."""
+    """The result in a folder of versions or in one version's folder, or else the source itself."""
     with expected_failures(source, reading=True):
         pointer = not is_hub_model(source) and source.is_dir() and pointer_in(source)
-    return source / pointer.path if pointer else source
+    if not pointer:
+        return source
+    is_one_version = source.name == pointer.versions[-1]
+    return (source.parent if is_one_version else source) / pointer.path

@@ -62,8 +62,11 @@ class VersionsDestination(Destination):
         """The folder that a stopped run of this job left, or one with the next number."""
         last = max(self.location.children(), key=_number, default="")
         pointer, suffix = pointer_in(self.location), work.name[:8]
-        is_unfinished = _number(last) and not (pointer and last in pointer.versions)
-        resumes = is_unfinished and last.endswith(suffix)
+        is_unlisted = _number(last) and not (pointer and last in pointer.versions)
+        # One with a pointer of its own was finished. If it was gone back from, it may have readers.
+        resumes = (
+            is_unlisted and last.endswith(suffix) and not (self.location / last / POINTER).exists()
+        )
         folder = self.location / (last if resumes else f"v{_number(last) + 1:06}-{suffix}")
         folder.make_dir()
         return folder
