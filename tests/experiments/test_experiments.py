@@ -60,6 +60,8 @@ def test_learned_mean_is_seeded_and_shows_its_baseline():
     [found] = experiment(*command)["models"]
     assert [found] == experiment(*command)["models"]
     assert found["cosine"]["mean"] != found["cosine_before_training"]["mean"]
+    plain = experiment(*command, "--optimizer", "SGD", "--epochs", 1)["training"]
+    assert (plain["optimizer"], plain["learning_rate"]) == ("SGD", 0.1)
 
 
 def test_the_bias_learns_a_planted_shift():

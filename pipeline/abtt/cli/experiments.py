@@ -122,6 +122,11 @@ def _describe_cosines(result: Result) -> list[str]:
 
 @experiment.command("learned-mean")
 @click.argument("source")
+@click.option(
+    "--optimizer",
+    type=click.Choice(["Adam", "SGD", "Adagrad"]),
+    help="Default: Adam, which rescales the bias's gradient.",
+)
 @flags.together(_texts("rnn", "gru", "lstm"), _ANY_SOURCE)
 @prints(_describe_cosines)
 def learned_mean(**settings: Any) -> Result:

@@ -156,7 +156,12 @@ class Task:
         train(
             model,
             Course(
-                preset.epochs, split.seed, lambda _: preset.learning_rate, clip=5, advance=advance
+                preset.epochs,
+                split.seed,
+                lambda _: preset.learning_rate,
+                preset.optimizer,
+                clip=5,
+                advance=advance,
             ),
             lambda rng: split.train.batches(preset.batch, rng),
             lambda batch: nn.functional.cross_entropy(model(*batch[:2]), batch[2]),

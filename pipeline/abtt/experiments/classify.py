@@ -42,9 +42,11 @@ def _candidates(session: Session) -> dict[int | None, AffineMap]:
 
 
 def _chosen(
-    preset: str, dataset: str | None = None, file: str | None = None, **changes: int
+    preset: str, dataset: str | None = None, file: str | None = None, **changes: Any
 ) -> tuple[presets.Classify, Labelled]:
-    return presets.chosen(presets.CLASSIFY, preset, **changes), labelled(dataset, file)
+    rate = presets.OTHER_RATES.get(changes.get("optimizer", ""))
+    settings = presets.chosen(presets.CLASSIFY, preset, **changes, learning_rate=rate)
+    return settings, labelled(dataset, file)
 
 
 def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]:

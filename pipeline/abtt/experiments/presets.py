@@ -19,6 +19,7 @@ class Classify:
     max_tokens: int
     batch: int = 64
     dropout: float = 0.5
+    optimizer: str = "Adam"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ CLASSIFY = {
     "paper": Classify(128, 25, 10, 1e-3, None, None, 400),
     "small": Classify(48, 4, 3, 4e-3, 5000, 2000, 64),
 }
+# Customary learning rates, for a classifier that is not trained with its preset's optimizer.
+OTHER_RATES = {"SGD": 0.1, "Adagrad": 0.01}
 LANGUAGE_MODEL = {
     "paper": LanguageModel(650, 39, "SGD", 1.0, 6, 1.2, 0.5, None, None, 0.05),
     "small": LanguageModel(128, 2, "Adam", 4e-3, 1, 2.0, 0.1, 150_000, 20_000, None),
