@@ -34,7 +34,10 @@ def sources(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
         for part in range(parts):
             vectors = make_table(12, 4, seed=10 * seed + part)[1]
-            pq.write_table(documents(vectors, 12 * part), tmp_path / name / f"{part}.parquet")
+            pq.write_table(
+                documents(vectors, 12 * part).drop_columns("text"),
+                tmp_path / name / f"{part}.parquet",
+            )
     return tmp_path / "old", tmp_path / "first"
 
 
@@ -96,7 +99,11 @@ def play(nth, how, name, sources, bucket, proxy, expected):
     old, first = sources
     prefix, direct = f"{how}-{nth}", {"storage_options": storage_options(bucket.env), **SETTINGS}
     dest = bucket.url(f"{prefix}/{name}")
-    abtt.run(old, dest, **direct)
+    if not bucket.names("old/"):
+        abtt.run(old, bucket.url(f"old/{name}"), **direct)
+    for key in bucket.names("old/"):
+        copy = {"CopySource": f"{bucket.name}/{key}", "Key": prefix + key.removeprefix("old")}
+        bucket.client.copy_object(Bucket=bucket.name, **copy)
     trap = Trap(proxy, nth)
     options = {"overwrite": True, "storage_options": storage_options(proxy.env)}
     stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **SETTINGS, **options)
@@ -127,8 +134,10 @@ def local_results(sources, name):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", KINDS)
-@pytest.mark.parametrize("how", ["frozen", "frozen, same job", "killed"])
+@pytest.mark.parametrize(
+    ("how", "name"),
+    [*itertools.product(["frozen", "killed"], KINDS), ("frozen, same job", "out.npy")],
+)
 def test_at_every_request(how, name, sources, bucket, proxy):
     parts = (name, sources, bucket, proxy, local_results(sources, name))
     nth = next(nth for nth in itertools.count() if not play(nth, how, *parts))

@@ -91,12 +91,14 @@ class Bucket:
     def get(self, key):
         return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
 
-    def names(self):
-        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
+    def names(self, prefix=""):
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.name, Prefix=prefix
+        )
         return [item["Key"] for page in pages for item in page.get("Contents", [])]
 
     def content_of(self, key):
-        inside = [name for name in self.names() if name.startswith(f"{key}/")]
+        inside = self.names(f"{key}/")
         if not inside:
             return self.get(key)
         return {n[len(key) + 1 :]: self.get(n) for n in inside if n != f"{key}/manifest.json"}
