@@ -19,10 +19,10 @@ import safetensors.numpy
 from abtt.errors import AbttError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.system import peak_memory
 from abtt.formats.detect import open_source
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
-from abtt.job.record import peak_memory
 from abtt.options import Options
 from abtt.table.block import BlockSizes
 

@@ -40,10 +40,13 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Passes hold BLAS to one thread anyway; this keeps its idle pool from spinning at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Before macOS 15, nothing else holds Apple's BLAS to one thread.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        abtt.main(prog_name="abtt", standalone_mode=False)
+        # On Windows, Click would expand a quoted glob, which stands for one source.
+        abtt.main(prog_name="abtt", standalone_mode=False, windows_expand_args=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)

@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 @cache
 def pinned() -> dict[str, tuple[str, str]]:
     """Each file's sha256 and URL, by its path in a data folder."""
-    rows = resources.files(__package__).joinpath("downloads.tsv").read_text().splitlines()[1:]
+    rows = (
+        resources.files(__package__).joinpath("downloads.tsv").read_text("utf-8").splitlines()[1:]
+    )
     return {path: (sha256, url) for path, sha256, url in (row.split("\t") for row in rows)}
 
 

@@ -3,10 +3,12 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from abtt.errors import TemporaryError, human_size
+from abtt.files import system
 from abtt.files.location import Location
 
 _SYNCS_AT_ONCE = 16
@@ -25,7 +27,7 @@ def require_space(folder: Location, needed: int) -> None:
     free = free_space(folder)
     if free is None or needed <= free:
         return
-    held = sum(path.stat().st_blocks * 512 for path in folder.path.rglob("*"))
+    held = sum(system.bytes_on_disk(path.stat()) for path in folder.path.rglob("*"))
     if needed > free + held:
         raise TemporaryError(
             f"not enough disk space in {folder.parent}: the job needs about "
@@ -45,17 +47,8 @@ def write_behind(file: BinaryIO) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def sync(path: Path) -> None:
-    """Flush one file, or one folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def sync_tree(root: Path) -> None:
     """Syncs that wait together share one commit of the file system's journal."""
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-        list(pool.map(sync, root.rglob("*")))
-    sync(root)
+        list(pool.map(partial(system.sync, through_drive=False), root.rglob("*")))
+    system.sync(root)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from abtt.errors import AbttError, DeniedError, InputError, TemporaryError, UsageError, printable
+from abtt.files import system
 
 if TYPE_CHECKING:
     from abtt.files.location import Location
@@ -80,6 +81,11 @@ def _translated(error: Exception, place: "Location") -> AbttError | None:
         return changed(place)
     if _library(error) in _CLIENTS or not isinstance(error, OSError):
         return _unreachable(error, place)
+    if error.errno == errno.EBUSY and error.filename:
+        return TemporaryError(
+            f"{printable(system.absolute(str(error.filename)))} is in use by another program",
+            f"Close it there. {_RETRY}",
+        )
     if error.errno in _NO_ROOM:
         return TemporaryError(
             f"the disk is full while working on {place} ({error.strerror})",
@@ -98,7 +104,8 @@ def changed(place: "Location") -> TemporaryError:
 
 
 def _is_about_the_path(error: Exception) -> bool:
-    return isinstance(error, _ABOUT_THE_PATH) or getattr(error, "errno", None) in _WRONG_PLACE
+    is_wrong = getattr(error, "errno", None) in _WRONG_PLACE or system.is_bad_name(error)
+    return is_wrong or isinstance(error, _ABOUT_THE_PATH)
 
 
 @contextmanager

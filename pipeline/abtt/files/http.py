@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from abtt.errors import DeniedError, InputError, TemporaryError, printable, redacted, redacted_url
+from abtt.files import system
 from abtt.version import __version__
 
 log = logging.getLogger(__name__)
@@ -115,7 +116,7 @@ class HttpFile(io.RawIOBase):
 
     def _connect(self) -> None:
         self._response = response = urllib.request.urlopen(
-            self._request(), timeout=_TIMEOUT_SECONDS
+            self._request(), timeout=_TIMEOUT_SECONDS, context=system.tls_context()
         )
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         if not self._connected_before:

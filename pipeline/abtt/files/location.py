@@ -27,7 +27,7 @@ from abtt.errors import (
     redacted_url,
     require,
 )
-from abtt.files import uncached
+from abtt.files import system, uncached
 from abtt.files.failures import at_storage
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.uploads import upload
@@ -65,9 +65,11 @@ def _texts_in(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def local_fingerprint(status: os.stat_result) -> dict[str, Any]:
-    # Copying tools restore mtime; nothing restores ctime.
-    return {"size": status.st_size, "version": f"{status.st_mtime_ns}-{status.st_ctime_ns}"}
+def local_fingerprint(path: str | Path) -> dict[str, Any]:
+    # Copying tools restore mtime; nothing restores the time of the last change.
+    status = os.stat(path)
+    changed = system.changed_at(path, status)
+    return {"size": status.st_size, "version": f"{status.st_mtime_ns}-{changed}"}
 
 
 def remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
@@ -82,18 +84,29 @@ def combined_fingerprint(listing: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return {"size": size, "version": summary if known else None}
 
 
+def _files_in(folder: str) -> Iterator[str]:
+    """Links count as files, and are not followed."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False) and not system.is_link(entry.path):
+            yield from _files_in(entry.path)
+        else:
+            yield entry.path
+
+
 def _remove_tree(root: str) -> None:
     """Deleting a synced file waits on the disk, so gigabytes of them go faster side by side."""
-    files = [os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names]
-    if len(files) > 100:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda path: Path(path).unlink(missing_ok=True), files))
+    files = list(_files_in(root))
+    with ThreadPoolExecutor(4) as pool:
+        list((pool.map if len(files) > 100 else map)(system.delete, files))
     shutil.rmtree(root)
 
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """An address. Without `storage_options`, each process finds credentials of its own."""
+    """An address, with forward slashes on every system.
+
+    Without `storage_options`, each process finds credentials of its own.
+    """
 
     url: str
     storage_options: Mapping[str, Any] | None = field(
@@ -121,7 +134,7 @@ class Location:
             )
         if _URL.match(text):
             return cls(text.rstrip("/"))
-        return cls(os.path.abspath(os.path.expanduser(text)))
+        return cls(system.absolute(text))
 
     def __str__(self) -> str:
         return printable(self.url if self.is_local else redacted_url(self.url))
@@ -246,10 +259,9 @@ class Location:
         if self.is_dir():
             return combined_fingerprint(self.listing())
         if self.is_local:
-            status = os.stat(self.url)
-            if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISREG(os.stat(self.url).st_mode):
                 raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
-            return local_fingerprint(status)
+            return local_fingerprint(self.url)
         with self.asking() as (fs, path):
             return remote_fingerprint(fs.info(path))
 
@@ -274,7 +286,7 @@ class Location:
         """The fingerprint of every file below this folder, by relative path."""
         if self.is_local:
             found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
-            return {p.relative_to(self.url).as_posix(): local_fingerprint(p.stat()) for p in found}
+            return {p.relative_to(self.url).as_posix(): local_fingerprint(p) for p in found}
         with self.asking() as (fs, path):
             listing = sorted(fs.find(path, detail=True).items())
         return {posixpath.relpath(name, path): remote_fingerprint(info) for name, info in listing}
@@ -338,10 +350,9 @@ class Location:
                 writing = nullcontext if cached else uncached.writing
                 with open(partial, "wb") as file, writing(file) as out:
                     yield out
-                os.replace(partial, self.url)
+                system.replace(partial, self.url)
             finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(partial)
+                system.delete(partial)
             return
         with upload(*self.remote(), expected_size) as out:
             yield out
@@ -385,10 +396,10 @@ class Location:
                     with suppress(OSError):
                         for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
                             fs.rmdir(folder)
-            elif os.path.isdir(self.url) and not os.path.islink(self.url):
+            elif os.path.isdir(self.url) and not system.is_link(self.url):
                 _remove_tree(self.url)
             else:
-                os.unlink(self.url)
+                system.delete(self.url)
 
     def remove_if_empty(self) -> None:
         """For remote file systems that, unlike S3, have folders of their own."""

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from abtt.files import system
 from abtt.files.location import Location, local_fingerprint, remote_fingerprint
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -118,7 +119,7 @@ class Tree:
                 steps.append(steps[-1].parent)
                 if len(steps) > target.url.count("/"):  # it leads there through a link
                     return True
-            if self.may_take_from("/".join(step.name for step in reversed(steps))):
+            if self.may_take_from("/".join(map(_name_on_disk, reversed(steps)))):
                 return True
         links = self.listing().links if self.root.is_local and target.is_local else []
         return any(_overlap(self.root / name, target) for name in links)
@@ -127,20 +128,30 @@ class Tree:
 def _visit(entry: os.DirEntry[str], name: str, found: Listing, waiting: deque[str]) -> None:
     """A linked folder waits until last, so that a folder goes by its own name if it has one."""
     try:
-        status = entry.stat()
+        fingerprint = local_fingerprint(entry.path)
     except OSError as error:
         found.unreadable[name] = str(error.strerror)
         return
-    if entry.is_symlink() and not is_hidden(f"{name}/"):
+    is_link = system.is_link(entry.path)
+    if is_link and not is_hidden(f"{name}/"):
         found.links.append(name)
     if entry.is_file():
-        found.files[name] = local_fingerprint(status)
+        found.files[name] = fingerprint
     elif not entry.is_dir():
         found.unreadable[name] = "it is a pipe or a device"
-    elif not entry.is_symlink():
+    elif not is_link:
         waiting.appendleft(name)
     elif not is_hidden(f"{posixpath.dirname(name)}/"):
         waiting.append(name)
+
+
+def _name_on_disk(place: Location) -> str:
+    """A disk that ignores letter case opens a file by names that a pattern would not match."""
+    if not (place.is_local and place.exists()) or place.name in (names := place.parent.children()):
+        return place.name
+    status = place.path.lstat()
+    same = (name for name in names if os.path.samestat((place.parent / name).path.lstat(), status))
+    return next(same, place.name)
 
 
 def _overlap(one: Location, other: Location) -> bool:

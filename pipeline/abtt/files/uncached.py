@@ -5,7 +5,6 @@ pushes out what would be read again.
 """
 
 import errno
-import fcntl
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -14,14 +13,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from abtt.files import system
+
 _ALIGNMENT = 4096  # of the address, offset and length of a direct transfer
 _STEP = 4 << 20
-_DIRECT = getattr(os, "O_DIRECT", 0)
 
 
 def outgrows_cache(file: BinaryIO) -> bool:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return os.fstat(file.fileno()).st_size > 0.75 * memory
+    return os.fstat(file.fileno()).st_size > 0.75 * system.total_memory()
 
 
 def _rounded_up(size: int) -> int:
@@ -36,16 +35,15 @@ def _aligned(size: int) -> np.ndarray:
 def _transfer(call: Callable[..., int], file: BinaryIO, buffer: np.ndarray, offset: int) -> int:
     """All of `buffer`, or up to the file's end. What the system refuses goes through the cache."""
     descriptor, done = file.fileno(), 0
-    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~_DIRECT
     with suppress(OSError):
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | _DIRECT)
+        system.set_direct(descriptor, True)
     while done < len(buffer):
         try:
             count = call(descriptor, [buffer[done:]], offset + done)
         except OSError as error:
             if error.errno != errno.EINVAL:
                 raise
-            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+            system.set_direct(descriptor, False)
             count = call(descriptor, [buffer[done:]], offset + done)
         if not count:
             break
@@ -55,6 +53,10 @@ def _transfer(call: Callable[..., int], file: BinaryIO, buffer: np.ndarray, offs
 
 def read(file: BinaryIO, offset: int, length: int) -> np.ndarray:
     """Up to `length` bytes from `offset`, as uint8."""
+    if not system.has_direct_io():
+        buffer = np.empty(length, np.uint8)
+        file.seek(offset)
+        return buffer[: file.readinto(buffer)]  # type: ignore[attr-defined]
     lead = offset % _ALIGNMENT
     buffer = _aligned(_rounded_up(lead + length))
     return buffer[: _transfer(os.preadv, file, buffer, offset - lead)][lead : lead + length]
@@ -112,6 +114,9 @@ class _Writer:
 @contextmanager
 def writing(file: BinaryIO) -> Iterator[Any]:
     """Something with `write` that fills a new, empty file."""
+    if not system.has_direct_io():
+        yield file
+        return
     writer = _Writer(file)
     yield writer
     writer.finish()

@@ -17,6 +17,7 @@ from abtt.passes.scheduler import is_scheduler_file
 KEYS = ("source", "dest", *JOBS["run"])
 _VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _MAX_BYTES = 1 << 20
+_BACKSLASHES = "Write a path with forward slashes, or in single quotes, as in 'C:\\data'."
 
 
 def _expanded(text: str, key: str, file: Location) -> str:
@@ -38,11 +39,14 @@ def _resolved(key: str, value: Any, file: Location) -> Any:
         return value
     if not isinstance(value, str) or not value:
         raise UsageError(f"{key} in {file} is not a path or an address", "Write it in quotes.")
+    if os.sep == "\\" and re.search("[\0-\x1f]", value):  # "C:\new" holds a line break
+        raise UsageError(f"{key} in {file} is read as {printable(value)}", _BACKSLASHES)
     text = os.path.expanduser(_expanded(value, key, file))
     if "://" in text or (key == "scheduler" and not is_scheduler_file(text)):
         return text
     Location.parse(text)  # refuses what would pass for a name once it is joined
-    return posixpath.join(file.parent.url, text)
+    # Not made absolute, which would drop the final slash that asks for a data set.
+    return (os.path if file.parent.is_local else posixpath).join(file.parent.url, text)
 
 
 def read_job(
@@ -57,7 +61,10 @@ def read_job(
             raise ValueError("it is over 1 MiB")
         content = tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{file} is not valid TOML: {printable(str(error))}") from None
+        remedy = _BACKSLASHES if re.search(rb'"[^"\n]*\\', data) else ""
+        if isinstance(error, UnicodeError):  # as Windows PowerShell's > writes it
+            remedy = "Save it as UTF-8."
+        raise UsageError(f"{file} is not valid TOML: {printable(str(error))}", remedy) from None
     for key, value in content.items():
         if isinstance(value, dict):
             raise UsageError(

@@ -12,13 +12,14 @@ from abtt.errors import DeniedError, InputError, UsageError, redacted_url
 from abtt.files.disk import require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.system import peak_memory
 from abtt.job import gates
 from abtt.job.comparing import compare_with_earlier_rows
 from abtt.job.embeddings import Embeddings
 from abtt.job.fitting import summarise
 from abtt.job.identity import Identity
 from abtt.job.planning import plan_record, tell_of_columns
-from abtt.job.record import key_of, peak_memory
+from abtt.job.record import key_of
 from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session, given_map
 from abtt.maths.affine import AffineMap

@@ -2,13 +2,8 @@
 
 import json
 import platform
-import re
-import resource
-import sys
 import uuid
-from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from abtt.files.digest import digest
@@ -28,14 +23,3 @@ def job_key(command: str, prints: list[dict[str, Any]], settings: dict[str, Any]
 def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("dask", "numpy", "pyarrow", "zarr")}
     return {"abtt": __version__, "python": platform.python_version(), **libraries}
-
-
-def peak_memory() -> int:
-    """This process's peak resident bytes."""
-    # On Linux, getrusage also counts what the parent held when it forked.
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
-            return 1024 * int(found[1])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import DestinationExistsError, UsageError
-from abtt.files.disk import sync
+from abtt.files import system
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location, takes_storage_options
 from abtt.job.embeddings import Embeddings, mapped
@@ -30,9 +30,9 @@ def write_whole(location: Location, data: bytes, overwrite: bool) -> None:
             file.write(data)
             if location.is_local:
                 file.flush()
-                os.fsync(file.fileno())
+                system.sync_descriptor(file.fileno())
         if location.is_local:
-            sync(location.path.parent)
+            system.sync(location.path.parent)
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:

@@ -1,17 +1,16 @@
 """Gets a client for a new local cluster or a given scheduler, or says promptly why not."""
 
 import logging
-import os
-import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing import resource_tracker
 from typing import Any
 
 import distributed
+import psutil
 from distributed.utils import LoopRunner
 
 from abtt.errors import TemporaryError, UsageError, printable, redacted
+from abtt.files import system
 from abtt.files.location import Location
 
 CONNECT_SECONDS = 10
@@ -35,8 +34,8 @@ def _local_cluster(workers: int, memory_limit: int | None) -> Iterator[Any]:
             cluster.close(timeout=CONNECT_SECONDS)
         except TimeoutError:  # Python would wait at its exit for a frozen child
             for pid in filter(None, (nanny.pid for nanny in nannies)):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+                with suppress(psutil.NoSuchProcess):
+                    psutil.Process(pid).kill()
 
 
 def _close(client: Any) -> None:
@@ -44,20 +43,6 @@ def _close(client: Any) -> None:
         client.close(timeout=CONNECT_SECONDS)
     except TimeoutError:
         client.status = "closed"  # or it would wait again when it is collected
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C reaches a whole process group, but only the client is to act on it.
-
-    Processes started in here inherit the block for good. This one gets the signal afterwards.
-    """
-    resource_tracker.ensure_running()  # starting it lifts the block
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 async def _greet(address: str) -> None:
@@ -90,7 +75,8 @@ def connect(
     with ExitStack() as stack:
         target: dict[str, Any] = {"scheduler_file" if is_file else "address": address}
         if workers:
-            with _interrupts_held():
+            # Ctrl-C reaches a whole process group, but only the client is to act on it.
+            with system.interrupts_held():
                 target = {"address": stack.enter_context(_local_cluster(workers, memory_limit))}
         name = printable(redacted(address or "the local cluster"))
         try:

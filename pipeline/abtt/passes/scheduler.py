@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import dask
-import psutil
 from dask.system import CPU_COUNT
 
 from abtt.errors import UsageError, require
+from abtt.files import system
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload, make_plan
@@ -35,7 +35,7 @@ def _ambient_client() -> Any:
 
 def _machine_memory() -> int:
     """The smaller of the machine's memory and the container's."""
-    total = psutil.virtual_memory().total
+    total = system.total_memory()
     with suppress(OSError, ValueError):
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return total

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from isal import igzip
 
+from abtt.files import system
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
@@ -82,7 +83,7 @@ class FileSink(Sink):
         (folder / self.output).path.touch()
         with open((folder / self.output).url, "r+b") as file:
             file.write(header)
-            file.truncate(offsets[-1])
+            system.resize(file, offsets[-1])
         return [
             Step(f"range-{part.first_row}", partial(self._write_range, folder, part, at), part.rows)
             for part, at in zip(parts, offsets, strict=False)

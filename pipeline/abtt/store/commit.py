@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from abtt.errors import DestinationExistsError, InputError, UsageError
-from abtt.files.disk import sync, sync_tree
+from abtt.files import system
+from abtt.files.disk import sync_tree
 from abtt.files.location import Location
+from abtt.files.system import sync
 from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
 from abtt.store.fence import Spread
@@ -29,7 +31,7 @@ Record = dict[str, Any]
 
 def followed(place: Location) -> Location:
     """A destination that is a link stays one: what it leads to is written."""
-    is_link = place.is_local and place.path.is_symlink()
+    is_link = place.is_local and system.is_link(place.url)
     return Location.parse(os.path.realpath(place.url)) if is_link else place
 
 
@@ -155,19 +157,21 @@ class Destination(ABC):
             if old.path.exists() and old.path.is_dir() == new.path.is_dir():
                 _give_permissions_of(old.path, new.path)
             sync_tree(new.path)
+        # Before anything there changes, so that a refusal leaves the old result as it was.
+        system.refuse_if_open(file.path for file in self.files_at(self.location))
 
     def _set_aside(self, workspace: Workspace) -> None:
         workspace.mark_publishing()
         (workspace.root / "replaced").remove()
         with suppress(FileNotFoundError):
-            os.replace(self.location.url, (workspace.root / "replaced").url)
+            system.replace(self.location.url, (workspace.root / "replaced").url)
 
     def _rename(self, staged: Location, workspace: Workspace, in_one_step: bool) -> None:
         if not in_one_step:
             self._set_aside(workspace)
         pairs = zip(self.files_at(staged), self.files_at(self.location), strict=True)
         for source, target in reversed(list(pairs)):
-            os.replace(source.url, target.url)
+            system.replace(source.url, target.url)
             sync(target.path.parent)
 
 

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 
 from abtt.errors import InputError, TemporaryError
-from abtt.files import objects
-from abtt.files.disk import sync
+from abtt.files import objects, system
 from abtt.files.location import Location
+from abtt.files.system import sync
 from abtt.store.commit import Destination, Record, receipt_of, stored_files
 from abtt.store.fence import Spread
 from abtt.store.manifest import TRANSFORM
@@ -136,10 +136,11 @@ class DatasetDestination(Destination):
             return
         if place.is_local:
             self._make_ready(staged)
+            system.refuse_if_open([receipt.path])
             self._set_aside(workspace)
             receipt.write_bytes(manifest.stamped(staged).to_bytes(), staging=workspace.root)
             sync(receipt.path)
-            os.replace(staged.url, place.url)
+            system.replace(staged.url, place.url)
             sync(place.path.parent)
             return
         workspace.mark_publishing()
@@ -171,7 +172,7 @@ class DatasetDestination(Destination):
                     os.removedirs(file.parent.url)  # if that leaves a partition empty
         for source, target in (*new, (staged / SUCCESS, place / SUCCESS)):
             target.parent.make_dir()
-            os.replace(source.url, target.url)
+            system.replace(source.url, target.url)
         changed = (file.path.parents for file in (*gone, *(target for _, target in new)))
         for folder in {folder for parents in changed for folder in parents}:
             if folder.is_relative_to(place.path) and folder.exists():

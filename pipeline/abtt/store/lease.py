@@ -3,17 +3,15 @@
 import json
 import logging
 import os
-import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import psutil
 
-from abtt.files import objects
+from abtt.files import objects, system
 from abtt.files.location import Location
 from abtt.store.locks import busy
 
@@ -24,17 +22,8 @@ LEASE_SECONDS = 30.0
 _TRUSTED_SHARE = 2 / 3  # of a lease, after which its holder asks again before it changes anything
 
 
-def _machine() -> str | None:
-    """Names the space in which process ids mean something: containers can share a host name."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return None
-
-
 def _has_died_here(holder: dict[str, Any]) -> bool:
-    if holder.get("machine") is None or holder["machine"] != _machine():
+    if holder.get("machine") is None or holder["machine"] != system.process_space():
         return False
     try:
         return psutil.Process(holder["pid"]).status() == psutil.STATUS_ZOMBIE
@@ -85,7 +74,11 @@ class Lease:
     def __init__(self, folder: Location, dest: Location) -> None:
         self._folder = folder / "lock"
         self._folder.make_dir()
-        self._identity = {"run": uuid.uuid4().hex, "machine": _machine(), "pid": os.getpid()}
+        self._identity = {
+            "run": uuid.uuid4().hex,
+            "machine": system.process_space(),
+            "pid": os.getpid(),
+        }
         self._earlier = self._folder.listing()
         self._number = _highest(self._earlier) + 1
         if self._number and _is_alive(self._folder / str(self._number - 1), dest):

@@ -1,10 +1,10 @@
 """One run at a time for a destination, and never blocked by a dead one."""
 
-import fcntl
 import os
 from contextlib import suppress
 
 from abtt.errors import TemporaryError, UsageError
+from abtt.files import system
 from abtt.files.location import Location
 
 
@@ -27,6 +27,9 @@ class FileLock:
 
     def _try(self) -> bool:
         """False if the last holder removed the file while we were taking it."""
+        # Not its FileLock, which can fall back to a lock that outlives a killed process.
+        from filelock import lock_descriptor
+
         self._path.parent.parent.mkdir(parents=True, exist_ok=True)
         try:
             with suppress(FileExistsError):
@@ -37,15 +40,16 @@ class FileLock:
                 raise
             return False
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_ours = lock_descriptor(self._descriptor, blocking=False)
         except OSError as error:
             os.close(self._descriptor)
-            if isinstance(error, BlockingIOError):
-                raise busy(self._dest) from None
             raise UsageError(
                 f"the file system of {self._dest} has no file locks ({error.strerror})",
                 "Write to another disk, or mount this one with locks (flock on Lustre).",
             ) from None
+        if not is_ours:
+            os.close(self._descriptor)
+            raise busy(self._dest)
         if not (held := self.is_held()):
             os.close(self._descriptor)
         return held
@@ -58,7 +62,8 @@ class FileLock:
 
     def release(self) -> None:
         if self.is_held():
-            self._path.unlink()
-        os.close(self._descriptor)
+            system.delete_and_close(self._path, self._descriptor)
+        else:
+            os.close(self._descriptor)
         with suppress(OSError):
             self._path.parent.rmdir()

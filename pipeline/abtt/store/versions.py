@@ -4,14 +4,14 @@ A version is written in its own folder, which no reader looks at until the point
 """
 
 import logging
-import os
 import re
 from dataclasses import dataclass, field, replace
 
 from abtt.errors import AbttError, DestinationExistsError
-from abtt.files import objects
-from abtt.files.disk import sync, sync_tree
+from abtt.files import objects, system
+from abtt.files.disk import sync_tree
 from abtt.files.location import Location
+from abtt.files.system import sync
 from abtt.store.commit import Destination, Record, receipt_of
 from abtt.store.fence import Spread
 from abtt.store.manifest import TRANSFORM
@@ -75,6 +75,8 @@ class VersionsDestination(Destination):
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread
     ) -> None:
         folder, earlier = staged.parent, pointer_in(self.location)
+        if folder.is_local:  # before the saved work is cleared away
+            system.refuse_if_open([(self.location / POINTER).path])
         result = replace(self.inner, location=staged)
         result.finish_in_place(record, self.current(), spread)
         own = {file.name for file in (*result.files_at(staged), receipt_of(staged))} | {TRANSFORM}
@@ -93,7 +95,7 @@ class VersionsDestination(Destination):
             with (self.location / POINTER).create(staging=folder) as file:
                 file.write(pointer.to_bytes())
                 file.flush()
-                os.fsync(file.fileno())
+                system.sync_descriptor(file.fileno())
             sync(self.location.path)
         else:
             workspace.fence.write(self.location / POINTER, pointer.to_bytes())
@@ -108,7 +110,9 @@ class VersionsDestination(Destination):
                     old = self.location / name
                     if objects.is_s3(old):
                         objects.delete_listed(old, old.listing(), workspace.confirm_held)
-                    else:
-                        old.remove()
+                        continue
+                    if old.is_local:  # a version that is being read stays whole
+                        system.refuse_if_open([old.path])
+                    old.remove()
         except (OSError, AbttError) as error:  # the next run tries again
             log.warning("an old version was not removed: %s", self.location.hide_secrets(error))

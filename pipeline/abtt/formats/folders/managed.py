@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path
 
 from abtt.errors import DeniedError, InputError
 from abtt.files.location import Location
@@ -58,8 +58,8 @@ def refuse_within(root: Location, names: Collection[str], taken: list[str]) -> N
 
 def _above(place: Location) -> list[Location]:
     if place.is_local:
-        steps = (PurePosixPath(place.url), PurePosixPath(os.path.realpath(place.url)))
-        return [Location(str(parent)) for path in steps for parent in path.parents]
+        steps = (place.path, Path(os.path.realpath(place.url)))
+        return [Location.parse(parent) for path in steps for parent in path.parents]
     top = 4 if place.url.startswith("hf://") else 2  # the slashes in a repository's or bucket's URL
     if "::" in place.url or place.url.count("/") <= top:
         return []
