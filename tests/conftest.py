@@ -10,6 +10,7 @@ from support.cli import cli
 from support.needs import need
 from support.planted import planted_table
 from support.proxy import Proxy
+from support.systems import WINDOWS
 from support.tables import make_table, word2vec_binary
 
 settings.register_profile(
@@ -22,6 +23,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+collect_ignore = ["systems/test_macos.py" if WINDOWS else "systems/test_windows.py"]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 
 from support.cli import ABTT, cli, result_of
+from support.systems import posix_only
 from support.tables import all_but_the_top, content_of, make_table, read, word2vec_binary
 
 
@@ -87,8 +87,9 @@ def test_logs_as_json_lines(source, tmp_path):
     assert json.loads(refused)["exit_code"] == 73
 
 
+@posix_only("pseudo-terminals")
 def test_a_terminal_gets_bars(source, tmp_path):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [*ABTT, "run", source, tmp_path / "a.bin"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment):

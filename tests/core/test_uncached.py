@@ -1,7 +1,6 @@
 """Going around the page cache changes no byte, whether or not the file system allows it."""
 
 import errno
-import fcntl
 import gzip
 import os
 
@@ -11,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import abtt
-from abtt.files import uncached
+from abtt.files import system, uncached
 from abtt.files.location import Location
 from abtt.passes import ingest
 from support.tables import content_of, glove_text, word2vec_binary
@@ -20,6 +19,8 @@ SIZES = st.sampled_from([0, 1, 511, 4095, 4096, 4097, 8192, 3 << 20, (4 << 20) +
 
 
 def refusing_direct(call):
+    import fcntl
+
     def refusing(descriptor, *arguments):
         if fcntl.fcntl(descriptor, fcntl.F_GETFL) & getattr(os, "O_DIRECT", 0):
             raise OSError(errno.EINVAL, "Invalid argument")
@@ -32,13 +33,16 @@ def in_small_steps(call):
     return lambda descriptor, buffers, offset: call(descriptor, [buffers[0][:40_000]], offset)
 
 
-@pytest.mark.parametrize("hindered", [lambda call: call, refusing_direct, in_small_steps])
+HINDRANCES = [refusing_direct, in_small_steps] if system.has_direct_io() else []
+
+
+@pytest.mark.parametrize("hindered", [None, *HINDRANCES])
 @given(writes=st.lists(SIZES, max_size=4), offset=SIZES, length=SIZES)
 def test_the_bytes_are_those_of_a_plain_file(tmp_path, hindered, writes, offset, length):
     pieces = [np.random.default_rng(n).bytes(size) for n, size in enumerate(writes)]
     file = Location.parse(tmp_path / "file")
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("preadv", "pwritev"):
+        for name in ("preadv", "pwritev") if hindered else ():
             patch.setattr(os, name, hindered(getattr(os, name)))
         with file.create(cached=False) as out:
             for piece in pieces:

@@ -10,6 +10,7 @@ import pytest
 import abtt
 from support.cli import cli
 from support.needs import need
+from support.systems import WINDOWS
 
 HOSTILE = "<script>$x$"
 
@@ -38,7 +39,9 @@ def test_the_page_in_a_browser(page, tmp_path):
     browser = shutil.which("chromium")
     need(browser, "chromium is not installed")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    flags += "disable-component-update disable-sync dump-dom" + " no-sandbox" * (
+        not WINDOWS and os.geteuid() == 0
+    )
     command = [
         browser,
         *(f"--{flag}" for flag in flags.split()),

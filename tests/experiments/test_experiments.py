@@ -17,6 +17,7 @@ from abtt.experiments import corpora
 from support.cli import cli, finish, interrupted, result_of
 from support.needs import need
 from support.planted import unit
+from support.systems import needs_signals
 from support.tables import read
 
 need(importlib.util.find_spec("torch"), "install the torch extra")
@@ -107,6 +108,7 @@ def test_the_language_model_learns(corpus, folder, mode):
     assert result["processed"]["perplexity"] < 15
 
 
+@needs_signals
 def test_a_killed_language_model_resumes_and_exports(corpus, folder):
     whole = experiment(*corpus, "--export", "whole")
     command = (*corpus, "--export", "resumed", "--checkpoints", "saved")

@@ -24,6 +24,7 @@ from support.cli import cli, finish, result_of, start
 from support.lakes import documents, write_lake
 from support.needs import need
 from support.servers import Cluster, free_port, wait_until
+from support.systems import needs_signals
 from support.tables import all_but_the_top, content_of, glove_text, make_table, word2vec_binary
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -249,6 +250,7 @@ def test_the_shipped_cluster_job(cluster, bucket, pytestconfig):
     assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 6000
 
 
+@needs_signals
 @pytest.mark.parametrize("moment", ["starting", "working"])
 def test_ctrl_c_on_a_local_cluster(tmp_path, moment):
     (tmp_path / "in.bin").write_bytes(SOURCES["in.bin"])

@@ -18,7 +18,10 @@ from support.forked import fork, run_job
 from support.lakes import documents
 from support.proxy import s3_error
 from support.servers import storage_options
+from support.systems import needs_signals
 from support.tables import content_of, make_table
+
+pytestmark = needs_signals
 
 KINDS = ["out.bin", "out.npy", "out.zarr", "out/"]
 BEAT_AND_LEASE = (0.2, 0.45)
@@ -183,7 +186,7 @@ def test_a_run_that_may_not_delete_commits_but_replaces_no_store(source, bucket,
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["SIGSTOP", "SIGKILL"])
 def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy):
     old, first = sources
     direct = {"storage_options": storage_options(bucket.env), "keep_versions": 1, **SETTINGS}
@@ -196,9 +199,9 @@ def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy):
         try:
             if not trap.catches(stalled):
                 break
-            os.kill(stalled.pid, how)
+            os.kill(stalled.pid, signal.Signals[how])
             abtt.run(old, dest, **direct)
-            trap.release(stalled, lets_through=how == signal.SIGSTOP)
+            trap.release(stalled, lets_through=how == "SIGSTOP")
         finally:
             trap.opened.set()
             stalled.kill()

@@ -7,6 +7,7 @@ import pytest
 
 import abtt
 from support.cli import cli, result_of
+from support.systems import needs_links, posix_only
 from support.tables import all_but_the_top, content_of, make_table, read, word2vec_binary
 
 
@@ -58,6 +59,7 @@ def test_a_failed_overwrite_keeps_the_old_result(source, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["out.zarr", "source.bin"]
 
 
+@needs_links
 def test_overwrite_spares_sources_and_other_folders(source, tmp_path):
     abtt.run(source, tmp_path / "a.zarr")
     shutil.copy(source, tmp_path / "a.zarr/inside.bin")
@@ -95,6 +97,7 @@ def test_fit_does_not_take_a_table_for_its_destination(source, table, tmp_path):
     )
 
 
+@needs_links
 @pytest.mark.parametrize("name", ["out.bin", "out.zarr", "out/"])
 def test_an_overwrite_keeps_permissions_and_links(source, tmp_path, name):
     real, link = tmp_path / "elsewhere" / name, tmp_path / name
@@ -113,6 +116,7 @@ def test_an_overwrite_keeps_permissions_and_links(source, tmp_path, name):
     np.testing.assert_allclose(read(real)[1], all_but_the_top(read(source)[1], 2), atol=1e-5)
 
 
+@posix_only("flock")
 def test_a_file_system_with_no_locks_is_not_worth_a_retry(source, tmp_path, monkeypatch):
     def flock(*_):
         raise OSError(errno.ENOLCK, "No locks available")

@@ -13,7 +13,10 @@ import abtt
 from support.cli import ABTT, INTERRUPT, cli, finish, interrupted, result_of, start
 from support.needs import need
 from support.servers import wait_until
+from support.systems import needs_signals
 from support.tables import content_of, glove_text, make_table, word2vec_binary
+
+pytestmark = needs_signals
 
 # 500 rows in blocks of 8 make 8 parts. With one thread, a kill in the 4th task leaves 3 done.
 SMALL = ("--chunk-rows", 8)

@@ -12,6 +12,7 @@ from abtt.store.commit import FileDestination
 from support.cli import cli, finish, interrupted, result_of
 from support.proxy import s3_error
 from support.servers import free_port, s3_environment, wait_until
+from support.systems import needs_signals
 from support.tables import content_of, make_table, word2vec_binary
 
 
@@ -33,6 +34,7 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
     cli("convert", bucket.url(name), tmp_path / "back.bin", env=bucket.env)
 
 
+@needs_signals
 @pytest.mark.parametrize("copy", [6, 25])
 def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy):
     url = bucket.put("in.bin", word2vec_binary(*make_table(900, 12, seed=1)))
@@ -51,6 +53,7 @@ def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy)
     assert not [key for key in bucket.names() if "abtt-work" in key]
 
 
+@needs_signals
 def test_a_live_run_on_s3_keeps_others_out(source, bucket):
     command = ("run", bucket.put("in.bin", source.read_bytes()), bucket.url("out.zarr"))
     winner = interrupted("abtt.job.session:fit_with", 1, signal.SIGSTOP, *command, env=bucket.env)

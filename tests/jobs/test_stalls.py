@@ -20,6 +20,7 @@ from abtt.passes.runner import Runner
 from abtt.passes.scheduler import open_runner
 from support.cli import cli
 from support.servers import Cluster, wait_until
+from support.systems import needs_signals
 from support.tables import content_of
 
 pytestmark = pytest.mark.xdist_group("stalls")
@@ -51,6 +52,7 @@ def runner_on(address, **options):
     return open_runner(Workload(8), options, Monitor())
 
 
+@needs_signals
 def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(cluster, source, tmp_path):
     with woken_afterwards(cluster.pids[0]) as freeze:
         freeze()
@@ -62,6 +64,7 @@ def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(cluster, sour
     assert set(cluster.observer.run(os.getpid).values()) == set(cluster.pids)
 
 
+@needs_signals
 def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster):
     def slowly(number):
         time.sleep(0.03)
@@ -87,6 +90,7 @@ def test_a_task_may_take_longer_than_the_timeout(cluster):
         assert not runner.monitor.warnings
 
 
+@needs_signals
 @pytest.mark.parametrize("frozen", ["scheduler", "workers"])
 def test_a_frozen_cluster_is_named_and_the_lock_freed(
     cluster, source, tmp_path, monkeypatch, frozen
@@ -103,6 +107,7 @@ def test_a_frozen_cluster_is_named_and_the_lock_freed(
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
 
 
+@needs_signals
 def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path):
     with woken_afterwards(cluster.scheduler.pid) as freeze, cluster.observer.as_current():
         freeze()
@@ -177,6 +182,7 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
 
 
+@needs_signals
 @pytest.mark.exhaustive
 def test_a_frozen_worker_of_our_own_cluster_is_ended():
     with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:

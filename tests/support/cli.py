@@ -9,6 +9,7 @@ from pathlib import Path
 from support.forked import CAN_FORK, run_command
 
 ABTT = [sys.executable, "-m", "abtt"]
+PAUSE = 0  # in place of a signal: see interrupt.py
 _READ_ON_USE = ("ABTT_", "AWS_", "DASK_")  # other variables may matter to an import
 INTERRUPT = [sys.executable, str(Path(__file__).with_name("interrupt.py"))]
 

@@ -24,6 +24,8 @@ _IMPORTED = [
 
 @cache
 def _context():
+    if not CAN_FORK:
+        return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_IMPORTED)
     return context

@@ -1,10 +1,27 @@
-"""interrupt.py MODULE:FUNCTION N SIGNAL ARGUMENTS: runs abtt, signalled at an exact moment."""
+"""interrupt.py MODULE:FUNCTION N SIGNAL ARGUMENTS: runs abtt, signalled at an exact moment.
+
+With the signal 0, it writes its id to the file $ABTT_GATE, and waits until that is removed.
+"""
 
 import importlib
 import itertools
 import os
 import signal
 import sys
+import time
+from pathlib import Path
+
+
+def interrupt(number):
+    if not number:
+        (gate := Path(os.environ["ABTT_GATE"])).write_text(str(os.getpid()))
+        while gate.name in os.listdir(gate.parent):  # on Windows, a stat would open it
+            time.sleep(0.02)
+    elif sys.platform == "win32":
+        signal.raise_signal(number)
+    else:
+        os.kill(os.getpid(), number)
+
 
 if __name__ == "__main__":
     from abtt.cli.main import main
@@ -16,7 +33,7 @@ if __name__ == "__main__":
 
     def signalling(*args, **kwargs):
         if next(calls) == call:
-            os.kill(os.getpid(), signal.Signals(number))
+            interrupt(number)
         return original(*args, **kwargs)
 
     setattr(module, name, signalling)

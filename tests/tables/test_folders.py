@@ -9,6 +9,7 @@ import zarr
 
 import abtt
 from support.lakes import documents, read_lake, write_lake
+from support.systems import needs_links
 from support.tables import content_of
 
 
@@ -76,6 +77,7 @@ def test_a_hidden_part_is_named_and_an_underscored_partition_is_read(lake, tmp_p
     assert "_old/part-0.parquet" in record["warnings"][0]
 
 
+@needs_links
 def test_links_are_followed_once_and_guarded(lake, tmp_path, table):
     away = (lake / "day=2").rename(tmp_path / "away")
     for name, target in {"day=2": away, "a": lake / "day=3", "day=1/up": tmp_path}.items():

@@ -24,6 +24,7 @@ from abtt.job.verify import verify
 from abtt.options import Options
 from support.cli import cli, finish, interrupted, result_of
 from support.lakes import FORMS, SPARK, documents, plain_rows, read_lake, vector_column, write_lake
+from support.systems import needs_signals
 from support.tables import all_but_the_top, content_of, make_table, read
 
 OTHER_COLUMNS = {
@@ -278,6 +279,7 @@ def test_overwrite_spares_a_folder_of_other_peoples_parts(lake, source):
         abtt.run(source, f"{lake}/", overwrite=True)
 
 
+@needs_signals
 def test_a_killed_job_resumes(lake, tmp_path):
     command = ("run", lake, f"{tmp_path}/out/", "--chunk-rows", 8)
     kill = ("abtt.passes.steps:checkpointed", 3, signal.SIGKILL)
