@@ -19,6 +19,7 @@ from support.cli import cli, result_of
 from support.forked import fork, run_killed
 from support.lakes import documents, plain_rows
 from support.servers import storage_options
+from support.systems import needs_signals
 from support.tables import all_but_the_top, content_of, make_table, read, word2vec_binary
 
 VECTORS = make_table(4000, 12)[1]
@@ -92,6 +93,7 @@ def counts(record):
         pytest.param("s3", 2, marks=pytest.mark.exhaustive),
     ],
 )
+@needs_signals
 def test_a_week(tmp_path, request, place, versions):
     lake = Lake(str(tmp_path), {})
     if place == "s3":
@@ -218,6 +220,7 @@ def test_requests_do_not_grow_with_the_old_parts(bucket, proxy, tmp_path):
     assert made[1] <= made[0]
 
 
+@needs_signals
 def test_a_result_is_never_without_its_transform(source, table, tmp_path):
     dest, saved = tmp_path / "out.parquet", tmp_path / "t.npz"
     first = abtt.run(source, dest, save_transform=saved)
