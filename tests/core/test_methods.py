@@ -44,6 +44,21 @@ def pvn(x, count):
     return centred @ axes * np.sqrt(np.minimum(1, values[count] / values)) @ axes.T
 
 
+def cap(x, count):
+    centred, values, axes = principal(x)
+    return centred @ axes * np.minimum(1, values[count] / values) @ axes.T
+
+
+def pca(x, dim):
+    centred, _, axes = principal(x)
+    return centred @ axes[:, :dim]
+
+
+def pca_uncentred(x, dim):
+    # With its negative beside it, a table has no mean and the same directions.
+    return x @ principal(np.vstack([x, -x]))[2][:, :dim]
+
+
 def ppa_pca(x, count, dim):
     centred, _, axes = principal(all_but_the_top(x, count))
     return all_but_the_top(centred @ axes[:, :dim], count)
@@ -60,6 +75,9 @@ CASES = [
     ({"method": "zipf-whiten"}, lambda x: whiten(x, RANK)),
     ({"method": "pvn", "components": 3}, lambda x: pvn(x, 3)),
     ({"method": "ppa-pca", "components": 2, "dim": 5}, lambda x: ppa_pca(x, 2, 5)),
+    ({"method": "cap"}, lambda x: cap(x, 4)),
+    ({"method": "pca"}, lambda x: pca(x, 6)),
+    ({"method": "pca-uncentred", "dim": 4}, lambda x: pca_uncentred(x, 4)),
     ({"method": "conceptor"}, conceptor),
     ({"components": 2, "weights": "rank"}, lambda x: remove_top(x, 2, RANK)),
     ({"components": 2, "fit_rows": 100}, lambda x: remove_top(x, 2, np.arange(500) < 100)),
@@ -117,6 +135,14 @@ def test_rank_deficient_data(method, rank):
     result = abtt.fit(vectors, method=method).apply(vectors)
     assert np.abs(result).max() < 100
     assert np.linalg.matrix_rank(result - result.mean(axis=0), tol=1e-2) <= rank
+
+
+def test_a_cap_past_the_rank_leaves_the_table_its_directions():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 12))
+    result = abtt.fit(vectors, 5, method="cap").apply(vectors)
+    variances = principal(vectors)[1][:3]
+    np.testing.assert_allclose(principal(result)[1][2::-1], variances[2] ** 2 / variances)
 
 
 def test_rank_weights_warn_about_a_sorted_vocabulary(source, table, tmp_path):

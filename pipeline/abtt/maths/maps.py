@@ -41,6 +41,22 @@ def pvn(moments: Moments, components: int) -> AffineMap:
     return _low_rank(moments, vectors[:-1], 1 - np.sqrt(kept))
 
 
+def cap(moments: Moments, components: int) -> AffineMap:
+    leading = moments.leading(components + 1)
+    # Past the table's rank the next eigenvalue is zero, and a cap at zero would leave nothing.
+    ceiling, values = leading.values[max(0, leading.rank - 1)], leading.values[:-1]
+    kept = np.divide(ceiling, values, out=np.ones(components), where=values > ceiling)
+    return _low_rank(moments, leading.vectors[:-1], 1 - kept)
+
+
+def pca(moments: Moments, dim: int) -> AffineMap:
+    return _dense(moments.mean, moments.spectrum.vectors[:dim].T.copy())
+
+
+def pca_uncentred(moments: Moments, dim: int) -> AffineMap:
+    return _dense(np.zeros(moments.dim), decompose(moments.uncentred).vectors[:dim].T.copy())
+
+
 def ppa_pca(moments: Moments, components: int, dim: int) -> AffineMap:
     # The first removal takes components 1..D, PCA keeps the next `dim`, and the second removal
     # zeroes the first D of those.

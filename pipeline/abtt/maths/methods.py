@@ -42,6 +42,10 @@ def _in_300(count: int) -> Callable[[int], int]:
     return lambda d: max(1, round(count * d / 300))
 
 
+def _half(d: int) -> int:
+    return max(1, d // 2)
+
+
 def component_grid(d: int) -> list[int]:
     steps = {round(step * max(1, d / 300)) for step in (4, 5, 7, 10, 14, 20, 30, 45)}
     return sorted(steps | {0, 1, 2, 3, _in_300(3)(d)})
@@ -70,10 +74,21 @@ METHODS = {
         "Shrink the top D components to the variance of the next.",
         {"components": _in_300(11)},
     ),
+    "cap": Method(
+        "cap",
+        "Shrink the top D components, the stronger the more.",
+        {"components": _in_300(100)},
+        # With a small D it is abtt in all but name.
+        trials=lambda d: [{"components": _in_300(count)(d)} for count in (100, 150)],
+    ),
+    "pca": Method("pca", "Subtract the mean, and keep the top --dim components.", {"dim": _half}),
+    "pca-uncentred": Method(
+        "pca_uncentred", "Keep the top --dim directions, and the mean with them.", {"dim": _half}
+    ),
     "ppa-pca": Method(
         "ppa_pca",
         "Run abtt, reduce by PCA, and run abtt again.",
-        {"components": _in_300(7), "dim": lambda d: max(1, d // 2)},
+        {"components": _in_300(7), "dim": _half},
         widest=lambda d, components: d - components,
     ),
     "whiten": Method(
