@@ -116,7 +116,7 @@ def play(nth, how, name, sources, bucket, proxy, expected):
         os.kill(stalled.pid, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
         # Going back to the old source gives objects with the very ETags that the first run saw.
         source = old if how == "frozen" else first
-        abtt.run(source, dest, overwrite=how != "killed" or nth == 0, **direct)
+        abtt.run(source, dest, overwrite=True, **direct)
         trap.release(stalled, lets_through=how != "killed")
     finally:
         trap.opened.set()

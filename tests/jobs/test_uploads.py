@@ -6,6 +6,7 @@ import pytest
 import abtt
 from abtt.files import objects, uploads
 from abtt.files.location import Location
+from support.proxy import s3_error
 from support.tables import make_table, word2vec_binary
 
 MIB = 1 << 20
@@ -58,6 +59,12 @@ def test_a_large_file_is_copied_in_larger_parts(proxy, bucket, options, monkeypa
     monkeypatch.setattr(objects, "_USUAL_COPY_PART", 5 * MIB)
     monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 5 * MIB)
     data = np.random.default_rng(0).bytes(11 * MIB)
+
+    def too_large(request):
+        is_whole_copy = request.method == "PUT" and "partNumber" not in request.target
+        return s3_error(400, "InvalidRequest") if is_whole_copy else None
+
+    proxy.intercept = too_large
     objects.copy(Location(bucket.put("a", data), options), Location(bucket.url("b"), options))
     assert len(parts_sent(proxy, "b")) == 2
     assert bucket.get("b") == data

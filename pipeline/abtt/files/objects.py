@@ -98,6 +98,14 @@ def copy(source: Location, target: Location) -> None:
     """On the server."""
     fs, path = source.remote()
     target.parent.make_dir()
+    if is_s3(source):
+        bucket, key, _ = fs.split_path(path)
+        try:
+            _call(target, "copy_object", CopySource={"Bucket": bucket, "Key": key})
+            return
+        except OSError as error:
+            if _code(error) not in ("InvalidRequest", "EntityTooLarge"):  # over 5 GB
+                raise
     # s3fs copies in parts of 50 MiB, of which S3 allows too few for the largest files.
     part_bytes = part_size(fs.size(path)) if is_s3(source) else 0
     options = {"block": part_bytes} if part_bytes > _USUAL_COPY_PART else {}

@@ -70,10 +70,13 @@ def _in_parts(fs: Any, path: str, part_bytes: int) -> Iterator[BinaryIO]:
     file = fs.open(path, "wb", autocommit=False, block_size=part_bytes)
     try:
         yield cast(BinaryIO, _EqualParts(file, part_bytes))
+        # Now that it is whole, s3fs may send a small file in one request rather than three.
+        at_once = file.autocommit = "s3" in fs.protocol and file.tell() < part_bytes
         file.close()
     except BaseException:
         with suppress(Exception):
             file.close()
             file.discard()
         raise
-    file.commit()
+    if not at_once:
+        file.commit()
