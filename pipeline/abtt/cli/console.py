@@ -3,19 +3,39 @@
 import functools
 import json
 import logging
+import re
+import shutil
 import signal
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from abtt.cli.allocator import keep_freed_blocks
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
 Result = dict[str, Any]
+_NARROWEST_NAMES = 8
+_COMMAND = re.compile(r"(^ *|: )abtt [a-z]+ ")
+
+
+def _fitted(lines: Iterable[str], stream: TextIO) -> str:
+    """Printable lines. On a terminal they break between words; a command stays whole, to copy."""
+    width = shutil.get_terminal_size().columns
+
+    def wrapped(line: str) -> str:
+        if len(line) <= width or not stream.isatty() or _COMMAND.search(line):
+            return line
+        indent = " " * (len(line) - len(line.lstrip()))
+        return textwrap.fill(
+            line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n".join(wrapped(printable(line)) for line in lines)
 
 
 class _Signalled(BaseException):
@@ -44,8 +64,8 @@ class _Stderr(logging.Handler):
             extra = {key: getattr(record, key) for key in keys if hasattr(record, key)}
             line = json.dumps({"time": time, "level": level, "message": text, **extra})
         else:
-            text = "\n".join(map(printable, text.split("\n")))
-            line = text if record.levelno == logging.INFO else f"{level}: {text}"
+            text = text if record.levelno == logging.INFO else f"{level}: {text}"
+            line = _fitted(text.split("\n"), sys.stderr)
         print(line, file=sys.stderr, flush=True)
 
 
@@ -53,6 +73,8 @@ class _Stderr(logging.Handler):
 def _bar(stage: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
     from rich import progress as rich
     from rich.console import Console
+
+    from abtt.passes.monitor import pace
 
     columns = (
         rich.TextColumn("{task.description:<9}", markup=False),
@@ -67,7 +89,7 @@ def _bar(stage: str, total: int | None, unit: str) -> Iterator[Callable[[int], N
         def advance(count: int) -> None:
             nonlocal done
             done += count
-            rate = f"{done / (bar.tasks[0].elapsed or 1):,.0f} {unit}/s"
+            rate = pace(done, bar.tasks[0].elapsed or 1, unit)
             bar.update(task, completed=done, total=total and max(total, done + 1), rate=rate)
 
         yield advance
@@ -124,7 +146,7 @@ def prints(
             if as_json:
                 print(json.dumps(result, allow_nan=False))
             elif not (quiet and is_summary and result["status"] != "planned"):
-                print("\n".join(map(printable, describe(result))))
+                print(_fitted(describe(result), sys.stdout))
 
         return command
 
@@ -132,14 +154,26 @@ def prints(
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """Aligned columns: the first `left` of them to the left, the others to the right."""
+    """Aligned columns: the first `left` of them to the left, the others to the right.
+
+    Where the rows would not fit the terminal, a long name in the first column gets its own line.
+    """
     from rich.cells import cell_len
 
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    room = shutil.get_terminal_size().columns - sum(width + 2 for width in widths[1:])
+    if left == 1 and room >= _NARROWEST_NAMES:
+        widths[0] = max((n for row in cells if (n := cell_len(row[0])) <= room), default=0)
 
     def padded(cell: str, column: int) -> str:
         gap = " " * (widths[column] - cell_len(cell))
         return cell + gap if column < left else gap + cell
 
-    return ["  ".join(padded(cell, i) for i, cell in enumerate(row)).rstrip() for row in cells]
+    lines = []
+    for row in cells:
+        if cell_len(row[0]) > widths[0]:
+            lines.append(row[0])
+            row[0] = ""
+        lines.append("  ".join(padded(cell, i) for i, cell in enumerate(row)).rstrip())
+    return lines

@@ -13,6 +13,13 @@ Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
 _LOG_EVERY_SECONDS = 10
 
 
+def pace(done: int, seconds: float, unit: str) -> str:
+    """A rate that never rounds to zero."""
+    if not done or not seconds:
+        return ""
+    return f"{done / seconds:,.0f} {unit}/s" if done >= seconds else f"{seconds / done:,.1f} s each"
+
+
 @contextmanager
 def _log_lines(stage: str, total: int | None, unit: str) -> Iterator[Advance]:
     started = last = time.monotonic()
@@ -24,7 +31,7 @@ def _log_lines(stage: str, total: int | None, unit: str) -> Iterator[Advance]:
         if (now := time.monotonic()) - last >= _LOG_EVERY_SECONDS and done:
             last, rate = now, done / (now - started)
             left = f", about {max(0, total - done) / rate:.0f} s left" if total else ""
-            line = f"{stage}: {done:,} {unit}, {rate:,.0f} a second{left}"
+            line = f"{stage}: {done:,} {unit}, {pace(done, now - started, unit)}{left}"
             log.info("%s", line, extra={"stage": stage, "done": done, "total": total})
 
     log.info("%s: started", stage, extra={"stage": stage})
