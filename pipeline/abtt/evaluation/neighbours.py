@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.evaluation.lexicon import look_up
+from abtt.evaluation.lexicon import Spelling, fetch_rows, look_up
 from abtt.files.location import takes_storage_options
-from abtt.job.session import ANALYSIS, open_session
+from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths.affine import AffineMap, unit_rows, viewed
 from abtt.options import Options
 from abtt.passes.scan import scan
+from abtt.table import word_arrays
 from abtt.table.block import Block
 
 Leaders = list[list[tuple[float, bytes]]]  # for each query, the best first
+_EXAMPLE_ROWS = (100, 500, 2000, 5000)
 
 
 def as_text(token: bytes) -> str:
@@ -68,19 +70,43 @@ def neighbours(
             if len(missing) == len(asked):
                 raise InputError(problem, "Words are looked up as written, then in lower case.")
             session.runner.monitor.warn(problem)
-        queries = _Queries(lexicon.vectors, session.affine, top + 1)
-        found = scan(
-            "search", session.table, session.runner, queries, partial(merge_leaders, top + 1)
-        )
-
-        def listed(place: int, view: int) -> list[dict[str, Any]]:
-            entries = found[view * len(lexicon.tokens) + place]
-            others = [entry for entry in entries if entry[1] != lexicon.tokens[place]][:top]
-            return [{"word": as_text(token), "cosine": cosine} for cosine, token in others]
-
-        results = [
-            {"word": word, "before": listed(place, 0), "after": listed(place, 1)}
-            for word in asked
-            if (place := lexicon.places.get(word)) is not None
-        ]
+        places = {word: lexicon.places[word] for word in asked if word in lexicon.places}
+        for word, place in places.items():
+            if lexicon.tokens[place] != lexicon.spelling.token(word):
+                session.runner.monitor.warn(
+                    f"the table does not have {quoted(word)}, so {quoted(word.lower())} is used"
+                )
+        found = _nearest(session, lexicon.tokens, lexicon.vectors, top)
+        results = [{"word": word, **found[places[word]]} for word in asked if word in places]
         return session.describe() | {"neighbours": results}
+
+
+def _nearest(
+    session: Session, tokens: list[bytes], vectors: np.ndarray, top: int
+) -> list[dict[str, Any]]:
+    queries = _Queries(vectors, session.affine, top + 1)
+    found = scan("search", session.table, session.runner, queries, partial(merge_leaders, top + 1))
+
+    def listed(place: int, view: int) -> list[dict[str, Any]]:
+        others = [entry for entry in found[view * len(tokens) + place] if entry[1] != tokens[place]]
+        return [{"word": as_text(token), "cosine": cosine} for cosine, token in others[:top]]
+
+    return [{"before": listed(i, 0), "after": listed(i, 1)} for i in range(len(tokens))]
+
+
+def examples(session: Session, top: int) -> list[dict[str, Any]]:
+    """The neighbours of a few rows, chosen by their place and not by how they turn out."""
+    head = session.table.head(2 * _EXAMPLE_ROWS[-1])
+    sample = word_arrays.concatenate([words for words, _ in head.word_groups()])
+    tokens = word_arrays.select(sample, Spelling.of(sample).is_whole_word(sample)).to_pylist()
+    # A reader can judge a plain word's neighbours better than a number's or a comma's.
+    plain = [token for token in tokens if len(token) > 3 and as_text(token).isalpha()]
+    tokens = plain or tokens
+    scale = min(1, len(tokens) / (_EXAMPLE_ROWS[-1] + 1))
+    chosen = dict.fromkeys(tokens[int(row * scale)] for row in _EXAMPLE_ROWS if tokens)
+    rows = fetch_rows(head, chosen, session.runner) if chosen else {}
+    used = [token for token in chosen if rows[token].any()]
+    if not used:
+        return []
+    found = _nearest(session, used, np.array([rows[token] for token in used], np.float32), top)
+    return [{"word": as_text(token), **lists} for token, lists in zip(used, found, strict=True)]
