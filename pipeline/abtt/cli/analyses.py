@@ -33,7 +33,7 @@ def _files(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _describe_geometry(result: Result) -> Iterator[str]:
     yield from (wording.title(result), "")
-    yield from table([("", "before", "after"), *wording.geometry_rows(result)])
+    yield from table([("", "before", "after", "good is"), *wording.geometry_rows(result)])
     yield from ("", *wording.remainder_text(result))
     for index, direction in enumerate(result["directions"]):
         yield from ("", wording.direction_label(result, index))
@@ -62,6 +62,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
     yield wording.title(result)
     for task, rows in wording.score_tables(result).items():
         yield from ("", *table([(task, *wording.SCORE_COLUMNS[1:]), *rows]))
+    yield from ("", *wording.SCORE_KEY, *wording.languages_note(result))
     yield from ("", wording.verdict(result["summary"]))
 
 
@@ -81,7 +82,7 @@ def evaluate(source: str, **settings: Any) -> Result:
 
 def _describe_neighbours(result: Result) -> Iterator[str]:
     def cells(entry: dict[str, Any] | None) -> tuple[str, str]:
-        return (f"{entry['cosine']:.3f}", entry["word"]) if entry else ("", "")
+        return (f"{entry['cosine']:z.3f}", entry["word"]) if entry else ("", "")
 
     yield wording.title(result)
     for found in result["neighbours"]:
@@ -103,13 +104,18 @@ def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
     return neighbours(source, words, **settings)
 
 
+def _describe_report(result: Result) -> list[str]:
+    step = result["next_step"]
+    return [result["verdict"], step["advice"], f"  {step['command']}", f"Wrote {result['dest']}"]
+
+
 @click.command(cls=flags.Command)
 @click.argument("source")
 @click.argument("dest", metavar="REPORT.html")
 @flags.together(_tasks, _own_files, flags.of("overwrite"), flags.analysis)
-@prints(lambda result: [result["verdict"], f"Wrote {result['dest']}"])
+@prints(_describe_report)
 def report(source: str, dest: str, **settings: Any) -> Result:
-    """Write one self-contained page: verdict, scores and figures.
+    """Write one self-contained page: what was done, the verdict and the next step.
 
     --counts works as it does for inspect.
     """
@@ -132,13 +138,13 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     for candidate in result["candidates"]:
         name = _as_flags(candidate["settings"]).removeprefix("--method ")
         scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
-        rows.append((name + " (default)" * candidate["is_default"], *(f"{s:.2f}" for s in scores)))
+        rows.append((name + " (default)" * candidate["is_default"], *(f"{s:z.2f}" for s in scores)))
     yield from (*table(rows), "")
     if result["choice"] is None:
         yield "Leave them as they are: no method beat the raw vectors."
         return
     yield f"Choice: {_as_flags(result['choice'])}"
-    yield f"On the held-out items: {wording.verdict(result['held_out'])}"
+    yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
     yield f"Wrote {' and '.join(result['written'])}"
     yield f"To process the table: abtt run --config {shlex.quote(result['written'][1])}"
 

@@ -1,30 +1,42 @@
 """Results as the words and table rows that the terminal and the report share."""
 
+import math
 from typing import Any
 
+from abtt.evaluation import glossary
 from abtt.evaluation.tasks import task_named
+from abtt.maths.methods import METHODS
 
 Entry = dict[str, Any]
 
 SCORE_COLUMNS = ("data set", "before", "after", "change", "95% interval", "covered", "")
-_MEASURES = {
-    "mean_norm": "norm of the mean",
-    "average_norm": "average norm",
-    "isotropy": "isotropy, min Z / max Z",
-    "isotropy_first_order": "its first-order approximation",
-    "isotropy_second_order": "its second-order approximation",
-    "z_spread": "spread of Z(c) / mean Z",
-    "isoscore": "IsoScore",
-}
+SCORE_KEY = (
+    "Scores are out of 100, and higher is better.",
+    "A change is unclear if its interval includes zero.",
+)
+_LANGUAGE_COVERAGE = 0.8
+
+
+def weighted_by(settings: Entry) -> str | None:
+    """What the rows were weighted by in the fit, if they were."""
+    if settings.get("counts"):
+        return "word counts"
+    method = METHODS.get(settings.get("method", ""))
+    return "rank" if settings.get("weights") or (method and method.by_frequency) else None
 
 
 def title(result: Entry) -> str:
     count = f", D = {result['components']}" if result["components"] is not None else ""
+    weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     shape = f"{result['words']:,} words × {result['dimensions']:,}"
-    return f"{result['source']}: {shape}; {result['method']}{count}"
+    return f"{result['source']}: {shape}; {result['method']}{count}{weights}"
 
 
-def _listed(names: list[str]) -> str:
+def signed(value: float, digits: int = 2) -> str:
+    return f"{value:+.{digits}f}" if round(value, digits) else f"{0:.{digits}f}"
+
+
+def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -36,52 +48,83 @@ def verdict(summary: list[Entry]) -> str:
     if not (better or worse or unclear):
         return "No verdict: too few items could be scored."
     if not better and not worse:
-        return f"It made no clear difference to {_listed(unclear)}."
+        return f"It made no clear difference to {listed(unclear)}."
     opening = "It is a trade-off" if better and worse else "It helped" if better else "It hurt"
     parts = (("better on", better), ("worse on", worse), ("no clear change on", unclear))
-    return f"{opening}: {'; '.join(f'{how} {_listed(names)}' for how, names in parts if names)}."
+    return f"{opening}: {'; '.join(f'{how} {listed(names)}' for how, names in parts if names)}."
+
+
+def coverage(entry: Entry) -> float:
+    return entry["covered"] / (entry["total"] or 1)
 
 
 def score_cells(entry: Entry, name: str | None = None) -> tuple[str, ...]:
-    name, covered = name or entry["dataset"], f"{entry['covered']:,}/{entry['total']:,}"
+    # Rounded down, so that 100% means all.
+    name, covered = name or entry["dataset"], f"{math.floor(100 * coverage(entry) + 1e-9)}%"
     if entry["before"] is None:
-        return name, "", "", "", "", covered, "too few words or scores"
+        return name, "", "", "", "", covered, "no score"
 
     def figure(when: str) -> str:
         spread = entry.get(f"{when}_spread")
-        return f"{entry[when]:.2f}" + ("" if spread is None else f" ± {spread:.1f}")
+        return f"{entry[when]:z.2f}" + ("" if spread is None else f" ± {spread:.1f}")
 
-    change = f"{entry['after'] - entry['before']:+.2f}"
+    change = signed(entry["after"] - entry["before"])
     if entry["verdict"] is None:
-        return name, figure("before"), figure("after"), change, "", covered, "too few items"
-    interval = f"{entry['low']:+.2f} to {entry['high']:+.2f}"
-    return name, figure("before"), figure("after"), change, interval, covered, entry["verdict"]
+        return name, figure("before"), figure("after"), change, "", covered, "too few"
+    interval = f"{signed(entry['low'])} to {signed(entry['high'])}"
+    outcome = "unclear" if entry["verdict"] == "no clear change" else entry["verdict"]
+    return name, figure("before"), figure("after"), change, interval, covered, outcome
 
 
-def summary_rows(summary: list[Entry]) -> list[tuple[str, ...]]:
-    return [score_cells(e, f"{task_named(e['task']).title} ({e['dataset']})") for e in summary]
+def languages_left_out(result: Entry) -> list[str]:
+    """A table holds some words of other languages by chance, and a score on those is noise."""
+    means = [entry for entry in result["means"] if entry["dataset"] in glossary.LANGUAGES]
+    kept = {entry["dataset"] for entry in result["summary"]}
+    if means and not kept & set(glossary.LANGUAGES):
+        kept.add(max(means, key=coverage)["dataset"])
+    rare = (entry["dataset"] for entry in means if coverage(entry) < _LANGUAGE_COVERAGE)
+    return [language for language in rare if language not in kept]
 
 
-def score_tables(result: Entry) -> dict[str, list[tuple[str, ...]]]:
-    tables: dict[str, list[tuple[str, ...]]] = {}
-    for entry in result["scores"]:
-        tables.setdefault(task_named(entry["task"]).title, []).append(score_cells(entry))
-    for entry in result["means"]:
-        tables[task_named(entry["task"]).title].append(
-            score_cells(entry, f"mean: {entry['dataset']}")
-        )
+def languages_note(result: Entry) -> list[str]:
+    names = [language.capitalize() for language in languages_left_out(result)]
+    note = "sets are left out, as the table lacks many of their words."
+    return [f"The {listed(names)} {note}"] if names else []
+
+
+def shown_scores(result: Entry) -> dict[str, list[tuple[str, Entry]]]:
+    """For each task, the name and the entry of each data set, and then of each mean."""
+    hidden = {n for left in languages_left_out(result) for n in (left, *glossary.LANGUAGES[left])}
+    tables: dict[str, list[tuple[str, Entry]]] = {}
+    for key, prefix in (("scores", ""), ("means", "mean of ")):
+        for entry in result[key]:
+            name = entry["dataset"]
+            if entry["task"] != "similarity" or name not in hidden:
+                name = name.capitalize() if name in glossary.LANGUAGES else name
+                tables.setdefault(entry["task"], []).append((prefix + name, entry))
     return tables
 
 
-def _figure(value: float) -> str:
-    return f"{value:.2e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
+def score_tables(result: Entry) -> dict[str, list[tuple[str, ...]]]:
+    return {
+        task_named(task).title: [score_cells(entry, name) for name, entry in rows]
+        for task, rows in shown_scores(result).items()
+    }
 
 
 def geometry_rows(result: Entry) -> list[tuple[str, ...]]:
-    sides = (result["before"], result["after"])
-    rows = [(label, *(_figure(side[key]) for side in sides)) for key, label in _MEASURES.items()]
-    tops = (" ".join(f"{ratio:.4f}" for ratio in side["variance_ratios"][:3]) for side in sides)
-    return [*rows, ("largest shares of variance", *tops)]
+    """Each measure's label, its values before and after, and which way is good."""
+
+    def figure(value: Any) -> str:
+        if isinstance(value, list):
+            return f"{sum(value[:3]):z.2%}"
+        # A value under 1e-12 is the rounding error of a zero.
+        return f"{value:.2e}" if 1e-12 < abs(value) < 1e-3 else f"{value:z.4f}"
+
+    return [
+        (measure.label, figure(result["before"][key]), figure(result["after"][key]), measure.good)
+        for key, measure in glossary.MEASURES.items()
+    ]
 
 
 def remainder_text(result: Entry) -> list[str]:
@@ -100,4 +143,6 @@ def direction_label(result: Entry, index: int) -> str:
     label = f"Direction {index + 1}" + (" (removed)" if direction["removed"] else "")
     if direction["pearson"] is None:
         return label
-    return f"{label}: Pearson {direction['pearson']:+.3f} with {result['frequency']['measure']}"
+    return (
+        f"{label}: Pearson {signed(direction['pearson'], 3)} with {result['frequency']['measure']}"
+    )

@@ -1,5 +1,6 @@
 """The report's figures. Each draws one result on one pair of axes."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from abtt.errors import printable
 from abtt.evaluation.plotting import AFTER, BEFORE
 from abtt.evaluation.tasks import task_named
+from abtt.evaluation.wording import weighted_by
+from abtt.options import Options
 
 Result = dict[str, Any]
 _SIDES = (("before", BEFORE), ("after", AFTER))
+_LINES = (AFTER, "#b45309", "#7c3aed")
 _LABELLED_WORDS = 12
 
 
@@ -67,10 +71,23 @@ def remainder(result: Result, axes: Any) -> None:
 def curve(result: Result, axes: Any) -> None:
     points = result["curve"]["points"]
     counts = [point["components"] for point in points]
-    for task, raw in result["curve"]["raw"].items():
+    for (task, raw), colour in zip(result["curve"]["raw"].items(), cycle(_LINES), strict=False):
         scores = [point["scores"][task] for point in points]
-        [line] = axes.plot(counts, scores, ".-", label=task_named(task).title)
-        axes.axhline(raw, color=line.get_color(), linestyle="--", linewidth=0.8)
-    axes.set(xlabel="D", ylabel="score")
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    axes.legend()
+        axes.plot(counts, scores, ".-", color=colour, label=task_named(task).title)
+        axes.axhline(raw, color=colour, linestyle="--", linewidth=0.8)
+    if (used := marked_components(result)) is not None:
+        axes.axvline(used, color=BEFORE, linewidth=0.8)
+        top = axes.get_xaxis_transform()
+        axes.text(used, 1.02, f"used: D = {used}", transform=top, ha="center", weight="bold")
+    # The first few steps matter most, so they get the room.
+    axes.set_xscale("symlog", linthresh=5, linscale=1)
+    axes.set_xticks(counts, map(str, counts))
+    axes.minorticks_off()
+    axes.set(xlabel="D, the number of directions removed", ylabel="score")
+    axes.figure.legend(loc="outside lower center", ncols=2)
+
+
+def marked_components(result: Result) -> int | None:
+    """The curve is of the plain method, so another method's D has no place on it."""
+    is_plain = result["method"] == Options.method and not weighted_by(result["settings"])
+    return result["components"] if is_plain else None

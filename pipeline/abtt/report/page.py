@@ -1,62 +1,78 @@
 """Gathers the results and fills the page."""
 
 import base64
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
-from importlib import resources
 from typing import Any
 
 from abtt.errors import UsageError, printable, require
-from abtt.evaluation import wording
+from abtt.evaluation import glossary, wording
 from abtt.evaluation.bench import TASK_BYTES, Bench
 from abtt.evaluation.datasets import gather
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
+from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tune import curve_over_components
 from abtt.files.location import Location
 from abtt.job.session import open_session
 from abtt.job.transform import refuse_existing, write_whole
-from abtt.report import figures
+from abtt.report import commands, figures, story
+from abtt.report.figures import Result
 from abtt.version import __version__
 
+_EXAMPLE_NEIGHBOURS = 6
 _FIGURES = (
-    (figures.spectrum, "Spectrum", "The share of variance in each principal direction."),
     (
         figures.frequency,
-        "The top two directions",
-        "A sample of words, coloured by frequency. A gradient means that they encode it.",
+        "The two strongest directions",
+        "A sample of the original rows; the lighter, the more frequent. If the colour changes "
+        "across the picture, these directions hold frequency rather than meaning.",
+    ),
+    (
+        figures.spectrum,
+        "Variance by direction",
+        "Each direction's share, strongest first. Flatter is more even.",
     ),
     (
         figures.partition,
-        "Z(c) over 1,000 random directions",
-        "Z(c) sums exp(c·v) over all words. The narrower it is, the more isotropic the vectors.",
+        "Crowding in 1,000 random directions",
+        "Z(c) sums exp(c·v) over all rows v, for a direction c. Narrower is more even.",
     ),
-    (figures.remainder, "What remains", "Noise with no preferred direction would be nearly flat."),
-    (figures.curve, "Score against D", "All-but-the-Top at each D. Dashed lines: the raw vectors."),
+    (
+        figures.remainder,
+        "What remains",
+        "The strength of each direction that is kept. The nearer to the dashed line, which is "
+        "pure noise, the more even.",
+    ),
 )
 
 
-def page_of(result: dict[str, Any]) -> bytes:
-    drawn = [
-        {
-            "title": title,
-            "caption": caption,
-            "svg": base64.b64encode(render(partial(draw, result))).decode(),
-        }
-        for draw, title, caption in _FIGURES
-        if draw is not figures.curve or result["curve"]["raw"]
-    ]
+def _drawn(draw: Callable[[Result, Any], None], result: Result) -> str:
+    return base64.b64encode(render(partial(draw, result))).decode()
+
+
+def page_of(result: Result) -> bytes:
     jinja = require("jinja2", "eval")
     # A macro's output is a subclass of str that is already safe.
     environment = jinja.Environment(
-        autoescape=True, finalize=lambda value: printable(value) if type(value) is str else value
+        loader=jinja.PackageLoader(__package__, "."),
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    template = environment.from_string(
-        resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    )
+    template = environment.get_template("page.html")
     return template.render(
-        result=result, wording=wording, figures=drawn, version=__version__
+        result=result,
+        wording=wording,
+        glossary=glossary,
+        story=story,
+        task_named=task_named,
+        curve=_drawn(figures.curve, result) if result["curve"]["raw"] else None,
+        marked=figures.marked_components(result),
+        figures=[(_drawn(draw, result), *words) for draw, *words in _FIGURES],
+        version=__version__,
     ).encode()
 
 
@@ -83,6 +99,15 @@ def write_report(
         bench = Bench(session, datasets)
         result = session.describe() | scores_of(session, bench) | diagnose(session, counts)
         result["curve"] = curve_over_components(session, bench)
-    result |= {"verdict": wording.verdict(result["summary"]), "dest": str(place)}
+        result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS)
+        result["output_dimensions"] = session.affine.output_dim
+    call = commands.Call(result["source"], result["settings"], tasks, files or {}, counts)
+    result |= {
+        "verdict": wording.verdict(result["summary"]),
+        "next_step": story.next_step(result, call),
+        "command": call.report(place),
+        "created": datetime.now(UTC).isoformat("T", "seconds"),
+        "dest": str(place),
+    }
     write_whole(place, page_of(result), overwrite)
     return result

@@ -1,0 +1,141 @@
+"""What each task, data set and measure is, in a line, for a reader who has not met it."""
+
+import re
+from typing import NamedTuple
+
+
+class TaskNote(NamedTuple):
+    question: str
+    score: str
+    unit: str  # what its items are
+
+
+class Measure(NamedTuple):
+    label: str
+    good: str  # which way is good
+    meaning: str
+
+
+TASKS = {
+    "similarity": TaskNote(
+        "Are words close when people call them alike?",
+        "The score is the rank correlation (Spearman's) of the vectors' closeness with people's "
+        "ratings of word pairs.",
+        "word pairs",
+    ),
+    "categorization": TaskNote(
+        "Do words of one kind group together?",
+        "The score is the share of words that land in a cluster of their own kind (the purity of "
+        "k-means). After ± is its spread over ten runs.",
+        "words",
+    ),
+    "analogy": TaskNote(
+        "Can it answer “man is to king as woman is to what?”",
+        "The score is the share of such questions for which the right word comes first.",
+        "questions",
+    ),
+    "sts": TaskNote(
+        "Are sentences close when they mean the same?",
+        "A sentence is the average of its words' vectors. The score is the correlation (Pearson's) "
+        "of the sentences' closeness with people's ratings.",
+        "sentence pairs",
+    ),
+    "retrieval": TaskNote(
+        "Does a search put the right documents first?",
+        "nDCG@10 is 100 when the first ten results are the best ones, in the best order. "
+        "Recall@100 is the share of the right documents that are among the first hundred.",
+        "queries",
+    ),
+    "overlap": TaskNote(
+        "How many of a row's ten nearest rows stay the same?",
+        "The score is the share that stay. It says how much changed, not whether for the better.",
+        "rows",
+    ),
+}
+
+# The published sets that come in several languages, by the name of their mean.
+LANGUAGES = {
+    "english": {
+        "rg65": "Pairs of everyday nouns.",
+        "ws353": "Pairs of similar or related words.",
+        "rw": "Rare words.",
+        "men": "Common words, from the tags of pictures.",
+        "mturk287": "Words from the news.",
+        "simlex": "Words alike in meaning, not just related.",
+        "simverb": "Verbs.",
+    },
+    "german": {
+        "gur65": "German nouns.",
+        "gur350": "German nouns, verbs and adjectives.",
+        "zg222": "German words from specialist texts.",
+    },
+    "spanish": {"rg65-es": "Spanish nouns."},
+}
+
+_DATA_SETS = {name: note for sets in LANGUAGES.values() for name, note in sets.items()} | {
+    "ap": "Nouns of 21 kinds, concrete and abstract.",
+    "esslli": "Concrete nouns, such as birds and tools.",
+    "battig": "Everyday things of 10 kinds.",
+    "capital-common-countries": "Well-known capitals: Rome, Italy.",
+    "capital-world": "Capitals of the world: Accra, Ghana.",
+    "currency": "Currencies: Japan, yen.",
+    "city-in-state": "US cities: Chicago, Illinois.",
+    "family": "Male and female: brother, sister.",
+    "adjective-to-adverb": "Adverbs: calm, calmly.",
+    "opposite": "Opposites: aware, unaware.",
+    "comparative": "Comparatives: big, bigger.",
+    "superlative": "Superlatives: big, biggest.",
+    "present-participle": "Participles: fly, flying.",
+    "nationality-adjective": "Nationalities: France, French.",
+    "past-tense": "Past tenses: going, went.",
+    "plural": "Plural nouns: bird, birds.",
+    "plural-verbs": "Verb forms: eat, eats.",
+    "semantic": "All the questions about meaning.",
+    "syntactic": "All the questions about grammar.",
+    "all": "Every question.",
+    "MSRvid": "Descriptions of short videos.",
+    "MSRpar": "Reworded sentences from the news.",
+    "OnWN": "Definitions from OntoNotes and WordNet.",
+    "FNWN": "Definitions from FrameNet and WordNet.",
+    "SMTeuroparl": "Translations of parliamentary debates.",
+    "SMTnews": "Translations of the news.",
+    "headlines": "News headlines.",
+    "deft-forum": "Forum posts.",
+    "deft-news": "News summaries.",
+    "images": "Descriptions of pictures.",
+    "tweet-news": "Tweets beside headlines.",
+    "answers-forums": "Answers from question forums.",
+    "answers-students": "Students' answers beside model ones.",
+    "belief": "Statements from discussion forums.",
+    "sick": "Simple descriptions of scenes.",
+}
+
+TOTALS = ("semantic", "syntactic", "all", "own files")  # of analogy's sections
+
+MEASURES = {
+    "mean_norm": Measure("norm of the mean", "lower", "The size of the part that all rows share."),
+    "average_norm": Measure("average norm", "neither", "A typical vector's length, for scale."),
+    "isotropy": Measure(
+        "isotropy, min Z / max Z", "higher", "1 if the vectors point evenly in all directions."
+    ),
+    "isotropy_first_order": Measure(
+        "its first-order approximation", "higher", "From the mean alone. 1 is best."
+    ),
+    "isotropy_second_order": Measure(
+        "its second-order approximation", "higher", "From the mean and the variances. 1 is best."
+    ),
+    "z_spread": Measure(
+        "spread of Z(c) / mean Z", "lower", "How much the crowding differs between directions."
+    ),
+    "isoscore": Measure(
+        "IsoScore", "higher", "1 if all directions vary equally, 0 if only one does."
+    ),
+    "variance_ratios": Measure(
+        "top 3 directions' variance", "lower", "The share that the three strongest hold."
+    ),
+}
+
+
+def data_set(name: str) -> str:
+    """Any name that is not a published set's is the user's own."""
+    return _DATA_SETS.get(re.sub(r"^(20\d\d|gram\d)-", "", name), "Supplied for this report.")

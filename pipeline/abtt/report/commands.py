@@ -1,0 +1,63 @@
+"""The commands that the page shows.
+
+They are rebuilt from the settings that shape the result, never copied from the command line, so
+a password in a URL or in a scheduler's address cannot reach a page that will be forwarded.
+"""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from abtt.evaluation.tasks import TASKS
+from abtt.files.location import Location
+from abtt.options import OPTIONS, READING, flag_of
+
+_KEPT_SUFFIXES = (".bin", ".vec", ".txt", ".parquet", ".npy")
+
+
+def _flags(settings: Mapping[str, Any]) -> Iterable[str]:
+    for name, value in settings.items():
+        yield from [flag_of(name)] if OPTIONS[name].kind is bool else [flag_of(name), str(value)]
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the report was asked for. `source` and `settings` are already safe to show."""
+
+    source: str
+    settings: Mapping[str, Any]
+    tasks: str | None
+    files: Mapping[str, Any]
+    counts: str | None
+
+    def _scoring(self) -> Iterable[str]:
+        if self.tasks:
+            yield from ("--tasks", self.tasks)
+        for task, paths in self.files.items():
+            if own := TASKS[task]:
+                yield from (word for path in paths for word in (own[0], str(Location.parse(path))))
+        if self.counts:
+            yield from ("--counts", str(Location.parse(self.counts)))
+
+    def _command(self, name: str, *words: str) -> str:
+        return shlex.join(["abtt", name, self.source, *words])
+
+    def report(self, dest: Location | str) -> str:
+        settings = {name: value for name, value in self.settings.items() if name != "counts"}
+        return self._command("report", str(dest), *_flags(settings), *self._scoring())
+
+    def search_report(self) -> str:
+        plain = replace(self, tasks=None, files={})
+        return f"{plain.report('search.html')} --queries QUERIES --qrels JUDGEMENTS"
+
+    def tune(self) -> str:
+        kept = {k: value for k, value in self.settings.items() if k in (*READING, "fit_rows")}
+        return self._command("tune", *_flags(kept), *self._scoring())
+
+    def run(self, saves_transform: bool) -> str:
+        source = PurePosixPath(self.source)
+        suffix = source.suffix if source.suffix in _KEPT_SUFFIXES else ".zarr"
+        saving = ("--save-transform", "transform.npz") if saves_transform else ()
+        return self._command("run", f"{source.stem}-abtt{suffix}", *_flags(self.settings), *saving)

@@ -1,0 +1,112 @@
+"""The page's sentences: what was done, how it went, and what to do next."""
+
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from abtt.evaluation import wording
+from abtt.evaluation.wording import Entry
+from abtt.maths.methods import METHODS
+from abtt.report.commands import Call
+
+_REMOVED = "subtracted the average that all of them share, and removed {strongest}"
+_SHRUNK = "subtracted the average that all of them share, and toned down {strongest}"
+_WHITENED = "subtracted the average that all of them share, and made every direction equally strong"
+_DONE = {
+    "abtt": _REMOVED,
+    "abtt-uncentred": _REMOVED,
+    "pvn": _SHRUNK,
+    "cap": _SHRUNK,
+    "pca": "subtracted the average that all of them share, and kept the strongest directions",
+    "pca-uncentred": "kept only their strongest directions",
+    "ppa-pca": "removed their average and {strongest}, shortened them, and did the removal again",
+    "whiten": _WHITENED,
+    "zipf-whiten": _WHITENED,
+    "conceptor": "toned down each direction, the stronger the more",
+}
+
+
+def short_name(path: str) -> str:
+    return PurePosixPath(path).name
+
+
+def day(result: Entry) -> str:
+    created = datetime.fromisoformat(result["created"])
+    return f"{created.day} {created:%B %Y}"
+
+
+def _change(result: Entry) -> str:
+    count, method = result["components"], result["method"]
+    if count == 0 and method in ("abtt", "abtt-uncentred"):
+        return "subtracted the average that all of them share"
+    many = "directions" if count is None else f"{count} directions" if count != 1 else "direction"
+    return _DONE.get(method, "transformed them").format(
+        strongest=f"the {many} in which they vary most"
+    )
+
+
+def what_was_done(result: Entry) -> str:
+    settings, dim = result["settings"], result["dimensions"]
+    saved = settings.get("transform")
+    actor = f"The saved transform {short_name(saved)}" if saved else "The tool abtt"
+    sentences = [
+        f"{'The part that was read' if 'limit' in settings else 'This table'} describes "
+        f"{result['words']:,} words or other items, each by a vector of {dim:,} numbers.",
+        f"{actor} {_change(result)}.",
+    ]
+    if by := wording.weighted_by(settings):
+        sentences.append(f"Frequent words counted for more in this, going by their {by}.")
+    if result["output_dimensions"] != dim:
+        sentences.append(f"Each vector now has {result['output_dimensions']:,} numbers.")
+    if settings.get("normalize"):
+        sentences.append("Each was then scaled to length 1.")
+    if settings.get("lengths"):
+        sentences.append("Frequent words were then given shorter vectors.")
+    tested = "tested" if result["summary"] else "compared"
+    return " ".join([*sentences, f"Both versions were {tested}; the file itself is unchanged."])
+
+
+def method_line(result: Entry) -> str:
+    count = "" if result["components"] is None else f", D = {result['components']}"
+    known = METHODS.get(result["method"])
+    return f"{result['method']}{count}. {known.help if known else ''}"
+
+
+def headline(result: Entry) -> tuple[str, str]:
+    """The verdict's opening words, and the rest of it."""
+    opening, _, rest = result["verdict"].partition(": ")
+    if opening.startswith("It made no clear difference"):
+        return "It made no clear difference", "Any change is small enough to be chance."
+    return opening.rstrip("."), rest[:1].upper() + rest[1:]
+
+
+def next_step(result: Entry, call: Call) -> dict[str, str]:
+    verdicts = {entry["verdict"] for entry in result["summary"]}
+    searches = any(entry["task"] == "retrieval" for entry in result["summary"])
+    if {"better", "worse"} <= verdicts:
+        advice = (
+            "Use the processed vectors only if the gains matter more to you than the losses. "
+            "This command looks for a better setting:"
+        )
+    elif "worse" in verdicts:
+        advice = (
+            "Keep the original vectors, as this setting makes them worse. "
+            "This command checks whether any other setting helps:"
+        )
+    elif "better" in verdicts:
+        advice = "Use the processed vectors. "
+        if searches:
+            advice += "Every query must go through the same transform, with abtt apply. "
+        command = call.run(saves_transform=searches and "transform" not in call.settings)
+        return {"advice": f"{advice}This command writes them to a new file:", "command": command}
+    elif "no clear change" in verdicts:
+        advice = (
+            "Nothing here shows a gain in quality. "
+            "This command checks whether any other setting brings one:"
+        )
+    else:
+        advice = (
+            "Keep the original vectors until they can be tested. For words, give rated pairs with "
+            "--similarity-file. For documents, give queries and their right answers:"
+        )
+        return {"advice": advice, "command": call.search_report()}
+    return {"advice": advice, "command": call.tune()}
