@@ -165,9 +165,9 @@ class Options:
     dtype: str | None = _option(
         "writing",
         "TYPE",
-        "float32, or float16 where the format has it. Default: float32, or a kept column's own.",
+        "float32, float16 or bit, where the format has it. Default: float32, or a kept column's.",
         parse=_dtype_name,
-        choices=("float32", "float16"),
+        choices=("float32", "float16", "bit"),
     )
     keep_columns: bool = _switch(
         "writing", "Give a Parquet DEST all the source's columns, with only the vectors replaced."

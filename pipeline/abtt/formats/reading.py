@@ -150,6 +150,13 @@ class Decoded(Part):
         return iter(self.content)
 
 
+def bytes_warning(source: object) -> str:
+    return (
+        f"{source} holds bytes, and each is read as a number from 0 to 255; if they are packed "
+        "bits, as --dtype bit writes them, the result means nothing: give the floats instead"
+    )
+
+
 Reread = Callable[[tuple[int, ...], Words], np.ndarray]
 
 

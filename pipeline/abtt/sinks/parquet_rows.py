@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from abtt.errors import quoted
+from abtt.errors import UsageError, quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, retyped, value_type
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.passes.scan import scan_parts
@@ -28,6 +28,11 @@ class ParquetRows:
         table, dtype = output.table, sink.options.dtype
         if output.reading and (whole := output.reading.whole_rows):
             stored = whole.schemas[0].field(whole.vectors.names[0])
+            if dtype == "bit" and not whole.vectors.is_list:
+                raise UsageError(
+                    "bits cannot be kept in a column for each dimension",
+                    "Write one .parquet or .npy file, without --keep-columns.",
+                )
             if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
                 output.runner.monitor.warn(
                     f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
@@ -63,5 +68,6 @@ class ParquetRows:
             return
         if value_type(writer.schema.field(self.whole.vectors.names[0]).type) == "float16":
             block = block.stored_as("float16")
-        table = self.whole.table(self.carried(block), writer.schema, self.is_mapped)
+        is_changed = self.is_mapped or self.dtype == "bit"
+        table = self.whole.table(self.carried(block), writer.schema, is_changed)
         writer.write_table(table, len(block))

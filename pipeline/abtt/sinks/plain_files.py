@@ -19,7 +19,7 @@ from abtt.sinks.file import FileSink
 from abtt.store.checkpoint import Done
 from abtt.store.commit import Destination, FileDestination
 from abtt.table import word_arrays
-from abtt.table.block import Block
+from abtt.table.block import Block, row_bytes
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -100,7 +100,7 @@ class _Matrix(_Delimited):
         yield np.ascontiguousarray(block.vectors)
 
     def exact_size(self, rows: int, dim: int, word_bytes: int) -> int:
-        return rows * dim * np.dtype(self.dtype).itemsize
+        return rows * row_bytes(dim, self.dtype)
 
     def side_steps(self, table: Table, folder: Location) -> list[Step]:
         return [Step("sidecar", partial(self._write_words, table, folder))]
@@ -116,8 +116,11 @@ class _Matrix(_Delimited):
 
 class Npy(_Matrix):
     format, suffix = "npy", ".npy"
+    dtypes = ("float32", "float16", "bit")
 
     def header(self, rows: int, dim: int) -> bytes:
+        if self.dtype == "bit":
+            return npy.header(rows, row_bytes(dim, "bit"), "uint8")
         return npy.header(rows, dim, self.dtype)
 
 

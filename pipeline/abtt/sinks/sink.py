@@ -18,7 +18,7 @@ from abtt.passes.weights import Weighting
 from abtt.store.commit import Destination, Record
 from abtt.store.dataset import PartEntry
 from abtt.table import word_arrays
-from abtt.table.block import Block
+from abtt.table.block import Block, row_bytes
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -74,7 +74,9 @@ class Sink(ABC):
         if self.dtype not in self.dtypes:
             raise UsageError(
                 f"{self.format} has no {self.dtype}",
-                "Write .zarr, .parquet, .npy or .safetensors.",
+                "Write .npy or .parquet."
+                if self.dtype == "bit"
+                else "Write .zarr, .parquet, .npy or .safetensors.",
             )
 
     @property
@@ -107,7 +109,7 @@ class Sink(ABC):
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """`other_bytes` is what the rows hold beside their vectors."""
-        return rows * dim * np.dtype(self.dtype).itemsize + other_bytes
+        return rows * row_bytes(dim, self.dtype) + other_bytes
 
     def blocks(self, table: Table) -> Iterator[Block]:
         """The blocks as this format will hold them, or an error if the format cannot."""

@@ -53,6 +53,9 @@ class Block:
         return self.vectors if counted is None else self.vectors[counted]
 
     def stored_as(self, dtype: str) -> "Block":
+        """Bits are packed eight to a byte, the first value highest, and filled up with zeros."""
+        if dtype == "bit":
+            return self.with_vectors(np.packbits(self.stored_as("float32").vectors > 0, axis=1))
         with np.errstate(over="ignore"):
             vectors = self.vectors.astype(dtype, copy=False)
         for row in non_finite_rows(vectors)[:1]:
@@ -99,6 +102,10 @@ class BlockSizes:
     def text_bytes(self, dim: int) -> int:
         """The same for text, whose parsing needs several times its size."""
         return self.block_bytes(dim) // 2
+
+
+def row_bytes(dim: int, dtype: str) -> int:
+    return -(-dim // 8) if dtype == "bit" else dim * np.dtype(dtype).itemsize
 
 
 def as_float32(values: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.npy_header import read_header
-from abtt.formats.reading import Reading
+from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.options import Options
 from abtt.table.limits import check_shape
@@ -48,7 +49,10 @@ def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     matrix = matrix_in(origin, lambda: origin.as_file(spool))
     vocabulary, shape = vocabulary_for(origin.location, options), (matrix.rows, matrix.dim)
-    return matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
+    reading = matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
+    if np.dtype(matrix.dtype) == np.uint8:  # the format has no place to say that they are bits
+        return replace(reading, warnings=(*reading.warnings, bytes_warning(origin)))
+    return reading
 
 
 def header(rows: int, dim: int, dtype: str) -> bytes:

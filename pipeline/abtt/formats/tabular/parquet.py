@@ -9,9 +9,11 @@ import pyarrow as pa
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.reading import Reading
+from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.tabular.arrow_vectors import (
+    BITS_KEY,
     VectorColumns,
+    holds_bytes,
     holds_floats,
     holds_written_vectors,
     kind_of,
@@ -99,6 +101,15 @@ def _require_columns(footers: list[Footer], names: list[str]) -> None:
                 )
 
 
+def _refuse_bits(footers: list[Footer], name: str) -> None:
+    for footer in footers:
+        if BITS_KEY in (footer.schema.field(name).metadata or {}):
+            raise InputError(
+                f"{footer.file.location} holds packed bits in {quoted(name)}, not numbers",
+                "Give the table that it was made from. To score bits, pass evaluate --dtype bit.",
+            )
+
+
 def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
     first, partitions = footers[0], decoder.partitions
     distinct = dict.fromkeys(footer.schema for footer in footers)
@@ -132,6 +143,8 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         )
     used = [*vector, *([] if word is None else [word])]
     _require_columns(filled, used)
+    _refuse_bits(filled, vector[0])
+    has_bytes = holds_bytes(filled[0].schema.field(vector[0]).type)
     dim = _dimension(filled, vector[0]) if columns.is_list else len(vector)
     check_shape(name, rows, dim)
 
@@ -164,7 +177,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
         has_words=word is not None,
-        warnings=columns.warnings,
+        warnings=columns.warnings + (bytes_warning(name),) * has_bytes,
         word_column=word,
         vector_columns=vector,
         other_columns=tuple(n for n in (*stored, *(f.name for f in partitions)) if n not in used),
