@@ -18,7 +18,11 @@ _own_files = flags.together(
         click.option(own[0], f"{task}_file", metavar="FILE", multiple=True, help=own[1])
         for task, own in TASKS.items()
         if own
-    )
+    ),
+    click.option("--queries", metavar="TABLE", help="Your own searches: the queries' vectors."),
+    click.option(
+        "--qrels", metavar="FILE", help="Their judgements: BEIR's TSV, or TREC's four columns."
+    ),
 )
 _tasks = click.option(
     "--tasks",
@@ -68,7 +72,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
 
 @click.command(cls=flags.Command)
 @click.argument("source")
-@flags.together(_tasks, _own_files, flags.analysis)
+@flags.together(_tasks, _own_files, flags.of("dtype"), flags.analysis)
 @prints(_describe_scores)
 def evaluate(source: str, **settings: Any) -> Result:
     """Score SOURCE before and after, with an interval for each change.

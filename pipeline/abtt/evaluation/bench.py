@@ -1,16 +1,23 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import look_up
+from abtt.evaluation.stored import View
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, SearchTask
 from abtt.job.session import Session
-from abtt.maths.affine import AffineMap, viewed
+from abtt.maths.affine import viewed
 from abtt.maths.blas import single_threaded
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
+
+
+def task_bytes(datasets: list[Dataset]) -> int:
+    return TASK_BYTES + max(task_named(each.task).task_bytes(each) for each in datasets)
 
 
 class Bench:
@@ -24,7 +31,7 @@ class Bench:
         self.sets = [task.cover(dataset, self.lexicon, session) for task, dataset in paired]
 
     def outcomes(
-        self, sets: list[Covered], maps: list[AffineMap | None], seeds: int = 10
+        self, sets: list[Covered], maps: Sequence[View], seeds: int = 10
     ) -> list[dict[Covered, np.ndarray]]:
         """For each map (None: the raw vectors), the outcomes of each set that can be scored."""
         sets = [covered for covered in sets if covered.task.is_scorable(covered)]

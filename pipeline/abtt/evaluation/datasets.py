@@ -1,13 +1,14 @@
 """Gathers the data sets that a call asks for: published ones, and the user's own."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from abtt.errors import InputError, UsageError, require
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.files.location import Location
+from abtt.options import Options
 
 OWN = "own files"
 
@@ -23,6 +24,16 @@ def own(task: str, path: Any) -> list[Dataset]:
     ]
 
 
+def own_searches(queries: Any, qrels: Any, options: Options) -> list[Dataset]:
+    if queries is None and qrels is None:
+        return []
+    if queries is None or qrels is None:
+        raise UsageError("retrieval takes both --queries and --qrels", "Give the other one too.")
+    from abtt.evaluation.tasks.retrieval import TASK  # brings in Arrow's compute kernels
+
+    return TASK.datasets(queries, qrels, options)
+
+
 def task_names(tasks: str | Iterable[str]) -> list[str]:
     names = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
     known = {task_named(name).name for name in names or [""]}
@@ -30,17 +41,21 @@ def task_names(tasks: str | Iterable[str]) -> list[str]:
 
 
 def gather(
-    tasks: str | Iterable[str] | None, files: Mapping[str, Any] | None, default: Iterable[str]
+    tasks: str | Iterable[str] | None,
+    files: Mapping[str, Any] | None,
+    default: Iterable[str],
+    searches: Sequence[Dataset] = (),
 ) -> list[Dataset]:
     """The user's files, and the published sets of `tasks`. With neither, those of `default`."""
     if not isinstance(files or {}, Mapping):
         raise UsageError("files must say each file's task", 'Write files={"similarity": PATH}.')
-    found = []
+    found = list(searches)
     for task, paths in (files or {}).items():
         task_named(task)  # refuses an unknown one, even with no files
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             found += own(task, path)
     names = task_names(tasks) if tasks is not None else [] if found else default
+    names = [name for name in names if all(name != dataset.task for dataset in searches)]
     found = [*(dataset for task in names for dataset in task_named(task).published()), *found]
     # A missing extra is found now, before a pass over the table is spent.
     for package in {name for dataset in found for name in task_named(dataset.task).packages}:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from abtt.evaluation.datasets import OWN
-from abtt.evaluation.tasks.task import Covered
+from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 
 RESAMPLES = 1000
 MIN_ITEMS = 20
+NO_VERDICT = {"low": None, "high": None, "verdict": None}
 _VALUES_AT_ONCE = 1 << 18
 
 
@@ -52,7 +53,7 @@ class Group:
 
     @property
     def coverage(self) -> float:
-        return sum(map(len, self.sets)) / sum(covered.total for covered in self.sets)
+        return self.sets[0].task.coverage(self.sets)
 
 
 def groups_of(sets: list[Covered]) -> list[Group]:
@@ -65,7 +66,10 @@ def groups_of(sets: list[Covered]) -> list[Group]:
 
 
 def headlines(sets: list[Covered]) -> dict[str, Group]:
-    """What stands for each task: the user's own files, else the whole, else a language."""
+    """What stands for each task: the user's own files, else the whole, else a language.
+
+    A task that the table covers too little of has none.
+    """
 
     def rank(group: Group) -> tuple:
         # Big English tables hold many foreign words, so another language must be clearly ahead.
@@ -78,7 +82,8 @@ def headlines(sets: list[Covered]) -> dict[str, Group]:
     groups = [group for group in groups_of(sets) if any(c.task.is_scorable(c) for c in group.sets)]
     tasks = dict.fromkeys(covered.dataset.task for covered in sets)
     found = {task: [group for group in groups if group.task == task] for task in tasks}
-    return {task: max(options, key=rank) for task, options in found.items() if options}
+    best = {task: max(options, key=rank) for task, options in found.items() if options}
+    return {task: group for task, group in best.items() if group.coverage >= MIN_COVERAGE}
 
 
 def change(pair: np.ndarray | None) -> dict[str, Any]:
@@ -94,8 +99,10 @@ def change(pair: np.ndarray | None) -> dict[str, Any]:
 def row(task: str, name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
     total, found = sum(covered.total for covered in sets), change(pair)
     # A bootstrap over a handful of items gives narrow intervals that mean nothing.
-    if pair is not None and sum(map(len, sets)) < MIN_ITEMS:
-        found |= {"low": None, "high": None, "verdict": None}
+    if sum(map(len, sets)) < MIN_ITEMS or sets[0].task.coverage(sets) < MIN_COVERAGE:
+        found |= NO_VERDICT
+    elif found["verdict"] in ("better", "worse") and not sets[0].task.measures_quality:
+        found["verdict"] = "changed"
     return {
         "task": task,
         "dataset": name,

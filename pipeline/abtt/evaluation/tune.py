@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError
-from abtt.evaluation.bench import TASK_BYTES, Bench
-from abtt.evaluation.datasets import gather, task_names
+from abtt.evaluation.bench import Bench, task_bytes
+from abtt.evaluation.datasets import gather, own_searches, task_names
 from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask
@@ -99,6 +99,8 @@ def tune(
     tasks: str | Iterable[str] | None = None,
     *,
     files: Mapping[str, Any] | None = None,
+    queries: Any = None,
+    qrels: Any = None,
     also: str | Iterable[str] | None = None,
     output: Any = None,
     overwrite: bool = False,
@@ -118,15 +120,15 @@ def tune(
         refuse_existing(place, overwrite)
         if isinstance(source, str) and place.contains(Location.parse(source)):
             raise UsageError(f"{place} is the source", "Choose another --output.")
-    targets = gather(tasks, files, TUNED_BY_DEFAULT)
+    targets = gather(tasks, files, TUNED_BY_DEFAULT, own_searches(queries, qrels, checked))
     chosen_tasks = {dataset.task for dataset in targets}
     quick = [task for task in SCORED_BY_DEFAULT if isinstance(task_named(task), LookUpTask)]
-    if files and any(files.values()) and tasks is None:
+    if (qrels or (files and any(files.values()))) and tasks is None:
         quick = []
     others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
     datasets = targets + gather(None, None, others)
 
-    with open_session(source, checked, task_bytes=TASK_BYTES) as session:
+    with open_session(source, checked, task_bytes=task_bytes(datasets)) as session:
         bench = Bench(session, datasets)
         groups = headlines(bench.sets)
         for task in sorted(chosen_tasks):

@@ -1,5 +1,6 @@
 """The one shape that every method's result takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -116,5 +117,5 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / np.where(norms > 0, norms, 1)[:, None]
 
 
-def viewed(affine: AffineMap | None, vectors: np.ndarray) -> np.ndarray:
+def viewed(affine: Callable[[np.ndarray], np.ndarray] | None, vectors: np.ndarray) -> np.ndarray:
     return vectors if affine is None else affine(vectors)

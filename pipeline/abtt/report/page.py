@@ -8,8 +8,8 @@ from typing import Any
 
 from abtt.errors import UsageError, printable, require
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.bench import TASK_BYTES, Bench
-from abtt.evaluation.datasets import gather
+from abtt.evaluation.bench import Bench, task_bytes
+from abtt.evaluation.datasets import gather, own_searches
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
@@ -83,6 +83,8 @@ def write_report(
     files: dict[str, Any] | None = None,
     counts: str | None = None,
     overwrite: bool = False,
+    queries: Any = None,
+    qrels: Any = None,
     **options: Any,
 ) -> dict[str, Any]:
     place = Location.parse(dest)
@@ -94,8 +96,8 @@ def write_report(
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
     checked = with_frequencies(options, counts, "report")
-    datasets = gather(tasks, files, SCORED_BY_DEFAULT)
-    with open_session(source, checked, task_bytes=TASK_BYTES) as session:
+    datasets = gather(tasks, files, SCORED_BY_DEFAULT, own_searches(queries, qrels, checked))
+    with open_session(source, checked, task_bytes=task_bytes(datasets)) as session:
         bench = Bench(session, datasets)
         result = session.describe() | scores_of(session, bench) | diagnose(session, counts)
         result["curve"] = curve_over_components(session, bench)

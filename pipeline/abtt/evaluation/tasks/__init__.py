@@ -15,6 +15,8 @@ TASKS: dict[str, tuple[str, str] | None] = {
     "categorization": ("--categorization-file", "Your own items: word, class."),
     "analogy": ("--analogy-file", "Your own items: a b c d."),
     "sts": ("--sts-file", "Your own items: sentence, sentence, score."),
+    "retrieval": None,  # takes two files, --queries and --qrels
+    "overlap": None,
 }
 SCORED_BY_DEFAULT = ("similarity", "categorization", "analogy", "sts")
 TUNED_BY_DEFAULT = ("similarity", "sts")

@@ -5,7 +5,7 @@ gives every term. And a question is settled by any rival that beats its expected
 of candidates is searched only for the questions where an upper bound says that one might.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,9 +15,10 @@ import numpy as np
 from abtt.evaluation.downloads import fetch
 from abtt.evaluation.items import Dataset, read_analogies
 from abtt.evaluation.lexicon import Lexicon, Spelling
+from abtt.evaluation.stored import View
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.job.session import Session
-from abtt.maths.affine import AffineMap, unit_rows, viewed
+from abtt.maths.affine import unit_rows, viewed
 from abtt.maths.blas import single_threaded
 from abtt.passes.runner import interruptible
 from abtt.passes.scan import scan_parts
@@ -31,7 +32,7 @@ _QUESTIONS_AT_ONCE = 512
 
 @dataclass(frozen=True, eq=False)
 class _View:
-    affine: AffineMap | None
+    affine: View
     words: np.ndarray  # (m, d) unit vectors of the questions' words
     to_beat: np.ndarray  # each expected answer's score
     standing: np.ndarray  # whether no rival has been found
@@ -47,7 +48,7 @@ class _Search:
     views: list[_View]
 
 
-def _among_own_words(affine: AffineMap | None, vectors: np.ndarray, questions: np.ndarray) -> _View:
+def _among_own_words(affine: View, vectors: np.ndarray, questions: np.ndarray) -> _View:
     """The questions' own words are rivals too, each but for its own questions."""
     words = unit_rows(viewed(affine, vectors))
     to_beat, standing = np.empty(len(questions), np.float32), np.empty(len(questions), bool)
@@ -103,7 +104,7 @@ class Analogy(SearchTask[np.ndarray]):
         return item
 
     def search(
-        self, sets: list[Covered], maps: list[AffineMap | None], lexicon: Lexicon, session: Session
+        self, sets: list[Covered], maps: Sequence[View], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
         """Whether each question is answered rightly."""
         used, local = np.unique(np.concatenate([c.inputs for c in sets]), return_inverse=True)

@@ -1,7 +1,7 @@
 """What a task does: it reads items, finds an outcome for each, and turns outcomes into a score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -11,11 +11,13 @@ from abtt.errors import UsageError
 from abtt.evaluation.downloads import fetch
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import Lexicon
+from abtt.evaluation.stored import View
 from abtt.job.session import Session
-from abtt.maths.affine import AffineMap
 
 T = TypeVar("T")
 _MIN_ITEMS = 3
+# Less than this is matched by accident, as when numeric ids meet the numbers in sentences.
+MIN_COVERAGE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Task(ABC, Generic[T]):
     packages: tuple[str, ...] = ()  # of the `eval` extra
     pools_by_item = False  # a group's score is over all its items, not a mean over data sets
     shows_spread = False  # of the score over the runs
+    sets_are_measures = False  # of the same items, so that a mean over them says nothing
+    measures_quality = True  # if not, a change is neither better nor worse
 
     def published(self) -> Iterable[Dataset]:
         """The data sets that need no file from the user."""
@@ -63,6 +67,20 @@ class Task(ABC, Generic[T]):
         items = [i for i in dataset.items if all(word in lexicon.places for word in self.words(i))]
         places = np.array([[lexicon.places[word] for word in self.words(i)] for i in items], int)
         return Covered(self, dataset, len(dataset.items), np.array([i[-1] for i in items]), places)
+
+    def task_bytes(self, dataset: Dataset) -> int:
+        """What a task of its pass holds, beyond the usual."""
+        return 0
+
+    def coverage(self, sets: list[Covered[T]]) -> float:
+        return sum(map(len, sets)) / sum(covered.total for covered in sets)
+
+    def remedy(self, sets: list[Covered[T]], session: Session) -> str:
+        """What to do if the table covers too little."""
+        return (
+            "if its words are in another column, pass --word-column; if its rows are documents, "
+            "pass --queries and --qrels, or --tasks overlap"
+        )
 
     def is_scorable(self, covered: Covered[T]) -> bool:
         return len(covered) >= _MIN_ITEMS and len(set(covered.gold.tolist())) > 1
@@ -87,7 +105,7 @@ class SearchTask(Task[T]):
     def search(
         self,
         sets: list[Covered[T]],
-        maps: list[AffineMap | None],
+        maps: Sequence[View],
         lexicon: Lexicon,
         session: Session,
     ) -> np.ndarray:
