@@ -13,12 +13,12 @@ from typing import Any
 
 import msgspec
 
-from abtt.errors import InputError, TemporaryError
+from abtt.errors import DeniedError, InputError, TemporaryError
 from abtt.files import objects, system
 from abtt.files.location import Location
 from abtt.files.system import sync
 from abtt.store.commit import Destination, Record, receipt_of, stored_files
-from abtt.store.fence import Spread
+from abtt.store.fence import TOMBSTONE, Spread
 from abtt.store.manifest import TRANSFORM
 from abtt.store.workspace import Workspace
 
@@ -57,7 +57,8 @@ class DatasetManifest:
 
 def _decoded(file: Location) -> DatasetManifest | None:
     try:
-        content = json.loads(file.read_bytes())
+        data = file.read_bytes()
+        content = {} if data.startswith(TOMBSTONE) else json.loads(data)
         if content.get("format") != FORMAT:
             return None
         if (version := content["format_version"]) <= FORMAT_VERSION:
@@ -89,6 +90,16 @@ def kept_folder(result: Location) -> Location:
     return result.parent / f".{result.name}.abtt-kept"
 
 
+def refuse_half_published(folder: Location) -> None:
+    """Its parts would read as a whole table."""
+    with suppress(DeniedError):  # a reader may be kept out of all that lies beside the folder
+        if Workspace(folder).was_publishing() and not (folder / SUCCESS).exists():
+            raise TemporaryError(
+                f"{folder} is being replaced, or the job that was replacing it has stopped",
+                "Let that job finish, or run it again, and then try again.",
+            )
+
+
 def _staged_manifest(staged: Location) -> DatasetManifest:
     """Only the parts that are kept from the earlier result have a stamp yet."""
     if not (manifest := _decoded(staged.parent / STAGED_MANIFEST)):
@@ -117,7 +128,8 @@ class DatasetDestination(Destination):
         if not (manifest := manifest_of(self.location)):
             return None
         listed = {name: (part.size, part.stamp) for name, part in manifest.parts.items()}
-        return manifest.record if listed == parts_in(self.location) else None
+        is_whole = listed == parts_in(self.location) and (self.location / SUCCESS).exists()
+        return manifest.record if is_whole else None
 
     def _may_replace_folder(self, workspace: Workspace) -> bool:
         """Only one that holds nothing but our own files: a lake looks just like a result."""

@@ -15,6 +15,7 @@ from abtt.files import objects
 from abtt.files.location import Location
 
 OWN_PREFIX = "run-"
+TOMBSTONE = b"abtt is deleting this file"  # how an object starts just before it goes
 # Runs a function on each item, in parallel.
 Spread = Callable[[Callable[[Any], Any], list[Any]], Any]
 
@@ -56,7 +57,7 @@ class Fence:
         # A run that may not delete must find that out before it has replaced anything.
         self._confirm_held()
         objects.require_deleting(self._own)
-        return self._staged(f"abtt is replacing this file ({self._own.name})\n".encode())
+        return self._staged(TOMBSTONE + f" ({self._own.name})\n".encode())
 
     def delete(self, targets: Iterable[Location]) -> None:
         """A condition on the old ETag would not do: a later result may hold the very same bytes."""
