@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from abtt.errors import UsageError, quoted
-from abtt.maths.methods import check_method
+from abtt.maths.methods import METHODS, check_method
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
 # What each kind of value may be given as, and what a message calls that.
@@ -93,6 +93,13 @@ def _dtype_name(value: object) -> str:
     return np.dtype(value).name if isinstance(value, type | np.dtype) else str(value)
 
 
+def ranks_would_change() -> UsageError:
+    return UsageError(
+        "--incremental cannot go with lengths by rank: a new part changes the others' ranks",
+        "Fit the lengths with --counts FILE, or leave out --incremental.",
+    )
+
+
 def refuse_unknown(keys: Iterable[str], known: Collection[str], place: str) -> None:
     for key in keys:
         if key not in known:
@@ -137,12 +144,21 @@ class Options:
     normalize: bool = _switch("method", "Scale each output row to length 1.")
     weights: str | None = _option(
         "method",
-        "rank",
-        "Weight rows by 1/rank; assumes most frequent words first.",
-        choices=("rank",),
+        "rank|counts",
+        "Weight the fit by 1/rank, which assumes most frequent words first, or by --counts.",
+        choices=("rank", "counts"),
+    )
+    lengths: str | None = _option(
+        "method",
+        "sif",
+        "Shorten frequent words' rows, by rank or --counts. It helps averages of vectors.",
+        choices=("sif",),
     )
     counts: str | None = _option(
-        "method", "FILE", "Weight rows by these word counts, in place of rank.", is_path=True
+        "method",
+        "FILE",
+        "Word counts, in place of rank: for --lengths if given, else for the fit.",
+        is_path=True,
     )
     fit_rows: int | None = _option(
         "method", "N", "Fit on the first N rows, and apply to all.", kind=int, least=1
@@ -263,8 +279,15 @@ class Options:
     @property
     def needs_words(self) -> bool:
         """Whether a table with named columns must have one of words."""
-        is_asked_for = bool(self.counts or self.word_column or self.vocab)
+        is_asked_for = bool(self.counts or self.lengths or self.word_column or self.vocab)
         return is_asked_for or (self.writes_rows and not self.keep_columns)
+
+    @property
+    def counts_weight_the_fit(self) -> bool:
+        """Beside --lengths, they do only where the fit goes by frequency anyway."""
+        if self.weights:
+            return self.weights == "counts"
+        return bool(self.counts) and (not self.lengths or METHODS[self.method].by_frequency)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
@@ -275,8 +298,12 @@ class Options:
         }
         options = cls(**values)
         check_method(options.method, values)
-        if options.weights and options.counts:
+        if options.weights == "rank" and options.counts and not options.lengths:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")
+        if options.weights == "counts" and not options.counts:
+            raise UsageError("--weights counts has no counts to go by", "Give --counts FILE.")
+        if options.incremental and options.lengths and not options.counts:
+            raise ranks_would_change()
         if options.incremental and (options.limit or options.vocab):
             raise UsageError(
                 "--incremental takes whole parts, and --limit and --vocab go by row number",

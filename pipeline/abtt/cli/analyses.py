@@ -55,7 +55,7 @@ def inspect(source: str, **settings: Any) -> Result:
     """Show the geometry of SOURCE before and after.
 
     Here --counts gives the frequencies that the top directions are compared with, in place of row
-    rank. It also weights the fit only for a method that goes by frequency.
+    rank. It also gives any --lengths, and weights the fit only for a method that goes by frequency.
     """
     from abtt.evaluation.inspect import inspect
 
@@ -149,6 +149,9 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         return
     yield f"Choice: {_as_flags(result['choice'])}"
     yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
+    for entry in result["unscored"]:
+        cost = entry["known_cost"] or "no cost is known"
+        yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
     yield f"Wrote {' and '.join(result['written'])}"
     yield f"To process the table: abtt run --config {shlex.quote(result['written'][1])}"
 

@@ -1,16 +1,16 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import look_up
-from abtt.evaluation.stored import View
+from abtt.evaluation.stored import Stored, View
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, SearchTask
 from abtt.job.session import Session
-from abtt.maths.affine import viewed
 from abtt.maths.blas import single_threaded
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
@@ -39,8 +39,8 @@ class Bench:
         if looked_up := [(c.task, c) for c in sets if isinstance(c.task, LookUpTask)]:
             stage = self._session.runner.monitor.stage("score", len(maps), "maps")
             with stage as advance, single_threaded():
-                for result, affine in zip(results, maps, strict=True):
-                    vectors = viewed(affine, self.lexicon.vectors)
+                for result, view in zip(results, map(Stored.of, maps), strict=True):
+                    vectors = replace(view, affine=None)(self.lexicon.under(view.affine))
                     result |= {c: task.outcomes(c, vectors, seeds) for task, c in looked_up}
                     advance(1)
         for task in dict.fromkeys(c.task for c in sets if isinstance(c.task, SearchTask)):

@@ -12,7 +12,7 @@ from abtt.files.location import Location, takes_storage_options
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
-from abtt.maths.affine import AffineMap, row_norms, unit_rows, viewed
+from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
@@ -21,6 +21,7 @@ from abtt.passes.moments import merge_pair, table_moments
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting
 from abtt.table.block import Block, nonzero_rows
+from abtt.table.table import with_lengths
 
 RANDOM_DIRECTIONS = 1000
 _END_WORDS = 8
@@ -63,7 +64,7 @@ class _Survey:
             block, rows = (block.select(real), rows[real])
         if not len(block):
             return None
-        views = [viewed(affine, block.vectors) for affine in (None, self.affine)]
+        views = [block.vectors, with_lengths(self.affine, block.words, rows, block.vectors)]
         coefficients = (block.vectors - self.mean) @ self.directions.T
         frequency = self.counts.of(block.words) if self.counts else 1 / (rows + 1)
         known = frequency > 0
@@ -149,7 +150,9 @@ def inspect(source: Any, *, counts: Any = None, **options: Any) -> dict[str, Any
 
 
 def with_frequencies(options: dict[str, Any], counts: Any, place: str) -> Options:
-    """Counts that are there to be compared with also weight the fit, if its method needs them."""
+    """Counts that are there to be compared with also serve a fit or lengths that need them."""
+    if options.get("lengths") or options.get("weights") == "counts":
+        return Options.of(options | {"counts": counts}, ANALYSIS, place)
     checked = Options.of(options, ANALYSIS, place)
     weighs = METHODS[checked.method].by_frequency and not checked.weights
     return Options.of(options | {"counts": counts}, ANALYSIS, place) if weighs else checked
@@ -159,7 +162,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     table, affine = session.table, session.affine
     plain = Weighting(skips_zero_rows=affine.keep_zero_rows or session.options.keep_zero_rows)
     before = session.moments(plain)
-    if affine.normalize:
+    if affine.normalize or affine.lengths:
         after = table_moments(table.mapped(affine), plain, session.runner)
     else:
         after = affine.map_moments(before)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
+from abtt.maths.affine import AffineMap
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
-from abtt.table.table import Table
+from abtt.table.table import Table, with_lengths
 from abtt.table.word_arrays import Words
 
 _BYTE_LEVEL, _SENTENCEPIECE, _CONTINUATION = "Ġ".encode(), "▁".encode(), b"##"
@@ -62,15 +63,27 @@ class Lexicon:
     vectors: np.ndarray  # (len(tokens), d)
     places: dict[str, int]  # of each word that was found
     spelling: Spelling
+    rows: np.ndarray  # where each token stands in the table
+
+    def under(self, affine: AffineMap | None) -> np.ndarray:
+        """The vectors as a run would write them, lengths and all."""
+        return with_lengths(affine, self._words, self.rows, self.vectors)
+
+    @cached_property
+    def _words(self) -> Words:
+        return word_arrays.from_list(self.tokens)
 
 
-def _rows_with(wanted: Words, part: Table) -> dict[bytes, np.ndarray]:
-    found: dict[bytes, np.ndarray] = {}
+Found = dict[bytes, tuple[int, np.ndarray]]  # a token's row, and its vector
+
+
+def _rows_with(wanted: Words, part: Table) -> Found:
+    found: Found = {}
     for one in interruptible(part.each_block()):
         if len(rows := word_arrays.rows_among(one.stored[0].words(), wanted)):
             [block] = one.blocks()
             for row, vector in zip(rows, block.vectors[rows], strict=True):
-                found.setdefault(block.word(row), vector)
+                found.setdefault(block.word(row), (block.first_row + int(row), vector))
     return found
 
 
@@ -78,10 +91,14 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
     return later | earlier
 
 
-def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:
+def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> Found:
     """The first row of each token. Only blocks that hold one are read whole."""
     task = partial(_rows_with, word_arrays.from_list(sorted(wanted)))
     return scan_parts("look-up", table, runner, task, _earlier_wins)
+
+
+def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:
+    return {token: vector for token, (_, vector) in _find(table, wanted, runner).items()}
 
 
 def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
@@ -90,10 +107,11 @@ def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
     spelling = Spelling.of(word_arrays.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
     wanted = {token for pair in forms.values() for token in pair}
-    found = fetch_rows(table, wanted, runner) if wanted else {}
+    found = _find(table, wanted, runner) if wanted else {}
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
     used = sorted({token for token in chosen.values() if token is not None})
     place = {token: index for index, token in enumerate(used)}
-    vectors = np.array([found[token] for token in used], np.float32).reshape(-1, table.dim)
+    vectors = np.array([found[token][1] for token in used], np.float32).reshape(-1, table.dim)
     places = {word: place[token] for word, token in chosen.items() if token is not None}
-    return Lexicon(used, vectors, places, spelling)
+    rows = np.array([found[token][0] for token in used], np.int64)
+    return Lexicon(used, vectors, places, spelling, rows)

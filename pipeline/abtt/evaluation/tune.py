@@ -12,6 +12,7 @@ import numpy as np
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, task_bytes
 from abtt.evaluation.datasets import gather, own_searches, task_names
+from abtt.evaluation.known_costs import known_cost
 from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask
@@ -27,6 +28,7 @@ from abtt.store.npz import transform_to_bytes
 
 NONE = "none"
 _CLUSTERING_SEEDS = 3
+_SEE_LENGTHS = {"sts"}  # the other tasks see only directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,20 @@ def _fitted(session: Session, settings: dict[str, Any]) -> _Candidate | None:
         return _Candidate(settings, fit_with(session.moments(weighting), options))
     except UsageError:
         return None
+
+
+def _is_weighted(candidate: _Candidate) -> bool:
+    return "weights" in candidate.settings or "counts" in candidate.settings
+
+
+def _with_lengths(session: Session, candidate: _Candidate) -> _Candidate:
+    assert candidate.affine
+    settings = candidate.settings | {"lengths": "sif"}
+    if "counts" in settings and not METHODS[settings["method"]].by_frequency:
+        settings["weights"] = "counts"
+    if session.options.counts:
+        settings["counts"] = session.options.counts
+    return _Candidate(settings, replace(candidate.affine, lengths=session.lengths))
 
 
 def _scores(
@@ -160,15 +176,24 @@ def _contest(
     raw = _Candidate({"method": NONE}, None)
     candidates = [raw, *filter(None, tried)]
     targets = [group for task, group in groups.items() if task in tasks]
-    found = bench.outcomes(_sets(targets), [c.affine for c in candidates], _CLUSTERING_SEEDS)
-    outcomes = dict(zip(candidates, found, strict=True))
-    merit = {
-        c: float(np.mean([*_scores(targets, outcomes[c], tuning_half).values()]))
-        for c in candidates
-    }
+    outcomes: dict[_Candidate, dict[Covered, np.ndarray]] = {}
+    merit: dict[_Candidate, float] = {}
 
-    ranked = sorted(candidates, key=lambda candidate: -merit[candidate])
-    best_of_method = {c.settings["method"]: c for c in reversed(ranked)}
+    def enter(entrants: list[_Candidate]) -> tuple[list[_Candidate], dict[str, _Candidate]]:
+        """All so far, the best first, and each method's best."""
+        found = bench.outcomes(_sets(targets), [c.affine for c in entrants], _CLUSTERING_SEEDS)
+        outcomes.update(zip(entrants, found, strict=True))
+        for c in entrants:
+            merit[c] = float(np.mean([*_scores(targets, outcomes[c], tuning_half).values()]))
+        ranked = sorted(merit, key=lambda candidate: -merit[candidate])
+        return ranked, {c.settings["method"]: c for c in reversed(ranked)}
+
+    ranked, best_of_method = enter(candidates)
+    if tasks & _SEE_LENGTHS:
+        # Lengths do some of the work of weights, so the best unweighted fits get them too.
+        plain = {c.settings["method"]: c for c in reversed(ranked) if not _is_weighted(c)}
+        finalists = [c for c in candidates[1:] if c in (*best_of_method.values(), *plain.values())]
+        ranked, best_of_method = enter([_with_lengths(session, c) for c in finalists])
     usual = {"method": Options.method, **METHODS[Options.method].defaults(dim)}
     shown = [c for c in ranked if c in best_of_method.values() or c.settings == usual]
     others = [group for task, group in groups.items() if task not in tasks]
@@ -198,6 +223,11 @@ def _contest(
             }
             for c in shown
         ],
-        "tried": len(candidates),
+        "unscored": [
+            {"task": task, "known_cost": None if best is raw else known_cost(task, best.settings)}
+            for task in SCORED_BY_DEFAULT
+            if task not in groups
+        ],
+        "tried": len(ranked),
         "warnings": session.runner.monitor.warnings,
     }, best

@@ -12,7 +12,7 @@ from abtt.experiments.classifiers import Task
 from abtt.experiments.corpora import Labelled, labelled
 from abtt.job.fitting import fit_with
 from abtt.job.session import Session, open_session
-from abtt.maths.affine import AffineMap, unit_rows, viewed
+from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 
@@ -38,7 +38,8 @@ def _candidates(session: Session) -> dict[int | None, AffineMap]:
     counts = [
         n for n in _COMPONENTS if n < min(moments.dim // 2, moments.rows - 1, options.dim or 5)
     ]
-    return {n: fit_with(moments, replace(options, components=n)) for n in counts or [0]}
+    fitted = {n: fit_with(moments, replace(options, components=n)) for n in counts or [0]}
+    return {n: session.with_asked_lengths(affine) for n, affine in fitted.items()}
 
 
 def _chosen(
@@ -66,7 +67,7 @@ def classify(
     with open_session(source, options) as session:
         task, maps = Task(data, settings, seed, session), _candidates(session)
         result = _about(session, data.name, task, seed)
-    counts, raw = list(maps), task.lexicon.vectors
+    counts = list(maps)
     result["components"] = counts[0] if len(counts) == 1 else None
     for kind in models:
         total = 100 * settings.epochs * settings.runs * (1 + len(maps))
@@ -78,7 +79,7 @@ def classify(
                         task.fit(task.model(kind, vectors, split), split, advance)
                         for split in task.splits
                     ]
-                    for vectors in (viewed(affine, raw) for affine in (None, *maps.values()))
+                    for vectors in map(task.lexicon.under, (None, *maps.values()))
                 ]
             )
         best = scores[1:, :, 0].argmax(axis=0)
@@ -120,7 +121,7 @@ def learned_mean(
             )
         task = Task(data, settings, seed, session)
         result = _about(session, data.name, task, seed)
-    mean, tables = affine.mean, (task.lexicon.vectors, affine(task.lexicon.vectors))
+    mean, tables = affine.mean, (task.lexicon.vectors, task.lexicon.under(affine))
 
     def biases(pair: list[Any]) -> list[np.ndarray]:
         return [model.bias.detach().cpu().numpy().copy() for model in pair]

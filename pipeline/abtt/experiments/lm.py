@@ -155,14 +155,15 @@ def lm(
     text = {
         part: np.array([number.get(word, 1) for word in found]) for part, found in tokens.items()
     }
-    raw = lexicon.vectors[[lexicon.places[word] for word in known]]
+    places = [lexicon.places[word] for word in known]
+    raw, processed = lexicon.vectors[places], lexicon.under(affine)[places]
 
     result |= {
         "mode": mode,
         "vocabulary": len(words),
         "training": asdict(settings) | {"seed": seed},
     }
-    for name, vectors in (("raw", raw), ("processed", affine(raw))):
+    for name, vectors in (("raw", raw), ("processed", processed)):
         model = seeded(seed, partial(LanguageModel, vectors, mode, settings, bool(export)))
         checkpoint = None
         if checkpoints:

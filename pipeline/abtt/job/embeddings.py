@@ -11,14 +11,15 @@ import pyarrow as pa
 from abtt.errors import UsageError, quoted
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import damage_named, find_array
+from abtt.job.lengths import census_of, matched
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
-from abtt.passes.monitor import log
+from abtt.passes.monitor import Monitor, log
 from abtt.store.manifest import FORMAT, OWN_FILES
 from abtt.store.reader import Store
 from abtt.table import word_arrays
-from abtt.table.table import Table, check_dimension
+from abtt.table.table import Table, check_dimension, word_lengths
 from abtt.table.word_arrays import Words
 
 if TYPE_CHECKING:
@@ -176,13 +177,19 @@ def from_zarr(source: Any, options: Options) -> Embeddings:
 
 
 def mapped(embeddings: Embeddings, affine: AffineMap) -> Embeddings:
+    check_dimension(affine, embeddings.shape[1])
+    if affine.lengths:
+        census = census_of(embeddings._word_groups(), affine.lengths)
+        affine = matched(affine, census, "this table", Monitor())
     if embeddings._table:
         return from_table(embeddings._table.mapped(affine), embeddings._read_from)
     from abtt.passes.arrays import map_array
 
-    check_dimension(affine, embeddings.shape[1])
     result = Embeddings.__new__(Embeddings)
     result._words, result._array = embeddings._words, map_array(affine, embeddings.vectors)
+    if affine.lengths:
+        lengths = word_lengths(affine.lengths, result._words, np.arange(len(embeddings)))
+        result._array = result._array * lengths.astype(result._array.dtype)[:, None]
     return result
 
 

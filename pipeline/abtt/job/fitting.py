@@ -20,7 +20,7 @@ def fit_with(moments: Moments, options: Options) -> AffineMap:
 
 
 def summarise(moments: Moments, affine: AffineMap, options: Options) -> dict[str, Any]:
-    """Figures of the rows as they were weighted for the fit, before any normalising."""
+    """Figures of the rows as they were weighted for the fit, before any normalising or lengths."""
     method = METHODS[options.method]
     count = parameters_of(options.method, moments.dim, vars(options)).get("components")
     after = affine.map_moments(moments)
@@ -32,6 +32,7 @@ def summarise(moments: Moments, affine: AffineMap, options: Options) -> dict[str
     return {
         "method": options.method,
         "components": count,
+        "lengths": affine.lengths and affine.lengths.kind,
         "variance_removed": None if method.rescales else max(0.0, removed),
         "mean_norm": float(np.linalg.norm(moments.mean)),
         "mean_norm_after": float(np.linalg.norm(after.mean)),

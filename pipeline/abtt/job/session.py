@@ -12,12 +12,14 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.job.fitting import fit_with
+from abtt.job.lengths import Census, fit_lengths, matched
 from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, unstable_gap
+from abtt.maths.lengths import Lengths, RankLengths
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
-from abtt.options import METHOD, READING, RESOURCES, Options
+from abtt.options import METHOD, READING, RESOURCES, Options, ranks_would_change
 from abtt.passes.moments import merge_pair
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
@@ -51,6 +53,8 @@ def given_map(options: Options) -> AffineMap | None:
     if not options.transform:
         return None
     given = load_map(Location.parse(options.transform))
+    if options.incremental and isinstance(given.lengths, RankLengths):
+        raise ranks_would_change()
     return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)
 
 
@@ -63,6 +67,8 @@ class Session:
     def __init__(self, sources: Sequence[Any], options: Options, spool: Location, fits: bool):
         self.options, self._moments = options, dict[Any, Moments]()
         self.given = given_map(options)
+        if self.given and self.given.lengths:
+            options = replace(options, lengths="sif")  # so that a column of words is read
         self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
         self.source = first = self.sources[0]
         for source in self.sources:
@@ -92,6 +98,9 @@ class Session:
         """Read every row. `weighting` is that of the moments that will be asked for first."""
         for number, source in enumerate(self.sources):
             source.load(folder and folder / f"source-{number}", self.runner, weighting, profile)
+        if self.given and self.given.lengths:
+            census = self.source.census(self.given.lengths, self.runner)
+            self.given = matched(self.given, census, self.source.name, self.runner.monitor)
 
     @cached_property
     def table(self) -> Table:
@@ -114,6 +123,25 @@ class Session:
         return weighting_of(self.options)
 
     @cached_property
+    def lengths(self) -> Lengths:
+        """Those of --lengths, whether or not it was given."""
+        counts = self.weighting.counts
+        if self.options.counts and not counts:
+            from abtt.formats.side.counts import read_counts  # brings in Arrow's compute kernels
+
+            counts = read_counts(Location.parse(self.options.counts))
+        for source in () if counts else self.sources:
+            source.warn_about_order("lengths go by rank", "lengths", self.runner)
+
+        def censuses(lengths: Lengths | None) -> list[Census]:
+            return [source.census(lengths, self.runner) for source in self.sources]
+
+        return fit_lengths(counts, censuses, self.runner.monitor)
+
+    def with_asked_lengths(self, affine: AffineMap) -> AffineMap:
+        return replace(affine, lengths=self.lengths) if self.options.lengths else affine
+
+    @cached_property
     def affine(self) -> AffineMap:
         """The given transform, or one fitted as the options say."""
         if self.given:
@@ -129,7 +157,7 @@ class Session:
                 "slightly different rows may remove another direction; choose another -D, or "
                 "save this transform and keep using it"
             )
-        return affine
+        return self.with_asked_lengths(affine)
 
     def unweighted_moments(self) -> Moments:
         """Of the rows that are fitted on."""
@@ -154,6 +182,7 @@ class Session:
             "dimensions": self.table.dim,
             "method": self.affine.method,
             "components": count,
+            "lengths": self.affine.lengths and self.affine.lengths.kind,
             "settings": options.changed((*READING, *METHOD, "transform")),
             "warnings": self.runner.monitor.warnings,
         }

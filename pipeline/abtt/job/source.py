@@ -14,7 +14,9 @@ from abtt.formats.detect import open_source, parts_at
 from abtt.formats.models.model import Model, is_hub_model
 from abtt.formats.reading import Part, Reading
 from abtt.formats.side.vocabulary import sidecar_of
+from abtt.job.lengths import Census, census_of, table_census
 from abtt.maths.drift import Profile
+from abtt.maths.lengths import Lengths
 from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments
 from abtt.options import Options
@@ -68,7 +70,7 @@ def has_changed(location: Location, before: dict[str, Any]) -> bool:
 
 def weighting_of(options: Options) -> Weighting:
     counts = None
-    if options.counts:
+    if options.counts and options.counts_weight_the_fit:
         from abtt.formats.side.counts import read_counts  # brings in Arrow's compute kernels
 
         counts = read_counts(Location.parse(options.counts))
@@ -257,6 +259,14 @@ class Source:
         sums = partial(_drift_sums, profile, self.options.keep_zero_rows)
         return scan("drift", self.table, runner, sums, np.add)
 
+    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
+        if lengths and lengths.kind == "counts" and self.reading and not self.reading.has_words:
+            raise UsageError(
+                f"lengths by counts need words, and {self.name} has none",
+                "Give --word-column or --vocab.",
+            )
+        return table_census(self.table, lengths, runner)
+
     def _stored_moments(self, weighting: Weighting) -> Moments | None:
         if not isinstance(store := self.content, Store):
             return None
@@ -267,15 +277,17 @@ class Source:
 
     def warn_about(self, weighting: Weighting, runner: Runner) -> None:
         """Weights by rank are only as good as the order of the rows."""
-        if not weighting.by_rank:
-            return
-        runner.monitor.note("rows are weighted by 1/rank, which assumes most frequent words first")
+        if weighting.by_rank:
+            self.warn_about_order("rows are weighted by 1/rank", "weights", runner)
+
+    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
+        runner.monitor.note(f"{doing}, which assumes most frequent words first")
         if self.reading and not self.reading.has_words:
             return
         middle = self.table.stored[len(self.table.stored) // 2]
         if order := evident_order(middle.words()[-2000:]):
             runner.monitor.warn(
-                f"the words of {self.name} are sorted {order}, not by frequency, so weights by "
+                f"the words of {self.name} are sorted {order}, not by frequency, so {what} by "
                 "rank mean little; give --counts FILE"
             )
 
@@ -304,5 +316,10 @@ class ArraySource(Source):
             raise UsageError("counts need words, and an array has none", "Give an Embeddings.")
         return array_moments(self._words, self._array, weighting, runner)
 
-    def warn_about(self, weighting: Weighting, runner: Runner) -> None:
+    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
+        if self._words is None:
+            raise UsageError("lengths need words, and an array has none", "Give an Embeddings.")
+        return census_of([(self._words[: self.rows], 0)], lengths)
+
+    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
         """Its order is the caller's own doing."""

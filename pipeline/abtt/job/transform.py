@@ -1,6 +1,7 @@
 """The public face of a fitted map."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,21 @@ class Transform:
         """The (D, d) unit directions that are removed or shrunk; none for a dense method."""
         return _read_only(self._affine.components)
 
+    def without_lengths(self) -> "Transform":
+        """The same directions, for vectors that belong to no word, such as queries."""
+        return Transform(replace(self._affine, lengths=None))
+
     def apply(self, vectors: Any) -> Any:
         """Map `Embeddings` or a Dask array lazily, or a NumPy (n, d) or (d,) array at once."""
         if isinstance(vectors, Embeddings):
             return mapped(vectors, self._affine)
         if isinstance(vectors, str | os.PathLike):
             raise UsageError("apply takes vectors, not a path", "Pass abtt.open(path).")
+        if self._affine.lengths:
+            raise UsageError(
+                "this transform gives each word a length, and an array has no words",
+                "Pass Embeddings, or use without_lengths() where only directions matter.",
+            )
         from abtt.passes.arrays import as_matrix, is_lazy, map_array
 
         array = vectors if is_lazy(vectors) else np.asarray(vectors)
@@ -80,7 +90,7 @@ class Transform:
     def save(
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None
     ) -> None:
-        """Write a plain .npz file, which NumPy alone can apply."""
+        """Write a plain .npz file. NumPy alone can apply it, but for any lengths."""
         write_whole(Location.parse(path), transform_to_bytes(self._affine), overwrite)
 
     @classmethod
@@ -91,4 +101,6 @@ class Transform:
     def __repr__(self) -> str:
         affine = self._affine
         removed = f", D = {len(affine.components)}" if affine.matrix is None else ""
-        return f"<abtt.Transform: {affine.method}{removed}, {affine.dim} → {affine.output_dim}>"
+        lengths = f", lengths by {affine.lengths.kind}" if affine.lengths else ""
+        named = f"{affine.method}{removed}{lengths}"
+        return f"<abtt.Transform: {named}, {affine.dim} → {affine.output_dim}>"

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from abtt.maths.drift import Profile
+from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 
 # Rows are mapped in tiles of this many values, which stay in the processor's cache.
@@ -27,6 +28,8 @@ class AffineMap:
     normalize: bool = False
     keep_zero_rows: bool = False
     profile: Profile | None = None  # of the rows that it was fitted on
+    # They need the rows' words or places, so a call leaves them to `table.with_lengths`.
+    lengths: Lengths | None = None
 
     @property
     def dim(self) -> int:
@@ -42,7 +45,7 @@ class AffineMap:
         return rows if self.matrix is None else rows @ self.matrix
 
     def map_moments(self, moments: Moments) -> Moments:
-        """The moments that a table has after the map, before any normalising."""
+        """The moments that a table has after the map, before any normalising or lengths."""
         mean = self.linear(moments.mean - self.mean) + self.offset
         covariance = self.linear(moments.covariance)
         # The same from the left. Transposing a wide matrix would take longer than the products.

@@ -15,11 +15,14 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile
+from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.maths.moments import Moments
 from abtt.store.pointer import newest
 from abtt.table.limits import CHECK_THE_FILE
 
-TRANSFORM_VERSION = 1
+TRANSFORM_VERSION = 2
+# A reader of this version would pass over the lengths, so only a transform without them has it.
+_VERSION_WITHOUT_LENGTHS = 1
 _ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, tokenize.TokenError)
@@ -31,9 +34,33 @@ def _packed(**arrays: object) -> bytes:
     return out.getvalue()
 
 
+def _arrays_of(lengths: Lengths | None) -> dict[str, np.ndarray]:
+    if lengths is None:
+        return {}
+    if isinstance(lengths, RankLengths):
+        return {"ranked_tables": np.array(lengths.tables, "<u8")}
+    return {
+        "word_hashes": lengths.hashes.astype("<u8"),
+        "word_probabilities": lengths.probabilities.astype("<f8"),
+    }
+
+
+def _lengths_in(file: Any) -> Lengths:
+    if "ranked_tables" in file:
+        tables = file["ranked_tables"]
+        if tables.dtype != "<u8" or tables.shape[1:] != (3,) or not tables[0, 0]:
+            raise ValueError("its ranked tables have a wrong shape or value")
+        return RankLengths(tuple(RankedTable(*table) for table in tables.tolist()))
+    hashes, shares = file["word_hashes"], file["word_probabilities"].astype("f8")
+    fits = hashes.dtype == "<u8" and hashes.shape == shares.shape == (max(1, len(hashes)),)
+    if not (fits and (hashes[1:] > hashes[:-1]).all() and ((shares >= 0) & (shares <= 1)).all()):
+        raise ValueError("its words' probabilities have a wrong shape or value")
+    return CountLengths(hashes, shares)
+
+
 def transform_to_bytes(affine: AffineMap) -> bytes:
     return _packed(
-        format_version=TRANSFORM_VERSION,
+        format_version=TRANSFORM_VERSION if affine.lengths else _VERSION_WITHOUT_LENGTHS,
         method=affine.method,
         mean=affine.mean,
         components=affine.components,
@@ -41,6 +68,7 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
         offset=affine.offset,
         normalize=affine.normalize,
         keep_zero_rows=affine.keep_zero_rows,
+        **_arrays_of(affine.lengths),
         **({} if affine.matrix is None else {"matrix": affine.matrix}),
         **{f"profile_{key}": array for key, array in vars(affine.profile).items()}
         if affine.profile
@@ -52,7 +80,8 @@ def transform_id(affine: AffineMap) -> str:
     """A hash of all that decides what it does to a vector."""
     arrays = (affine.mean, affine.components, affine.shrink, affine.offset, affine.matrix)
     values = (np.ascontiguousarray(array, "<f8") for array in arrays if array is not None)
-    return digest(*values, bytes([affine.normalize, affine.keep_zero_rows]))
+    switches = bytes([affine.normalize, affine.keep_zero_rows])
+    return digest(*values, switches, *_arrays_of(affine.lengths).values())
 
 
 def _profile_in(file: Any, dim: int) -> Profile | None:
@@ -82,6 +111,7 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
                 normalize=bool(file["normalize"]),
                 keep_zero_rows=bool(file["keep_zero_rows"]),
                 profile=_profile_in(file, len(arrays["mean"])),
+                lengths=_lengths_in(file) if version > _VERSION_WITHOUT_LENGTHS else None,
                 **arrays,
             )
         _check(affine, arrays)

@@ -10,6 +10,7 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.maths.affine import AffineMap
+from abtt.maths.lengths import Lengths, RankLengths
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.word_arrays import Words
@@ -84,7 +85,8 @@ class Table:
             # Overflow is named, with its word, by whoever writes the rows.
             with np.errstate(over="ignore", invalid="ignore"):
                 for affine in self.maps:
-                    vectors = affine(vectors)
+                    rows = np.arange(start, start + len(block))
+                    vectors = with_lengths(affine, block.words, rows, vectors)
             block = block.with_vectors(vectors).at(start)
             start += len(block)
             yield block
@@ -117,6 +119,25 @@ class Table:
         kept = self.covering(self.first_row, self.first_row + rows)
         last = _Head(kept.stored[-1], self.first_row + rows - int(kept.bounds[-2]))
         return replace(kept, stored=(*kept.stored[:-1], last))
+
+
+def word_lengths(lengths: Lengths, words: Words, rows: np.ndarray) -> np.ndarray:
+    """Of these words, which stand in these rows of their table."""
+    if isinstance(lengths, RankLengths):
+        return lengths.at(rows)
+    return lengths.of(word_arrays.hashes(words)) if len(words) else np.empty(0)
+
+
+def with_lengths(
+    affine: AffineMap | None, words: Words, rows: np.ndarray, vectors: np.ndarray
+) -> np.ndarray:
+    """The vectors under the whole transform. What sees only directions can call the map itself."""
+    if affine is None:
+        return vectors
+    mapped = affine(vectors)
+    if affine.lengths:
+        mapped *= word_lengths(affine.lengths, words, rows).astype(mapped.dtype)[:, None]
+    return mapped
 
 
 def check_dimension(affine: AffineMap, dim: int) -> None:

@@ -34,6 +34,7 @@ class Counts:
 
     hashes: np.ndarray
     values: np.ndarray
+    total: float  # of the file, where `values` may hold a count under two spellings
 
     def of(self, words: Words) -> np.ndarray:
         """Each word's count, or 0 where it has none."""
@@ -122,4 +123,5 @@ def read_counts(location: Location) -> Counts:
     if (unlisted := bare != written).any():
         unlisted[unlisted] = ~np.isin(bare[unlisted], written)
     distinct, places = np.unique(np.append(written, bare[unlisted]), return_inverse=True)
-    return Counts(distinct, np.bincount(places, np.append(counts, counts[unlisted])))
+    summed = np.bincount(places, np.append(counts, counts[unlisted]))
+    return Counts(distinct, summed, float(counts.sum()))
