@@ -355,3 +355,13 @@ def test_a_reader_always_gets_one_whole_version(tmp_path, request, place):
         seen.add(number)
         assert is_writing or number == 6
     assert len(seen) > 1
+
+
+def test_a_half_published_data_set_is_not_read(lake, tmp_path):
+    lake.run()
+    (tmp_path / "clean/_SUCCESS").unlink()
+    assert len(abtt.open(tmp_path / "clean")) == 900
+    (tmp_path / ".clean.abtt-work").mkdir()
+    (tmp_path / ".clean.abtt-work/publishing").touch()
+    with pytest.raises(abtt.TemporaryError, match="is being replaced"):
+        abtt.open(tmp_path / "clean")

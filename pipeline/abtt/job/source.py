@@ -26,6 +26,7 @@ from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting, evident_order
+from abtt.store.dataset import refuse_half_published
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
 from abtt.table.block import Block
@@ -106,6 +107,8 @@ class Source:
         with expected_failures(location, reading=True):
             if not is_store(location):
                 reading = open_source(location, options, spool)
+                if reading.row_files:
+                    refuse_half_published(location)
                 return cls(reading, options, location)
             for name in options.changed(
                 ("member", "tensor", "vocab", "word_column", "vector_column")
