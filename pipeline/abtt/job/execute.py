@@ -58,6 +58,11 @@ class Job:
         self._started, self.monitor = time.monotonic(), Monitor()
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
         self.options = options = self._sink.options
+        if command == "fit" and self._sink.location.name.lower().endswith((".onnx", ".faiss")):
+            self.monitor.warn(
+                f"{self._sink.location} will be an .npz file, whatever its name; for the real "
+                "format, fit to T.npz and then run abtt export T.npz OUT"
+            )
         self._fits = command in ("run", "fit") and not options.transform
         self._dest = own = self._sink.destination
         if options.keep_versions:

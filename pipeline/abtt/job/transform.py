@@ -11,6 +11,7 @@ from abtt.files import system
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location, takes_storage_options
 from abtt.job.embeddings import Embeddings, mapped
+from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.store.npz import load_map, transform_to_bytes
 from abtt.table.table import check_dimension
@@ -62,6 +63,13 @@ class Transform:
     def components(self) -> np.ndarray:
         """The (D, d) unit directions that are removed or shrunk; none for a dense method."""
         return _read_only(self._affine.components)
+
+    def to_affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (d, K) matrix A and the (K,) vector b, in float64, with `apply(x) == x @ A + b`.
+
+        A transform that normalises, keeps zero rows or gives lengths has none: `UsageError`.
+        """
+        return plain_form(self._affine, "a matrix and a vector")
 
     def without_lengths(self) -> "Transform":
         """The same directions, for vectors that belong to no word, such as queries."""

@@ -1,0 +1,73 @@
+"""The transform as an ONNX model, step by step, so that it is as exact as `Transform.apply`."""
+
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import require
+from abtt.job.plain_form import refuse_lengths
+from abtt.maths.affine import AffineMap
+from abtt.store.npz import transform_id
+from abtt.version import __version__
+
+INPUT, OUTPUT = "vectors", "mapped"
+_OPSET, _IR_VERSION = 13, 7  # old ones, which every runtime in use can load
+
+
+class _Graph:
+    def __init__(self, onnx: Any) -> None:
+        self._onnx = onnx
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def constant(self, name: str, value: Any) -> str:
+        self.constants.append(self._onnx.numpy_helper.from_array(np.asarray(value, "f4"), name))
+        return name
+
+    def add(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        name = name or f"{operator}_{len(self.nodes)}"
+        self.nodes.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+
+def _add_steps(graph: _Graph, affine: AffineMap) -> None:
+    add, constant = graph.add, graph.constant
+    mean = affine.mean.astype(np.float32)
+    rows = add("Sub", INPUT, constant("mean", mean))
+    if len(affine.components):
+        shares = add("MatMul", rows, constant("take", affine.components.T * affine.shrink))
+        rows = add("Sub", rows, add("MatMul", shares, constant("components", affine.components)))
+    if affine.matrix is not None:
+        rows = add("MatMul", rows, constant("matrix", affine.matrix))
+    # The offset makes up for the rounding of the mean.
+    rows = add("Add", rows, constant("offset", affine.offset + affine.linear(mean - affine.mean)))
+    if affine.normalize or affine.keep_zero_rows:
+        constant("zero", 0)
+    if affine.normalize:
+        norms = add("ReduceL2", rows, axes=[1])
+        divisors = add("Where", add("Equal", norms, "zero"), constant("one", 1), norms)
+        rows = add("Div", rows, divisors)
+    if affine.keep_zero_rows:
+        is_zero = add("Equal", add("ReduceL1", INPUT, axes=[1]), "zero")
+        rows = add("Where", is_zero, "zero", rows)
+    add("Identity", rows, name=OUTPUT)
+
+
+def onnx_bytes(affine: AffineMap) -> bytes:
+    refuse_lengths(affine, "an ONNX model")
+    onnx = require("onnx", "export")
+    helper, graph = onnx.helper, _Graph(onnx)
+    _add_steps(graph, affine)
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", dim])]
+        for name, dim in ((INPUT, affine.dim), (OUTPUT, affine.output_dim))
+    )
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, affine.method, inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="abtt",
+        producer_version=__version__,
+    )
+    helper.set_model_props(model, {"transform_id": transform_id(affine)})
+    return model.SerializeToString()
