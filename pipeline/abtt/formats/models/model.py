@@ -103,7 +103,7 @@ class Model:
             raise
         # The cache's layout is snapshots/COMMIT/NAME. Later files must be of the same commit.
         self._revision = Path(path).parts[-1 - len(Path(name).parts)]
-        return Location(path)
+        return Location.parse(path)
 
     def version(self) -> str | None:
         """The hub commit."""
