@@ -19,7 +19,7 @@ def test_convert(name, tmp_path):
     code = 65 if expected.get("refuse") else 0
     done = cli("convert", FOLDER / name, dest, *expected.get("args", []), code=code, cwd=FOLDER)
     # The file's name must not pass for the cause.
-    said = done.stderr.replace(str(FOLDER / name), "").lower()
+    said = done.stderr.replace((FOLDER / name).as_posix(), "").lower()
     if expected.get("refuse"):
         assert any(part in said for part in expected["mentions_any"])
         assert not list(tmp_path.iterdir())
