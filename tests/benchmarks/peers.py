@@ -128,5 +128,27 @@ def gensim_analogies(source, questions, sample):
     print(one + (seconds(picked) - one) * (len(answerable) - 1) / (len(picked) - 1))
 
 
+def faiss_searches(source, queries):
+    """Prints the seconds of the two searches alone, and each one's recall. Query i wants row i."""
+    import time
+
+    import faiss
+
+    import abtt
+
+    table, asked = abtt.open(source), np.load(queries)
+    seconds, recalls = 0, []
+    for view in (np.array, abtt.fit(table).apply):
+        index = faiss.IndexFlatIP(table.shape[1])
+        for block in table.vectors.to_delayed().ravel():
+            faiss.normalize_L2(rows := view(block.compute(scheduler="synchronous")))
+            index.add(rows)
+        started = time.perf_counter()
+        _, found = index.search(view(asked), 100)
+        seconds += time.perf_counter() - started
+        recalls.append(100 * float((found == np.arange(len(asked))[:, None]).any(axis=1).mean()))
+    print([seconds, *recalls])
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

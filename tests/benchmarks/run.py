@@ -8,12 +8,13 @@ from pathlib import Path
 
 import cluster_cases
 import other_cases
+import retrieval_cases
 import table_cases
 import targets
 from bench import Bench
 
 TARGETS = [targets.binary, targets.gzip, targets.text, targets.zarr, targets.long, targets.wide]
-OTHERS = [other_cases.fits, other_cases.workers, other_cases.analyses]
+OTHERS = [other_cases.fits, other_cases.workers, other_cases.analyses, retrieval_cases.retrieval]
 CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]
 TABLES = [
     table_cases.long_keys,
