@@ -7,6 +7,7 @@ import pytest
 import pytrec_eval
 
 import abtt
+from abtt.cli.analyses import describe_sizes
 from abtt.evaluation import search
 from support.cli import cli, result_of
 from support.planted import unit
@@ -241,3 +242,34 @@ def test_cranfield(data, model, raw, centred, default, whitened, pca, uncentred,
         judge.qrels.setdefault(str(int(query) - 1), {})[document] = int(grade)
     exact, _ = judge.trec_eval(signs(queries.vectors.compute()), signs(docs.vectors.compute()))
     assert found[1] == pytest.approx(exact)
+
+
+def test_tune_leaves_good_vectors_alone_and_finds_the_size_that_holds_them(tmp_path):
+    found, rng = Collection(tmp_path, 400), np.random.default_rng(2)
+    basis = np.linalg.qr(rng.normal(size=(16, 4)))[0].T
+    found.docs, found.queries = (
+        (rng.normal(1, 1, (rows, 4)) @ basis).astype("f4") for rows in (400, 40)
+    )
+    near = np.argsort(-found.queries @ unit(found.docs).T)[:, :10]
+    found.qrels = {str(q): {str(found.ids[row]): 1 for row in near[q]} for q in range(40)}
+    found.write()
+    files = {"queries": tmp_path / "queries.parquet", "qrels": tmp_path / "qrels"}
+    result = abtt.tune(tmp_path / "docs.parquet", word_column="id", **files)
+    assert result["choice"] is None and result["sizes"][0]["bytes"] == 64
+    assert result["smallest"]["settings"] == {
+        "method": "pca-uncentred",
+        "dim": 4,
+        "dtype": "float16",
+    }
+    assert result["smallest"]["bytes"] == 8 and result["sizes"][-1]["verdict"] == "worse"
+    assert "8 bytes a row, or 12% of the size" in "\n".join(describe_sizes(result))
+
+
+def test_a_word_task_is_scored_as_stored(planted, tmp_path):
+    files = {"similarity": tmp_path / "pairs.tsv"}
+    floats, halves, bits = (
+        abtt.evaluate(tmp_path / "table.zarr", files=files, components=2, dtype=dtype)["scores"][0]
+        for dtype in (None, "float16", "bit")
+    )
+    assert halves["after"] == pytest.approx(floats["after"], abs=0.05)
+    assert bits["after"] < floats["after"] - 10

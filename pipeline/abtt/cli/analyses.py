@@ -67,6 +67,9 @@ def _describe_scores(result: Result) -> Iterator[str]:
     for task, rows in wording.score_tables(result).items():
         yield from ("", *table([(task, *wording.SCORE_COLUMNS[1:]), *rows]))
     yield from ("", *wording.SCORE_KEY, *wording.languages_note(result))
+    for entry in result["scores"]:
+        if (score := entry.get("unprocessed_bits")) is not None:
+            yield f"Unprocessed, the vectors' bits score {score:.2f} on {entry['dataset']}."
     yield from ("", wording.verdict(result["summary"]))
 
 
@@ -134,6 +137,21 @@ def _as_flags(settings: dict[str, Any]) -> str:
     )
 
 
+def describe_sizes(result: Result) -> Iterator[str]:
+    def name(entry: dict[str, Any]) -> str:
+        return _as_flags(entry["settings"]).removeprefix("--method ")
+
+    rows = [("", "bytes", "nDCG@10", "95% interval")]
+    for entry in result["sizes"]:
+        interval = f"{wording.signed(entry['low'], 1)} to {wording.signed(entry['high'], 1)}"
+        rows.append((name(entry), f"{entry['bytes']:,}", f"{entry['after']:.2f}", interval))
+    yield "Bytes a row against the held-out score, and the interval of its change."
+    yield from ("", *table(rows), "")
+    size, whole = result["smallest"]["bytes"], result["sizes"][0]["bytes"]
+    yield f"Smallest with no clear loss: {name(result['smallest'])}"
+    yield from (f"That is {size:,} bytes a row, or {size / whole:.0%} of the size.", "")
+
+
 def _describe_tuning(result: Result) -> Iterator[str]:
     tasks = [entry["task"] for entry in result["held_out"]]
     yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
@@ -144,6 +162,11 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
         rows.append((name + " (default)" * candidate["is_default"], *(f"{s:z.2f}" for s in scores)))
     yield from (*table(rows), "")
+    if "sizes" in result:
+        yield from describe_sizes(result)
+    if result["choice"] is None and result["tasks"] == ["retrieval"]:
+        yield "Leave them as they are: no method clearly beat the raw vectors."
+        return
     if result["choice"] is None:
         yield "Leave them as they are: no method beat the raw vectors."
         return

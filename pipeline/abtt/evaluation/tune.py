@@ -12,10 +12,12 @@ import numpy as np
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, task_bytes
 from abtt.evaluation.datasets import gather, own_searches, task_names
+from abtt.evaluation.evaluate import unscored_tasks
 from abtt.evaluation.known_costs import known_cost
 from abtt.evaluation.scores import MIN_ITEMS, Group, change, headlines, pooled, samples
+from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
-from abtt.evaluation.tasks.task import Covered, LookUpTask
+from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask
 from abtt.files.location import Location, takes_storage_options
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
@@ -147,6 +149,13 @@ def tune(
     with open_session(source, checked, task_bytes=task_bytes(datasets)) as session:
         bench = Bench(session, datasets)
         groups = headlines(bench.sets)
+        for entry in unscored_tasks(session, bench):
+            if entry["task"] in chosen_tasks and entry["coverage"] < MIN_COVERAGE:
+                cause, _, remedy = entry["reason"].partition("; ")
+                raise InputError(
+                    f"{entry['task']} cannot be scored: {cause}",
+                    f"{remedy[0].upper()}{remedy[1:]}.",
+                )
         for task in sorted(chosen_tasks):
             if task not in groups or sum(map(len, groups[task].sets)) < MIN_ITEMS:
                 raise InputError(
@@ -154,6 +163,8 @@ def tune(
                     "Tune on another task, or on a larger file of your own.",
                 )
         result, best = _contest(session, bench, groups, chosen_tasks)
+        if "retrieval" in chosen_tasks:
+            result |= _sizes(session, bench, *groups["retrieval"].sets)
     if best.affine is None or not written:
         return result | {"written": []}
     job = {"source": str(Location.parse(source)), "dest": f"{Location.parse(output).name}.zarr"}
@@ -164,14 +175,25 @@ def tune(
     return result | {"written": list(map(str, written))}
 
 
+def _sizes(session: Session, bench: Bench, covered: Covered) -> dict[str, Any]:
+    def fit(settings: dict[str, Any]) -> AffineMap | None:
+        candidate = _fitted(session, settings)
+        return candidate.affine if candidate else None
+
+    return sizes_against_score(bench, covered, tuning_half(covered), session.table.dim, fit)
+
+
 def _contest(
     session: Session, bench: Bench, groups: dict[str, Group], tasks: set[str]
 ) -> tuple[dict[str, Any], _Candidate]:
     dim = session.table.dim
+    only_searches = tasks == {"retrieval"}
+    has_frequencies = bool(session.options.counts) or not only_searches  # documents have no rank
     tried = (
         _fitted(session, {"method": name, **settings})
         for name, method in METHODS.items()
         for settings in method.to_try(dim)
+        if has_frequencies or not (method.by_frequency or settings.get("weights"))
     )
     raw = _Candidate({"method": NONE}, None)
     candidates = [raw, *filter(None, tried)]
@@ -201,12 +223,17 @@ def _contest(
     for candidate, extra in zip(shown, more, strict=True):
         outcomes[candidate] |= extra
 
-    best = ranked[0]
-    pairs = {
-        c: samples(c, [outcomes[raw][c], outcomes[best][c]], ~tuning_half(c))
-        for c in outcomes[raw]
-        if len(c) > 1
-    }
+    def held_out(candidate: _Candidate) -> dict[Covered, np.ndarray]:
+        return {
+            c: samples(c, [outcomes[raw][c], outcomes[candidate][c]], ~tuning_half(c))
+            for c in outcomes[raw]
+            if len(c) > 1
+        }
+
+    best, pairs = ranked[0], held_out(ranked[0])
+    # Among many settings one wins by luck, and that is no reason to rebuild an index.
+    if only_searches and change(pooled(targets[0].sets, pairs))["verdict"] != "better":
+        best, pairs = raw, held_out(raw)
     return {
         "source": session.source.name,
         "words": session.table.rows,
