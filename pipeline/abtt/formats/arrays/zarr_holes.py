@@ -10,7 +10,7 @@ import numpy as np
 _ABSENT = 2**64 - 1  # as a chunk's offset in a shard's index
 
 
-def _absent_from_shard(array: Any, shard: tuple[int, ...]) -> int:
+def absent_from_shard(array: Any, shard: tuple[int, ...]) -> int:
     from zarr.abc.store import RangeByteRequest, SuffixByteRequest
     from zarr.core.sync import sync
 
@@ -36,4 +36,4 @@ def absent_chunks(array: Any) -> int:
         return array.nchunks - array.nchunks_initialized
     across = (math.ceil(size / n) for size, n in zip(array.shape, array.shards, strict=True))
     with ThreadPoolExecutor(16) as pool:
-        return sum(pool.map(partial(_absent_from_shard, array), np.ndindex(*across)))
+        return sum(pool.map(partial(absent_from_shard, array), np.ndindex(*across)))

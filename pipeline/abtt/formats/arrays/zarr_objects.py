@@ -1,5 +1,7 @@
 """Zarr arrays and stores as objects: a caller's own, and those that we put around storage."""
 
+import asyncio
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +16,7 @@ from abtt.errors import InputError, quoted
 from abtt.files.failures import at_storage
 from abtt.files.location import Location
 from abtt.files.remote import limit_retries
-from abtt.formats.arrays.zarr_holes import absent_chunks
+from abtt.formats.arrays.zarr_holes import absent_from_shard
 
 
 def _hole(chunk: str) -> InputError:
@@ -44,17 +46,25 @@ class RemoteStore(FsspecStore):
 
 
 class _WithoutHoles(WrapperStore):
+    sharded: Any = None  # the array, if its files are shards, which can lack chunks inside
+    whole_shards: set[str]
+
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        if found := await super().get(key, prototype, byte_range):
-            return found
-        raise _hole(f"the chunk {quoted(key)}")
+        if not (found := await super().get(key, prototype, byte_range)):
+            raise _hole(f"the chunk {quoted(key)}")
+        if self.sharded is not None and key not in self.whole_shards:
+            place = tuple(map(int, re.findall(r"\d+", key)[-self.sharded.ndim :]))
+            if await asyncio.to_thread(absent_from_shard, self.sharded, place):
+                raise _hole(f"a chunk in the shard {quoted(key)}")
+            self.whole_shards.add(key)
+        return found
 
 
 def without_holes(array: Any) -> Any:
     """The same array, except that reading an absent chunk is an error."""
-    if array.shards and absent_chunks(array):
-        raise _hole("a chunk in the array's shards")
-    path = StorePath(_WithoutHoles(array.store), array.path)
+    store = _WithoutHoles(array.store)
+    store.sharded, store.whole_shards = array if array.shards else None, set()
+    path = StorePath(store, array.path)
     return zarr.Array(zarr.AsyncArray(array.metadata, path))
 
 
