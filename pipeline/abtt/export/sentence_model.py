@@ -17,6 +17,7 @@ from abtt.store.fence import Spread
 from abtt.store.workspace import Workspace
 
 _MODULES = "modules.json"
+_WEIGHTLESS = (".Pooling", ".Normalize")
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _PICKLED_WEIGHTS = ("pytorch_model.bin", "pytorch_model.bin.index.json", "adapter_model.bin")
 
@@ -52,7 +53,8 @@ def _check_layers(model: Model) -> None:
             f"{model.location} has a router, whose layers differ from one kind of text to another",
             "Export to .onnx, and run that on the model's output.",
         )
-    for folder in (str(module.get("path", "")) for module in modules):
+    weighted = (each for each in modules if not str(each.get("type")).endswith(_WEIGHTLESS))
+    for folder in (str(module.get("path", "")) for module in weighted):
         safe, pickled = (
             (model.file(posixpath.join(folder, name)) for name in names)
             for names in (_SAFE_WEIGHTS, _PICKLED_WEIGHTS)
