@@ -1,6 +1,7 @@
 """The fit alone, scaling over workers, and the commands that evaluate."""
 
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -34,6 +35,17 @@ def fits(bench):
             peer, theirs = fitted(*PEER, name)
             work, _, other, ratio = faster("The fit alone, from a store", ours, name, peer)
             yield work, f"{ours}, {angle(top)}", f"{other}, {angle(theirs)}", ratio
+
+
+def lookups(bench):
+    with bench.store() as store:
+        script = Path(__file__).with_name("look_up.py")
+        run = bench.time(store, sys.executable, script, store, repeats=1)
+    first, later, one = map(float, run.output.split())
+    peak = f"{run.peak_bytes / 1e6:,.0f} MB"
+    yield "10,000 look-ups, with building the index", f"{first:.2f} s, {peak}", "", ""
+    yield "10,000 more", f"{later:.2f} s", "", ""
+    yield "One more", f"{1000 * one:.1f} ms", "", ""
 
 
 def _seconds_per_task(count=2000):

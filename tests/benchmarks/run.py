@@ -14,7 +14,13 @@ import targets
 from bench import Bench
 
 TARGETS = [targets.binary, targets.gzip, targets.text, targets.zarr, targets.long, targets.wide]
-OTHERS = [other_cases.fits, other_cases.workers, other_cases.analyses, retrieval_cases.retrieval]
+OTHERS = [
+    other_cases.fits,
+    other_cases.workers,
+    other_cases.analyses,
+    other_cases.lookups,
+    retrieval_cases.retrieval,
+]
 CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]
 TABLES = [
     table_cases.long_keys,

@@ -1,16 +1,18 @@
 """The public face of a table: words with their vectors."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
+from copy import deepcopy
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 import pyarrow as pa
 
-from abtt.errors import UsageError, quoted
+from abtt.errors import UsageError, human_size, quoted
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import damage_named, find_array
+from abtt.job import conversions, lookup
 from abtt.job.lengths import census_of, matched
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
@@ -21,9 +23,16 @@ from abtt.store.reader import Store
 from abtt.table import word_arrays
 from abtt.table.table import Table, check_dimension, word_lengths
 from abtt.table.word_arrays import Words
+from abtt.table.word_index import ABSENT, WordIndex
 
 if TYPE_CHECKING:
+    import pandas
+    import xarray
     from dask.array import Array
+
+T = TypeVar("T")
+Word = str | bytes
+_MOST_PICKLED_BYTES = 200_000_000  # of rows that a pickle takes out of temporary files
 
 
 def _encoded(word: object) -> bytes:
@@ -37,11 +46,32 @@ def _encoded(word: object) -> bytes:
     return word
 
 
+def _decoded(word: bytes) -> str:
+    return word.decode(errors="surrogateescape")
+
+
+def _listed(items: Any) -> list[Any]:
+    return items.to_pylist() if isinstance(items, pa.Array | pa.ChunkedArray) else list(items)
+
+
+def _terms(query: Any) -> list[Any]:
+    """From a word, a vector, or several of those."""
+    is_vector = isinstance(query, np.ndarray) and query.ndim == 1 and query.dtype.kind in "fiu"
+    is_one = is_vector or isinstance(query, Word) or not isinstance(query, Iterable)
+    return [query] if is_one else _listed(query)
+
+
 class Embeddings:
     """Words and their vectors, read only as they are needed.
 
     Get one from `abtt.open`, or make one from n words (str or bytes) and an (n, d) NumPy, Dask or
     Zarr array.
+
+    >>> emb = Embeddings(["king", "queen", "pear"], np.array([[3, 4], [4, 3], [-4, 3]]))
+    >>> emb["king"].shape, emb[["king", "pear"]].shape, emb[:2].shape
+    ((2,), (2, 2), (2, 2))
+    >>> [word for word, cosine in emb.most_similar("king")]
+    ['queen', 'pear']
     """
 
     _table: Table | None = None
@@ -56,9 +86,7 @@ class Embeddings:
                 f"a {type(words).__name__} does not give the words in row order",
                 "Give a list. For a map from token to row, that is sorted(map, key=map.get).",
             )
-        is_arrow = isinstance(words, pa.Array | pa.ChunkedArray)
-        listed = words.to_pylist() if is_arrow else words  # type: ignore[attr-defined]
-        self._words: Words = word_arrays.from_list([_encoded(word) for word in listed])
+        self._words: Words = word_arrays.from_list([_encoded(word) for word in _listed(words)])
         self._array = as_matrix(vectors)
         if len(self._words) != len(self._array):
             raise UsageError(
@@ -88,28 +116,71 @@ class Embeddings:
     def _word_groups(self) -> Iterator[tuple[Words, int]]:
         return self._table.word_groups() if self._table else iter([(self._words, 0)])
 
-    def _row_of(self, word: str | bytes) -> int | None:
-        wanted = word_arrays.from_list([_encoded(word)])
-        for words, start in self._word_groups():
-            if len(rows := word_arrays.rows_among(words, wanted)):
-                return start + int(rows[0])
-        return None
+    @cached_property
+    def _index(self) -> WordIndex:
+        return WordIndex(words for words, _ in self._word_groups())
+
+    def _vectors_of(self, words: list[Any]) -> np.ndarray:
+        rows = self._index.first_rows([_encoded(word) for word in words])
+        for place in np.flatnonzero(rows == ABSENT)[:1]:
+            raise KeyError(words[place])
+        return lookup.vectors_at(self._table, rows) if self._table else np.array(self._array[rows])
+
+    def _sliced(self, rows: slice) -> "Embeddings":
+        if not all(isinstance(end, int | np.integer | None) for end in (rows.start, rows.stop)):
+            raise UsageError("a slice goes by row number", "Give several words as a list.")
+        numbers = range(len(self))[rows]
+        if self._table:
+            words, array = lookup.words_at(self._table, numbers), self.vectors[rows]
+        else:
+            words, array = self._words.take(np.array(numbers, np.int64)), self._array[rows]
+        return _made(_words=words, _array=array, _read_from=self._read_from)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __contains__(self, word: object) -> bool:
-        return isinstance(word, str | bytes) and self._row_of(word) is not None
+        return isinstance(word, Word) and bool(self._index.first_rows([_encoded(word)]) != ABSENT)
 
-    def __getitem__(self, word: str | bytes) -> np.ndarray:
-        """The vector of the first row with this word."""
-        row = self._row_of(word)
-        if row is None:
-            raise KeyError(word)
-        if not self._table:
-            return np.array(self._array[row])
-        [block] = self._table.covering(row, row + 1).blocks()
-        return block.vectors[row - block.first_row].copy()
+    @overload
+    def __getitem__(self, key: slice) -> "Embeddings": ...
+    @overload
+    def __getitem__(self, key: Word | Iterable[Word]) -> np.ndarray: ...
+    def __getitem__(self, key: Any) -> Any:
+        """The (d,) vector of a word, the (k, d) vectors of k words, or a lazy slice of the rows.
+
+        A word gives the first row that has it, or `KeyError`. The first look-up builds an index.
+        """
+        if isinstance(key, slice):
+            return self._sliced(key)
+        if isinstance(key, Word | Set) or not isinstance(key, Iterable):
+            return self._vectors_of([key])[0]
+        return self._vectors_of(_listed(key))
+
+    @overload
+    def get(self, word: Word) -> np.ndarray | None: ...
+    @overload
+    def get(self, word: Word, default: T) -> np.ndarray | T: ...
+    def get(self, word: Word, default: Any = None) -> Any:
+        """The (d,) vector of a word, or `default` if the table does not have it."""
+        return self[word] if _encoded(word) in self else default
+
+    def most_similar(
+        self, positive: Any = (), negative: Any = (), topn: int = 10
+    ) -> list[tuple[str, float]]:
+        """The `topn` words with the highest cosine to the query, from one pass over the rows.
+
+        `positive` and `negative` are each a word, a (d,) array or a list of those. The query is the
+        sum of the positive unit vectors less the negative ones. Its own words are left out.
+        """
+        from abtt.job.similar import nearest
+
+        sides = _terms(positive), _terms(negative)
+        own = [_encoded(term) for side in sides for term in side if isinstance(term, Word)]
+        skipped = [row for rows in self._index.rows(own) for row in rows]
+        plus, minus = ([self[t] if isinstance(t, Word) else t for t in side] for side in sides)
+        found = nearest(self.vectors, plus, minus, topn, skipped)
+        return [(_decoded(self._index.words[row].as_py()), cosine) for row, cosine in found]
 
     def __repr__(self) -> str:
         return f"<abtt.Embeddings: {self.shape[0]:,} words × {self.shape[1]:,} dimensions>"
@@ -124,27 +195,76 @@ class Embeddings:
 
     def to_keyed_vectors(self) -> Any:
         """As gensim's `KeyedVectors`, all in memory. Bytes that are not UTF-8 become surrogates."""
-        try:
-            from gensim.models import KeyedVectors
-        except ModuleNotFoundError:
+        words = (_decoded(word) for group, _ in self._word_groups() for word in group.to_pylist())
+        return conversions.keyed_vectors(words, self.vectors)
+
+    def to_arrow(self) -> pa.Table:
+        """An Arrow table in memory, with the columns `word` and `vector`."""
+        return self._arrow_batches().read_all()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """An (n, d) DataFrame in memory, with the words as its index."""
+        return conversions.data_frame(self.words, self)
+
+    def to_xarray(self) -> "xarray.DataArray":
+        """A lazy DataArray with the dimensions `word`, which has the words, and `dim`."""
+        return conversions.data_array(self.words, self.vectors)
+
+    def _arrow_batches(self) -> pa.RecordBatchReader:
+        from abtt.passes.arrays import row_blocks
+
+        stored = self._table and (block.vectors for block in self._table.blocks())
+        blocks = stored or row_blocks(self.vectors)
+        return conversions.arrow_batches(self.words, self.vectors, blocks)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._arrow_batches().__arrow_c_stream__(requested_schema)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if not self._table and isinstance(self._array, np.ndarray):
+            return np.array(self._array, dtype, copy=copy)
+        if copy is False:
+            raise ValueError("these vectors are not in memory, so they have to be copied")
+        return np.array(self.vectors.compute(), dtype, copy=copy)
+
+    @property
+    def _is_temporary(self) -> bool:
+        from abtt.passes.arrays import rests_on_scratch
+
+        return bool(self._table.owner) if self._table else rests_on_scratch(self._array)
+
+    def _state(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("vectors", "words", "_index")}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Temporary files go when this process ends, so a pickle takes the rows with it."""
+        if not self._is_temporary:
+            return self._state()
+        if (size := self.vectors.nbytes) > _MOST_PICKLED_BYTES:
             raise UsageError(
-                "this needs gensim, which is not installed", "pip install gensim"
-            ) from None
-        result = KeyedVectors(self.shape[1])
-        result.vectors = np.array(self.vectors, np.float32)
-        groups = (words.to_pylist() for words, _ in self._word_groups())
-        result.index_to_key = [
-            w.decode(errors="surrogateescape") for group in groups for w in group
-        ]
-        for row, key in enumerate(result.index_to_key):
-            result.key_to_index.setdefault(key, row)
-        return result
+                f"these Embeddings rest on temporary files, and at {human_size(size)} they are too "
+                "big to go into a pickle",
+                "Keep them with abtt.save(emb, 'name.zarr') and open that, or send .vectors to "
+                "a cluster.",
+            )
+        words = word_arrays.concatenate([group for group, _ in self._word_groups()])
+        return {"_words": words, "_array": self.vectors.compute(scheduler="synchronous")}
+
+    def __copy__(self) -> "Embeddings":
+        return _made(**vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Embeddings":
+        return _made(**(vars(self) if self._is_temporary else deepcopy(self._state(), memo)))
+
+
+def _made(**state: Any) -> Embeddings:
+    embeddings = Embeddings.__new__(Embeddings)
+    vars(embeddings).update(state)
+    return embeddings
 
 
 def from_table(table: Table, read_from: tuple[Location, ...]) -> Embeddings:
-    embeddings = Embeddings.__new__(Embeddings)
-    embeddings._table, embeddings._read_from = table, read_from
-    return embeddings
+    return _made(_table=table, _read_from=read_from)
 
 
 def from_zarr(source: Any, options: Options) -> Embeddings:
@@ -185,8 +305,8 @@ def mapped(embeddings: Embeddings, affine: AffineMap) -> Embeddings:
         return from_table(embeddings._table.mapped(affine), embeddings._read_from)
     from abtt.passes.arrays import map_array
 
-    result = Embeddings.__new__(Embeddings)
-    result._words, result._array = embeddings._words, map_array(affine, embeddings.vectors)
+    array = map_array(affine, embeddings.vectors)
+    result = _made(_words=embeddings._words, _array=array, _read_from=embeddings._read_from)
     if affine.lengths:
         lengths = word_lengths(affine.lengths, result._words, np.arange(len(embeddings)))
         result._array = result._array * lengths.astype(result._array.dtype)[:, None]

@@ -1,8 +1,10 @@
 """The public face of a fitted map."""
 
 import os
+import sys
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -15,6 +17,23 @@ from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.store.npz import load_map, transform_to_bytes
 from abtt.table.table import check_dimension
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+# By their members, since type checkers take a class of a library without type hints for anything.
+class _HasRowLabels(Protocol):
+    def iterrows(self) -> Any: ...
+
+
+class _HasChunks(Protocol):
+    @property
+    def numblocks(self) -> Any: ...
+
+
+_Frame = TypeVar("_Frame", bound=_HasRowLabels)
+_Lazy = TypeVar("_Lazy", bound=_HasChunks)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -75,8 +94,28 @@ class Transform:
         """The same directions, for vectors that belong to no word, such as queries."""
         return Transform(replace(self._affine, lengths=None))
 
+    @overload
+    def apply(self, vectors: Embeddings) -> Embeddings: ...  # type: ignore[overload-overlap]
+    @overload
+    def apply(self, vectors: np.ndarray | Sequence[Any]) -> np.ndarray: ...
+    @overload
+    def apply(self, vectors: _Frame) -> _Frame: ...
+    @overload
+    def apply(self, vectors: _Lazy) -> _Lazy: ...
+    @overload
+    def apply(self, vectors: "ArrayLike") -> np.ndarray: ...
     def apply(self, vectors: Any) -> Any:
-        """Map `Embeddings` or a Dask array lazily, or a NumPy (n, d) or (d,) array at once."""
+        """Map vectors of shape (..., d) to (..., K).
+
+        `Embeddings` and Dask arrays stay lazy. A pandas DataFrame keeps its index, and its column
+        names if K is d. Anything else gives a NumPy array. float64 stays float64, and all other
+        types become float32.
+
+        >>> import abtt
+        >>> rows = np.random.default_rng(0).normal(size=(100, 8))
+        >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
+        (4, 25, 3)
+        """
         if isinstance(vectors, Embeddings):
             return mapped(vectors, self._affine)
         if isinstance(vectors, str | os.PathLike):
@@ -86,13 +125,15 @@ class Transform:
                 "this transform gives each word a length, and an array has no words",
                 "Pass Embeddings, or use without_lengths() where only directions matter.",
             )
-        from abtt.passes.arrays import as_matrix, is_lazy, map_array
+        from abtt.passes.arrays import as_vectors, map_array
 
-        array = vectors if is_lazy(vectors) else np.asarray(vectors)
-        if array.ndim == 1:
-            return self.apply(array[None])[0]
-        check_dimension(self._affine, as_matrix(array, needs_row_count=False).shape[1])
-        return map_array(self._affine, array)
+        array = as_vectors(vectors)
+        check_dimension(self._affine, array.shape[-1])
+        result = map_array(self._affine, array)
+        if (pandas := sys.modules.get("pandas")) and isinstance(vectors, pandas.DataFrame):
+            columns = vectors.columns if result.shape == vectors.shape else None
+            return pandas.DataFrame(result, vectors.index, columns, copy=False)
+        return result
 
     @takes_storage_options
     def save(

@@ -12,7 +12,7 @@ from dask.base import tokenize
 from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.arrays.foreign_zarr import check_array, is_zarr_object
 from abtt.formats.reading import Decoded, ParsedBlock, Reading
-from abtt.maths.affine import AffineMap
+from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.maths.moments import Moments
 from abtt.passes.moments import merge_pair, moments_of_blocks
@@ -25,17 +25,25 @@ from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
+_IN_SCRATCH = "temporary-"  # starts the name of an array that reads temporary files
+
 
 def is_lazy(array: object) -> bool:
     return isinstance(array, da.Array)
 
 
-def as_matrix(array: Any, needs_row_count: bool = True) -> Any:
+def _keyed_vectors_given() -> UsageError:
+    return UsageError("these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors.")
+
+
+def _shape_unknown() -> UsageError:
+    return UsageError("the Dask array's shape is unknown", "Call compute_chunk_sizes() first.")
+
+
+def as_matrix(array: Any) -> Any:
     """A two-dimensional NumPy or Dask array of real numbers."""
     if hasattr(array, "index_to_key"):
-        raise UsageError(
-            "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
-        )
+        raise _keyed_vectors_given()
     if is_zarr_object(array):
         array = zarr_as_lazy(array)
     elif not is_lazy(array):
@@ -45,8 +53,8 @@ def as_matrix(array: Any, needs_row_count: bool = True) -> Any:
             f"the vectors have shape {array.shape} and type {array.dtype}",
             "Give a two-dimensional array of numbers, with a row for each word.",
         )
-    if np.isnan(array.shape[1]) or (needs_row_count and np.isnan(array.shape[0])):
-        raise UsageError("the Dask array's shape is unknown", "Call compute_chunk_sizes() first.")
+    if np.isnan(array.shape).any():
+        raise _shape_unknown()
     return array
 
 
@@ -73,27 +81,66 @@ def _load(part: Table, *_: object) -> np.ndarray:
 
 
 def table_as_array(table: Table) -> da.Array:
-    name = f"vectors-{tokenize(table.stored, table.maps)}"
+    name = f"{_IN_SCRATCH if table.owner else ''}vectors-{tokenize(table.stored, table.maps)}"
     parts = table.each_block()
     graph = {(name, index, 0): (partial(_load, part),) for index, part in enumerate(parts)}
     chunks = (tuple(part.rows for part in parts), (table.dim,))
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), np.float32))
 
 
-def _map_block(affine: AffineMap, rows: np.ndarray) -> np.ndarray:
+def rests_on_scratch(array: Any) -> bool:
+    layers = array.dask.layers if is_lazy(array) else ()
+    return any(str(name).startswith(f"{_IN_SCRATCH}vectors-") for name in layers)
+
+
+def _whole_rows(array: da.Array) -> da.Array:
+    return array if array.numblocks[-1] == 1 else array.rechunk({array.ndim - 1: -1})
+
+
+def row_blocks(array: da.Array) -> Iterator[np.ndarray]:
+    return (block.compute() for block in _whole_rows(array).to_delayed().ravel())
+
+
+def _cosines(unit: np.ndarray, rows: np.ndarray) -> np.ndarray:
     with single_threaded():
-        return affine(rows)
+        return unit_rows(as_float32(rows)) @ unit
+
+
+def cosines(array: da.Array, unit: np.ndarray) -> np.ndarray:
+    each = partial(_cosines, as_float32(unit))
+    return _whole_rows(array).map_blocks(each, drop_axis=1, meta=np.empty(0, np.float32)).compute()
+
+
+def as_vectors(array: Any) -> Any:
+    """A NumPy or Dask array of real numbers, with a vector along its last axis."""
+    if hasattr(array, "index_to_key"):
+        raise _keyed_vectors_given()
+    array = array if is_lazy(array) else np.asarray(array)
+    if not array.ndim or array.dtype.kind not in "fiu":
+        raise UsageError(
+            f"the vectors have shape {array.shape} and type {array.dtype}",
+            "Give an array of numbers, with each vector along its last axis.",
+        )
+    if np.isnan(array.shape[-1]):
+        raise _shape_unknown()
+    return array
+
+
+def _map_block(affine: AffineMap, block: np.ndarray) -> np.ndarray:
+    with single_threaded():
+        return affine(block.reshape(-1, affine.dim)).reshape(*block.shape[:-1], affine.output_dim)
 
 
 def map_array(affine: AffineMap, array: Any) -> Any:
+    """Along the last axis."""
     if not is_lazy(array):
         return _map_block(affine, array)
-    whole_rows = array if array.numblocks[1] == 1 else array.rechunk({1: -1})
+    whole_rows = _whole_rows(array)
     return whole_rows.map_blocks(
         partial(_map_block, affine),
         name=f"abtt-apply-{tokenize(whole_rows, affine)}",
-        chunks=(whole_rows.chunks[0], (affine.output_dim,)),
-        meta=np.empty((0, 0), np.float64 if array.dtype == np.float64 else np.float32),
+        chunks=(*whole_rows.chunks[:-1], (affine.output_dim,)),
+        meta=np.empty((0,) * array.ndim, np.float64 if array.dtype == np.float64 else np.float32),
     )
 
 
