@@ -1,9 +1,15 @@
 """Figures computed without this project, on real vectors."""
 
+import numpy as np
 import pytest
 
 import abtt
+from abtt.evaluation.bench import TASK_BYTES, Bench
+from abtt.evaluation.datasets import gather
+from abtt.evaluation.scores import headlines, pooled
 from abtt.evaluation.tasks import task_named
+from abtt.job.session import open_session
+from abtt.options import Options
 
 pytestmark = pytest.mark.xdist_group("published")
 SIMILARITY = {
@@ -74,6 +80,38 @@ def test_each_method_on_the_glove_slice(glove_store, data, options, expected, mo
     monkeypatch.setattr("abtt.evaluation.scores.RESAMPLES", 2)
     summary = abtt.evaluate(glove_store, "similarity,sts", **options)["summary"]
     assert [row["after"] for row in summary] == pytest.approx(expected, abs=0.05)
+
+
+def scores_under(source, tasks, settings):
+    """For each setting, the tasks' scores. One look-up and one search serve them all."""
+    maps = [abtt.fit(source, **options)._affine for options in settings]
+    with open_session(source, Options(), task_bytes=TASK_BYTES) as session:
+        bench = Bench(session, gather(tasks, None, ()))
+        groups = headlines(bench.sets).values()
+        found = bench.outcomes([covered for group in groups for covered in group.sets], maps)
+    by_set = [{c: c.score(each, np.ones((1, len(c)))) for c, each in f.items()} for f in found]
+    return np.array([[pooled(group.sets, scores)[0] for group in groups] for scores in by_set])
+
+
+COMPARED = [{"method": method, "lengths": "sif"} for method in ("abtt", "zipf-whiten", "cap")]
+
+
+def test_lengths_and_the_cap_on_the_glove_slice(glove_store, data):
+    found = scores_under(glove_store, "similarity,sts", [*COMPARED, {"method": "cap"}])
+    expected = [(63.28, 68.50), (65.82, 70.03), (65.76, 69.84), (65.76, 64.19)]
+    np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+@pytest.mark.exhaustive
+def test_their_analogies_on_the_glove_slice(glove_store, data):
+    found = scores_under(glove_store, "analogy", COMPARED)
+    np.testing.assert_allclose(found.ravel(), [72.91, 68.47, 72.60], atol=0.05)
+
+
+@pytest.mark.exhaustive
+def test_lengths_and_the_cap_on_a_sub_word_table(hub, data):
+    found = scores_under(abtt.open(hub("distilbert/distilgpt2")), "similarity,sts", COMPARED)
+    np.testing.assert_allclose(found, [(67.71, 59.55), (64.59, 61.20), (60.85, 55.41)], atol=0.05)
 
 
 @pytest.mark.parametrize(
