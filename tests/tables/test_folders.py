@@ -181,3 +181,10 @@ def test_a_sharded_zarr_array_must_be_whole(tmp_path, table, gap, index):
         else:
             with pytest.raises(abtt.InputError, match="missing"):
                 vectors_of(source)
+
+
+def test_a_fault_is_placed_in_its_shard(tmp_path):
+    for number, value in enumerate((1, np.nan)):
+        np.save(tmp_path / f"emb_{number}.npy", np.full((3, 4), value))
+    with pytest.raises(abtt.InputError, match=r"emb_1.npy, row 1: "):
+        abtt.open(tmp_path)

@@ -79,4 +79,5 @@ def read(parts: Parts, options: Options) -> Reading:
     vocabulary, shape = vocabulary_for(parts.source, options), (starts[-1], first.dim)
     joined = _Joined(shards, starts)
     reading = matrix_reading(str(parts.source), "npy", shape, joined, vocabulary, first.file)
-    return replace(reading, row_files=tuple((str(shard.file), shard.rows) for shard in shards))
+    counts = (shard.rows for shard in shards)
+    return replace(reading, row_files=tuple(zip(parts.files, counts, strict=True)))
