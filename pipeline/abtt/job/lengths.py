@@ -46,7 +46,7 @@ class Census:
 def census_of(groups: Iterable[tuple[Words, int]], lengths: Lengths | None) -> Census:
     def of_words(words: Words) -> Census:
         hashes = word_arrays.hashes(words)
-        known = lengths.probability_of(hashes) if isinstance(lengths, CountLengths) else []
+        known = lengths.probability_of(hashes) if isinstance(lengths, CountLengths) else np.empty(0)
         # The hash is linear in a word's bytes, so without this, reorderings could cancel out.
         mixed = hashes ^ (hashes >> np.uint64(29))
         places = 2 * np.arange(len(words), dtype=np.uint64) + np.uint64(1)

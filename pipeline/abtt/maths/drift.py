@@ -69,7 +69,7 @@ def largest_angle(one: np.ndarray, other: np.ndarray) -> float:
     """In degrees, between the spaces that two sets of orthonormal rows span."""
     fewer, more = sorted((one, other), key=len)
     outside = fewer - fewer @ more.T @ more
-    return float(np.degrees(np.arcsin(min(1.0, np.linalg.norm(outside, 2)))))
+    return float(np.degrees(np.arcsin(min(1.0, float(np.linalg.norm(outside, 2))))))
 
 
 def unstable_gap(moments: Moments, count: int) -> float | None:
