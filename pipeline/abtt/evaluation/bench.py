@@ -27,8 +27,12 @@ class Bench:
         self._session = session
         paired = [(task_named(dataset.task), dataset) for dataset in datasets]
         words = {w for task, dataset in paired for item in dataset.items for w in task.words(item)}
-        self.lexicon = look_up(session.table, words, session.runner)
-        self.sets = [task.cover(dataset, self.lexicon, session) for task, dataset in paired]
+        self.lexicon = look_up(session.table, words, session.runner, session.model)
+        in_table = self.lexicon.in_table()  # a search cannot find a word that has no row
+        self.sets = [
+            task.cover(dataset, in_table if isinstance(task, SearchTask) else self.lexicon, session)
+            for task, dataset in paired
+        ]
 
     def outcomes(
         self, sets: list[Covered], maps: Sequence[View], seeds: int = 10

@@ -1,11 +1,12 @@
 """Fetches the few rows that a task needs from a table of any size."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 
+from abtt.formats.models.kind import ModelKind
 from abtt.maths.affine import AffineMap
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
@@ -64,6 +65,12 @@ class Lexicon:
     places: dict[str, int]  # of each word that was found
     spelling: Spelling
     rows: np.ndarray  # where each token stands in the table
+    composed: frozenset[str] = frozenset()  # words with no row, which the model made vectors for
+    lowered: frozenset[str] = frozenset()  # words that were found only in lower case
+
+    def in_table(self) -> "Lexicon":
+        places = {word: at for word, at in self.places.items() if word not in self.composed}
+        return replace(self, places=places)
 
     def under(self, affine: AffineMap | None) -> np.ndarray:
         """The vectors as a run would write them, lengths and all."""
@@ -101,17 +108,28 @@ def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[by
     return {token: vector for token, (_, vector) in _find(table, wanted, runner).items()}
 
 
-def look_up(table: Table, words: Iterable[str], runner: Runner) -> Lexicon:
-    """Each word as written, else in lower case."""
+def look_up(
+    table: Table, words: Iterable[str], runner: Runner, model: ModelKind | None = None
+) -> Lexicon:
+    """Each word as written, else in lower case, else as the table's model would compose it."""
     sample = [words for words, _ in table.head(_SAMPLE_WORDS).word_groups()]
     spelling = Spelling.of(word_arrays.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
+    names = model.row_names({t for pair in forms.values() for t in pair}) if model else {}
+    forms = {word: (names.get(a, a), names.get(b, b)) for word, (a, b) in forms.items()}
     wanted = {token for pair in forms.values() for token in pair}
     found = _find(table, wanted, runner) if wanted else {}
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
+    lowered = frozenset(word for word, t in chosen.items() if t not in (None, forms[word][0]))
+    unseen = {forms[word][0]: word for word, token in chosen.items() if token is None}
+    made = model.composed(sorted(unseen)) if model else {}
+    found |= {token: (table.rows - 1, vector) for token, vector in made.items()}  # as the rarest
+    chosen |= {unseen[token]: token for token in made}
     used = sorted({token for token in chosen.values() if token is not None})
     place = {token: index for index, token in enumerate(used)}
     vectors = np.array([found[token][1] for token in used], np.float32).reshape(-1, table.dim)
     places = {word: place[token] for word, token in chosen.items() if token is not None}
     rows = np.array([found[token][0] for token in used], np.int64)
-    return Lexicon(used, vectors, places, spelling, rows)
+    return Lexicon(
+        used, vectors, places, spelling, rows, frozenset(map(unseen.__getitem__, made)), lowered
+    )

@@ -64,15 +64,17 @@ def neighbours(
     if not asked or top < 1:
         raise UsageError("there is nothing to look for", "Give a word, and a --top of 1 or more.")
     with open_session(source, Options.of(options, ANALYSIS, "abtt.neighbours")) as session:
-        lexicon = look_up(session.table, asked, session.runner)
+        lexicon = look_up(session.table, asked, session.runner, session.model)
         if missing := [word for word in asked if word not in lexicon.places]:
             problem = f"{session.source.name} does not have {', '.join(map(quoted, missing))}"
             if len(missing) == len(asked):
                 raise InputError(problem, "Words are looked up as written, then in lower case.")
             session.runner.monitor.warn(problem)
         places = {word: lexicon.places[word] for word in asked if word in lexicon.places}
-        for word, place in places.items():
-            if lexicon.tokens[place] != lexicon.spelling.token(word):
+        for word in places:
+            if word in lexicon.composed:
+                session.runner.monitor.note(f"{quoted(word)} is composed from its n-grams")
+            if word in lexicon.lowered:
                 session.runner.monitor.warn(
                     f"the table does not have {quoted(word)}, so {quoted(word.lower())} is used"
                 )

@@ -53,6 +53,14 @@ class HashedRange:
         return state.hexdigest() == self.digest
 
 
+def hashed_file(folder: Location, name: str) -> HashedRange:
+    state = xxhash.xxh3_128()
+    with (folder / name).open() as file:
+        while data := file.read(_READ_BYTES):
+            state.update(data)
+        return HashedRange(name, 0, file.tell(), state.hexdigest())
+
+
 class HashingWriter(io.RawIOBase):
     """Passes bytes on to a file, and hashes them on the way."""
 

@@ -19,6 +19,7 @@ from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.table.word_arrays import Words
 
 if TYPE_CHECKING:
+    from abtt.formats.models.kind import ModelKind
     from abtt.formats.tabular.parquet_folder import PartFile
     from abtt.formats.tabular.whole_rows import WholeRows
 
@@ -181,6 +182,8 @@ class Reading:
     other_bytes_per_row: int = 0
     has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
     warnings: tuple[str, ...] = ()
+    model: "ModelKind | None" = None  # given if the source can be written back as a model
+    own_rows: int | None = None  # any rows after these repeat one of them under another word
     # For a table with named columns:
     word_column: str | None = None
     vector_columns: tuple[str, ...] = ()

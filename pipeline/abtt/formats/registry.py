@@ -46,6 +46,7 @@ FORMATS = (
     Format("glove", "text", "text.rows:read", sniff="text.layout:spaced_numbers"),
     Format("zarr", "folder", "arrays.foreign_zarr:read", holds="arrays.foreign_zarr:is_zarr",
            options=_TENSORS),
+    Format("spacy", "folder", "models.spacy:read", holds="models.spacy:is_pipeline"),
     Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",
            options=_TENSORS),
     Format("parquet", "parts", "folders.data_set:read", options=_COLUMNS),

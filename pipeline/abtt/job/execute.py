@@ -57,6 +57,10 @@ class Job:
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
+        self._sources = [newest(each) if isinstance(each, Location) else each for each in sources]
+        self._places = [source for source in self._sources if isinstance(source, Location)]
+        if self._places:
+            self._sink = self._sink.for_source(self._places[0])
         self.options = options = self._sink.options
         if command == "fit" and self._sink.location.name.lower().endswith((".onnx", ".faiss")):
             self.monitor.warn(
@@ -68,8 +72,6 @@ class Job:
         if options.keep_versions:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
         self._workspace = Workspace(own.location)
-        self._sources = [newest(each) if isinstance(each, Location) else each for each in sources]
-        self._places = [source for source in self._sources if isinstance(source, Location)]
         if options.transform:
             require_frozen(Location.parse(options.transform))
         self._identity = Identity(command, self._places, options)
@@ -129,6 +131,8 @@ class Job:
 
         session = Session(sources, self.options, spool, self._fits)
         tell_of_columns(session.source, self.options, self.monitor)
+        for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
+            self.monitor.warn(warning)
         gates.require_profile(session.given, self.options)
         keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None

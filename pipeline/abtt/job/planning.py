@@ -40,7 +40,8 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
     sources, runner, plan = session.sources, session.runner, session.runner.plan
     rows = sum(source.rows for source in sources)
     disk = sum(source.staged_bytes(runner) for source in sources)
-    disk += sink.disk_bytes(rows, session.output_dim, session.source.other_bytes, runner)
+    first = session.source
+    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, first.other_bytes, runner)
     return {
         "status": "planned",
         "command": identity.command,

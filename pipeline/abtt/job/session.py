@@ -10,6 +10,7 @@ from typing import Any
 from abtt.errors import InputError, UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.formats.models.kind import ModelKind
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.job.fitting import fit_with
 from abtt.job.lengths import Census, fit_lengths, matched
@@ -106,6 +107,12 @@ class Session:
     def table(self) -> Table:
         return replace(self.source.table, owner=self.owner) if self.owner else self.source.table
 
+    @property
+    def model(self) -> ModelKind | None:
+        """With --limit, a word that the table lacks may have a row that composing would miss."""
+        model = self.source.reading.model if self.source.reading else None
+        return None if model and model.composes and self.options.limit else model
+
     def moments(self, weighting: Weighting) -> Moments:
         key = (weighting.kind, weighting.fit_rows, weighting.skips_zero_rows)
         if key not in self._moments:
@@ -200,6 +207,8 @@ def open_session(
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
         session = Session([source, *more], options, scratch.spool, fits)
+        for each in session.sources if fits else ():
+            each.leave_out_further_words()  # they would be each other's nearest neighbours
         with session.planned(Monitor(), fits, task_bytes):
             stages = any(source.needs_ingest for source in session.sources)
             session.owner = scratch if stages else None

@@ -1,5 +1,6 @@
 """One source on its way to being a table: opened, then loaded, then asked for its moments."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -116,6 +117,11 @@ class Source:
                 flag = f"--{name.replace('_', '-')}"
                 raise UsageError(f"{flag} has no use with the store {location}", "Leave it out.")
             return cls(Store(location), options, location)
+
+    def leave_out_further_words(self) -> None:
+        """Those that only repeat a row, as spaCy's keys do. Call it before `load`."""
+        if self.reading and (own := self.reading.own_rows):
+            self.options = replace(self.options, limit=min(own, self.options.limit or own))
 
     def _limited(self, content: Store | Table) -> Table:
         table = content.table if isinstance(content, Store) else content
@@ -243,6 +249,9 @@ class Source:
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
         """From ingest or the store where they have them, else from a pass over the rows."""
+        if self.reading and (own := self.reading.own_rows) and own < self.table.rows:
+            last = weighting.rows_before + own  # a row counts once, however many words it has
+            weighting = replace(weighting, fit_rows=min(last, weighting.fit_rows or last))
         as_ingested = (
             weighting.is_plain and weighting.skips_zero_rows == self.options.keep_zero_rows
         )

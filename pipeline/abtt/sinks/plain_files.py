@@ -11,8 +11,10 @@ from abtt.errors import InputError, quoted
 from abtt.files.digest import HashingWriter
 from abtt.files.location import Location
 from abtt.formats.arrays import npy, safetensors
+from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.formats.word2vec import binary
+from abtt.maths.affine import AffineMap
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step
 from abtt.sinks.file import FileSink
@@ -53,6 +55,15 @@ class _Delimited(FileSink):
 
 class Word2vecBinary(_Delimited):
     format, suffix, dtypes, can_gzip = "word2vec-binary", ".bin", ("float32",), True
+
+    def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
+        """fastText's models have the same suffix."""
+        if not (reading and reading.model and reading.model.composes):
+            return []
+        return [
+            f"{self.location} will be a word2vec table without the n-grams of {reading.name}; "
+            "pass --to model to write a fastText model, which also has vectors for unseen words"
+        ]
 
     def header(self, rows: int, dim: int) -> bytes:
         return binary.header(rows, dim)

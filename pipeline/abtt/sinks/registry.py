@@ -7,6 +7,7 @@ from dataclasses import replace
 from abtt.errors import UsageError
 from abtt.files.location import Location
 from abtt.options import Options
+from abtt.sinks.model import ModelFile
 from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.parquet_file import ParquetFile
 from abtt.sinks.plain_files import Glove, Npy, Safetensors, Word2vecBinary, Word2vecText
@@ -24,6 +25,7 @@ SINKS: tuple[type[Sink], ...] = (
     Npy,
     Safetensors,
 )
+_BY_NAME = (*SINKS, ModelFile)  # no suffix asks for a model
 
 
 def _writable(address: str | os.PathLike[str]) -> Location:
@@ -50,7 +52,7 @@ def _stem(address: str | os.PathLike[str]) -> str:
 def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
     wanted, stem = options.to_format, _stem(address)
-    for sink in SINKS:
+    for sink in _BY_NAME if wanted else SINKS:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
             keeps = options.keep_columns or sink.always_keeps_columns
             # Saying the default must not make another job of it.
@@ -59,7 +61,7 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     raise UsageError(
         f"{repr(wanted) if wanted else dest} does not name a format that can be written",
         f"End it in {', '.join(sink.suffix for sink in SINKS)}, "
-        f"or pass --to {'|'.join(sink.format for sink in SINKS)}.",
+        f"or pass --to {'|'.join(sink.format for sink in _BY_NAME)}.",
     )
 
 

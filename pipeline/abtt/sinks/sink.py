@@ -11,6 +11,7 @@ import numpy as np
 from abtt.errors import UsageError
 from abtt.files.location import Location
 from abtt.formats.reading import Reading
+from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
 from abtt.options import Options
 from abtt.passes.runner import Runner, interruptible
@@ -103,6 +104,14 @@ class Sink(ABC):
     def destination(self) -> Destination:
         """How the result is put in its place, and in what order."""
 
+    def for_source(self, source: Location) -> "Sink":
+        """The sink to use, where that depends on the kind of source."""
+        return self
+
+    def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
+        """Refuse a source or a saved transform before any row is read, or give warnings."""
+        return []
+
     @abstractmethod
     def write(self, output: Output) -> Seal | None:
         """Cut the table into steps, run them, and finish the result under the name `output`."""
@@ -110,6 +119,12 @@ class Sink(ABC):
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """`other_bytes` is what the rows hold beside their vectors."""
         return rows * row_bytes(dim, self.dtype) + other_bytes
+
+    def disk_bytes_for(
+        self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner
+    ) -> int:
+        """The same, for a sink that writes more of its source than the table."""
+        return self.disk_bytes(rows, dim, other_bytes, runner)
 
     def blocks(self, table: Table) -> Iterator[Block]:
         """The blocks as this format will hold them, or an error if the format cannot."""

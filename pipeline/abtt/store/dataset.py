@@ -76,12 +76,16 @@ def manifest_of(folder: Location) -> DatasetManifest | None:
     return _decoded(receipt_of(folder))
 
 
+def is_left_by_readers(name: str) -> bool:
+    return _LEFT_BY_READERS.fullmatch(name) is not None
+
+
 def parts_in(folder: Location) -> dict[str, tuple[int, str | None]]:
     """The size and stamp of each file. A local stamp survives the renaming of the folder."""
     return {
         name: (file["size"], file["version"].split("-")[0] if folder.is_local else file["version"])
         for name, file in folder.listing().items()
-        if not _LEFT_BY_READERS.fullmatch(name)
+        if not is_left_by_readers(name)
     }
 
 
@@ -100,7 +104,7 @@ def refuse_half_published(folder: Location) -> None:
             )
 
 
-def _staged_manifest(staged: Location) -> DatasetManifest:
+def staged_manifest(staged: Location) -> DatasetManifest:
     """Only the parts that are kept from the earlier result have a stamp yet."""
     if not (manifest := _decoded(staged.parent / STAGED_MANIFEST)):
         raise TemporaryError(f"{staged} lost files during the run", "Run the command again.")
@@ -142,7 +146,7 @@ class DatasetDestination(Destination):
     ) -> None:
         """The old parts go first, so that a reader never meets them beside new ones."""
         place, receipt, fence = self.location, receipt_of(self.location), workspace.fence
-        manifest = _staged_manifest(staged)
+        manifest = staged_manifest(staged)
         if any(part.stamp for part in manifest.parts.values()):
             self._update(staged, manifest, workspace, spread)
             return
@@ -196,7 +200,7 @@ class DatasetDestination(Destination):
         return kept_folder(self.location) / TRANSFORM
 
     def finish_in_place(self, record: Record, earlier: Destination | None, spread: Spread) -> None:
-        place, manifest = self.location, _staged_manifest(self.location)
+        place, manifest = self.location, staged_manifest(self.location)
         kept = [name for name, part in manifest.parts.items() if part.stamp]
         if kept and earlier:
             spread(_share, [(earlier.location / name, place / name) for name in kept])

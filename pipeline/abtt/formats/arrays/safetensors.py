@@ -11,6 +11,7 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
+from abtt.formats.arrays.gathered import GatheredRows
 from abtt.formats.arrays.matrix import BFLOAT16, RawMatrix, matrix_reading
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
@@ -18,6 +19,7 @@ from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
+_INTEGERS = {f"{k.upper()}{8 * n}": f"<{k}{n}" for k in "iu" for n in (1, 2, 4, 8)}
 # What model families call their input token table, most telling first.
 _TOKEN_TABLES = (
     r"(^|\.)shared\.weight$",
@@ -74,6 +76,31 @@ class Tensors:
         matrices = (key for key, shape in self.shapes().items() if len(shape) == 2)
         return self.matrix(pick_tensor(self.name, matrices, wanted))
 
+    def token_rows(self, wanted: str | None) -> RawMatrix | GatheredRows:
+        """model2vec gives token t the vector embeddings[mapping[t]] × weights[t]."""
+        matrix, shapes = self.table(wanted), self.shapes()
+        extras = [shapes[key] for key in ("weights", "mapping") if key in shapes]
+        if wanted or len(shapes.get("embeddings", ())) != 2 or not extras:
+            return matrix
+        picks = self._integers("mapping") if "mapping" in shapes else np.arange(matrix.rows)
+        is_sound = len(picks) and picks.min() >= 0 and picks.max() < matrix.rows
+        if not is_sound or any(shape != [len(picks)] for shape in extras):
+            raise InputError(
+                f"the weights or the mapping of {self.name} do not fit its embeddings",
+                "If it is no model2vec model, pass --tensor embeddings to read the plain matrix.",
+            )
+        scales = self.matrix("weights").read(0, len(picks)).ravel() if "weights" in shapes else None
+        return GatheredRows(matrix, picks, scales)
+
+    def _integers(self, key: str) -> np.ndarray:
+        """None at all, if the tensor is not a whole one of integers."""
+        code, shape, (start, stop) = self._entries[key]
+        dtype = np.dtype(_INTEGERS.get(code, "u1"))
+        is_whole = stop - start == math.prod(shape) * dtype.itemsize
+        if code not in _INTEGERS or not is_whole or self._start + stop > self.file.size():
+            return np.arange(0)
+        return self.file.read_range(self._start + start, stop - start).view(dtype).astype(np.int64)
+
     def matrix(self, key: str) -> RawMatrix:
         """A tensor with its first axis as rows."""
         dtype, shape, (start, stop) = self._entries[key]
@@ -93,7 +120,7 @@ class Tensors:
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     file = origin.as_file(spool)
-    matrix = Tensors(file, origin).table(options.tensor)
+    matrix = Tensors(file, origin).token_rows(options.tensor)
     vocabulary = vocabulary_for(origin.location, options)
     shape = (matrix.rows, matrix.dim)
     return matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
@@ -111,8 +138,8 @@ def _header(tensors: dict[str, tuple[tuple[int, ...], str]]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def header(rows: int, dim: int, dtype: str) -> bytes:
-    return _header({"vectors": ((rows, dim), dtype)})
+def header(rows: int, dim: int, dtype: str, name: str = "vectors") -> bytes:
+    return _header({name: ((rows, dim), dtype)})
 
 
 def to_bytes(tensors: dict[str, np.ndarray]) -> bytes:

@@ -2,15 +2,16 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
-from abtt.errors import InputError
+from abtt.errors import InputError, UsageError
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.models.kind import Copied, ModelKind, Piece, Rewrite, Zeros
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary
 from abtt.options import Options
@@ -20,6 +21,8 @@ from abtt.table.word_arrays import Words
 
 MAGIC = struct.pack("<i", 793712314)
 _SETTINGS = struct.Struct("<14id3i2q")
+_MATRIX = struct.Struct("<b2q")  # whether it is quantised, its rows and its columns
+_DIM_AT = 8
 _ENTRY_TAIL = 10  # a terminating zero, an int64 count and a type byte
 _SUPERVISED = 3
 _END_OF_SENTENCE = b"</s>"
@@ -65,12 +68,15 @@ class _Compose:
         if self.matrix.rows > self.word_count:
             for start in range(0, len(words), _WORDS_AT_ONCE):
                 rows = slice(start, start + _WORDS_AT_ONCE)
-                result[rows] = self._with_ngrams(result[rows], words[rows].to_pylist())
+                result[rows] = self.with_ngrams(words[rows].to_pylist(), result[rows])
         return result
 
-    def _with_ngrams(self, own: np.ndarray, words: list[bytes]) -> np.ndarray:
+    def with_ngrams(self, words: list[bytes], own: np.ndarray | None = None) -> np.ndarray:
+        """A word with no row of its own and no n-gram gets zeros, as in fastText."""
         from scipy.sparse import csr_array
 
+        own_count = int(own is not None)
+        own = np.zeros((len(words), self.matrix.dim), np.float32) if own is None else own
         found = list(_ngram_hashes(words, self.shortest, self.longest))
         if not found:
             return own
@@ -85,7 +91,7 @@ class _Compose:
             for start in range(0, len(needed), step):
                 rows = needed[start : start + step] + self.word_count
                 total += uses[:, start : start + step] @ self._rows(rows)
-            return total / (1 + uses.sum(axis=1))[:, None]
+            return total / np.maximum(1, own_count + uses.sum(axis=1))[:, None]
 
     def _rows(self, rows: np.ndarray) -> np.ndarray:
         # Small reads rather than a memory map, which would end up holding the whole matrix.
@@ -96,6 +102,57 @@ class _Compose:
                 file.seek(offset)
                 file.readinto(target.data)
         return out
+
+
+@dataclass(frozen=True)
+class FastTextModel(ModelKind):
+    name: str
+    compose: _Compose
+    is_supervised: bool
+
+    title = "a fastText model"
+    averages = "a word's vector is the mean of its n-grams' rows"
+
+    @property
+    def composes(self) -> bool:
+        return self.compose.matrix.rows > self.compose.word_count and self.compose.longest > 0
+
+    def composed(self, words: list[bytes]) -> dict[bytes, np.ndarray]:
+        found: dict[bytes, np.ndarray] = {}
+        for start in range(0, len(words) if self.composes else 0, _WORDS_AT_ONCE):
+            some = words[start : start + _WORDS_AT_ONCE]
+            vectors = self.compose.with_ngrams(some).astype(np.float32)
+            if not np.isfinite(vectors).all():
+                raise _damaged(self.name)
+            found |= {word: row for word, row in zip(some, vectors, strict=True) if row.any()}
+        return found
+
+    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+        if self.is_supervised:
+            raise UsageError(
+                f"{self.name} is a supervised model, whose classifier depends on its rows",
+                "Leave out --to model to write its word vectors alone.",
+            )
+        matrix = self.compose.matrix
+        file, size = matrix.file, matrix.file.size()
+        header = file.read_range(matrix.end, _MATRIX.size).tobytes().ljust(_MATRIX.size, b"\xff")
+        _, outputs, width = _MATRIX.unpack(header)
+        if width != matrix.dim or matrix.end + _MATRIX.size + 4 * outputs * width != size:
+            raise _damaged(self.name)
+        if dim == matrix.dim:
+            rest = Copied(file, matrix.end, size - matrix.end)
+            return Rewrite({"": [Copied(file, 0, matrix.offset), matrix, rest]})
+        after_dim = _DIM_AT + 4
+        pieces: list[Piece] = [
+            file.read_range(0, _DIM_AT).tobytes() + struct.pack("<i", dim),
+            Copied(file, after_dim, matrix.offset - _MATRIX.size - after_dim),
+            _MATRIX.pack(0, matrix.rows, dim),
+            matrix,
+            _MATRIX.pack(0, outputs, dim),
+            Zeros(4 * outputs * dim),
+        ]
+        note = f"with {dim} dimensions, the output layer becomes zeros; only training reads it"
+        return Rewrite({"": pieces}, warnings=[note])
 
 
 def _entries(file: Location, name: object) -> Iterator[bytes]:
@@ -138,17 +195,18 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     file = origin.as_file(spool, local=True)
     size = sum(len(word) + _ENTRY_TAIL for word in islice(_entries(file, origin), entries))
     offset = _SETTINGS.size + size
-    tail = file.read_range(offset, 17).tobytes()
+    tail = file.read_range(offset, _MATRIX.size).tobytes()
     if pruned >= 0 or tail[:1] == b"\x01":
         raise InputError(
             f"{origin} is a quantised fastText model (.ftz), whose vectors are only approximate",
             "Use the full .bin model or its .vec file.",
         )
-    if len(tail) < 17 or struct.unpack("<b2q", tail) != (0, word_count + buckets, dim):
+    if len(tail) < _MATRIX.size or _MATRIX.unpack(tail) != (0, word_count + buckets, dim):
         raise _damaged(origin)
-    matrix = RawMatrix(file, offset + 17, word_count + buckets, dim, "<f4")
+    matrix = RawMatrix(file, offset + _MATRIX.size, word_count + buckets, dim, "<f4")
     matrix.check(origin)
     words = Vocabulary(str(origin), word_count, lambda: islice(_entries(file, origin), word_count))
     compose = _Compose(matrix, word_count, shortest, longest)
     shape = (word_count, dim)
-    return matrix_reading(str(origin), "fasttext", shape, compose, words, file, cheap=False)
+    reading = matrix_reading(str(origin), "fasttext", shape, compose, words, file, cheap=False)
+    return replace(reading, model=FastTextModel(str(origin), compose, kind == _SUPERVISED))

@@ -1,6 +1,7 @@
 """A language model's token table, from the Hugging Face hub or a folder."""
 
 import logging
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from abtt.errors import (
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
+from abtt.formats.models import static
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
 from abtt.options import Options
@@ -37,7 +39,8 @@ def is_hub_model(location: Location) -> bool:
 
 
 def is_model_folder(names: list[str]) -> bool:
-    return _INDEX in names or any(name.endswith(".safetensors") for name in names)
+    has_weights = _INDEX in names or any(name.endswith(".safetensors") for name in names)
+    return has_weights or static.MODULES in names
 
 
 class _Uncached(TemporaryError):
@@ -83,6 +86,8 @@ class Model:
     def __init__(self, location: Location) -> None:
         self.location = location
         self._hub = _HUB_MODEL.fullmatch(location.url)
+        self.is_on_hub = self._hub is not None
+        self.inner = ""  # the subfolder with the weights and the tokenizer, once they are found
         self._revision = unquote(self._hub[2]) if self._hub and self._hub[2] else None
 
     def file(self, name: str) -> Location | None:
@@ -130,6 +135,10 @@ class Model:
             ):
                 raise InputError(f"{index} does not list the model's shards", CHECK_THE_FILE)
             return shards
+        for _, inner in static.modules_of(self)[:1]:
+            if weights := self.file(posixpath.join(inner, _WEIGHTS)):
+                self.inner = inner
+                return weights
         names = [] if self._hub else self.location.children()
         if len(found := [name for name in names if name.endswith(".safetensors")]) == 1:
             return self.location / found[0]
@@ -158,9 +167,15 @@ class Model:
         tensor = pick_tensor(self.location, weights, wanted)
         return self.holding(tensor).table(tensor)
 
+    def as_static(self) -> static.StaticModel | None:
+        if isinstance(weights := self._weights(), dict):
+            return None
+        name = static.table_name(tensors := Tensors(weights, self.location))
+        return static.StaticModel(self, tensors.token_rows(None), name) if name else None
+
     def vocabulary(self) -> Vocabulary:
         for name in _VOCABULARIES:
-            if file := self.file(name):
+            if file := self.file(posixpath.join(self.inner, name)):
                 return replace(read_vocabulary(file), from_tokenizer=True)
         raise InputError(
             f"{self.location} has none of {', '.join(_VOCABULARIES)}",
@@ -172,9 +187,10 @@ def read(location: Location, options: Options) -> Reading:
     model = Model(location)
     if is_hub_model(location):
         log.info("fetching %s, unless it is cached", location)
-    matrix = model.table(options.tensor)
+    whole = None if options.tensor else model.as_static()
+    matrix = whole.rows if whole else model.table(options.tensor)
     own = Location.parse(options.vocab) if options.vocab else None
     vocabulary = read_vocabulary(own) if own else model.vocabulary()
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(location), "model", shape, matrix, vocabulary, matrix.file)
-    return replace(reading, access="private") if is_hub_model(location) else reading
+    return replace(reading, model=whole, access="private" if model.is_on_hub else reading.access)
