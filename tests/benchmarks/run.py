@@ -7,6 +7,7 @@ import argparse
 from pathlib import Path
 
 import cluster_cases
+import model_cases
 import other_cases
 import retrieval_cases
 import table_cases
@@ -20,6 +21,7 @@ OTHERS = [
     other_cases.analyses,
     other_cases.lookups,
     retrieval_cases.retrieval,
+    model_cases.fasttext,
 ]
 CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]
 TABLES = [
