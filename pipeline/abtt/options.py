@@ -176,7 +176,10 @@ class Options:
     )
 
     to_format: str | None = _option(
-        "writing", "FORMAT", "The destination's format, if its suffix does not tell.", flag="--to"
+        "writing",
+        "FORMAT",
+        "DEST's format, if its suffix does not tell. 'model' writes the source's own kind.",
+        flag="--to",
     )
     dtype: str | None = _option(
         "writing",
