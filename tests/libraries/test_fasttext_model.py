@@ -119,3 +119,10 @@ def test_neighbours_and_evaluate_compose_unseen_words(model, tmp_path):
     (tmp_path / "pairs.tsv").write_text("".join(lines), encoding="utf-8")
     [score] = abtt.evaluate(model, files={"similarity": tmp_path / "pairs.tsv"})["scores"]
     assert score["before"] == pytest.approx(100, abs=0.1)
+
+
+def test_a_cluster_writes_the_same_bytes(model, tmp_path):
+    flags = ("--to", "model", "--chunk-rows", 16)
+    result_of("run", model, tmp_path / "threads.bin", *flags)
+    result_of("run", model, tmp_path / "cluster.bin", *flags, "--workers", 1)
+    assert (tmp_path / "cluster.bin").read_bytes() == (tmp_path / "threads.bin").read_bytes()

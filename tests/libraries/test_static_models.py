@@ -109,3 +109,21 @@ def test_a_transformers_token_table_is_not_written_back(tmp_path):
     tokenizer().save(str(source / "tokenizer.json"))
     with pytest.raises(abtt.UsageError, match=r"not written back(.|\n)*abtt export"):
         abtt.run(source, tmp_path / "clean", to_format="model")
+
+
+def test_a_static_model_on_the_hub_becomes_a_folder(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    snapshot, dest = tmp_path / "snapshots" / ("a" * 40), tmp_path / "clean"
+    StaticModel(TABLE, tokenizer(), weights=WEIGHTS).save_pretrained(snapshot)
+
+    def download(model, name, revision):
+        if not (snapshot / name).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(name)
+        return str(snapshot / name)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    abtt.run("hf://owner/static", dest, 1, to_format="model")
+    old, new = (StaticModel.from_pretrained(at).encode(SENTENCES) for at in (snapshot, dest))
+    np.testing.assert_allclose(new, all_but_the_top(TABLE * WEIGHTS[:, None], 1)(old), atol=1e-4)
+    assert contents(dest).keys() == contents(snapshot).keys()
