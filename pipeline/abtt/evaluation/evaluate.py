@@ -1,10 +1,11 @@
 """Scores a table before and after its transform."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from abtt import keywords
 from abtt.evaluation.bench import Bench, task_bytes
 from abtt.evaluation.datasets import gather, own_searches
 from abtt.evaluation.scores import NO_VERDICT, groups_of, headlines, pooled, row, samples
@@ -28,7 +29,7 @@ def evaluate(
     files: Mapping[str, Any] | None = None,
     queries: Any = None,
     qrels: Any = None,
-    **options: Any,
+    **options: Unpack[keywords.Evaluate],
 ) -> dict[str, Any]:
     """Score a path or `Embeddings` before and after the method, or `transform=` a saved one.
 

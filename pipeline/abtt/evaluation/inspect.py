@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from abtt import keywords
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.files.location import Location, takes_storage_options
@@ -139,12 +140,14 @@ def _remainder(moments: Moments, count: int, ends: Leaders) -> dict[str, Any]:
 
 
 @takes_storage_options
-def inspect(source: Any, *, counts: Any = None, **options: Any) -> dict[str, Any]:
+def inspect(
+    source: Any, *, counts: Any = None, **options: Unpack[keywords.Inspect]
+) -> dict[str, Any]:
     """Diagnose a path or `Embeddings` before and after the method.
 
     `counts` gives the frequencies to compare with; without it, row rank stands in.
     """
-    checked = with_frequencies(options, counts, "abtt.inspect")
+    checked = with_frequencies(dict(options), counts, "abtt.inspect")
     with open_session(source, checked, task_bytes=TASK_BYTES) as session:
         return session.describe() | diagnose(session, counts)
 

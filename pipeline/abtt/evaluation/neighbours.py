@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from abtt import keywords
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.lexicon import Spelling, fetch_rows, look_up
 from abtt.files.location import takes_storage_options
@@ -57,7 +58,7 @@ class _Queries:
 
 @takes_storage_options
 def neighbours(
-    source: Any, words: str | Iterable[str], top: int = 10, **options: Any
+    source: Any, words: str | Iterable[str], top: int = 10, **options: Unpack[keywords.Neighbours]
 ) -> dict[str, Any]:
     """The `top` nearest tokens to each word, before and after the method."""
     asked = [words] if isinstance(words, str) else list(words)

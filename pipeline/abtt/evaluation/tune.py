@@ -5,10 +5,11 @@ import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from abtt import keywords
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, task_bytes
 from abtt.evaluation.datasets import gather, own_searches, task_names
@@ -122,7 +123,7 @@ def tune(
     also: str | Iterable[str] | None = None,
     output: Any = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[keywords.Tune],
 ) -> dict[str, Any]:
     """Choose the method and D that score best on `tasks`, or on your own `files`.
 

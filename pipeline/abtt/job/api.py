@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
+from abtt import keywords
 from abtt.errors import UsageError
 from abtt.files.location import Location, takes_storage_options
 from abtt.formats.arrays.foreign_zarr import is_zarr_object
@@ -12,19 +13,22 @@ from abtt.job.execute import Job
 from abtt.job.session import OPENING, open_session
 from abtt.job.source import ArraySource
 from abtt.job.transform import Transform
+from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
 from abtt.options import JOBS, METHOD, RESOURCES, WRITING, Options
 from abtt.passes.weights import Weighting
 
-PathLike = str | os.PathLike[str]
-
 
 @takes_storage_options
-def open(source: Any, **options: Any) -> Embeddings:
+def open(source: Any, **options: Unpack[keywords.Open]) -> Embeddings:
     """Open a table by path, fsspec URL or `hf://OWNER/MODEL`, or a Zarr array, group or store.
 
     A store opens at once. Any other source is read through once, to check and index its rows;
     text and compressed files are then kept decoded in a temporary folder, under `scratch` if given.
+    The result has n words and (n, d) vectors::
+
+        emb = abtt.open("vectors.bin", limit=100_000)
+        emb[["king", "queen"]]  # (2, d)
     """
     if is_zarr_object(source):
         known = ("limit", "tensor", "vocab", "keep_zero_rows")
@@ -34,11 +38,29 @@ def open(source: Any, **options: Any) -> Embeddings:
 
 
 @takes_storage_options
-def fit(source: Any, components: int | None = None, **options: Any) -> Transform:
+def fit(source: Any, components: int | None = None, **options: Unpack[keywords.Fit]) -> Transform:
     """Fit a transform on `Embeddings`, an (n, d) NumPy, Dask or Zarr array, or a path.
 
     A list of those is taken as one table that comes in parts. `components` is the paper's D, by
-    default round(d / 100) and at least 1. `method` chooses another post-processing.
+    default round(d / 100) and at least 1. The transform maps d dimensions to K, which is d unless
+    `dim` reduces it. `method` is one of:
+
+    - "abtt", the default: subtract the mean, and remove the top D components
+    - "abtt-uncentred": the same, but project the vectors before they are centred
+    - "pvn": shrink the top D components to the variance of the next
+    - "cap": shrink the top D components, the stronger the more
+    - "pca": subtract the mean, and keep the top `dim` components
+    - "pca-uncentred": keep the top `dim` directions, and the mean with them
+    - "ppa-pca": abtt, PCA to `dim`, and abtt again
+    - "whiten": give every direction the same variance
+    - "zipf-whiten": whiten, with rows weighted by word frequency
+    - "conceptor": damp each direction by how much variance it has
+
+    >>> import numpy as np
+    >>> rows = np.random.default_rng(0).normal(size=(1000, 50))
+    >>> transform = fit(rows, components=2)
+    >>> transform.components.shape, transform.apply(rows).shape
+    ((2, 50), (1000, 50))
     """
     checked = Options.of({**options, "components": components}, (*OPENING, *METHOD), "abtt.fit")
     checked = replace(checked, writes_rows=False)
@@ -65,8 +87,13 @@ def moments_of_array(array: Any, weighting: Weighting, options: Options) -> tupl
 
 
 @takes_storage_options
-def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
-    """Write a table in the format that `dest`'s suffix names, whole or not at all."""
+def save(embeddings: Embeddings, dest: PathLike, **options: Unpack[keywords.Save]) -> None:
+    """Write a table in the format that `dest`'s suffix names, whole or not at all.
+
+    For example::
+
+        abtt.save(transform.apply(emb), "clean.parquet", dtype="float16")
+    """
     if not isinstance(embeddings, Embeddings):
         raise UsageError("abtt.save takes Embeddings", "Use abtt.Embeddings(words, vectors).")
     checked = Options.of(options, (*WRITING, *RESOURCES, "overwrite", "keep_versions"), "abtt.save")
@@ -75,11 +102,13 @@ def save(embeddings: Embeddings, dest: PathLike, **options: Any) -> None:
 
 @takes_storage_options
 def run(
-    source: PathLike, dest: PathLike, components: int | None = None, **options: Any
+    source: PathLike, dest: PathLike, components: int | None = None, **options: Unpack[keywords.Run]
 ) -> dict[str, Any]:
     """Open, fit, apply and save, as a job that resumes and is done only once.
 
-    Returns the run record, which `abtt run --json` prints.
+    `abtt.fit` lists the methods. Returns the run record, which `abtt run --json` prints::
+
+        record = abtt.run("vectors.bin", "clean.zarr", components=3, save_transform="t.npz")
     """
     checked = Options.of({**options, "components": components}, JOBS["run"], "abtt.run")
     return Job("run", [Location.parse(source)], dest, checked).run()

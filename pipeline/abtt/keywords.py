@@ -1,0 +1,86 @@
+"""The options as type checkers and editors see them. A test holds these equal to `options`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+PathLike = str | os.PathLike[str]
+
+
+class _Everywhere(TypedDict, total=False):
+    storage_options: Mapping[str, Any] | None
+    scheduler: PathLike | None
+    workers: int | None
+    stall_timeout: float | None
+    wait_for_workers: float | None
+    memory_limit: int | str | None
+    chunk_rows: int | None
+
+
+class _Reading(_Everywhere, total=False):
+    from_format: str | None
+    limit: int | None
+    skip_bad_rows: bool | None
+    keep_zero_rows: bool | None
+    member: str | None
+    tensor: str | None
+    vocab: PathLike | None
+    word_column: str | None
+    vector_column: str | None
+
+
+class _Method(TypedDict, total=False):
+    """Without `components` and `counts`, which some functions name as their own parameters."""
+
+    method: str | None
+    dim: int | None
+    normalize: bool | None
+    weights: Literal["rank", "counts"] | None
+    lengths: Literal["sif"] | None
+    fit_rows: int | None
+
+
+class Open(_Reading, total=False):
+    scratch: PathLike | None
+
+
+class Fit(Open, _Method, total=False):
+    counts: PathLike | None
+
+
+class Save(_Everywhere, total=False):
+    to_format: str | None
+    dtype: Any
+    keep_columns: bool | None
+    replace_whitespace: str | None
+    overwrite: bool | None
+    keep_versions: int | None
+
+
+class Run(_Reading, _Method, Save, total=False):
+    counts: PathLike | None
+    transform: PathLike | None
+    save_transform: PathLike | None
+    dry_run: bool | None
+    incremental: bool | None
+    min_rows: int | None
+    max_dropped: float | None
+    max_drift: float | None
+
+
+class Inspect(Open, _Method, total=False):
+    components: int | None
+    transform: PathLike | None
+
+
+class Neighbours(Inspect, total=False):
+    counts: PathLike | None
+
+
+class Evaluate(Neighbours, total=False):
+    dtype: Any
+
+
+class Tune(Open, total=False):
+    counts: PathLike | None
+    fit_rows: int | None
