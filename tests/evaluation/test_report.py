@@ -1,15 +1,28 @@
 import base64
+import html as entities
+import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import abtt
+from abtt.cli import console
+from abtt.evaluation import glossary, wording
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
+from abtt.passes.monitor import pace
+from abtt.report import story
+from abtt.report.commands import Call
+from abtt.report.page import write_report
 from support.cli import cli
 from support.needs import need
+from support.planted import unit
 from support.systems import WINDOWS
 
 HOSTILE = "<script>$x$"
@@ -54,3 +67,130 @@ def test_the_page_in_a_browser(page, tmp_path):
     assert "<td>pairs.tsv</td>" in dom
     assert "<script" not in dom
     assert "<b>.zarr" not in dom
+
+
+def text_of(html):
+    body = html.partition("<body>")[2]
+    return " ".join(entities.unescape(re.sub("<[^>]+>", "", body)).split())
+
+
+def report(folder, source="table.zarr", **settings):
+    result = write_report(str(folder / source), str(folder / "r.html"), **settings)
+    return result, (folder / "r.html").read_text(encoding="utf-8")
+
+
+def entry(task, dataset, covered=100, verdict="better", **more):
+    scores = {"before": 50.0, "after": 52.0, "low": 1.0, "high": 3.0, "verdict": verdict}
+    return {"task": task, "dataset": dataset, **scores, "covered": covered, "total": 100} | more
+
+
+def test_a_gain_is_told_in_order_and_its_commands_work(planted, tmp_path):
+    (tmp_path / "pairs.tsv").rename(pairs := tmp_path / "it's $HOME.tsv")
+    result, html = report(tmp_path, components=2, files={"similarity": [str(pairs)]})
+    opening, _, folded = html.partition("<details>")
+    parts = ("It helped", "removed the 2 directions", "Next step", result["next_step"]["command"])
+    parts += ("Nearest neighbours", str(datetime.now(UTC).year), result["command"])
+    assert re.search(".*".join(map(re.escape, parts)), text_of(opening))
+    assert "<table" not in opening
+    assert 'class="mean"' in folded
+    assert b"used: D = 2" in base64.b64decode(re.search(r"base64,([^\"]+)", opening)[1])
+
+    cli(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
+    written = np.asarray(abtt.open(tmp_path / "table-abtt.zarr").vectors)
+    words = planted[0]
+    assert len(result["neighbours"]) == 4
+    for found in result["neighbours"]:
+        for when, rows in (("before", unit(planted[1])), ("after", unit(written))):
+            nearest = np.argsort(-rows @ rows[words.index(found["word"])])[1:7]
+            assert [near["word"] for near in found[when]] == [words[row] for row in nearest]
+    expected = ["report", tmp_path / "table.zarr", tmp_path / "r.html", "-D", 2]
+    assert shlex.split(result["command"])[1:] == [
+        *map(str, [*expected, "--similarity-file", pairs])
+    ]
+
+
+def test_a_saved_transform_is_named(planted, tmp_path):
+    abtt.fit(planted[1], method="whiten", dim=8).save(tmp_path / "t.npz")
+    files = {"similarity": [str(tmp_path / "pairs.tsv")]}
+    _, html = report(tmp_path, transform=str(tmp_path / "t.npz"), files=files)
+    assert re.search("The saved transform t.npz subtracted.*now has 8 numbers", text_of(html))
+    assert "its result is not on these lines" in html
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "dim", "advice", "command"),
+    [
+        (["better", "no clear change"], 16, "Use the processed vectors.", "run"),
+        (["no clear change"], 8, "smaller at no clear loss", "run"),
+        (["no clear change"], 16, "Keep the original", "tune"),
+        (["worse", "no clear change"], 8, "Keep the original", "tune"),
+        (["better", "worse"], 16, "only if", "tune"),
+        ([], 16, "until they can be tested", "report"),
+    ],
+)
+def test_the_next_step_follows_the_verdict(verdicts, dim, advice, command):
+    summary = [entry("sts", "all", verdict=verdict) for verdict in verdicts]
+    result = {"summary": summary, "dimensions": 16, "output_dimensions": dim}
+    step = story.next_step(result, Call("v.bin", {}, None, {}, None))
+    assert advice in step["advice"]
+    assert step["command"].startswith(f"abtt {command} v.bin")
+
+
+def test_commands_hold_no_secret():
+    url = "https://me:hunter2@127.0.0.1/a b.tsv?signature=hunter2"
+    call = Call("v.bin", {}, None, {"similarity": [url]}, url, url, url)
+    for command in (call.report("r.html"), call.tune(), call.search_report()):
+        assert "https://127.0.0.1/a b.tsv" in shlex.split(command)
+        assert "hunter2" not in command
+
+
+def test_everything_published_is_explained(data):
+    assert set(glossary.TASKS) >= set(TASKS)
+    names = [found.name for task in SCORED_BY_DEFAULT for found in task_named(task).published()]
+    assert [name for name in names if glossary.data_set(name) == glossary.data_set("mine")] == []
+
+
+@pytest.mark.parametrize(
+    ("english", "german", "own", "shown"),
+    [
+        (90, 40, "english", ["rg65", "mean of English"]),
+        (30, 70, "german", ["gur65", "mean of German"]),
+        (95, 90, "english", ["rg65", "gur65", "mean of English", "mean of German"]),
+    ],
+)
+def test_other_languages_are_left_out(english, german, own, shown):
+    def entries(*names):
+        return list(map(entry, ["similarity"] * 2, names, (english, german)))
+
+    result = {"scores": entries("rg65", "gur65"), "means": entries("english", "german")}
+    result["summary"] = [entry("similarity", own)]
+    assert [row[0] for row in wording.score_tables(result)["word similarity"]] == shown
+
+
+def test_no_figure_rounds_to_a_signed_or_idle_zero():
+    tiny = entry("sts", "x", before=-0.001, after=-0.002, low=-0.004, high=0.001)
+    assert wording.score_cells(tiny)[1:5] == ("0.00", "0.00", "0.00", "0.00 to 0.00")
+    assert [pace(n, 8, "maps") for n in (0, 2, 16)] == ["", "4.0 s each", "2 maps/s"]
+
+
+def test_a_terminal_of_80_columns_breaks_no_word(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    wide = entry("analogy", "gram6-nationality-adjective", low=-10.5, high=12.5)
+    rows = console.table([wording.SCORE_COLUMNS, wording.score_cells(wide)])
+    assert max(map(len, rows)) <= 80
+    prose, command = "a well-known categorization " * 9, "  abtt run " + "--flag value " * 9
+    screen = io.StringIO()
+    assert console._fitted([prose], screen) == prose
+    screen.isatty = lambda: True
+    *lines, last = console._fitted([prose, command], screen).split("\n")
+    assert max(map(len, lines)) <= 80
+    assert " ".join(lines).split() == prose.split()
+    assert last == command
+
+
+def test_weighted_figures_and_lower_case_are_labelled(planted, tmp_path):
+    said = cli("fit", "table.zarr", "t.npz", "--weights", "rank", cwd=tmp_path).stdout
+    assert re.search(r"IsoScore .* \(weighted by rank\)", said)
+    assert "weighted by" not in cli("fit", "table.zarr", "plain.npz", cwd=tmp_path).stdout
+    [warning] = abtt.neighbours(tmp_path / "table.zarr", ["W7", "w8"])["warnings"]
+    assert "'W7', so 'w7' is used" in warning

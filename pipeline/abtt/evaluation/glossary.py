@@ -30,7 +30,7 @@ TASKS = {
         "words",
     ),
     "analogy": TaskNote(
-        "Can it answer “man is to king as woman is to what?”",
+        "Can it finish “man is to king as woman is to …”?",
         "The score is the share of such questions for which the right word comes first.",
         "questions",
     ),
@@ -42,8 +42,8 @@ TASKS = {
     ),
     "retrieval": TaskNote(
         "Does a search put the right documents first?",
-        "nDCG@10 is 100 when the first ten results are the best ones, in the best order. "
-        "Recall@100 is the share of the right documents that are among the first hundred.",
+        "Each query's results are compared with the answers that were supplied for it. The "
+        "verdict goes by ndcg@10.",
         "queries",
     ),
     "overlap": TaskNote(
@@ -107,6 +107,9 @@ _DATA_SETS = {name: note for sets in LANGUAGES.values() for name, note in sets.i
     "answers-forums": "Answers from question forums.",
     "answers-students": "Students' answers beside model ones.",
     "belief": "Statements from discussion forums.",
+    "ndcg@10": "100 if the first ten results are the best, in the best order.",
+    "recall@100": "The share of the right documents in the first hundred results.",
+    "overlap@10": "The ten nearest rows to each of a sample.",
     "sick": "Simple descriptions of scenes.",
 }
 

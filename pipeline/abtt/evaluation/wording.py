@@ -19,17 +19,20 @@ _LANGUAGE_COVERAGE = 0.8
 
 def weighted_by(settings: Entry) -> str | None:
     """What the rows were weighted by in the fit, if they were."""
-    if settings.get("counts"):
-        return "word counts"
     method = METHODS.get(settings.get("method", ""))
-    return "rank" if settings.get("weights") or (method and method.by_frequency) else None
+    # Beside --lengths, counts weight only a fit that goes by frequency anyway.
+    has_counts = settings.get("counts") and not settings.get("lengths")
+    if not (settings.get("weights") or has_counts or (method and method.by_frequency)):
+        return None
+    return "word counts" if settings.get("counts") and settings.get("weights") != "rank" else "rank"
 
 
 def title(result: Entry) -> str:
     count = f", D = {result['components']}" if result["components"] is not None else ""
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
+    lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
     shape = f"{result['words']:,} words × {result['dimensions']:,}"
-    return f"{result['source']}: {shape}; {result['method']}{count}{weights}"
+    return f"{result['source']}: {shape}; {result['method']}{count}{weights}{lengths}"
 
 
 def signed(value: float, digits: int = 2) -> str:
@@ -46,6 +49,8 @@ def verdict(summary: list[Entry]) -> str:
         for kind in ("better", "worse", "no clear change")
     )
     if not (better or worse or unclear):
+        if kept := [entry["after"] for entry in summary if entry["verdict"] == "changed"]:
+            return f"No verdict on quality: {kept[0]:.0f}% of the nearest neighbours stay the same."
         return "No verdict: too few items could be scored."
     if not better and not worse:
         return f"It made no clear difference to {listed(unclear)}."
@@ -95,11 +100,13 @@ def languages_note(result: Entry) -> list[str]:
 def shown_scores(result: Entry) -> dict[str, list[tuple[str, Entry]]]:
     """For each task, the name and the entry of each data set, and then of each mean."""
     hidden = {n for left in languages_left_out(result) for n in (left, *glossary.LANGUAGES[left])}
+    unscored = {entry["task"] for entry in result.get("unscored", ())}
     tables: dict[str, list[tuple[str, Entry]]] = {}
     for key, prefix in (("scores", ""), ("means", "mean of ")):
         for entry in result[key]:
             name = entry["dataset"]
-            if entry["task"] != "similarity" or name not in hidden:
+            is_foreign = entry["task"] == "similarity" and name in hidden
+            if not is_foreign and entry["task"] not in unscored:
                 name = name.capitalize() if name in glossary.LANGUAGES else name
                 tables.setdefault(entry["task"], []).append((prefix + name, entry))
     return tables

@@ -31,6 +31,8 @@ class Call:
     tasks: str | None
     files: Mapping[str, Any]
     counts: str | None
+    queries: str | None = None
+    qrels: str | None = None
 
     def _scoring(self) -> Iterable[str]:
         if self.tasks:
@@ -38,8 +40,9 @@ class Call:
         for task, paths in self.files.items():
             if own := TASKS[task]:
                 yield from (word for path in paths for word in (own[0], str(Location.parse(path))))
-        if self.counts:
-            yield from ("--counts", str(Location.parse(self.counts)))
+        for name in ("queries", "qrels", "counts"):
+            if path := getattr(self, name):
+                yield from (f"--{name}", str(Location.parse(path)))
 
     def _command(self, name: str, *words: str) -> str:
         return shlex.join(["abtt", name, self.source, *words])
@@ -49,7 +52,7 @@ class Call:
         return self._command("report", str(dest), *_flags(settings), *self._scoring())
 
     def search_report(self) -> str:
-        plain = replace(self, tasks=None, files={})
+        plain = replace(self, tasks=None, files={}, queries=None, qrels=None)
         return f"{plain.report('search.html')} --queries QUERIES --qrels JUDGEMENTS"
 
     def tune(self) -> str:

@@ -82,6 +82,7 @@ def curve(result: Result, axes: Any) -> None:
     # The first few steps matter most, so they get the room.
     axes.set_xscale("symlog", linthresh=5, linscale=1)
     axes.set_xticks(counts, map(str, counts))
+    axes.set_xlim(left=-0.3)
     axes.minorticks_off()
     axes.set(xlabel="D, the number of directions removed", ylabel="score")
     axes.figure.legend(loc="outside lower center", ncols=2)

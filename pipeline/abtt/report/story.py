@@ -44,13 +44,18 @@ def _change(result: Entry) -> str:
     )
 
 
+def _searches(result: Entry) -> bool:
+    return any(entry["task"] == "retrieval" for entry in result["summary"])
+
+
 def what_was_done(result: Entry) -> str:
     settings, dim = result["settings"], result["dimensions"]
     saved = settings.get("transform")
     actor = f"The saved transform {short_name(saved)}" if saved else "The tool abtt"
+    rows = "documents" if _searches(result) else "words or other items"
     sentences = [
-        f"{'The part that was read' if 'limit' in settings else 'This table'} describes "
-        f"{result['words']:,} words or other items, each by a vector of {dim:,} numbers.",
+        f"The table describes {rows} by vectors of {dim:,} numbers, and "
+        f"{'its first' if 'limit' in settings else 'all'} {result['words']:,} were used.",
         f"{actor} {_change(result)}.",
     ]
     if by := wording.weighted_by(settings):
@@ -59,10 +64,9 @@ def what_was_done(result: Entry) -> str:
         sentences.append(f"Each vector now has {result['output_dimensions']:,} numbers.")
     if settings.get("normalize"):
         sentences.append("Each was then scaled to length 1.")
-    if settings.get("lengths"):
+    if result.get("lengths"):
         sentences.append("Frequent words were then given shorter vectors.")
-    tested = "tested" if result["summary"] else "compared"
-    return " ".join([*sentences, f"Both versions were {tested}; the file itself is unchanged."])
+    return " ".join([*sentences, "This was a trial, so the file itself is unchanged."])
 
 
 def method_line(result: Entry) -> str:
@@ -80,8 +84,11 @@ def headline(result: Entry) -> tuple[str, str]:
 
 
 def next_step(result: Entry, call: Call) -> dict[str, str]:
-    verdicts = {entry["verdict"] for entry in result["summary"]}
-    searches = any(entry["task"] == "retrieval" for entry in result["summary"])
+    verdicts = {entry["verdict"] for entry in result["summary"] if entry["task"] != "overlap"}
+    searches = _searches(result)
+    is_free_saving = "no clear change" in verdicts and (
+        result["output_dimensions"] < result["dimensions"]
+    )
     if {"better", "worse"} <= verdicts:
         advice = (
             "Use the processed vectors only if the gains matter more to you than the losses. "
@@ -92,15 +99,16 @@ def next_step(result: Entry, call: Call) -> dict[str, str]:
             "Keep the original vectors, as this setting makes them worse. "
             "This command checks whether any other setting helps:"
         )
-    elif "better" in verdicts:
-        advice = "Use the processed vectors. "
+    elif "better" in verdicts or is_free_saving:
+        why = ", as they are smaller at no clear loss" if is_free_saving else ""
+        advice = f"Use the processed vectors{why}. "
         if searches:
             advice += "Every query must go through the same transform, with abtt apply. "
         command = call.run(saves_transform=searches and "transform" not in call.settings)
         return {"advice": f"{advice}This command writes them to a new file:", "command": command}
     elif "no clear change" in verdicts:
         advice = (
-            "Nothing here shows a gain in quality. "
+            "Keep the original vectors, as nothing here shows a gain. "
             "This command checks whether any other setting brings one:"
         )
     else:
