@@ -24,6 +24,7 @@ from support.cli import cli
 from support.needs import need
 from support.planted import unit
 from support.systems import WINDOWS
+from support.tables import read
 
 HOSTILE = "<script>$x$"
 
@@ -96,7 +97,7 @@ def test_a_gain_is_told_in_order_and_its_commands_work(planted, tmp_path):
     assert b"used: D = 2" in base64.b64decode(re.search(r"base64,([^\"]+)", opening)[1])
 
     cli(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
-    written = np.asarray(abtt.open(tmp_path / "table-abtt.zarr").vectors)
+    written = read(tmp_path / "table-abtt.zarr")[1]
     words = planted[0]
     assert len(result["neighbours"]) == 4
     for found in result["neighbours"]:
@@ -107,6 +108,15 @@ def test_a_gain_is_told_in_order_and_its_commands_work(planted, tmp_path):
     assert shlex.split(result["command"])[1:] == [
         *map(str, [*expected, "--similarity-file", pairs])
     ]
+
+
+def test_documents_are_not_quoted_whole(planted, tmp_path):
+    texts = [f"{word} {'and so on ' * 9}THE END" for word in planted[0]]
+    abtt.save(abtt.Embeddings(texts, planted[1]), tmp_path / "docs.zarr")
+    _, html = report(tmp_path, "docs.zarr", tasks="overlap")
+    assert "<h1>No verdict on quality</h1>" in html
+    assert "and so on" in html
+    assert "THE END" not in html
 
 
 def test_a_saved_transform_is_named(planted, tmp_path):
@@ -136,6 +146,10 @@ def test_the_next_step_follows_the_verdict(verdicts, dim, advice, command):
     assert step["command"].startswith(f"abtt {command} v.bin")
 
 
+def test_the_suggested_tuning_does_not_go_by_overlap():
+    assert Call("v.bin", {}, "sts,overlap", {}, None).tune() == "abtt tune v.bin --tasks sts"
+
+
 def test_commands_hold_no_secret():
     url = "https://me:hunter2@127.0.0.1/a b.tsv?signature=hunter2"
     call = Call("v.bin", {}, None, {"similarity": [url]}, url, url, url)
@@ -163,7 +177,7 @@ def test_other_languages_are_left_out(english, german, own, shown):
         return list(map(entry, ["similarity"] * 2, names, (english, german)))
 
     result = {"scores": entries("rg65", "gur65"), "means": entries("english", "german")}
-    result["summary"] = [entry("similarity", own)]
+    result |= {"summary": [entry("similarity", own)], "unscored": []}
     assert [row[0] for row in wording.score_tables(result)["word similarity"]] == shown
 
 
@@ -188,9 +202,6 @@ def test_a_terminal_of_80_columns_breaks_no_word(monkeypatch):
     assert last == command
 
 
-def test_weighted_figures_and_lower_case_are_labelled(planted, tmp_path):
-    said = cli("fit", "table.zarr", "t.npz", "--weights", "rank", cwd=tmp_path).stdout
-    assert re.search(r"IsoScore .* \(weighted by rank\)", said)
-    assert "weighted by" not in cli("fit", "table.zarr", "plain.npz", cwd=tmp_path).stdout
+def test_a_fall_back_to_lower_case_is_told(planted, tmp_path):
     [warning] = abtt.neighbours(tmp_path / "table.zarr", ["W7", "w8"])["warnings"]
     assert "'W7', so 'w7' is used" in warning

@@ -92,6 +92,8 @@ def languages_left_out(result: Entry) -> list[str]:
 
 
 def languages_note(result: Entry) -> list[str]:
+    if "similarity" not in shown_scores(result):
+        return []
     names = [language.capitalize() for language in languages_left_out(result)]
     note = "sets are left out, as the table lacks many of their words."
     return [f"The {listed(names)} {note}"] if names else []
@@ -100,7 +102,7 @@ def languages_note(result: Entry) -> list[str]:
 def shown_scores(result: Entry) -> dict[str, list[tuple[str, Entry]]]:
     """For each task, the name and the entry of each data set, and then of each mean."""
     hidden = {n for left in languages_left_out(result) for n in (left, *glossary.LANGUAGES[left])}
-    unscored = {entry["task"] for entry in result.get("unscored", ())}
+    unscored = {entry["task"] for entry in result["unscored"]}
     tables: dict[str, list[tuple[str, Entry]]] = {}
     for key, prefix in (("scores", ""), ("means", "mean of ")):
         for entry in result[key]:

@@ -55,9 +55,16 @@ class Call:
         plain = replace(self, tasks=None, files={}, queries=None, qrels=None)
         return f"{plain.report('search.html')} --queries QUERIES --qrels JUDGEMENTS"
 
+    def report_by_ids(self) -> str:
+        return replace(self, settings={**self.settings, "word_column": "IDS"}).report("search.html")
+
     def tune(self) -> str:
         kept = {k: value for k, value in self.settings.items() if k in (*READING, "fit_rows")}
-        return self._command("tune", *_flags(kept), *self._scoring())
+        # Choosing by overlap would favour whatever changes least.
+        tasks = ",".join(
+            task for task in (self.tasks or "").split(",") if task.strip() != "overlap"
+        )
+        return self._command("tune", *_flags(kept), *replace(self, tasks=tasks)._scoring())
 
     def run(self, saves_transform: bool) -> str:
         source = PurePosixPath(self.source)

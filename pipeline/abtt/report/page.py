@@ -103,7 +103,9 @@ def write_report(
         result["curve"] = curve_over_components(session, bench)
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS)
         result["output_dimensions"] = session.affine.output_dim
-    call = commands.Call(result["source"], result["settings"], tasks, files or {}, counts)
+    call = commands.Call(
+        result["source"], result["settings"], tasks, files or {}, counts, queries, qrels
+    )
     result |= {
         "verdict": wording.verdict(result["summary"]),
         "next_step": story.next_step(result, call),

@@ -111,6 +111,12 @@ def next_step(result: Entry, call: Call) -> dict[str, str]:
             "Keep the original vectors, as nothing here shows a gain. "
             "This command checks whether any other setting brings one:"
         )
+    elif call.queries:
+        advice = (
+            "Keep the original vectors until they can be tested. Too few searches could be scored; "
+            "if their ids did not match, name the column that holds the ids:"
+        )
+        return {"advice": advice, "command": call.report_by_ids()}
     else:
         advice = (
             "Keep the original vectors until they can be tested. For words, give rated pairs with "
