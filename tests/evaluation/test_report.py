@@ -205,3 +205,9 @@ def test_a_terminal_of_80_columns_breaks_no_word(monkeypatch):
 def test_a_fall_back_to_lower_case_is_told(planted, tmp_path):
     [warning] = abtt.neighbours(tmp_path / "table.zarr", ["W7", "w8"])["warnings"]
     assert "'W7', so 'w7' is used" in warning
+
+
+def test_weighted_figures_are_labelled(planted, tmp_path):
+    said = cli("fit", "table.zarr", "t.npz", "--weights", "rank", cwd=tmp_path).stdout
+    assert re.search(r"IsoScore .* \(weighted by rank\)", said)
+    assert "weighted by" not in cli("fit", "table.zarr", "plain.npz", cwd=tmp_path).stdout

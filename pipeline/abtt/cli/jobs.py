@@ -8,6 +8,7 @@ import click
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.errors import UsageError, human_size
+from abtt.evaluation.wording import weighted_by
 from abtt.options import JOBS, RESOURCES, Options
 
 
@@ -50,13 +51,16 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     if "method" in record:
         count = record["components"]
         yield "method", record["method"] + ("" if count is None else f", D = {count}")
+        by = weighted_by(record["settings"])
+        label = f" (weighted by {by})" if by else ""
         if record["variance_removed"] is not None:
-            yield "variance removed", f"{record['variance_removed']:.2%}"
+            yield "variance removed", f"{record['variance_removed']:.2%}{label}"
         yield (
             "norm of the mean",
-            f"{record['mean_norm']:.4g} → {round(record['mean_norm_after'], 6):.4g}",
+            f"{record['mean_norm']:.4g} → {round(record['mean_norm_after'], 6):.4g}{label}",
         )
-        yield "IsoScore", f"{record['isoscore_before']:.3f} → {record['isoscore_after']:.3f}"
+        before, after = record["isoscore_before"], record["isoscore_after"]
+        yield "IsoScore", f"{before:z.3f} → {after:z.3f}{label}"
     if transform := record["transform"]:
         yield (
             "transform",
