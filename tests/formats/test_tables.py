@@ -155,7 +155,7 @@ def test_parquet_nulls(path, word, vector, cause):
 
 
 def test_what_could_pass_for_a_header(wide, path, caplog):
-    path.write_text(wide.to_csv() * 2)
+    path.write_bytes(wide.to_csv().encode() * 2)
     with pytest.raises(abtt.InputError, match="header stands here again"):
         abtt.open(path)
     path.write_text("a,0,1,2\nb,3,4,5\n")
