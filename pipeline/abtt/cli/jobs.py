@@ -155,7 +155,7 @@ def fit(sources: tuple[str, ...], **settings: Any) -> Result:
 
     Several sources are taken as one table that comes in parts, in the order given.
     """
-    return _job("fit", **settings, **({"source": sources} if sources else {}))
+    return _job("fit", **(settings | {"source": sources} if sources else settings))
 
 
 @click.command(cls=flags.Command)

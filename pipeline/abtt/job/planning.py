@@ -50,7 +50,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "sources": [
             {"path": source.name, "format": source.format, "fingerprint": found}
             | _columns_of(source)
-            for source, found in zip(sources, identity.prints or [None], strict=False)
+            for source, found in zip(sources, [*identity.prints, None], strict=False)
         ],
         "dest": str(sink.destination.location),
         "dest_format": sink.format,
