@@ -164,3 +164,21 @@ def test_a_big_table_on_temporary_files_is_not_pickled(source, table, tmp_path, 
     stored = pickle.dumps(abtt.open(tmp_path / "a.zarr"))
     assert len(stored) < table[1].nbytes
     assert_array_equal(pickle.loads(stored), table[1])
+
+
+def test_an_item_of_words_finds_its_row(emb, words, table):
+    word = emb.words[7]
+    assert word in emb
+    assert_array_equal(emb[word], table[1][7])
+    assert_array_equal(emb.get(word), table[1][7])
+    assert_array_equal(emb[list(emb.words[:3])], table[1][:3])
+    assert emb.most_similar(word) == emb.most_similar([word]) == emb.most_similar(words[7])
+
+
+def test_most_similar_takes_a_row_of_pandas_xarray_or_dask(emb, words, table):
+    expected = emb.most_similar(table[1][7])
+    for row in (emb.to_pandas().loc[words[7]], emb.to_xarray().sel(word=words[7]), emb.vectors[7]):
+        assert emb.most_similar(row) == expected
+    assert emb.most_similar(pd.Series(words[:2], dtype=object)) == emb.most_similar(words[:2])
+    with pytest.raises(abtt.UsageError, match="topn is None"):
+        emb.most_similar(words[7], topn=None)

@@ -35,7 +35,13 @@ Word = str | bytes
 _MOST_PICKLED_BYTES = 200_000_000  # of rows that a pickle takes out of temporary files
 
 
+def _plain(item: Any) -> Any:
+    """An item of `.words` is an Arrow scalar, and must find its row as its text does."""
+    return item.as_py() if isinstance(item, pa.Scalar) else item
+
+
 def _encoded(word: object) -> bytes:
+    word = _plain(word)
     if isinstance(word, str):
         return word.encode(errors="surrogateescape")
     if not isinstance(word, bytes):
@@ -56,9 +62,12 @@ def _listed(items: Any) -> list[Any]:
 
 def _terms(query: Any) -> list[Any]:
     """From a word, a vector, or several of those."""
+    query = _plain(query)
+    if getattr(query, "ndim", 0) == 1:  # also a row of pandas, xarray or Dask
+        query = np.asarray(query)
     is_vector = isinstance(query, np.ndarray) and query.ndim == 1 and query.dtype.kind in "fiu"
     is_one = is_vector or isinstance(query, Word) or not isinstance(query, Iterable)
-    return [query] if is_one else _listed(query)
+    return [query] if is_one else [_plain(term) for term in _listed(query)]
 
 
 class Embeddings:
@@ -140,6 +149,7 @@ class Embeddings:
         return self.shape[0]
 
     def __contains__(self, word: object) -> bool:
+        word = _plain(word)
         return isinstance(word, Word) and bool(self._index.first_rows([_encoded(word)]) != ABSENT)
 
     @overload
@@ -153,6 +163,7 @@ class Embeddings:
         """
         if isinstance(key, slice):
             return self._sliced(key)
+        key = _plain(key)
         if isinstance(key, Word | Set) or not isinstance(key, Iterable):
             return self._vectors_of([key])[0]
         return self._vectors_of(_listed(key))

@@ -28,8 +28,8 @@ def nearest(
     vectors: Any, positive: Sequence[Any], negative: Sequence[Any], count: int, skipped: list[int]
 ) -> list[tuple[int, float]]:
     """Rows with their cosines, the best first. Equal ones come in row order."""
-    if count < 1:
-        raise UsageError(f"topn is {count}", "It must be 1 or more.")
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise UsageError(f"topn is {count!r}", "It must be 1 or more; len(emb) gives every word.")
     scores = cosines(vectors, _direction(positive, negative, vectors.shape[1]))
     scores[skipped] = np.nan
     scored = scores[~np.isnan(scores)]
