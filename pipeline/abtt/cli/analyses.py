@@ -149,7 +149,15 @@ def describe_sizes(result: Result) -> Iterator[str]:
     yield from ("", *table(rows), "")
     size, whole = result["smallest"]["bytes"], result["sizes"][0]["bytes"]
     yield f"Smallest with no clear loss: {name(result['smallest'])}"
-    yield from (f"That is {size:,} bytes a row, or {size / whole:.0%} of the size.", "")
+    yield f"That is {size:,} bytes a row, or {size / whole:.0%} of the size."
+    if result["choice"]:
+        yield "That loss is against the raw vectors. The choice below may score far higher."
+    settings = result["smallest"]["settings"]
+    if settings["method"] != "none":
+        yield f"To write it, give abtt run: {_as_flags(settings)} --save-transform transform.npz"
+    elif size < whole:
+        yield f"To write it, give abtt convert: --dtype {settings['dtype']}"
+    yield ""
 
 
 def _describe_tuning(result: Result) -> Iterator[str]:
@@ -172,7 +180,8 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         return
     yield f"Choice: {_as_flags(result['choice'])}"
     yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
-    for entry in result["unscored"]:
+    # The unscored tasks are of words, which a table of documents does not have.
+    for entry in () if result["tasks"] == ["retrieval"] else result["unscored"]:
         cost = entry["known_cost"] or "no cost is known"
         yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
     yield f"Wrote {' and '.join(result['written'])}"
