@@ -36,6 +36,12 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 problems = find_dataset_problems(location, manifest, runner)
             record = manifest.record
             shape = record["words"], record["output_dimensions"], len(manifest.parts)
+        elif location.exists() and not location.is_dir():
+            raise InputError(
+                f"{location} is not an abtt store or data set, but a single file",
+                "Only a folder has a manifest to check against. To check that a file's rows "
+                "can be read, use abtt inspect.",
+            )
         else:
             problem = "is not an abtt store or data set" if location.exists() else "was not found"
             raise InputError(

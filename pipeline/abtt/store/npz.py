@@ -127,6 +127,14 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
 
 def load_map(location: Location) -> AffineMap:
     location = newest(location)
+    with expected_failures(location, reading=True):
+        is_folder = location.is_local and location.is_dir()
+    if is_folder:
+        raise InputError(
+            f"{location} is a folder, not a transform",
+            "Give the file from abtt fit or --save-transform. A store that abtt processed, and "
+            "each version of --keep-versions, holds its own as transform.npz.",
+        )
     with expected_failures(location, reading=True), location.open() as file:
         # A table given here by mistake must not be read whole.
         magic = file.read(len(_ZIP_MAGIC))
