@@ -129,6 +129,7 @@ def run(**settings: Any) -> Result:
     SOURCE is a path, an fsspec URL or hf://OWNER/MODEL; its format is told from its content.
     DEST ends in .zarr, .bin, .vec, .txt, .parquet, .npy or .safetensors; .bin, .vec and .txt may
     add .gz. A DEST that ends in / is a folder of Parquet parts, with all the source's columns.
+    With --to model, a fastText, spaCy or static sentence model is written back as a model.
     A stopped job resumes, and a finished one is not done again.
     """
     return _job("run", **settings)
