@@ -96,6 +96,8 @@ def kept_folder(result: Location) -> Location:
 
 def refuse_half_published(folder: Location) -> None:
     """Its parts would read as a whole table."""
+    if re.fullmatch(r"hf://.*|\w+://[^/]*", folder.url):
+        return  # no job writes to the hub, or to a whole bucket
     with suppress(DeniedError):  # a reader may be kept out of all that lies beside the folder
         if Workspace(folder).was_publishing() and not (folder / SUCCESS).exists():
             raise TemporaryError(
