@@ -25,6 +25,7 @@ def test_tour(execute, hub, data):
     assert "queen" in execute("tour")
 
 
+@pytest.mark.exhaustive
 def test_paper(execute, glove, data, monkeypatch):
     monkeypatch.setenv("GLOVE", str(glove / "glove.bin"))
     assert "(better)" in execute("paper")

@@ -48,6 +48,7 @@ def test_the_paper_on_the_glove_slice(glove_store, data):
         assert pair("categorization", name) == pytest.approx(scores, abs=spread)
 
 
+@pytest.mark.exhaustive
 def test_the_geometry_of_the_glove_slice(glove_store, data):
     result = abtt.inspect(glove_store, components=2, counts=data / "lm/enwiki_vocab_min200.txt")
     before, after = result["before"], result["after"]
@@ -142,9 +143,11 @@ def assert_beats_the_default(source):
     assert sum(chosen) > sum(usual)
 
 
+@pytest.mark.exhaustive
 def test_tune_beats_the_rule_of_thumb_on_glove(glove_store, data):
     assert_beats_the_default(glove_store)
 
 
+@pytest.mark.exhaustive
 def test_tune_beats_the_rule_of_thumb_on_a_hub_table(hub, data):
     assert_beats_the_default(hub("distilbert/distilgpt2"))

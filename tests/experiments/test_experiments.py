@@ -109,6 +109,7 @@ def test_the_language_model_learns(corpus, folder, mode):
 
 
 @needs_signals
+@pytest.mark.exhaustive
 def test_a_killed_language_model_resumes_and_exports(corpus, folder):
     whole = experiment(*corpus, "--export", "whole")
     command = (*corpus, "--export", "resumed", "--checkpoints", "saved")

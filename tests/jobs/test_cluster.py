@@ -53,7 +53,12 @@ def local_result(tmp_path, source, dest, chunk_rows=128):
 
 
 @pytest.mark.parametrize(
-    ("source", "dest"), [("in.bin", "a.zarr"), ("in.txt", "a.bin"), ("in.gz", "a.parquet")]
+    ("source", "dest"),
+    [
+        ("in.bin", "a.zarr"),
+        pytest.param("in.txt", "a.bin", marks=pytest.mark.exhaustive),
+        ("in.gz", "a.parquet"),
+    ],
 )
 def test_s3_to_s3_is_bit_identical(cluster, bucket, tmp_path, source, dest):
     command = ("run", bucket.put(source, SOURCES[source]), bucket.url(dest), "--chunk-rows", 128)

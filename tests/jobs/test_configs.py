@@ -130,6 +130,7 @@ def test_the_cronjob_and_its_dockerfile(scheduled):
     assert container["image"].endswith(abtt.__version__)
 
 
+@pytest.mark.exhaustive
 def test_airflow_runs_the_dag_and_then_has_nothing_to_do(nightly, tmp_path):
     airflow = os.environ.get("ABTT_AIRFLOW")
     need(airflow, "set ABTT_AIRFLOW to an Airflow 3 executable")
