@@ -16,7 +16,7 @@ class AbttError(Exception):
     """An expected failure: what went wrong and where, then what to do about it."""
 
     exit_code = 1
-    keeps_work = False  # whether the job's finished work is still good, for the next run to use
+    _keeps_work = False
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
@@ -53,14 +53,14 @@ class TemporaryError(AbttError):
     """The network, the cluster, a full disk or another run was in the way. Try again."""
 
     exit_code = 75
-    keeps_work = True
+    _keeps_work = True
 
 
 class DeniedError(AbttError):
     """Storage refused a request. Callers get an InputError or a UsageError, by whose it was."""
 
     exit_code = 65
-    keeps_work = True
+    _keeps_work = True
 
     def __init__(
         self, cause: str, remedy: str = "", *, is_setting: bool = False, is_source: bool = False
@@ -71,8 +71,13 @@ class DeniedError(AbttError):
     def as_public(self, reading: bool) -> AbttError:
         is_input = (reading or self.is_source) and not self.is_setting
         error = (InputError if is_input else UsageError)(self.cause, self.remedy)
-        error.keeps_work = True
+        error._keeps_work = True
         return error
+
+
+def keeps_work(error: AbttError) -> bool:
+    """Whether the job's finished work is still good after this error, for the next run to use."""
+    return error._keeps_work
 
 
 def printable(text: str) -> str:

@@ -17,7 +17,7 @@ import zarr
 from fsspec.implementations.memory import MemoryFileSystem
 
 import abtt
-from abtt.errors import DeniedError, redacted_url
+from abtt.errors import DeniedError, keeps_work, redacted_url
 from abtt.files import http, remote
 from support.cli import cli
 from support.lakes import documents
@@ -88,7 +88,7 @@ def test_a_fault_at_any_read_of_a_source(name, fault, bucket, proxy, tmp_path):
             error = caught
         else:
             break
-        assert pickle.loads(pickle.dumps(error)).keeps_work
+        assert keeps_work(pickle.loads(pickle.dumps(error)))
         assert not [word for word in ("damaged", "delete", "changed") if word in str(error)]
     assert nth
     assert not failed
@@ -221,12 +221,12 @@ def test_the_errors_of_other_clouds(error, code, failing, tmp_path):
     fsspec.register_implementation("cloud", Cloud, clobber=True)
     with pytest.raises(abtt.AbttError) as caught:
         abtt.run("cloud://bucket/in.parquet", tmp_path / "out.zarr")
-    assert (caught.value.exit_code, caught.value.keeps_work) == (code, True)
+    assert (caught.value.exit_code, keeps_work(caught.value)) == (code, True)
 
 
 def test_a_denial_survives_the_way_from_a_worker():
     denial = pickle.loads(pickle.dumps(DeniedError("no", "Ask.", is_setting=True)))
-    assert denial.keeps_work
+    assert keeps_work(denial)
     assert denial.as_public(reading=True).exit_code == 2
 
 

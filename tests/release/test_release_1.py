@@ -51,6 +51,13 @@ def test_python_names_and_parameters():
         assert {p: default for p, _, default in released}.items() <= defaults.items(), name
 
 
+def test_every_public_name_is_in_the_manual():
+    """A public name is kept for good, so none may become public by accident."""
+    manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    added = surface.python_names().keys() - RELEASED["python"].keys()
+    assert [name for name in added if f".{name.rpartition('.')[2]}" not in manual] == []
+
+
 def test_json_fields_and_exit_codes(tmp_path):
     now = surface.results(tmp_path)
     for name, released in RELEASED["results"].items():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import InputError, UsageError
+from abtt.errors import InputError, UsageError, keeps_work
 from abtt.files.digest import HashedRange
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -63,7 +63,7 @@ def has_changed(location: Location, before: dict[str, Any]) -> bool:
     try:
         return fingerprint(location) != before
     except InputError as error:
-        if not error.keeps_work:
+        if not keeps_work(error):
             return True  # it is gone
         if location.is_http:
             return False  # a signed URL may expire once it has been read

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from abtt.errors import DestinationExistsError, InputError, UsageError
+from abtt.errors import DestinationExistsError, InputError, UsageError, keeps_work
 from abtt.files import system
 from abtt.files.disk import sync_tree
 from abtt.files.location import Location
@@ -226,7 +226,7 @@ class TransformDestination(FileDestination):
             try:
                 load_map(self.location)
             except (InputError, UsageError) as error:
-                if error.keeps_work:  # it could not be read, which says nothing of what it is
+                if keeps_work(error):  # it could not be read, which says nothing of what it is
                     raise
                 raise DestinationExistsError(
                     f"{self.location} exists and is not a transform",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from abtt.errors import AbttError, TemporaryError
+from abtt.errors import AbttError, TemporaryError, keeps_work
 from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
@@ -54,7 +54,7 @@ class Workspace:
             yield
         except BaseException as error:
             # A run refused before it began must not cost a stopped job its work.
-            is_final = isinstance(error, AbttError) and not error.keeps_work
+            is_final = isinstance(error, AbttError) and not keeps_work(error)
             keep = not self._has_begun or (resumable and not is_final)
             was_held = True
             # Trouble in tidying up must not hide the error that came first.
