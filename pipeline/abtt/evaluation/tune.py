@@ -20,10 +20,10 @@ from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask
 from abtt.files.location import Location, takes_storage_options
+from abtt.files.small import refuse_existing, write_whole
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
 from abtt.job.session import OPENING, Session, open_session
-from abtt.job.transform import refuse_existing, write_whole
 from abtt.maths.affine import AffineMap
 from abtt.maths.methods import METHODS, component_grid
 from abtt.options import PATHS, READING, Options

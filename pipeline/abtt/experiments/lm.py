@@ -18,10 +18,10 @@ from abtt.experiments.corpora import END_OF_SENTENCE, running_text
 from abtt.experiments.training import Checkpoint, Course, seeded, tensor, train
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.arrays import safetensors
 from abtt.job.record import key_of
 from abtt.job.session import open_session
-from abtt.job.transform import refuse_existing, write_whole
 from abtt.options import Options
 from abtt.passes.monitor import Advance
 

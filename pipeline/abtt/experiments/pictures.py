@@ -6,7 +6,7 @@ from typing import Any
 from abtt.errors import UsageError, require
 from abtt.evaluation.plotting import render
 from abtt.files.location import Location
-from abtt.job.transform import refuse_existing, write_whole
+from abtt.files.small import refuse_existing, write_whole
 
 
 def picture_target(path: str, overwrite: bool) -> Location:

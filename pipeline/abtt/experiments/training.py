@@ -14,7 +14,7 @@ import torch
 
 from abtt.errors import DestinationExistsError, InputError
 from abtt.files.location import Location
-from abtt.job.transform import write_whole
+from abtt.files.small import write_whole
 from abtt.passes.monitor import Advance
 
 

@@ -8,8 +8,8 @@ from abtt.export.faiss_transform import faiss_bytes
 from abtt.export.onnx_graph import onnx_bytes
 from abtt.export.sentence_model import write_sentence_model
 from abtt.files.location import Location
+from abtt.files.small import write_whole
 from abtt.files.tree import would_change
-from abtt.job.transform import write_whole
 from abtt.passes.monitor import Monitor
 from abtt.store.npz import load_map, transform_id
 

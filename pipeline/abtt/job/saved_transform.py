@@ -8,8 +8,8 @@ from abtt.errors import AbttError, DestinationExistsError, InputError, UsageErro
 from abtt.files import objects
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.small import write_whole
 from abtt.files.tree import would_change
-from abtt.job.transform import write_whole
 from abtt.maths.affine import AffineMap
 from abtt.store.commit import TransformDestination
 from abtt.store.npz import load_map, transform_id, transform_to_bytes

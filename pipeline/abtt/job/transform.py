@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 import numpy as np
 
-from abtt.errors import DestinationExistsError, UsageError
-from abtt.files import system
-from abtt.files.failures import expected_failures
+from abtt.errors import UsageError
 from abtt.files.location import Location, takes_storage_options
+from abtt.files.small import write_whole
 from abtt.job.embeddings import Embeddings, mapped
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
@@ -40,27 +39,6 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def write_whole(location: Location, data: bytes, overwrite: bool) -> None:
-    """Write a small file so that it appears whole and synced, or not at all."""
-    with expected_failures(location):
-        refuse_existing(location, overwrite)
-        location.parent.make_dir()
-        with location.create() as file:
-            file.write(data)
-            if location.is_local:
-                file.flush()
-                system.sync_descriptor(file.fileno())
-        if location.is_local:
-            system.sync(location.path.parent)
-
-
-def refuse_existing(location: Location, overwrite: bool) -> None:
-    if location.is_dir() or (location.exists() and not overwrite):
-        raise DestinationExistsError(
-            f"{location} exists", "Choose another name, or replace a file with --overwrite."
-        )
 
 
 class Transform:

@@ -17,8 +17,8 @@ from abtt.evaluation.plotting import render
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tune import curve_over_components
 from abtt.files.location import Location
+from abtt.files.small import refuse_existing, write_whole
 from abtt.job.session import open_session
-from abtt.job.transform import refuse_existing, write_whole
 from abtt.report import commands, figures, story
 from abtt.report.figures import Result
 from abtt.version import __version__
