@@ -8,6 +8,7 @@ from abtt.errors import InputError, UsageError, printable, redacted, require
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.model import Model, is_hub_model
+from abtt.formats.models.static import MODULES
 from abtt.formats.side.vocabulary import read_json
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
@@ -16,13 +17,14 @@ from abtt.store.commit import Destination, Record
 from abtt.store.fence import Spread
 from abtt.store.workspace import Workspace
 
-_MODULES = "modules.json"
 _WEIGHTLESS = (".Pooling", ".Normalize")
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 _PICKLED_WEIGHTS = ("pytorch_model.bin", "pytorch_model.bin.index.json", "adapter_model.bin")
 
 
-class _ModelFolder(Destination):
+class _ExportedModel(Destination):
+    """An export is no job: it has no record or manifest, and is always written again."""
+
     kind = "a sentence-transformers model"
 
     def _read_record(self) -> Record | None:
@@ -30,7 +32,7 @@ class _ModelFolder(Destination):
 
     def _may_replace_folder(self, workspace: Workspace) -> bool:
         names = self.location.children()
-        return not names or _MODULES in names
+        return not names or MODULES in names
 
     def publish(
         self, staged: Location, workspace: Workspace, record: Record, spread: Spread | None = None
@@ -41,11 +43,11 @@ class _ModelFolder(Destination):
 
 def _check_layers(model: Model) -> None:
     """The library would fall back on a pickle for any layer that has no safetensors."""
-    listing = model.file(_MODULES)
+    listing = model.file(MODULES)
     modules = listing and read_json(listing)
     if not isinstance(modules, list) or not all(isinstance(each, dict) for each in modules):
         raise InputError(
-            f"{model.location} is not a sentence-transformers model: no {_MODULES} lists layers",
+            f"{model.location} is not a sentence-transformers model: no {MODULES} lists layers",
             "Give a folder that SentenceTransformer.save wrote, or hf://OWNER/MODEL.",
         )
     if any(str(module.get("type")).endswith(("Router", "Asym")) for module in modules):
@@ -121,7 +123,7 @@ def write_sentence_model(
 ) -> None:
     if not dest.is_local:
         raise UsageError(f"a model cannot be written to {dest}", "Give a folder on this machine.")
-    folder = _ModelFolder(dest)
+    folder = _ExportedModel(dest)
     workspace = Workspace(folder.location)
     with expected_failures(dest):
         folder.refuse_harm_to([model])
