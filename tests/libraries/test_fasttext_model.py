@@ -102,6 +102,13 @@ def test_supervised_and_cut_models_are_refused(model, tmp_path, change, message)
         abtt.run(model, tmp_path / "clean.bin", to_format="model")
 
 
+@pytest.mark.parametrize("name", ["clean.zarr", "clean.zarr/", "clean.vec", "CLEAN.PARQUET"])
+def test_the_name_of_a_table_is_refused(model, tmp_path, name):
+    with pytest.raises(abtt.UsageError, match="is named like a"):
+        abtt.run(model, f"{tmp_path}/{name}", to_format="model")
+    assert list(tmp_path.iterdir()) == [model]
+
+
 def test_a_plain_table_is_no_model(source, tmp_path):
     with pytest.raises(abtt.UsageError, match="not a model"):
         abtt.run(source, tmp_path / "clean.bin", to_format="model")

@@ -49,9 +49,22 @@ def _stem(address: str | os.PathLike[str]) -> str:
     return f"{stem}/" if os.fspath(address).endswith(("/", os.sep)) and not named else stem
 
 
+def _refuse_name_of_a_table(dest: Location) -> None:
+    """A model may end in .bin, as fastText's do, but another format's suffix would mislead."""
+    for sink in SINKS:
+        if sink.suffix != ModelFile.suffix and dest.name.lower().endswith(sink.suffix):
+            raise UsageError(
+                f"{dest} is named like a {sink.suffix} table, but --to model writes a model",
+                "End a fastText model's name in .bin, and give a model's folder no suffix. "
+                "For a table, leave out --to.",
+            )
+
+
 def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
     wanted, stem = options.to_format, _stem(address)
+    if wanted == ModelFile.format:
+        _refuse_name_of_a_table(dest)
     for sink in _BY_NAME if wanted else SINKS:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
             keeps = options.keep_columns or sink.always_keeps_columns
