@@ -92,7 +92,7 @@ def test_against_the_oracle(source, table, tmp_path, options, oracle):
     np.testing.assert_allclose(read(tmp_path / "out.zarr")[1], expected, atol=3e-4)
 
     # The recipe in the manual, as it is printed there.
-    manual = (Path(__file__).parents[2] / "docs/libraries.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/libraries.md").read_text(encoding="utf-8")
     exec(re.findall(r"## NumPy.*?```python\n(.*?)```", manual, re.DOTALL)[0], recipe := {})
     served = recipe["apply"](tmp_path / "out.zarr/transform.npz", table[1])
     np.testing.assert_allclose(served, expected, atol=3e-4)

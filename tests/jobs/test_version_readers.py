@@ -36,7 +36,9 @@ def two_nights(tmp_path):
 
 
 def test_the_docs_reader_finds_the_newest(two_nights, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scheduling.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/guides/scheduling.md").read_text(), re.S
+    )
     [snippet] = [block for block in blocks if "current.json" in block]
     monkeypatch.chdir(tmp_path)
     exec(snippet, names := {})
