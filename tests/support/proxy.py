@@ -3,6 +3,7 @@
 import http.client
 import http.server
 import threading
+import time
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +14,8 @@ class Request:
     target: str  # the path and the query
     headers: dict
     body: bytes
+    arrived: float = field(default_factory=time.monotonic)
+    answered: float = float("inf")
 
     @property
     def key(self):
@@ -22,6 +25,15 @@ class Request:
     @property
     def changes(self):
         return self.method not in ("GET", "HEAD")
+
+
+def longest_chain(requests):
+    """The most requests of which each arrived after the one before it was answered."""
+    length, last_answer = 0, float("-inf")
+    for request in sorted(requests, key=lambda request: request.answered):
+        if request.arrived >= last_answer:
+            length, last_answer = length + 1, request.answered
+    return length
 
 
 @dataclass
@@ -74,6 +86,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         headers = {name: text for name, text in self.headers.items() if name.lower() != "expect"}
         self.server.requests.append(request := Request(self.command, self.path, headers, body))
         reply = self.server.intercept(request) or self.server.forward(request)
+        request.answered = time.monotonic()
         self.send_response_only(reply.status)
         given = {name.lower(): text for name, text in reply.headers.items()}
         if self.command != "HEAD" or "content-length" not in given:
