@@ -160,7 +160,7 @@ def test_a_refit_reads_only_new_parts_for_its_fit(lake, tmp_path):
     lake.remove(1)
     assert counts(lake.run(incremental=True)) == (2, 3, 0, 1)
     lake.assert_is_fresh()
-    assert len(list(tmp_path.glob(".clean.abtt-kept/*/*/*.moments"))) == 2
+    assert len(list(tmp_path.glob(".clean.abtt-kept/*/*/*.rows"))) == 2
     lake.put(8, OTHER_MODEL[:20])
     with pytest.raises(abtt.InputError, match="drift score of 20 row"):
         lake.run(incremental=True, max_drift=1)
@@ -177,8 +177,7 @@ def test_kept_moments_stay_small(lake, tmp_path, monkeypatch):
         lake.put(day, VECTORS[day : day + 2])
         lake.run(incremental=True)
     kept, data = (
-        sum(f.stat().st_size for f in tmp_path.glob(p))
-        for p in (".clean*/*/*/*.moments", "lake/*/*")
+        sum(f.stat().st_size for f in tmp_path.glob(p)) for p in (".clean*/*/*/*.rows", "lake/*/*")
     )
     assert kept < 0.12 * data
     lake.assert_is_fresh()

@@ -19,7 +19,7 @@ from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.drift import Profile
 from abtt.maths.moments import Accumulator
 from abtt.passes.runner import interruptible
-from abtt.store.checkpoint import Done, checkpointed, write_file, write_moments
+from abtt.store.checkpoint import Done, append_moments, checkpointed
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.word_arrays import Words
@@ -148,10 +148,10 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
             null_rows += block.null_count
             if (rows := rows + len(block)) == wanted:
                 break
-    sorted_hashes = write_file(folder, f"{name}.hashes", np.sort(np.concatenate(hashes)))
-    moments = (
-        write_moments(folder, f"{name}.moments", accumulator.finish()) if accumulator else None
-    )
+        # In the same file, since each file costs a request on S3.
+        out.write(np.sort(np.concatenate(hashes)))
+        sorted_hashes = out.cut(f"{name}.rows")
+        moments = append_moments(out, f"{name}.rows", accumulator.finish()) if accumulator else None
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [each for each in (*kept, sorted_hashes, moments) if each]
     drift_sums = np.sum(sums, axis=0).tolist() if sums else None

@@ -47,9 +47,16 @@ def write_file(folder: Location, name: str, *buffers: Any) -> HashedRange:
     return out.cut(name)
 
 
+def append_moments(out: HashingWriter, name: str, moments: Moments) -> HashedRange:
+    out.write(np.array([moments.rows, moments.weight, moments.dim], np.float64))
+    out.write(moments.mean)
+    out.write(np.ascontiguousarray(moments.covariance))
+    return out.cut(name)
+
+
 def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
-    head = np.array([moments.rows, moments.weight, moments.dim], np.float64)
-    return write_file(folder, name, head, moments.mean, np.ascontiguousarray(moments.covariance))
+    with (folder / name).create(staging=folder) as file:
+        return append_moments(HashingWriter(file), name, moments)
 
 
 def read_moments(folder: Location, saved: HashedRange) -> Moments:
