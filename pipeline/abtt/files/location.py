@@ -1,9 +1,7 @@
-"""A path or an fsspec URL, with the few operations that the product needs."""
+"""The few operations that the product needs on a file or a folder, wherever it is."""
 
-import hashlib
 import os
 import posixpath
-import re
 import shutil
 import stat
 import uuid
@@ -11,9 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import wraps
-from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
@@ -22,23 +19,16 @@ from abtt.errors import (
     DeniedError,
     InputError,
     UsageError,
-    printable,
     redacted,
-    redacted_url,
     require,
 )
 from abtt.files import system, uncached
+from abtt.files.address import Address
 from abtt.files.failures import at_storage
+from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.uploads import upload
 
-_URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
-_ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
-_KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
-_VERSION_KEYS = (
-    *("ETag", "etag", "generation", "blob_id"),
-    *("LastModified", "last_modified", "mtime", "created"),
-)
 _given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -65,25 +55,6 @@ def _texts_in(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def local_fingerprint(path: str | Path) -> dict[str, Any]:
-    # Copying tools restore mtime; nothing restores the time of the last change.
-    status = os.stat(path)
-    changed = system.changed_at(path, status)
-    return {"size": status.st_size, "version": f"{status.st_mtime_ns}-{changed}"}
-
-
-def remote_fingerprint(info: dict[str, Any]) -> dict[str, Any]:
-    version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None)
-    return {"size": info["size"], "version": version}
-
-
-def combined_fingerprint(listing: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    summary = hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
-    known = all(file["version"] for file in listing.values())
-    size = sum(file["size"] for file in listing.values())
-    return {"size": size, "version": summary if known else None}
-
-
 def _files_in(folder: str) -> Iterator[str]:
     """Links count as files, and are not followed."""
     for entry in list(os.scandir(folder)):
@@ -102,47 +73,12 @@ def _remove_tree(root: str) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Location:
-    """An address, with forward slashes on every system.
+class Location(Address):
+    """Without `storage_options`, each process finds credentials of its own."""
 
-    Without `storage_options`, each process finds credentials of its own.
-    """
-
-    url: str
     storage_options: Mapping[str, Any] | None = field(
         default_factory=_given_options.get, compare=False
     )
-
-    @classmethod
-    def parse(cls, address: "str | os.PathLike[str]") -> "Location":
-        if not isinstance(address, str | os.PathLike):
-            raise UsageError(
-                f"expected a path, but got {type(address).__name__}", "Give a path or a URL."
-            )
-        text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
-        if not text or "\0" in text:
-            raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
-        if keyed := _KEYS_IN_URL.search(text):
-            raise UsageError(
-                f"a URL of the scheme {keyed[1]} cannot hold a key and a secret",
-                "Leave them out, and put them in the environment or in storage_options.",
-            )
-        if _ONE_SLASH.match(text):
-            raise UsageError(
-                f"{printable(redacted(text.replace(':/', '://', 1)))} was given with one slash",
-                "Write two after the colon. pathlib drops one, so keep a URL as a string.",
-            )
-        if _URL.match(text):
-            return cls(text.rstrip("/"))
-        return cls(system.absolute(text))
-
-    def __str__(self) -> str:
-        return printable(self.url if self.is_local else redacted_url(self.url))
-
-    __repr__ = __str__
-
-    def __dask_tokenize__(self) -> str:
-        return self.url
 
     def hide_secrets(self, error: Exception) -> str:
         """A library's message, which may quote what the library was given."""
@@ -151,34 +87,11 @@ class Location:
             text = text.replace(secret.strip(), "…") if len(secret.strip()) > 3 else text
         return redacted(text)
 
-    def __truediv__(self, name: str) -> "Location":
-        return replace(self, url=posixpath.join(self.url, name))
-
-    @property
-    def is_local(self) -> bool:
-        return not _URL.match(self.url)
-
-    @property
-    def is_http(self) -> bool:
-        return self.url.startswith(("http://", "https://"))
-
-    @property
-    def path(self) -> Path:
-        return Path(self.url)
-
-    @property
-    def name(self) -> str:
-        return os.path.basename(self.url if self.is_local else redacted_url(self.url))
-
-    @property
-    def parent(self) -> "Location":
-        return replace(self, url=os.path.dirname(self.url))
-
     def remote(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""
         import fsspec
 
-        if self.url.startswith(("s3://", "s3a://")):
+        if self.is_s3:
             require("s3fs", "cluster")
         try:
             # A cached listing would hide another client's commit.
@@ -208,7 +121,7 @@ class Location:
     @property
     def _has_own_probes(self) -> bool:
         """Those of s3fs let faults through, and a cached hub model must open offline."""
-        return self.url.startswith(("s3://", "s3a://", "hf://"))
+        return self.is_s3 or self.url.startswith("hf://")
 
     def exists(self) -> bool:
         if self.is_local:
@@ -380,7 +293,7 @@ class Location:
     def make_dir(self, parents: bool = True) -> None:
         if self.is_local:
             self.path.mkdir(parents=parents, exist_ok=True)
-        elif not self.url.startswith(("s3://", "s3a://")):  # there it would create the bucket
+        elif not self.is_s3:  # there it would create the bucket
             fs, path = self.remote()
             fs.makedirs(path, exist_ok=True)
 
@@ -407,26 +320,3 @@ class Location:
             fs, path = self.remote()
             with suppress(OSError):
                 fs.rmdir(path)
-
-    def _underlying(self) -> "Location":
-        """One name for a place that fsspec reaches by several: s3a://, or through a cache."""
-        if self.is_local or self.is_http:
-            return self
-        from fsspec.registry import known_implementations
-
-        inner = Location.parse(self.url.rpartition("::")[2] or self.url)
-        if inner.is_local:
-            return inner
-        scheme, _, path = inner.url.partition("://")
-        kind = known_implementations.get(scheme, {}).get("class", scheme)
-        return Location(f"{kind.replace('_', '-')}://{posixpath.normpath(path).lstrip('/')}")
-
-    def contains(self, other: "Location") -> bool:
-        """Whether `other` is this very file or lies inside this folder, by any name or link."""
-        outer, inner = self._underlying(), other._underlying()
-        if not (outer.is_local and inner.is_local):
-            return f"{inner.url}/".startswith(f"{outer.url}/")
-        real = inner.path.resolve()
-        return outer.path.exists() and any(
-            path.exists() and path.samefile(outer.url) for path in (real, *real.parents)
-        )

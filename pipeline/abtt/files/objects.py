@@ -16,10 +16,6 @@ _USUAL_COPY_PART = 50 << 20
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
 
 
-def is_s3(place: Location) -> bool:
-    return place.url.startswith(("s3://", "s3a://"))
-
-
 def _call(place: Location, action: str, key_as: str | None = "Key", **parameters: Any) -> Any:
     fs, path = place.remote()
     bucket, key, _ = fs.split_path(path)
@@ -44,7 +40,7 @@ def _conditional(place: Location, action: str, version: str, **parameters: Any) 
 
 def replace_if(place: Location, version: str, data: bytes) -> str | None:
     """The new version, or None if the object was no longer at `version`."""
-    if is_s3(place):
+    if place.is_s3:
         answer = _conditional(place, "put_object", version, Body=data)
         return answer and answer["ETag"]
     with suppress(FileNotFoundError):
@@ -56,12 +52,12 @@ def replace_if(place: Location, version: str, data: bytes) -> str | None:
 
 def require_deleting(folder: Location) -> None:
     """Raises if objects may not be deleted there."""
-    if is_s3(folder):
+    if folder.is_s3:
         _call(folder / "absent", "delete_object")
 
 
 def delete_if(place: Location, version: str) -> None:
-    if is_s3(place):
+    if place.is_s3:
         _conditional(place, "delete_object", version)
     else:
         place.remove()
@@ -72,7 +68,7 @@ def delete_listed(
 ) -> None:
     """Delete the objects of a listing of `folder`, but none that has changed since."""
     names = list(listing)
-    if not is_s3(folder):
+    if not folder.is_s3:
         for name in names:
             before_each()
             (folder / name).remove()
@@ -98,7 +94,7 @@ def copy(source: Location, target: Location) -> None:
     """On the server."""
     fs, path = source.remote()
     target.parent.make_dir()
-    if is_s3(source):
+    if source.is_s3:
         bucket, key, _ = fs.split_path(path)
         try:
             _call(target, "copy_object", CopySource={"Bucket": bucket, "Key": key})
@@ -107,14 +103,14 @@ def copy(source: Location, target: Location) -> None:
             if _code(error) not in ("InvalidRequest", "EntityTooLarge"):  # over 5 GB
                 raise
     # s3fs copies in parts of 50 MiB, of which S3 allows too few for the largest files.
-    part_bytes = part_size(fs.size(path)) if is_s3(source) else 0
+    part_bytes = part_size(fs.size(path)) if source.is_s3 else 0
     options = {"block": part_bytes} if part_bytes > _USUAL_COPY_PART else {}
     fs.cp_file(path, target.remote()[1], **options)
 
 
 def abort_uploads(place: Location, before_each: Callable[[], object]) -> None:
     """Unfinished uploads at or below `place` cost money, and their run could still finish them."""
-    if not is_s3(place):
+    if not place.is_s3:
         return
     fs, path = place.remote()
     key = fs.split_path(path)[1]

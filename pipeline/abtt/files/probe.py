@@ -84,7 +84,7 @@ def _passes(check: Callable[[Location], bool], file: Location) -> bool:
 
 
 def require_fit_for_jobs(work: Location, dest: Location) -> None:
-    if work.is_local or objects.is_s3(work) or work.url.startswith("memory://"):
+    if work.is_local or work.is_s3 or work.url.startswith("memory://"):
         return
     folder = work / f"probe-{uuid.uuid4().hex}"
     witness = folder / "witness"

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from abtt.files import system
-from abtt.files.location import Location, local_fingerprint, remote_fingerprint
+from abtt.files.fingerprints import local_fingerprint, remote_fingerprint
+from abtt.files.location import Location
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from abtt.errors import AbttError, DestinationExistsError, InputError, UsageError
-from abtt.files import objects
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.small import write_whole
@@ -27,7 +26,7 @@ def map_at(file: Location | None) -> AffineMap | None:
 def require_frozen(file: Location) -> None:
     """The first night of a scheduled job may find no transform."""
     with expected_failures(file, reading=True):
-        if (file.is_local or objects.is_s3(file)) and not file.exists():
+        if (file.is_local or file.is_s3) and not file.exists():
             raise InputError(
                 f"the transform {file} was not found",
                 "Check the path, or make it once with: abtt fit SOURCE TRANSFORM",
@@ -70,7 +69,7 @@ class SavedTransform:
 
         def write(file: Location, data: bytes) -> None:
             workspace.confirm_held()
-            if objects.is_s3(file) and objects.is_s3(workspace.root):
+            if file.is_s3 and workspace.root.is_s3:
                 workspace.fence.write(file, data)
             else:
                 write_whole(file, data, overwrite=True)

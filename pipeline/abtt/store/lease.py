@@ -138,6 +138,6 @@ class Lease:
             for name, found in self._earlier.items():
                 objects.delete_if(self._folder / name, found["version"])
             objects.delete_if(self._file, self._version)
-            if not objects.is_s3(self._folder):
+            if not self._folder.is_s3:
                 self._folder.remove_if_empty()
                 self._folder.parent.remove_if_empty()

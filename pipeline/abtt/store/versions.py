@@ -108,7 +108,7 @@ class VersionsDestination(Destination):
             for name in self.location.children():
                 if 0 < _number(name) < ours and name not in pointer.versions:
                     old = self.location / name
-                    if objects.is_s3(old):
+                    if old.is_s3:
                         objects.delete_listed(old, old.listing(), workspace.confirm_held)
                         continue
                     if old.is_local:  # a version that is being read stays whole

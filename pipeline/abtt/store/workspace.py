@@ -93,7 +93,7 @@ class Workspace:
 
     def _clear(self, goes: Callable[[str], bool]) -> bool:
         """Delete the entries that `goes` picks. Tells whether an earlier run has left anything."""
-        if not objects.is_s3(self.root):
+        if not self.root.is_s3:
             for name in filter(goes, set(self.root.children()) - {"lock"}):
                 self.confirm_held()
                 (self.root / name).remove()

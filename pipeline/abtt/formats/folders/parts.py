@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import InputError, quoted
-from abtt.files.location import Location, combined_fingerprint
+from abtt.files.fingerprints import combined_fingerprint
+from abtt.files.location import Location
 from abtt.files.tree import Listing, Tree, is_hidden
 from abtt.formats.folders import delta, managed
 from abtt.formats.tabular.parquet_folder import PartFile, hive_partition

@@ -1,0 +1,101 @@
+"""A path or an fsspec URL as a name: how it is parsed, shown, joined and compared."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from abtt.errors import UsageError, printable, redacted, redacted_url
+from abtt.files import system
+
+_URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
+_ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
+_KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    url: str  # with forward slashes on every system
+
+    @classmethod
+    def parse(cls, address: "str | os.PathLike[str]") -> Self:
+        if not isinstance(address, str | os.PathLike):
+            raise UsageError(
+                f"expected a path, but got {type(address).__name__}", "Give a path or a URL."
+            )
+        text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
+        if not text or "\0" in text:
+            raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
+        if keyed := _KEYS_IN_URL.search(text):
+            raise UsageError(
+                f"a URL of the scheme {keyed[1]} cannot hold a key and a secret",
+                "Leave them out, and put them in the environment or in storage_options.",
+            )
+        if _ONE_SLASH.match(text):
+            raise UsageError(
+                f"{printable(redacted(text.replace(':/', '://', 1)))} was given with one slash",
+                "Write two after the colon. pathlib drops one, so keep a URL as a string.",
+            )
+        if _URL.match(text):
+            return cls(text.rstrip("/"))
+        return cls(system.absolute(text))
+
+    def __str__(self) -> str:
+        return printable(self.url if self.is_local else redacted_url(self.url))
+
+    __repr__ = __str__
+
+    def __dask_tokenize__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, url=posixpath.join(self.url, name))
+
+    @property
+    def is_local(self) -> bool:
+        return not _URL.match(self.url)
+
+    @property
+    def is_http(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def is_s3(self) -> bool:
+        return self.url.startswith(("s3://", "s3a://"))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.url)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.url if self.is_local else redacted_url(self.url))
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, url=os.path.dirname(self.url))
+
+    def _underlying(self) -> "Address":
+        """One name for a place that fsspec reaches by several: s3a://, or through a cache."""
+        if self.is_local or self.is_http:
+            return self
+        from fsspec.registry import known_implementations
+
+        inner = Address.parse(self.url.rpartition("::")[2] or self.url)
+        if inner.is_local:
+            return inner
+        scheme, _, path = inner.url.partition("://")
+        kind = known_implementations.get(scheme, {}).get("class", scheme)
+        return Address(f"{kind.replace('_', '-')}://{posixpath.normpath(path).lstrip('/')}")
+
+    def contains(self, other: "Address") -> bool:
+        """Whether `other` is this very file or lies inside this folder, by any name or link."""
+        outer, inner = self._underlying(), other._underlying()
+        if not (outer.is_local and inner.is_local):
+            return f"{inner.url}/".startswith(f"{outer.url}/")
+        real = inner.path.resolve()
+        return outer.path.exists() and any(
+            path.exists() and path.samefile(outer.url) for path in (real, *real.parents)
+        )
