@@ -1,6 +1,5 @@
 """Frozen, late and absent processes of a real cluster."""
 
-import gzip
 import os
 import signal
 import time
@@ -16,7 +15,6 @@ from abtt.files.location import Location
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
-from abtt.passes.runner import Runner
 from abtt.passes.scheduler import open_runner
 from support.cli import cli
 from support.servers import Cluster, wait_until
@@ -152,19 +150,46 @@ def test_late_workers_are_used_and_checked(cluster, tmp_path):
             runner.map("pid", pid_after_a_while, range(12))
 
 
-def test_waves_of_tasks_grow_with_the_slots(source, tmp_path, monkeypatch):
-    waves, real_map = [], Runner.map
+@pytest.mark.parametrize("are_large", [False, True])
+@pytest.mark.parametrize("where", ["threads", "cluster"])
+def test_a_slow_task_holds_up_no_others_and_few_items_are_taken(
+    cluster, tmp_path, where, are_large
+):
+    def task(number):
+        (tmp_path / str(number)).touch()
+        deadline = time.monotonic() + 60
+        while number == 0 and not (tmp_path / "30").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return -number
 
-    def counted(self, name, function, items, *more):
-        if name == "ingest":
-            waves.append(len(items))
-        return real_map(self, name, function, items, *more)
+    ended, held = [], []
 
-    monkeypatch.setattr(Runner, "map", counted)
-    monkeypatch.setattr(Runner, "slots", property(lambda _: 1 + len(waves)))
-    (tmp_path / "in.gz").write_bytes(gzip.compress(source.read_bytes()))
-    abtt.run(tmp_path / "in.gz", tmp_path / "a.npy", chunk_rows=16, scheduler="threads")
-    assert waves[:3] == [1, 2, 3]
+    def items():
+        for number in range(150):
+            held.append(number - len(os.listdir(tmp_path)))
+            yield number
+
+    address = cluster.address if where == "cluster" else where
+    with runner_on(address, stall_timeout=60) as runner:
+        results = list(runner.stream("task", task, items(), ended.append, are_large))
+        assert max(held) < (2 if are_large else 32) * runner.slots
+    assert results == [-number for number in range(150)] == sorted(ended, reverse=True)
+
+
+@needs_signals
+def test_a_worker_frozen_mid_stream(cluster):
+    def slowly(number):
+        time.sleep(0.01)
+        return number
+
+    results = []
+    with woken_afterwards(cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
+        for number in runner.stream("slowly", slowly, iter(range(100))):
+            results.append(number)
+            if number == 5:
+                freeze()
+    assert results == list(range(100))
 
 
 def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):

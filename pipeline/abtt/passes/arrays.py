@@ -15,9 +15,10 @@ from abtt.formats.reading import Decoded, ParsedBlock, Reading
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.maths.moments import Moments
+from abtt.passes.graph import Pending
 from abtt.passes.moments import merge_pair, moments_of_blocks
 from abtt.passes.plan import default_block_rows
-from abtt.passes.runner import Pending, Runner
+from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes, as_float32, non_finite_rows

@@ -1,10 +1,13 @@
 """Runs the graphs on a Dask cluster, on those of its workers that answer."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import suppress
-from typing import Any
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
 
 import distributed
 
@@ -12,10 +15,17 @@ from abtt.files.location import Location
 from abtt.passes.checks import release_guard
 from abtt.passes.connect import CONNECT_SECONDS
 from abtt.passes.deadlines import SilentSchedulerError, ask_scheduler, ask_workers, cluster_failures
+from abtt.passes.graph import Graph, Key
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Plan
 from abtt.passes.roster import POLL_SECONDS, Roster
-from abtt.passes.runner import Build, OnResult, Runner
+from abtt.passes.runner import TASKS_PER_SLOT, Build, OnResult, Runner, ignore
+
+T = TypeVar("T")
+Numbered = Generator[tuple[int, Any], None, None]  # results as they come, with their tasks' numbers
+# Blocks that the client and the scheduler hold at once. One client cannot feed more tasks anyway.
+_LARGE_ITEMS = 32
+_LARGEST_BATCH = 128  # the workers wait while the first one is prepared
 
 
 class _WorkersChangedError(Exception):
@@ -30,27 +40,49 @@ async def _finish_running(keys: set[Any], seconds: float, dask_worker: Any) -> N
         await asyncio.sleep(0.1)
 
 
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Tasks that are sent as one graph. They are numbered from `first`."""
+
+    build: Build
+    first: int
+
+
 class _Submission:
     """Tasks on the cluster. They are kept off unusable workers, which are otherwise left alone."""
 
-    def __init__(self, roster: Roster, tasks: list[Any]) -> None:
+    def __init__(self, roster: Roster) -> None:
         self._roster, self._client = roster, roster.client
         # Naming workers turns off Dask's queuing and shuts out late ones, so it is a last resort.
         self._allowed = list(roster.usable) if roster.unusable else []
-        self._futures = self._client.compute(tasks, retries=1, workers=self._allowed or None)
+        self._numbers: dict[Any, int] = {}  # of the futures that are not yet gathered
+        self._finished = distributed.as_completed(loop=self._client.loop)
 
-    def results(self) -> Iterator[tuple[int, Any]]:
-        places = {future.key: index for index, future in enumerate(self._futures)}
-        finished = distributed.as_completed(self._futures, loop=self._client.loop)
-        while not finished.is_empty():
+    def add(self, graph: Graph, numbered: dict[Key, int]) -> None:
+        keys = list(numbered)
+        futures = self._client.get(
+            graph.needed_for(keys),
+            keys,
+            sync=False,
+            retries=1,
+            workers=self._allowed or None,
+            fifo_timeout=0,  # so that earlier batches go first
+        )
+        self._numbers.update(zip(futures, numbered.values(), strict=True))
+        self._finished.update(futures)
+
+    def next_results(self) -> list[tuple[int, Any]]:
+        """Waits for at least one."""
+        finished = self._finished
+        while True:
             self._watch()
             with finished.thread_condition:
                 if not finished.has_ready():
                     finished.thread_condition.wait(POLL_SECONDS)
-            if batch := finished.next_batch(block=False):
-                values = self._gather(batch)
+            if futures := finished.next_batch(block=False):
+                values = self._gather(futures)
                 self._roster.note_progress()
-                yield from zip((places[future.key] for future in batch), values, strict=True)
+                return list(zip(map(self._numbers.pop, futures), values, strict=True))
 
     def _gather(self, batch: list[Any]) -> Any:
         """A worker can freeze between finishing a task and handing over its result."""
@@ -79,7 +111,7 @@ class _Submission:
 
     def cancel(self, seconds: float) -> None:
         """Also waits that long for the tasks that have begun."""
-        client, futures = self._client, self._futures
+        client, futures = self._client, list(self._numbers)
         ask_scheduler(client, CONNECT_SECONDS, lambda: client.cancel(futures, asynchronous=True))
         keys = {future.key for future in futures}
         ask_workers(client, seconds + 1, self._roster.usable, _finish_running, keys, seconds)
@@ -101,25 +133,83 @@ class ClusterRunner(Runner):
         """Each worker must find the source, and a file just written under a random name."""
         self._roster.require_storage(folder, files)
 
+    def map(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        items: Sequence[Any],
+        on_result: OnResult = ignore,
+    ) -> list[T]:
+        return list(_in_order(self._windowed(name, function, iter(items), False), on_result))
+
+    def stream(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        items: Iterator[Any],
+        on_result: Callable[[T], None] = ignore,
+        are_large: bool = False,
+    ) -> Generator[T, None, None]:
+        numbered = self._windowed(name, function, items, are_large)
+        return _in_order(numbered, lambda _, result: on_result(result))
+
     def _compute(self, build: Build, on_result: OnResult) -> list[Any]:
-        results: dict[int, Any] = {}
+        batches = iter([_Batch(build, 0)])
+        return list(_in_order(self._run(lambda _: next(batches, None)), on_result))
+
+    def _windowed(
+        self, name: str, function: Callable[[Any], Any], items: Iterator[Any], are_large: bool
+    ) -> Numbered:
+        """Sends more tasks as others end, so the scheduler's work overlaps that of the workers.
+
+        The window follows the workers that join. Tasks left waiting make an adaptive cluster grow.
+        """
+        sent = 0
+
+        def next_batch(unfinished: int) -> _Batch | None:
+            nonlocal sent
+            window = min(2 * self.slots, _LARGE_ITEMS) if are_large else TASKS_PER_SLOT * self.slots
+            size = 1 if are_large else min(window // 4, _LARGEST_BATCH)
+            if unfinished + size > window or not (taken := list(islice(items, size))):
+                return None
+            sent += len(taken)
+            return _Batch(partial(self._mapping, name, function, taken), sent - len(taken))
+
+        return self._run(next_batch)
+
+    def _run(self, next_batch: Callable[[int], _Batch | None]) -> Numbered:
+        """`next_batch` is told how many tasks are unfinished, and gives more if there is room."""
         roster = self._roster
+        unfinished: dict[int, _Batch] = {}
+
+        def send(batch: _Batch, is_new: bool) -> None:
+            # Built again, a graph has new keys, which no frozen worker holds.
+            graph = batch.build()
+            numbered = enumerate(graph.outputs, batch.first)
+            wanted = {key: number for number, key in numbered if is_new or number in unfinished}
+            unfinished.update(dict.fromkeys(wanted.values(), batch))
+            submission.add(graph, wanted)
+            roster.restart_clocks()
+
         with cluster_failures():
             while True:
                 roster.restart_clocks()
                 roster.watch()
-                # Built again, a graph has new keys, which no frozen worker holds.
-                tasks = build()
-                wanted = [index for index in range(len(tasks)) if index not in results]
                 for address in sorted(roster.unusable if roster.usable else ()):
                     self.monitor.warn(f"worker {address} does not answer; going on without it")
-                submission = _Submission(roster, [tasks[index] for index in wanted])
+                submission = _Submission(roster)
                 try:
-                    for place, result in submission.results():
-                        results[wanted[place]] = result
-                        on_result(wanted[place], result)
-                    roster.refresh()  # checks the workers that joined for the last tasks
-                    return [results[index] for index in range(len(tasks))]
+                    for earlier in dict.fromkeys(unfinished.values()):
+                        send(earlier, is_new=False)
+                    while True:
+                        while batch := next_batch(len(unfinished)):
+                            send(batch, is_new=True)
+                        if not unfinished:
+                            roster.refresh()  # checks the workers that joined for the last tasks
+                            return
+                        for number, result in submission.next_results():
+                            del unfinished[number]
+                            yield number, result
                 except _WorkersChangedError:
                     submission.cancel(roster.stall_timeout)
                 except SilentSchedulerError:
@@ -128,3 +218,15 @@ class ClusterRunner(Runner):
                     with suppress(Exception):
                         submission.cancel(CONNECT_SECONDS)
                     raise
+
+
+def _in_order(numbered: Numbered, on_result: OnResult) -> Generator[Any, None, None]:
+    early: dict[int, Any] = {}
+    due = 0
+    with closing(numbered):
+        for number, result in numbered:
+            on_result(number, result)
+            early[number] = result
+            while due in early:
+                yield early.pop(due)
+                due += 1

@@ -1,13 +1,10 @@
 """The first pass: check every row of a source, index or stage it, and take its moments."""
 
-import queue
-import threading
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from abtt.errors import InputError
@@ -16,8 +13,10 @@ from abtt.formats.reading import Decoded, Part, Reading, Remark
 from abtt.maths.drift import Profile
 from abtt.options import Options
 from abtt.passes.duplicates import warn_of_duplicates
+from abtt.passes.graph import Pending
+from abtt.passes.overlap import read_ahead
 from abtt.passes.reparsing import ReparsedPart
-from abtt.passes.runner import Pending, Runner
+from abtt.passes.runner import Runner
 from abtt.passes.staging import (
     EXAMPLES_PER_KIND,
     Assignment,
@@ -29,8 +28,6 @@ from abtt.passes.staging import (
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.table import StoredBlock, Table
 
-_TASKS_PER_SLOT = 32  # in one graph: enough to keep slots busy, few enough to stop soon on an error
-_MAX_CARRIED_PARTS = 8
 _LARGEST_CACHED_COPY = 2 << 30
 # A part of a stream is one block; wider than this, its moments would outweigh its rows.
 _WIDEST_STREAM_WITH_MOMENTS = 1024
@@ -73,33 +70,6 @@ class Ingested:
         ]
         stored += (StagedBlock(self.settings, b) for part in self.parts for b in part.blocks)
         return Table(tuple(stored), reading.dim, left_out=reading.left_out)
-
-
-def _read_ahead(parts: Iterator[Part], depth: int) -> Generator[Part, None, None]:
-    """Decompress on a thread of its own while the tasks work on what came before."""
-    ready: queue.Queue[Part | BaseException | None] = queue.Queue(depth)
-    stop = threading.Event()
-
-    def produce() -> None:
-        try:
-            for part in parts:
-                ready.put(part)
-                if stop.is_set():
-                    return
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
-
-    threading.Thread(target=produce, name="abtt-reader", daemon=True).start()
-    try:
-        while (item := ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
-    finally:
-        stop.set()
-        with suppress(queue.Empty):
-            ready.get_nowait()  # frees a producer that is waiting for room
 
 
 def _assign(name: str, part: Any, max_rows: int | None) -> Assignment | Pending:
@@ -145,39 +115,50 @@ def ingest(
     if relayed:
         source = (Decoded(list(part.parse())) for part in source)
 
-    def wave_size() -> int:
-        """Follows the workers that join. Tasks left waiting make an adaptive cluster add more."""
-        if limit:
-            return 1  # each part must know how many rows are still wanted
-        if streamed:
-            return min(runner.slots, _MAX_CARRIED_PARTS)
-        return 2 if relayed else runner.slots * _TASKS_PER_SLOT
+    # Decompressing goes on while the tasks work on what came before.
+    parts = read_ahead(source, runner.plan.threads + 1) if streamed else (part for part in source)
+    carries_rows = streamed or relayed
+    unaccepted: deque[Part] = deque()
 
-    parts = _read_ahead(source, wave_size()) if streamed else (part for part in source)
+    def wanted() -> int | None:
+        return limit - tally.rows if limit else None
+
+    def assignments() -> Iterator[Assignment | Pending]:
+        for index, part in enumerate(parts):
+            # One that carries its rows is never parsed again, and must not be held.
+            unaccepted.append(Part() if carries_rows else part)
+            yield _assign(f"part-{index}", part, wanted())
+
+    def stage(assignment: Assignment | Pending) -> StagedPart:
+        return runner.map("ingest", task, [assignment])[0]
 
     monitor = runner.monitor
     for warning in reading.warnings:
         monitor.warn(warning)
-    with monitor.stage("ingest", total) as advance, closing(parts):
-        numbered = enumerate(parts)
-        while tally.rows != limit and (wave := list(islice(numbered, wave_size()))):
-            wanted = limit - tally.rows if limit else None
-            tasks = [_assign(f"part-{index}", part, wanted) for index, part in wave]
-            results = runner.map("ingest", task, tasks, lambda _, done: advance(done.rows))
-            for (index, part), done in zip(wave, results, strict=True):
+    with monitor.stage("ingest", total) as advance:
+        if limit:  # each part must know how many rows are still wanted
+            results = (stage(assignment) for assignment in assignments())
+        else:
+            results = runner.stream(
+                "ingest", task, assignments(), lambda done: advance(done.rows), carries_rows
+            )
+        with closing(parts), closing(results):
+            for index, done in enumerate(results):
+                part = unaccepted.popleft()
                 before = tally.parts[-1].findings.byte_range if tally.parts else None
                 if before and (again := part.corrected(before, done.findings.byte_range)):
-                    [done] = runner.map(
-                        "ingest", task, [Assignment(f"redo-{index}", again, wanted)]
-                    )
+                    done = stage(Assignment(f"redo-{index}", again, wanted()))
                 tally.accept(done)
+                is_last = tally.rows == limit
                 if reparses:
-                    is_last = tally.rows == limit
                     tally.reparsed.append(
                         ReparsedPart(reading.name, part, done.rows, done.vectors_digest, is_last)
                     )
                 monitor.count_task("ingest", done.reused)
-            del wave, tasks, part
+                if limit:
+                    advance(done.rows)
+                if is_last:
+                    break
         _conclude(tally, options, runner)
     return tally
 

@@ -1,26 +1,28 @@
-"""Builds Dask graphs and runs them, on threads here or on a cluster. The values are the same."""
+"""Runs Dask graphs, on threads here or on a cluster. The values are the same."""
 
 import operator
 import threading
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
-import dask
+import dask.local
+import dask.threaded
 from dask.callbacks import local_callbacks
-from dask.delayed import Delayed
 
 from abtt.files.location import Location
 from abtt.maths.blas import single_threaded
+from abtt.passes.graph import Graph
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Plan
 
 T = TypeVar("T")
 OnResult = Callable[[int, Any], None]
-Build = Callable[[], list[Delayed]]
+Build = Callable[[], Graph]
+# Enough to keep the slots busy, and few enough to stop soon on an error.
+TASKS_PER_SLOT = 32
 _thread = threading.local()
 
 
@@ -33,44 +35,8 @@ def interruptible(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-@dataclass(frozen=True)
-class Pending:
-    """A task's argument that a user's own Dask graph has yet to compute."""
-
-    value: Delayed
-    wrap: Callable[[Any], Any]
-
-
-def _call(function: Callable[..., T], *args: Any) -> T:
-    with single_threaded():
-        return function(*args)
-
-
-def _call_wrapped(function: Callable[[Any], T], wrap: Callable[[Any], Any], value: Any) -> T:
-    return _call(function, wrap(value))
-
-
-def _nothing(_: object) -> None:
+def ignore(*_: object) -> None:
     return None
-
-
-class _Graph:
-    """Arguments are bound with `partial`, which Dask does not search for collections."""
-
-    def __init__(self, name: str, guard: Callable[..., Any]) -> None:
-        self._guard = guard
-        self._name, self._token, self._count = name, uuid.uuid4().hex, 0
-
-    def add(self, function: Callable[..., Any], *inputs: Delayed) -> Delayed:
-        self._count += 1
-        key = (f"{self._name}-{self._token}", self._count)
-        guarded = partial(self._guard, function)
-        return dask.delayed(guarded, name=self._name, traverse=False)(*inputs, dask_key_name=key)
-
-    def leaf(self, function: Callable[[Any], Any], item: Any) -> Delayed:
-        if isinstance(item, Pending):
-            return self.add(partial(_call_wrapped, function, item.wrap), item.value)
-        return self.add(partial(_call, function, item))
 
 
 class Runner:
@@ -79,7 +45,7 @@ class Runner:
     is_cluster = False
 
     def __init__(self, plan: Plan, monitor: Monitor, scheduler: str = "threads") -> None:
-        self._scheduler = scheduler
+        self._get = dask.threaded.get if scheduler == "threads" else dask.local.get_sync
         self.plan = plan
         self.monitor = monitor
         self._guard: Callable[..., Any] = operator.call  # every task is called through it
@@ -94,13 +60,52 @@ class Runner:
         name: str,
         function: Callable[[Any], T],
         items: Sequence[Any],
-        on_result: OnResult | None = None,
+        on_result: OnResult = ignore,
     ) -> list[T]:
-        def build() -> list[Delayed]:
-            graph = _Graph(name, self._guard)
-            return [graph.leaf(function, item) for item in items]
+        return self._compute(partial(self._mapping, name, function, items), on_result)
 
-        return self._compute(build, on_result or (lambda index, result: None))
+    def stream(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        items: Iterator[Any],
+        on_result: Callable[[T], None] = ignore,
+        are_large: bool = False,
+    ) -> Generator[T, None, None]:
+        """The results in order, with items taken only as they are needed. Close it when done.
+
+        Of items that `are_large`, only about as many are held as there are slots.
+        """
+        if are_large:
+            yield from self._pulled(name, function, items, on_result)
+            return
+        while wave := list(islice(items, TASKS_PER_SLOT * self.slots)):
+            yield from self.map(name, function, wave, lambda _, result: on_result(result))
+
+    def _pulled(
+        self,
+        name: str,
+        function: Callable[[Any], T],
+        items: Iterator[Any],
+        on_result: Callable[[T], None],
+    ) -> Iterator[T]:
+        """Each task takes the next item as it starts, so the graph itself holds none."""
+        numbered, lock = enumerate(items), threading.Lock()
+
+        def take_next(_: int) -> tuple[int, T] | None:
+            with lock:
+                taken = next(numbered, None)
+            return taken and (taken[0], function(taken[1]))
+
+        def report(_: int, done: tuple[int, T] | None) -> None:
+            if done:
+                on_result(done[1])
+
+        while True:
+            wave = self.map(name, take_next, range(TASKS_PER_SLOT * self.slots), report)
+            yield from (result for _, result in sorted(filter(None, wave)))
+            if not all(wave):
+                return
 
     def reduce(
         self,
@@ -108,20 +113,12 @@ class Runner:
         function: Callable[[Any], T],
         combine: Callable[[T, T], T],
         items: Sequence[Any],
-        on_done: Callable[[int], None] = _nothing,
+        on_done: Callable[[int], None] = ignore,
     ) -> T:
         """Combine neighbours pairwise. The tree depends only on the number of items."""
 
-        def build() -> list[Delayed]:
-            graph = _Graph(name, self._guard)
-            level = [graph.leaf(function, item) for item in items]
-            # These report a leaf's end without holding on to its result.
-            ticks = [graph.add(_nothing, leaf) for leaf in level]
-            while len(level) > 1:
-                pairs = zip(level[::2], level[1::2], strict=False)
-                merged = [graph.add(partial(_call, combine), *pair) for pair in pairs]
-                level = merged + level[2 * len(merged) :]
-            return ticks + level
+        def build() -> Graph:
+            return Graph(name, self._guard).reduce(function, combine, items)
 
         def on_result(index: int, _: object) -> None:
             if index < len(items):
@@ -132,9 +129,12 @@ class Runner:
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""
 
+    def _mapping(self, name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Graph:
+        return Graph(name, self._guard).map(function, items)
+
     def _compute(self, build: Build, on_result: OnResult) -> list[Any]:
-        tasks = build()
-        places = {task.key: index for index, task in enumerate(tasks)}
+        graph = build()
+        places = {key: index for index, key in enumerate(graph.outputs)}
         stop = threading.Event()
 
         def after(key: Any, result: Any, *_: Any) -> None:
@@ -145,9 +145,8 @@ class Runner:
         try:
             with single_threaded(), local_callbacks() as users_own:
                 callbacks = [*users_own, (None, None, None, after, None)]
-                return list(
-                    dask.compute(*tasks, scheduler=self._scheduler, pool=pool, callbacks=callbacks)
-                )
+                tasks = graph.needed_for(graph.outputs)
+                return list(self._get(tasks, graph.outputs, pool=pool, callbacks=callbacks))
         finally:
             # No task may go on writing once the caller starts to clean up.
             stop.set()
