@@ -52,6 +52,8 @@ def _write(stream: Any, kind: int, value: Any) -> None:
         for item in items:
             _write(stream, inner, item)
         stream.writeListEnd()
+    elif kind == TType.STRUCT and isinstance(value, bytes):  # packed already
+        stream.trans.write(value)
     elif kind == TType.STRUCT:
         stream.writeStructBegin("")
         for number, (inner, field) in value.items():
@@ -78,22 +80,43 @@ def _shift(fields: Struct, numbers: Iterable[int], distance: int) -> None:
             fields[number][1] += distance
 
 
-def join(out: Any, empty: Any, files: Iterable[Any]) -> None:
-    """Write the rows of `files`. `empty` is a file with no rows, which gives the schema."""
-    _, footer = _split(empty)
-    out.write(_MAGIC)
-    groups, distance = [], 0
-    for pages, own in map(_split, files):
+def _packed(struct: Struct) -> bytes:
+    _write(TCompactProtocol(buffer := TMemoryBuffer()), TType.STRUCT, struct)
+    return buffer.getvalue()
+
+
+class Joiner:
+    """Writes the rows of the files that are added, as one file."""
+
+    def __init__(self, out: Any) -> None:
+        self._out, self._distance, self._rows = out, 0, 0
+        self._groups: list[bytes] = []  # packed at once, since there may be 100,000
+        out.write(_MAGIC)
+
+    def add(self, file: Any) -> None:
+        pages, own = _split(file)
         for group in own[_ROW_GROUPS][1][1]:
             group.pop(_ORDINAL, None)
-            _shift(group, [_GROUP_OFFSET], distance)
+            _shift(group, [_GROUP_OFFSET], self._distance)
             for chunk in group[_COLUMNS][1][1]:
-                _shift(chunk, [_CHUNK_OFFSET], distance)
-                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
-            groups.append(group)
-        out.write(pages)
-        distance += len(pages)
-    footer[_FILE_ROWS][1] = sum(group[_GROUP_ROWS][1] for group in groups)
-    footer[_ROW_GROUPS][1] = (TType.STRUCT, groups)
-    _write(TCompactProtocol(packed := TMemoryBuffer()), TType.STRUCT, footer)
-    out.write(packed.getvalue() + len(packed.getvalue()).to_bytes(4, "little") + _MAGIC)
+                _shift(chunk, [_CHUNK_OFFSET], self._distance)
+                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, self._distance)
+            self._groups.append(_packed(group))
+            self._rows += group[_GROUP_ROWS][1]
+        self._out.write(pages)
+        self._distance += len(pages)
+
+    def finish(self, empty: Any) -> None:
+        """`empty` is a file with no rows, which gives the schema."""
+        _, footer = _split(empty)
+        footer[_FILE_ROWS][1] = self._rows
+        footer[_ROW_GROUPS][1] = (TType.STRUCT, self._groups)
+        packed = _packed(footer)
+        self._out.write(packed + len(packed).to_bytes(4, "little") + _MAGIC)
+
+
+def join(out: Any, empty: Any, files: Iterable[Any]) -> None:
+    joiner = Joiner(out)
+    for file in files:
+        joiner.add(file)
+    joiner.finish(empty)
