@@ -39,3 +39,25 @@ def parts(folder, count, rows, dim):
 
 def joined(folder, path):
     pq.write_table(pq.read_table(folder), path)
+
+
+def documents(rows, dim, first=0):
+    """With an id, 40 letters of text, and vectors of a fixed size."""
+    letters = np.random.default_rng(first).integers(97, 123, (rows, 40), np.uint8)
+    text = pa.array(letters.view("S40").ravel()).cast(pa.string())
+    vectors = embeddings(rows, dim, first).cast(pa.list_(pa.float32(), dim))
+    return pa.table({"id": np.arange(first, first + rows), "text": text, "embedding": vectors})
+
+
+def document_parts(folder, count, rows, dim):
+    folder.mkdir()
+    for number in range(count):
+        pq.write_table(documents(rows, dim, number * rows), folder / f"part-{number:05}.parquet")
+
+
+def row_groups_of(folder, path):
+    """One file with a row group for each part."""
+    files = sorted(folder.iterdir())
+    with pq.ParquetWriter(path, pq.read_schema(files[0])) as writer:
+        for file in files:
+            writer.write_table(pq.read_table(file))
