@@ -25,7 +25,7 @@ SINKS: tuple[type[Sink], ...] = (
     Npy,
     Safetensors,
 )
-_BY_NAME = (*SINKS, ModelFile)  # no suffix asks for a model
+_BY_NAME: tuple[type[Sink], ...] = (*SINKS, ModelFile)  # no suffix asks for a model
 
 
 def _writable(address: str | os.PathLike[str]) -> Location:

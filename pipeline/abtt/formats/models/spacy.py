@@ -152,7 +152,7 @@ def read(location: Location, options: Options) -> Reading:
     keys, picks = _keys_and_rows(folder / "vocab/key2row", matrix.rows)
     names, unknown = words_of_keys(keys, _json(folder / "vocab/strings.json", list[str]))
     # Of a row's keys, one in lower case comes first, since look-ups fall back on that.
-    order = np.lexsort(([name != name.lower() for name in names], picks))
+    order = np.lexsort((np.array([name != name.lower() for name in names]), picks))
     is_first = np.diff(picks[order], prepend=-1) > 0
     order = np.concatenate([order[is_first], order[~is_first]])
     words = word_arrays.from_list([names[index] for index in order.tolist()])
