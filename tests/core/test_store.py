@@ -12,7 +12,7 @@ import zarr
 
 import abtt
 from support.cli import cli, result_of
-from support.tables import assert_reads_as
+from support.tables import assert_reads_as, make_table, word2vec_binary
 
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
@@ -119,3 +119,21 @@ def test_format_1_still_opens():
     np.testing.assert_allclose(kept.apply(vectors), expected, atol=1e-6)
     whitened = abtt.Transform.load(folder / "whiten.npz").apply(vectors)
     np.testing.assert_allclose(np.cov(whitened.T, bias=True), np.eye(2), atol=1e-5)
+
+
+@pytest.mark.parametrize("last_word", ["café".encode(), b"caf\xe9"])
+@pytest.mark.parametrize("chunk_rows", [2, 7])
+def test_the_vocabulary_is_one_file_however_many_tasks_encode_it(tmp_path, chunk_rows, last_word):
+    words, vectors = make_table(901, 3)
+    words[-1] = last_word
+    # The reader cuts this file by bytes, so its blocks straddle the chunks.
+    (source := tmp_path / "in.bin").write_bytes(word2vec_binary(words, vectors))
+    record = result_of("convert", source, tmp_path / "a.zarr", "--chunk-rows", chunk_rows)
+    assert ("words" in record["tasks"]) == (chunk_rows == 2)
+
+    file = pq.ParquetFile(tmp_path / "a.zarr/vocab.parquet", page_checksum_verification=True)
+    expected = words if last_word == b"caf\xe9" else [word.decode() for word in words]
+    groups = [file.read_row_group(i)["word"].to_pylist() for i in range(file.num_row_groups)]
+    assert groups == [expected[i : i + chunk_rows] for i in range(0, 901, chunk_rows)]
+    assert file.metadata.num_rows == 901
+    assert_reads_as(tmp_path / "a.zarr", (words, vectors))

@@ -8,7 +8,8 @@ import numpy as np
 from abtt.errors import quoted
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
-from abtt.passes.runner import Runner, interruptible
+from abtt.passes.overlap import fetched
+from abtt.passes.runner import Runner
 from abtt.passes.staging import Settings, StagedBlock, StagedPart
 from abtt.table import word_arrays
 
@@ -23,8 +24,8 @@ def _repeats(
     """How many hashes in the range are repeats, and the first part and hash to have one."""
     low, high = (np.uint64(bound) for bound in bounds)
     found = []
-    for file in interruptible(files):
-        hashes = file.read(folder).view(np.uint64)
+    for data in fetched(lambda file: file.read(folder), files, folder, files[0].length):
+        hashes = data.view(np.uint64)
         found.append(hashes[hashes.searchsorted(low) : hashes.searchsorted(high, "right")].copy())
     every = np.concatenate(found)
     every.sort()

@@ -6,6 +6,7 @@ from functools import partial
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.maths.moments import Accumulator, Moments, merge
+from abtt.passes.overlap import fetched
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
 from abtt.passes.steps import Step, run_steps
@@ -37,7 +38,7 @@ def _saved(weighting: Weighting, folder: Location, name: str, part: Table) -> Do
 
 
 def _merge_files(folder: Location, dim: int, files: list[HashedRange]) -> Moments:
-    return merge((read_moments(folder, file) for file in interruptible(files)), dim)
+    return merge(fetched(partial(read_moments, folder), files, folder, files[0].length), dim)
 
 
 def merge_saved(files: list[HashedRange], folder: Location, dim: int, runner: Runner) -> Moments:

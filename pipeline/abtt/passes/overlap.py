@@ -2,15 +2,42 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import repeat
 from typing import TypeVar
 
+from abtt.files.location import Location
 from abtt.passes.runner import interruptible
 
 T = TypeVar("T")
+R = TypeVar("R")
 _CHECK_FOR_STOP_SECONDS = 0.1
+_REQUESTS_AT_ONCE = 8  # botocore keeps ten connections
+_BYTES_AT_ONCE = 16 << 20
+
+
+def overlapped(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Like `map`, but the next item is made while so many calls run. With 0 threads it is `map`."""
+    if not threads:
+        yield from map(function, items)
+        return
+    running: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads, "abtt-storage") as pool:
+        for item in items:
+            if len(running) == threads:
+                yield running.popleft().result()
+            running.append(pool.submit(function, item))
+        while running:
+            yield running.popleft().result()
+
+
+def fetched(read: Callable[[T], R], items: Iterable[T], place: Location, size: int) -> Iterator[R]:
+    """Reads of about `size` bytes each. Remote ones mostly wait, so several are made at once."""
+    threads = 0 if place.is_local else min(_REQUESTS_AT_ONCE, _BYTES_AT_ONCE // max(1, size))
+    return overlapped(read, interruptible(items), threads)
 
 
 def read_ahead(items: Iterator[T], depth: int) -> Generator[T, None, None]:

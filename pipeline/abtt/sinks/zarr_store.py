@@ -1,25 +1,28 @@
-"""Our Zarr store. Each task owns whole chunks, and one writes the vocabulary."""
+"""Our Zarr store. Each task owns whole chunks, and one joins the vocabulary."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
+from abtt.files.digest import HashedRange
 from abtt.files.location import Location
+from abtt.passes.overlap import fetched, overlapped
 from abtt.passes.plan import rows_for_words
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
 from abtt.sinks.sink import Output, Seal, Sink
-from abtt.store import writer
+from abtt.store import vocabulary, writer
 from abtt.store.checkpoint import Done, write_file
 from abtt.store.commit import Destination, StoreDestination
 from abtt.store.manifest import MANIFEST, MOMENTS, TRANSFORM, VOCABULARY, ChunkEntry, Manifest
 from abtt.store.npz import moments_to_bytes, transform_to_bytes
-from abtt.table import word_arrays
 from abtt.table.table import Table
+from abtt.table.word_arrays import Words
 
-
-@dataclass(frozen=True)
-class _Vocabulary(Done):
-    chunks: list[tuple[str, int]]  # the hash of each chunk's words, and their bytes
+_CHUNKS_ENCODED_ALONE = 400  # less than a second's work
+_CHUNKS_PER_WORDS_STEP = 64
+_RowGroups = Callable[[], Iterable[vocabulary.RowGroup]]
 
 
 class ZarrStore(Sink):
@@ -44,13 +47,13 @@ class ZarrStore(Sink):
             table.rows, table.dim, chunk_rows, dtype
         )
         (folder / f"{self.output}/vectors/c").make_dir()
-        write_words = partial(self._write_words, folder, table, chunk_rows)
-        steps = [Step("vocabulary", write_words, result=_Vocabulary)]
-        for start in range(0, table.rows, sizes.part_rows):
-            rows = range(start, min(start + sizes.part_rows, table.rows))
-            part = table.covering(rows.start, rows.stop)
-            work = partial(self._write_chunks, folder, part, rows, chunk_rows)
-            steps.append(Step(f"chunks-{start}", work, len(rows)))
+        # The vocabulary goes first, so that it is joined while the chunks are written.
+        steps = [self._vocabulary_step(output, chunk_rows)]
+        # Threads have a spare one for the time that a task waits for storage. A worker has none.
+        overlaps = output.runner.is_cluster
+        for rows, part in _cut(table, sizes.part_rows):
+            work = partial(self._write_chunks, folder, part, rows, chunk_rows, overlaps)
+            steps.append(Step(f"chunks-{rows.start}", work, len(rows)))
         words, *parts = run_steps("write", steps, folder, output.runner)
 
         hashes = (chunk.digest for done in parts for chunk in done.written)
@@ -72,14 +75,60 @@ class ZarrStore(Sink):
                 extras[MOMENTS[weighting.kind]] = moments_to_bytes(output.moments(weighting))
         return extras
 
-    def _write_chunks(self, folder: Location, part: Table, rows: range, chunk_rows: int) -> Done:
+    def _write_chunks(
+        self, folder: Location, part: Table, rows: range, chunk_rows: int, overlaps: bool
+    ) -> Done:
         inside = (
             block.slice(max(0, rows.start - block.first_row), rows.stop - block.first_row)
             for block in self.blocks(part)
         )
-        return Done(writer.write_chunks(folder, self.output, inside, chunk_rows))
+        write = partial(writer.write_chunk, folder, self.output, chunk_rows)
+        return Done(list(overlapped(write, writer.in_chunks(inside, chunk_rows), int(overlaps))))
 
-    def _write_words(self, folder: Location, table: Table, chunk_rows: int) -> _Vocabulary:
-        utf8, name = all(map(word_arrays.is_utf8, self.words(table))), f"{self.output}/{VOCABULARY}"
-        file, chunks = writer.write_vocabulary(folder, name, self.words(table), chunk_rows, utf8)
-        return _Vocabulary([file], chunks)
+    def _vocabulary_step(self, output: Output, chunk_rows: int) -> Step:
+        """One task must hash the whole file. For a long table, many others encode it first."""
+        table, folder = output.table, output.folder
+        groups: _RowGroups
+        if table.rows <= _CHUNKS_ENCODED_ALONE * chunk_rows:
+            groups = partial(self._encode_words, folder, table, range(table.rows), chunk_rows)
+        else:
+            steps = []
+            for rows, part in _cut(table, _CHUNKS_PER_WORDS_STEP * chunk_rows):
+                name = f"words-{rows.start}"
+                own = partial(self._encode_words, folder, part, rows, chunk_rows)
+                steps.append(Step(name, partial(_save_words, folder, name, own), len(rows)))
+            saved = run_steps("words", steps, folder, output.runner)
+            groups = partial(_load_words, folder, [each for done in saved for each in done.written])
+        name = f"{self.output}/{VOCABULARY}"
+        work = partial(_join_words, folder, name, groups, table.word_bytes)
+        return Step("vocabulary", work, result=vocabulary.Vocabulary)
+
+    def _encode_words(
+        self, folder: Location, part: Table, rows: range, chunk_rows: int
+    ) -> Iterator[vocabulary.RowGroup]:
+        def words_of(block: Table) -> Words:
+            [words], first = self.words(block), block.first_row
+            return words[max(0, rows.start - first) : rows.stop - first]
+
+        largest = max(stored.word_bytes for stored in part.stored)
+        return vocabulary.encode(fetched(words_of, part.each_block(), folder, largest), chunk_rows)
+
+
+def _cut(table: Table, size: int) -> Iterator[tuple[range, Table]]:
+    """Runs of so many rows, each with the blocks that hold it."""
+    for start in range(0, table.rows, size):
+        rows = range(start, min(start + size, table.rows))
+        yield rows, table.covering(rows.start, rows.stop)
+
+
+def _save_words(folder: Location, name: str, groups: _RowGroups) -> Done:
+    return vocabulary.save(folder, name, groups())
+
+
+def _load_words(folder: Location, batches: list[HashedRange]) -> Iterable[vocabulary.RowGroup]:
+    largest = max(batch.length for batch in batches)
+    return chain.from_iterable(fetched(partial(vocabulary.load, folder), batches, folder, largest))
+
+
+def _join_words(folder: Location, name: str, groups: _RowGroups, word_bytes: int) -> Done:
+    return vocabulary.write(folder, name, groups(), word_bytes)

@@ -1,4 +1,4 @@
-"""Writes a store's files.
+"""Writes a store's array.
 
 A chunk is its raw little-endian values and their CRC32C, which is Zarr's `bytes` and `crc32c`
 codecs. Writing that directly lets a chunk be streamed and hashed without a copy.
@@ -6,80 +6,55 @@ codecs. Writing that directly lets a chunk be streamed and hashed without a copy
 
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import Any
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 
-from abtt.files.digest import HashedRange, HashingWriter, digest
+from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
 from abtt.store.manifest import FORMAT, FORMAT_VERSION, METADATA, chunk_name
-from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.word_arrays import Words
 
 
-def _by_chunk(blocks: Iterable[Block], chunk_rows: int) -> Iterator[tuple[int, np.ndarray]]:
+def in_chunks(blocks: Iterable[Block], chunk_rows: int) -> Iterator[tuple[int, list[np.ndarray]]]:
+    """Each chunk's number and rows, as soon as it is full. The blocks start on a chunk's edge."""
+    pieces = []
     for block in blocks:
         done = 0
         while done < len(block):
             index, inside = divmod(block.first_row + done, chunk_rows)
-            rows = block.vectors[done : done + chunk_rows - inside]
-            yield index, np.ascontiguousarray(rows)
+            pieces.append(rows := block.vectors[done : done + chunk_rows - inside])
             done += len(rows)
+            if inside + len(rows) == chunk_rows:
+                yield index, pieces
+                pieces = []
+    if pieces:
+        yield index, pieces
 
 
-def write_chunks(
-    folder: Location, store: str, blocks: Iterable[Block], chunk_rows: int
-) -> list[HashedRange]:
-    """Write the chunks that the blocks fill, under `folder/store`. They start on a chunk's edge."""
-    written = []
-    for index, pieces in groupby(_by_chunk(blocks, chunk_rows), key=lambda piece: piece[0]):
-        name = f"{store}/{chunk_name(index)}"
-        # Without parents, a task that outlives its job cannot bring the folder back.
-        (folder / name).parent.make_dir(parents=False)
-        with (folder / name).create(staging=folder, cached=False) as file:
-            out, crc, missing = HashingWriter(file), 0, chunk_rows
-            for _, rows in pieces:
-                crc, missing = _append(out, rows, crc), missing - len(rows)
-            if missing:  # Zarr pads the last chunk to full size
-                crc = _append(out, np.zeros((missing, rows.shape[1]), rows.dtype), crc)
-            out.write(crc.to_bytes(4, "little"))
-        written.append(out.cut(name))
-    return written
+def write_chunk(
+    folder: Location, store: str, chunk_rows: int, chunk: tuple[int, list[np.ndarray]]
+) -> HashedRange:
+    """Under `folder/store`."""
+    index, pieces = chunk
+    name = f"{store}/{chunk_name(index)}"
+    # Without parents, a task that outlives its job cannot bring the folder back.
+    (folder / name).parent.make_dir(parents=False)
+    with (folder / name).create(staging=folder, cached=False) as file:
+        out, crc, missing = HashingWriter(file), 0, chunk_rows
+        for rows in pieces:
+            crc, missing = _append(out, np.ascontiguousarray(rows), crc), missing - len(rows)
+        if missing:  # Zarr pads the last chunk to full size
+            crc = _append(out, np.zeros((missing, rows.shape[1]), rows.dtype), crc)
+        out.write(crc.to_bytes(4, "little"))
+    return out.cut(name)
 
 
 def _append(out: HashingWriter, rows: np.ndarray, crc: int) -> int:
     data = rows.reshape(-1).view(np.uint8)
     out.write(data)
     return google_crc32c.extend(crc, data)
-
-
-def write_vocabulary(
-    folder: Location, name: str, groups: Iterable[Words], chunk_rows: int, utf8: bool
-) -> tuple[HashedRange, list[tuple[str, int]]]:
-    """A row group for each chunk. Also gives each group's hash and its bytes of words."""
-    import pyarrow.parquet as pq
-
-    entries = []
-
-    def noted() -> Iterator[Words]:
-        for words in word_arrays.regroup(groups, chunk_rows):
-            packed = word_arrays.pack(words)
-            entries.append((digest(packed), len(packed) - 4 * len(words)))
-            yield words
-
-    with (folder / name).create(staging=folder) as file:
-        out = HashingWriter(file)
-        schema = pa.schema([("word", pa.string() if utf8 else pa.binary())])
-        plain = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
-        with pq.ParquetWriter(out, schema, compression="zstd", **plain) as writer:
-            for words in noted():
-                column = word_arrays.narrowed(words, utf8)
-                writer.write_table(pa.Table.from_arrays([column], schema=schema), len(words))
-    return out.cut(name), entries
 
 
 def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str, bytes]:
