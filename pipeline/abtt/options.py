@@ -39,7 +39,7 @@ class Option:
     choices: tuple[str, ...] = ()
     parse: Callable[[Any], Any] | None = None  # takes the place of the check of its kind
     is_path: bool = False  # a job file gives it relative to itself
-    # Whether the job key holds it. A path that does is a side input, and counts by its content.
+    # Whether it is part of the job key. For a path, the key has the file's fingerprint.
     shapes_result: bool = True
 
     def checked(self, name: str, value: Any) -> Any:
@@ -113,21 +113,30 @@ class Options:
     """The job key lists side inputs in the order of these fields, so keep that order."""
 
     from_format: str | None = _option(
-        "reading", "FORMAT", "The source's format, if its content is ambiguous.", flag="--from"
+        "reading", "FORMAT", "The source's format, if its content does not tell.", flag="--from"
     )
     limit: int | None = _option("reading", "N", "Read only the first N rows.", kind=int, least=1)
     skip_bad_rows: bool = _switch("reading", "Leave out rows that cannot be read, and say which.")
-    keep_zero_rows: bool = _switch("reading", "Keep all-zero rows out of the fit, and zero.")
+    keep_zero_rows: bool = _switch(
+        "reading", "Leave all-zero rows, such as padding, out of the fit, and keep them zero."
+    )
     member: str | None = _option("reading", "NAME", "The file to read in an archive.")
     tensor: str | None = _option(
         "reading", "NAME", "The matrix to read in a model, safetensors file or Zarr group."
     )
     vocab: str | None = _option(
-        "reading", "FILE", "Words for a table without any: one a line, or JSON.", is_path=True
+        "reading",
+        "FILE",
+        "The rows' words, if the table has none: one on each line, or JSON.",
+        is_path=True,
     )
-    word_column: str | None = _option("reading", "NAME", "The Parquet or CSV column of words.")
+    word_column: str | None = _option(
+        "reading", "NAME", "The Parquet or CSV column of words or ids."
+    )
     vector_column: str | None = _option(
-        "reading", "NAME", "The list column, or the prefix of numbered columns."
+        "reading",
+        "NAME",
+        "The Parquet or CSV column of vectors, or the prefix of numbered columns such as dim_0.",
     )
 
     method: str = _option(
@@ -136,7 +145,8 @@ class Options:
     components: int | None = _option(
         "method",
         "N",
-        "Components to remove; 0 only centres. Default: d/100.",
+        "D, the number of top components to remove or shrink; 0 only subtracts the mean. "
+        "Default for the method abtt: one for every 100 dimensions.",
         kind=int,
         flag="-D --components",
     )
@@ -145,19 +155,22 @@ class Options:
     weights: str | None = _option(
         "method",
         "rank|counts",
-        "Weight the fit by 1/rank, which assumes most frequent words first, or by --counts.",
+        "Give frequent words more weight in the fit: by 1/rank, if the most frequent come first, "
+        "or by --counts.",
         choices=("rank", "counts"),
     )
     lengths: str | None = _option(
         "method",
         "sif",
-        "Shorten frequent words' rows, by rank or --counts. It helps averages of vectors.",
+        "Shorten the vectors of frequent words, which helps if you average them. Frequency comes "
+        "from --counts, or else from row order.",
         choices=("sif",),
     )
     counts: str | None = _option(
         "method",
         "FILE",
-        "Word counts, in place of rank: for --lengths if given, else for the fit.",
+        "A word and its count on each line. Used for --lengths if that is given, or else to "
+        "weight the fit.",
         is_path=True,
     )
     fit_rows: int | None = _option(
@@ -178,13 +191,15 @@ class Options:
     to_format: str | None = _option(
         "writing",
         "FORMAT",
-        "DEST's format, if its suffix does not tell. 'model' writes the source's own kind.",
+        "DEST's format, if its suffix does not tell. 'model' writes a fastText, spaCy or static "
+        "sentence model back as one.",
         flag="--to",
     )
     dtype: str | None = _option(
         "writing",
         "TYPE",
-        "float32, float16 or bit, where the format has it. Default: float32, or a kept column's.",
+        "Store values as float32, float16 or bit, if the format can. Default: float32, or the "
+        "source's type when its columns are kept.",
         parse=_dtype_name,
         choices=("float32", "float16", "bit"),
     )
@@ -211,28 +226,38 @@ class Options:
     )
     incremental: bool = _switch(
         "updating",
-        "Update an earlier data set, and redo only what the changed parts need.",
+        "Update a folder of Parquet parts from the last run. With a saved transform, only new and "
+        "changed parts are processed.",
         shapes_result=False,
     )
     min_rows: int | None = _option(
-        "gates", "N", "Stop if the result would have fewer vectors.", kind=int, shapes_result=False
+        "gates",
+        "N",
+        "Stop if the result would have fewer than N vectors.",
+        kind=int,
+        shapes_result=False,
     )
     max_dropped: float | None = _option(
         "gates",
         "SHARE",
-        "Stop if a larger share of the rows is dropped, such as 0.01.",
+        "Stop if --skip-bad-rows drops more than this share of the rows, such as 0.01.",
         kind=float,
         most=1,
         shapes_result=False,
     )
     max_drift: float | None = _option(
-        "gates", "X", "Stop if the rows' drift score is higher.", kind=float, shapes_result=False
+        "gates",
+        "X",
+        "Stop if the rows differ too much from those that the saved transform was fitted on. "
+        "Start with 0.5.",
+        kind=float,
+        shapes_result=False,
     )
 
     scheduler: str | None = _option(
         "resources",
         "ADDRESS",
-        "A Dask scheduler's address or file, or 'threads' for none.",
+        "A Dask scheduler's address or scheduler file, or 'threads' to use no cluster.",
         shapes_result=False,
     )
     workers: int | None = _option(
@@ -246,7 +271,7 @@ class Options:
     stall_timeout: float = _option(
         "resources",
         "SECONDS",
-        "How long a cluster may be silent or idle. Default: 300.",
+        "Give up on a worker or scheduler that does not respond for this long. Default: 300.",
         default=300.0,
         kind=float,
         least=1,
@@ -255,29 +280,34 @@ class Options:
     wait_for_workers: float | None = _option(
         "resources",
         "SECONDS",
-        "How long a cluster may have no worker. Default: 10 at first, then 120.",
+        "How long to wait while a cluster has no worker. Default: 10 at the start, and 120 if "
+        "all leave later.",
         kind=float,
         shapes_result=False,
     )
     memory_limit: int | None = _option(
         "resources",
         "SIZE",
-        "For each process. Default: 600MB, or what a wide table needs.",
+        "The memory that each process may use. Default: 600MB, or more if the table needs it.",
         parse=parse_size,
         shapes_result=False,
     )
     chunk_rows: int | None = _option(
-        "resources", "N", "Rows in a chunk. Default: about 10 MB of them.", kind=int, least=1
+        "resources",
+        "N",
+        "Rows to process at a time, and in each chunk of a .zarr. Default: about 10 MB.",
+        kind=int,
+        least=1,
     )
     scratch: str | None = _option(
         "scratch",
         "DIR",
-        "Where to keep decoded rows while working.",
+        "The folder for temporary files. Default: the system's.",
         is_path=True,
         shapes_result=False,
     )
 
-    writes_rows: bool = True  # no setting: it is false where the source is only fitted on
+    writes_rows: bool = True  # not a setting: false if the command only fits
 
     @property
     def needs_words(self) -> bool:
@@ -287,7 +317,7 @@ class Options:
 
     @property
     def counts_weight_the_fit(self) -> bool:
-        """Beside --lengths, they do only where the fit goes by frequency anyway."""
+        """Counts given for --lengths weight the fit too only if its method is by frequency."""
         if self.weights:
             return self.weights == "counts"
         return bool(self.counts) and (not self.lengths or METHODS[self.method].by_frequency)

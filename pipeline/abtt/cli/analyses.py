@@ -19,15 +19,20 @@ _own_files = flags.together(
         for task, own in TASKS.items()
         if own
     ),
-    click.option("--queries", metavar="TABLE", help="Your own searches: the queries' vectors."),
     click.option(
-        "--qrels", metavar="FILE", help="Their judgements: BEIR's TSV, or TREC's four columns."
+        "--queries", metavar="TABLE", help="Your queries' unprocessed vectors, with their ids."
+    ),
+    click.option(
+        "--qrels",
+        metavar="FILE",
+        help="Which documents are relevant to each query: BEIR's TSV, or TREC's four columns.",
     ),
 )
 _tasks = click.option(
     "--tasks",
     metavar="A,B",
-    help=f"Of {', '.join(TASKS)}. Default: {','.join(SCORED_BY_DEFAULT)}, or only your own files.",
+    help=f"Any of {', '.join(TASKS)}. Default: the tasks of any files that you give, or else "
+    f"{', '.join(SCORED_BY_DEFAULT)}.",
 )
 
 
@@ -54,8 +59,8 @@ def _describe_geometry(result: Result) -> Iterator[str]:
 def inspect(source: str, **settings: Any) -> Result:
     """Show the geometry of SOURCE before and after.
 
-    Here --counts gives the frequencies that the top directions are compared with, in place of row
-    rank. It also gives any --lengths, and weights the fit only for a method that goes by frequency.
+    The top directions are compared with word frequency, which comes from --counts or else from row
+    order. Here --counts weights the fit only with --weights counts or --method zipf-whiten.
     """
     from abtt.evaluation.inspect import inspect
 
@@ -78,9 +83,10 @@ def _describe_scores(result: Result) -> Iterator[str]:
 @flags.together(_tasks, _own_files, flags.of("dtype"), flags.analysis)
 @prints(_describe_scores)
 def evaluate(source: str, **settings: Any) -> Result:
-    """Score SOURCE before and after, with an interval for each change.
+    """Score SOURCE on test sets, before and after.
 
-    Data sets are downloaded on first use, or read from the folder that ABTT_DATA names.
+    Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
+    that the variable ABTT_DATA names.
     """
     from abtt.evaluation.evaluate import evaluate
 
@@ -122,7 +128,7 @@ def _describe_report(result: Result) -> list[str]:
 @flags.together(_tasks, _own_files, flags.of("overwrite"), flags.analysis)
 @prints(_describe_report)
 def report(source: str, dest: str, **settings: Any) -> Result:
-    """Write one self-contained page: what was done, the verdict and the next step.
+    """Write an HTML page that says whether it helped.
 
     --counts works as it does for inspect.
     """
@@ -193,12 +199,13 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 @click.option(
     "--tasks",
     metavar="A,B",
-    help=f"Tasks to choose by. Default: {','.join(TUNED_BY_DEFAULT)}, or only your own files.",
+    help="The tasks that decide the choice. Default: those of any files that you give, or else "
+    f"{', '.join(TUNED_BY_DEFAULT)}.",
 )
 @click.option(
     "--also",
     metavar="A,B",
-    help="Tasks to show the cost on. Default: those that need no pass over the table.",
+    help="More tasks to show, which do not decide the choice. Default: the quick ones.",
 )
 @click.option(
     "--output",
@@ -211,7 +218,8 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 def tune(source: str, **settings: Any) -> Result:
     """Pick the method and D for your tasks.
 
-    Chooses on half of the items, reports on the other half, and writes a transform and a job file.
+    It chooses on half of the test items, reports on the other half, and writes the choice as a
+    transform and a job file.
     """
     from abtt.evaluation.tune import tune
 

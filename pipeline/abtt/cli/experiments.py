@@ -17,13 +17,13 @@ _COMMON = flags.together(
         "--preset",
         type=click.Choice(["small", "paper"]),
         default="small",
-        help="small (default) takes minutes; paper has the published settings.",
+        help="small (default) takes minutes; paper is full size.",
     ),
     click.option(
         "--seed", metavar="N", type=click.IntRange(0, 2**31), default=0, help="Default: 0."
     ),
 )
-_EPOCHS = click.option("--epochs", metavar="N", type=_POSITIVE, help="In place of the preset's.")
+_EPOCHS = click.option("--epochs", metavar="N", type=_POSITIVE, help="Default: set by --preset.")
 _ANY_SOURCE = flags.together(_COMMON, flags.analysis)
 _A_MODEL = flags.together(
     _COMMON,
@@ -59,7 +59,12 @@ def _texts(*models: str) -> flags.Decorator:
             default=models,
             help="May be repeated. Default: all.",
         ),
-        click.option("--runs", metavar="N", type=_POSITIVE, help="Seeds, or folds of ten."),
+        click.option(
+            "--runs",
+            metavar="N",
+            type=_POSITIVE,
+            help="How many runs to average. Default: set by --preset.",
+        ),
         _EPOCHS,
     )
 
@@ -189,7 +194,11 @@ def _describe_bias(result: Result) -> Iterator[str]:
 @experiment.command("output-bias")
 @click.argument("source", metavar="MODEL")
 @click.option("--counts", "frequencies", metavar="FILE", required=True, help="Word counts.")
-@click.option("--am", metavar="SOURCE", help="AM embeddings of this model. Default: compute them.")
+@click.option(
+    "--am",
+    metavar="SOURCE",
+    help="What abtt experiment am wrote for this model. Default: compute it.",
+)
 @click.option("--plot", metavar="FILE", help="Draw bias against log count, as .png or .svg.")
 @_A_MODEL
 @prints(_describe_bias)

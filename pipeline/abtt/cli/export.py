@@ -24,10 +24,11 @@ def _describe(result: Result) -> list[str]:
 @flags.together(flags.of("overwrite"), flags.output)
 @prints(_describe, is_summary=True)
 def export(transform: str, out: str, model: str | None = None, overwrite: bool = False) -> Result:
-    """Write a transform for queries at serving time.
+    """Write a transform in another library's format.
 
-    OUT ends in .onnx, or in .faiss for a VectorTransform. With --model, OUT is a folder that
-    sentence-transformers loads. Needs the export extra.
+    Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
+    VectorTransform. With --model, OUT is a folder that sentence-transformers loads. Needs the
+    export extra.
     """
     from abtt.export.export import export
     from abtt.files.location import Location

@@ -126,11 +126,14 @@ def _job_flags(command: str) -> flags.Decorator:
 def run(**settings: Any) -> Result:
     """Fit on SOURCE and write the processed vectors to DEST.
 
-    SOURCE is a path, an fsspec URL or hf://OWNER/MODEL; its format is told from its content.
-    DEST ends in .zarr, .bin, .vec, .txt, .parquet, .npy or .safetensors; .bin, .vec and .txt may
-    add .gz. A DEST that ends in / is a folder of Parquet parts, with all the source's columns.
-    With --to model, a fastText, spaCy or static sentence model is written back as a model.
-    A stopped job resumes, and a finished one is not done again.
+    SOURCE is a path, a URL such as s3://... or https://..., or hf://OWNER/MODEL. Its format is
+    detected from its content.
+
+    DEST's suffix picks its format: .zarr, .bin (word2vec), .vec (word2vec text), .txt (GloVe),
+    .parquet, .npy or .safetensors. Add .gz to compress .bin, .vec or .txt. A DEST that ends in /
+    is a folder of Parquet parts, with all the source's columns.
+
+    Run the same command again to resume a stopped job. A finished one is not done again.
     """
     return _job("run", **settings)
 
@@ -142,7 +145,7 @@ def run(**settings: Any) -> Result:
 def convert(**settings: Any) -> Result:
     """Change the format, and keep the values.
 
-    A .zarr made this way keeps its moments, so fitting on it needs no pass over the rows.
+    A .zarr made this way also holds its mean and covariance, so fitting on it reads no rows.
     """
     return _job("convert", **settings)
 
@@ -154,7 +157,7 @@ def convert(**settings: Any) -> Result:
 def fit(sources: tuple[str, ...], **settings: Any) -> Result:
     """Fit a transform and save it.
 
-    Several sources are taken as one table that comes in parts, in the order given.
+    Several sources are fitted as one table, in the order given.
     """
     return _job("fit", **(settings | {"source": sources} if sources else settings))
 
@@ -180,7 +183,10 @@ def _describe_store(result: Result) -> list[str]:
 @flags.together(flags.of(*RESOURCES), flags.output)
 @prints(_describe_store, is_summary=True)
 def verify(store: str, **settings: Any) -> Result:
-    """Check every file of a store or a Parquet data set against its manifest."""
+    """Check a result's files against their checksums.
+
+    STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote.
+    """
     from abtt.files.location import Location
     from abtt.job.verify import verify
 

@@ -17,7 +17,8 @@ from abtt.version import __version__
     cls=flags.Group,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 done or already done, 2 wrong usage, 65 bad input, 73 the destination "
-    "is not this job's, 75 worth retrying, 130 and 143 stopped by a signal.",
+    "holds something else, 75 a temporary fault that is worth a retry, 130 and 143 stopped by a "
+    "signal.",
 )
 @click.version_option(__version__, prog_name="abtt")
 def abtt() -> None:

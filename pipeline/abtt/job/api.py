@@ -48,13 +48,13 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     - "abtt", the default: subtract the mean, and remove the top D components
     - "abtt-uncentred": the same, but project the vectors before they are centred
     - "pvn": shrink the top D components to the variance of the next
-    - "cap": shrink the top D components, the stronger the more
+    - "cap": the same, but shrink them to below the next
     - "pca": subtract the mean, and keep the top `dim` components
-    - "pca-uncentred": keep the top `dim` directions, and the mean with them
+    - "pca-uncentred": the same, but do not subtract the mean
     - "ppa-pca": abtt, PCA to `dim`, and abtt again
     - "whiten": give every direction the same variance
     - "zipf-whiten": whiten, with rows weighted by word frequency
-    - "conceptor": damp each direction by how much variance it has
+    - "conceptor": shrink the directions that have a high variance
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(1000, 50))

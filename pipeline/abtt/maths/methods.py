@@ -76,14 +76,16 @@ METHODS = {
     ),
     "cap": Method(
         "cap",
-        "Shrink the top D components, the stronger the more.",
+        "Shrink the top D components to below the variance of the next.",
         {"components": _in_300(100)},
         # With a small D it is abtt in all but name.
         trials=lambda d: [{"components": _in_300(count)(d)} for count in (100, 150)],
     ),
     "pca": Method("pca", "Subtract the mean, and keep the top --dim components.", {"dim": _half}),
     "pca-uncentred": Method(
-        "pca_uncentred", "Keep the top --dim directions, and the mean with them.", {"dim": _half}
+        "pca_uncentred",
+        "Keep the top --dim directions, without subtracting the mean.",
+        {"dim": _half},
     ),
     "ppa-pca": Method(
         "ppa_pca",
@@ -101,7 +103,7 @@ METHODS = {
         by_frequency=True,
         rescales=True,
     ),
-    "conceptor": Method("conceptor", "Damp each direction by how much variance it has."),
+    "conceptor": Method("conceptor", "Shrink the directions that have a high variance."),
 }
 
 

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 # Each names a module here that has a TASK. If a user's own files can be scored, the line gives
 # their flag and its help.
 TASKS: dict[str, tuple[str, str] | None] = {
-    "similarity": ("--similarity-file", "Your own items: word, word, score."),
-    "categorization": ("--categorization-file", "Your own items: word, class."),
-    "analogy": ("--analogy-file", "Your own items: a b c d."),
-    "sts": ("--sts-file", "Your own items: sentence, sentence, score."),
+    "similarity": ("--similarity-file", "Your own test: word, word, score on each line."),
+    "categorization": ("--categorization-file", "Your own test: word, class on each line."),
+    "analogy": ("--analogy-file", "Your own test: a b c d, for a is to b as c is to d."),
+    "sts": ("--sts-file", "Your own test: sentence, sentence, score on each line."),
     "retrieval": None,  # takes two files, --queries and --qrels
     "overlap": None,
 }
