@@ -7,12 +7,13 @@ first deletes that work, and the stalled run's copies then fail on any server.
 
 import uuid
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from abtt.errors import TemporaryError
 from abtt.files import objects
 from abtt.files.location import Location
+from abtt.files.together import AT_ONCE, together
 
 OWN_PREFIX = "run-"
 TOMBSTONE = b"abtt is deleting this file"  # how an object starts just before it goes
@@ -35,10 +36,14 @@ class Fence:
         self._confirm_held = confirm_held
 
     def copy(self, pairs: list[tuple[Location, Location]], spread: Spread | None = None) -> None:
-        """From the job's folder, which a run of the same job shares: it writes the same bytes."""
+        """From the job's folder, which a run of the same job shares: it writes the same bytes.
+
+        They are made in the order given, unless they are spread.
+        """
         if spread:
             self._confirm_held()
-            spread(_copy, pairs)
+            groups = [pairs[start : start + AT_ONCE] for start in range(0, len(pairs), AT_ONCE)]
+            spread(partial(together, _copy), groups)
         for pair in () if spread else pairs:
             self._confirm_held()
             _copy(pair)
