@@ -130,6 +130,7 @@ def test_a_source_object_needs_no_listing(name, bucket, proxy, tmp_path):
 
 def test_a_sidecar_that_is_truly_denied_is_not_passed_over(bucket, proxy, tmp_path):
     source = upload("in.npy", bucket, tmp_path)
+    bucket.put("in.npy.vocab.txt", b"word\n" * 40)
     proxy.intercept = lambda r: s3_error(403, "AccessDenied") if "vocab" in r.key else None
     with pytest.raises(abtt.InputError, match=r"vocab\.txt was denied"):
         run(source, tmp_path / "out.zarr", proxy)

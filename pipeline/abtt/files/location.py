@@ -1,5 +1,6 @@
 """The few operations that the product needs on a file or a folder, wherever it is."""
 
+import io
 import os
 import posixpath
 import shutil
@@ -26,6 +27,7 @@ from abtt.files import system, uncached
 from abtt.files.address import Address
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
+from abtt.files.notes import SMALL_FILE_BYTES, CopyingWriter, Found, Notes
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.uploads import upload
 
@@ -79,6 +81,7 @@ class Location(Address):
     storage_options: Mapping[str, Any] | None = field(
         default_factory=_given_options.get, compare=False
     )
+    notes: Notes | None = field(default=None, compare=False)
 
     def hide_secrets(self, error: Exception) -> str:
         """A library's message, which may quote what the library was given."""
@@ -112,6 +115,23 @@ class Location(Address):
         with at_storage(self):
             yield self.remote()
 
+    def _noted(self) -> Found | None:
+        return self.notes.found_at(self.url) if self.notes else None
+
+    def _small_content(self) -> bytes | None:
+        """A file that is known to be small is fetched whole, and only once."""
+        if not self.notes:
+            return None
+        content, found = self.notes.content_of(self.url), self._noted()
+        if found and not found.exists:
+            raise FileNotFoundError(str(self))
+        if content is None and found and found.file and 0 < found.file["size"] <= SMALL_FILE_BYTES:
+            # Not just the noted size, which would cut short a file that has been replaced since.
+            content = self._fetch_range(0, SMALL_FILE_BYTES + 1)
+            content = content if len(content) <= SMALL_FILE_BYTES else None
+            self.notes.keep(self.url, content)
+        return content
+
     def _kind(self) -> str | None:
         """By `info`, since fsspec's `exists` and `isdir` answer no when the storage fails."""
         with suppress(FileNotFoundError, NotADirectoryError), self.asking() as (fs, path):
@@ -126,6 +146,8 @@ class Location(Address):
     def exists(self) -> bool:
         if self.is_local:
             return os.path.lexists(self.url)
+        if found := self._noted():
+            return found.exists
         if not self._has_own_probes:
             return self._kind() is not None
         with self.asking() as (fs, path):
@@ -149,6 +171,8 @@ class Location(Address):
     def is_dir(self) -> bool:
         if self.is_local or self.is_http:
             return os.path.isdir(self.url)
+        if found := self._noted():
+            return found.is_folder
         if not self._has_own_probes:
             return self._kind() == "directory"
         try:
@@ -175,6 +199,8 @@ class Location(Address):
             if not stat.S_ISREG(os.stat(self.url).st_mode):
                 raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
             return local_fingerprint(self.url)
+        if (found := self._noted()) and found.file:
+            return dict(found.file)
         with self.asking() as (fs, path):
             return remote_fingerprint(fs.info(path))
 
@@ -211,6 +237,8 @@ class Location(Address):
             from abtt.files.http import open_http
 
             return open_http(self.url)
+        if (content := self._small_content()) is not None:
+            return io.BytesIO(content)
         with self.asking() as (fs, path):
             file = fs.open(path, "rb", block_size=8 << 20 if read_ahead else 1 << 16)
         return cast(BinaryIO, RemoteFile(file, self))
@@ -230,18 +258,23 @@ class Location(Address):
                 data = np.empty(length, np.uint8)
                 file.seek(offset)
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
+        if (content := self._small_content()) is not None:
+            return np.frombuffer(content[offset : offset + length], np.uint8)
+        return np.frombuffer(self._fetch_range(offset, length), np.uint8)
+
+    def _fetch_range(self, offset: int, length: int) -> bytes:
         with self.asking() as (fs, path):
             if is_arrow(fs):  # its cat_file fails on a range that starts at 0
                 with fs.open(path, "rb") as file:
                     file.seek(min(offset, fs.size(path)))
-                    return np.frombuffer(file.read(length), np.uint8)
+                    return file.read(length)
             try:
-                return np.frombuffer(fs.cat_file(path, start=offset, end=offset + length), np.uint8)
+                return fs.cat_file(path, start=offset, end=offset + length)
             except OSError:
                 # S3 rejects a range that starts past the end, where a file would give no bytes.
                 if self.size() > offset:
                     raise
-                return np.empty(0, np.uint8)
+                return b""
 
     def open_for_one_pass(self) -> BinaryIO:
         """Like `open`, but around the page cache if the file is too big to gain from it."""
@@ -268,7 +301,10 @@ class Location(Address):
                 system.delete(partial)
             return
         with upload(*self.remote(), expected_size) as out:
-            yield out
+            copying = CopyingWriter(out)
+            yield cast(BinaryIO, copying) if self.notes else out
+        if self.notes:
+            self.notes.keep(self.url, copying.content())
 
     def write_bytes(self, data: bytes, staging: "Location | None" = None) -> None:
         if self.is_local:
@@ -277,6 +313,8 @@ class Location(Address):
         else:
             with self.asking() as (fs, path):
                 fs.pipe_file(path, data)
+            if self.notes:
+                self.notes.keep(self.url, None)
 
     def write_if_absent(self, data: bytes) -> bool:
         """A conditional put. Tells whether this call made the file."""

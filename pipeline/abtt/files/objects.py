@@ -1,17 +1,22 @@
-"""Requests to remote storage that take effect only if an object is still what it was.
+"""S3's own requests, where fsspec has none that would do: listings, copies and conditional changes.
 
-S3 checks the condition itself, by ETag. On other file systems the request is a plain one.
+S3 checks a condition itself, by ETag. On other file systems the request is a plain one.
 """
 
 import errno
+import posixpath
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from abtt.files.failures import at_storage
+from abtt.files.fingerprints import remote_fingerprint
 from abtt.files.location import Location
+from abtt.files.notes import Found
 from abtt.files.uploads import part_size
 
 _DELETES_AT_ONCE = 1000
+_NAMES_ALIKE = 100
 _USUAL_COPY_PART = 50 << 20
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
 
@@ -36,6 +41,49 @@ def _conditional(place: Location, action: str, version: str, **parameters: Any) 
         if isinstance(error, FileNotFoundError) or _code(error) in _CONDITION_FAILED:
             return None
         raise
+
+
+def _key(place: Location) -> str:
+    fs, path = place.remote()
+    return str(fs.split_path(path)[1])
+
+
+def _fingerprints(page: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    listed = page.get("Contents", ())
+    return {each["Key"]: remote_fingerprint({**each, "size": each["Size"]}) for each in listed}
+
+
+def listing(folder: Location) -> dict[str, dict[str, Any]]:
+    """`Location.listing`, without the two requests by which s3fs makes sure of an empty one."""
+    if not folder.is_s3:
+        return folder.listing()
+    key, more = _key(folder), dict[str, str]()
+    found: dict[str, dict[str, Any]] = {}
+    with suppress(FileNotFoundError), at_storage(folder):
+        while True:
+            page = _call(folder, "list_objects_v2", None, Prefix=f"{key}/", **more)
+            found |= _fingerprints(page)
+            if not page.get("IsTruncated"):
+                break
+            more = {"ContinuationToken": page["NextContinuationToken"]}
+    return {posixpath.relpath(name, key): found[name] for name in sorted(found)}
+
+
+def names_that_start_like(place: Location) -> dict[str, Found] | None:
+    """Those in its own folder. None if they are many, or if the server will not list them."""
+    if not _key(place) or "?versionId=" in place.url:
+        return None
+    try:
+        page = _call(place, "list_objects_v2", "Prefix", Delimiter="/", MaxKeys=_NAMES_ALIKE)
+    except OSError as error:
+        if _code(error):
+            return None
+        raise
+    if page.get("IsTruncated"):
+        return None
+    files = _fingerprints(page)
+    folders = {each["Prefix"].removesuffix("/") for each in page.get("CommonPrefixes", ())}
+    return {posixpath.basename(k): Found(files.get(k), k in folders) for k in {*files, *folders}}
 
 
 def replace_if(place: Location, version: str, data: bytes) -> str | None:
@@ -73,8 +121,7 @@ def delete_listed(
             before_each()
             (folder / name).remove()
         return
-    fs, path = folder.remote()
-    prefix = fs.split_path(path)[1]
+    prefix = _key(folder)
     for start in range(0, len(names), _DELETES_AT_ONCE):
         objects = [
             {"Key": f"{prefix}/{name}", "ETag": listing[name]["version"]}
@@ -112,8 +159,7 @@ def abort_uploads(place: Location, before_each: Callable[[], object]) -> None:
     """Unfinished uploads at or below `place` cost money, and their run could still finish them."""
     if not place.is_s3:
         return
-    fs, path = place.remote()
-    key = fs.split_path(path)[1]
+    key = _key(place)
     with suppress(PermissionError, FileNotFoundError):
         for upload in _call(place, "list_multipart_uploads", "Prefix").get("Uploads", ()):
             if f"{upload['Key']}/".startswith(f"{key}/"):

@@ -22,6 +22,7 @@ from abtt.job.planning import plan_record, tell_of_columns
 from abtt.job.record import key_of
 from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session, given_map
+from abtt.job.source import as_it_is_now
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
@@ -29,7 +30,7 @@ from abtt.passes.weights import Weighting
 from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.registry import table_sink, transform_sink
 from abtt.sinks.sink import Output, Seal
-from abtt.store.commit import Record
+from abtt.store.commit import Destination, Record
 from abtt.store.fence import Spread
 from abtt.store.locks import Busy
 from abtt.store.manifest import TRANSFORM
@@ -57,7 +58,9 @@ class Job:
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
-        self._sources = [newest(each) if isinstance(each, Location) else each for each in sources]
+        self._sources = [
+            newest(as_it_is_now(each)) if isinstance(each, Location) else each for each in sources
+        ]
         self._places = [source for source in self._sources if isinstance(source, Location)]
         if self._places:
             self._sink = self._sink.for_source(self._places[0])
@@ -87,29 +90,29 @@ class Job:
         held = (source for source in self._sources if isinstance(source, Embeddings))
         inputs = self._identity.inputs + [place for each in held for place in each._read_from]
         with expected_failures(dest.location):
-            dest.refuse_harm_to(inputs)
+            (seen := dest.as_it_is_now()).refuse_harm_to(inputs)
             if self._saved:
                 self._saved.refuse_harm_to(inputs, dest.location)
-            if (finished := self._finished()) is not None:
+            if (finished := self._finished(seen)) is not None:
                 if not self.options.dry_run and workspace.root.exists():
                     with suppress(Busy), workspace.held():
                         pass  # a run was killed between its commit and its tidying up
                 return finished
             if self.options.dry_run:
                 with closing(Scratch(None)) as scratch:
-                    return self._work(scratch.spool)
+                    return self._work(seen, scratch.spool)
             # Checked under the lock: what another run is halfway through publishing is no conflict.
             with workspace.held(resumable=bool(self._places)):
-                if (finished := self._finished()) is not None:
+                if (finished := self._finished(seen := dest.as_it_is_now())) is not None:
                     return finished
                 try:
-                    return self._work(workspace.spool)
+                    return self._work(seen, workspace.spool)
                 except (OSError, DeniedError, InputError, UsageError):
                     self._identity.refuse_changed_inputs()  # then that is the true cause
                     raise
 
-    def _finished(self) -> Record | None:
-        record = self._dest.record()
+    def _finished(self, seen: Destination) -> Record | None:
+        record = seen.record()
         if record is None or not self._identity.made(record):
             return None
         if self._saved and not self._saved.holds((record.get("transform") or {}).get("id")):
@@ -117,7 +120,8 @@ class Job:
             return None
         return record | {"status": "already-done", "dest": str(self._dest.location)}
 
-    def _work(self, spool: Location) -> Record:
+    def _work(self, seen: Destination, spool: Location) -> Record:
+        """`seen` is the destination as it was before the work."""
         sources: Sequence[Any] = self._sources
         if self.options.incremental:
             from abtt.job.incremental import Update  # brings in Arrow's Parquet and kernels
@@ -125,7 +129,7 @@ class Job:
             self._update = update = Update(self._identity, self._dest, self.options, self._fits)
             self._overwrites |= update.continues
             sources = [update.source()]
-        self._dest.refuse_unless_free(self._overwrites, self._workspace)
+        seen.refuse_unless_free(self._overwrites, self._workspace)
         if self._update and sources == [None]:
             return self._only_remove(self._update)
 
@@ -142,7 +146,7 @@ class Job:
             work = self._load(session, weighting)
             record = self._plan(session)
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            affine = self._checked_map(session, record, work)
+            affine = self._checked_map(session, record, work, seen)
             table = session.source.whole_table or session.table
             output = Output(
                 table.mapped(affine) if affine else table,
@@ -173,7 +177,9 @@ class Job:
         session.load((update and update.moments_folder) or work, weighting, profile)
         return work
 
-    def _checked_map(self, session: Session, record: Record, work: Location) -> AffineMap | None:
+    def _checked_map(
+        self, session: Session, record: Record, work: Location, seen: Destination
+    ) -> AffineMap | None:
         """The map to write with, once the rows have passed the gates. Adds to the record."""
         options, affine = self.options, session.given
         new_rows = session.sources
@@ -190,7 +196,7 @@ class Job:
                 self._sink.keeps_transform or self._saved or self._update or options.keep_versions
             )
             affine = session.described_affine() if is_kept else session.affine
-            reference = map_at(self._dest.kept_transform()) or (
+            reference = map_at(seen.kept_transform()) or (
                 self._saved.previous() if self._saved else None
             )
         record |= compare_with_earlier_rows(session, new_rows, affine, reference)
@@ -221,7 +227,7 @@ class Job:
         options, workspace = self.options, self._workspace
         with self.monitor.stage("commit"):
             self._identity.refuse_changed_inputs()
-            self._dest.refuse_unless_free(self._overwrites, workspace)
+            self._dest.as_it_is_now().refuse_unless_free(self._overwrites, workspace)
             record |= {"status": "done", "finished_at": datetime.now(UTC).isoformat("T", "seconds")}
             record |= self._measures() | {"transform": self._named(affine) if affine else None}
             if options.keep_versions:

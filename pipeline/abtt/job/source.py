@@ -10,6 +10,7 @@ from abtt.errors import InputError, UsageError, keeps_work
 from abtt.files.digest import HashedRange
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.survey import surveyed
 from abtt.files.tree import Tree
 from abtt.formats.detect import open_source, parts_at
 from abtt.formats.models.model import Model, is_hub_model
@@ -34,6 +35,12 @@ from abtt.table.block import Block
 from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
+
+
+def as_it_is_now(source: Location) -> Location:
+    """On S3, later questions about it and its vocabulary get the answers of this moment."""
+    with expected_failures(source, reading=True):
+        return surveyed([source, sidecar_of(source)])
 
 
 def _whole_fingerprint(location: Location) -> dict[str, Any]:
@@ -61,7 +68,7 @@ def fingerprint(location: Location, as_release_1: bool = False) -> dict[str, Any
 
 def has_changed(location: Location, before: dict[str, Any]) -> bool:
     try:
-        return fingerprint(location) != before
+        return fingerprint(as_it_is_now(location)) != before
     except InputError as error:
         if not keeps_work(error):
             return True  # it is gone

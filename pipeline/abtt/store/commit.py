@@ -9,14 +9,15 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from abtt.errors import DestinationExistsError, InputError, UsageError, keeps_work
-from abtt.files import system
+from abtt.files import objects, system
 from abtt.files.disk import sync_tree
 from abtt.files.location import Location
+from abtt.files.survey import surveyed
 from abtt.files.system import sync
 from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
@@ -49,7 +50,7 @@ def _identity(file: Location) -> list[Any]:
 
 def stored_files(folder: Location) -> list[str]:
     """Without the empty marker that S3's console makes for a folder."""
-    return [name for name in folder.files() if name != "."]
+    return [name for name in objects.listing(folder) if name != "."]
 
 
 def _give_permissions_of(old: Path, new: Path) -> None:
@@ -81,6 +82,11 @@ class Destination(ABC):
 
     def files_at(self, main: Location) -> list[Location]:
         return [main.parent / f"{main.name}{suffix}" for suffix in ("", *self.sidecars)]
+
+    def as_it_is_now(self) -> Self:
+        """For several questions in a row, and never for publishing: it sees no later change."""
+        files, receipt = self.files_at(self.location), receipt_of(self.location)
+        return replace(self, location=surveyed(files, [receipt]))
 
     @abstractmethod
     def _read_record(self) -> Record | None: ...
@@ -212,7 +218,7 @@ class FileDestination(Destination):
         if self.sidecars:
             fence.delete(filter(Location.exists, [place]))
         fence.copy(list(zip(self.files_at(staged), self.files_at(place), strict=True))[::-1])
-        fence.write(self._receipt, self._receipt_for(place, record))
+        fence.write(self._receipt, self._receipt_for(surveyed(self.files_at(place)), record))
 
 
 class TransformDestination(FileDestination):

@@ -79,7 +79,7 @@ class Lease:
             "machine": system.process_space(),
             "pid": os.getpid(),
         }
-        self._earlier = self._folder.listing()
+        self._earlier = objects.listing(self._folder)
         self._number = _highest(self._earlier) + 1
         if self._number and _is_alive(self._folder / str(self._number - 1), dest):
             raise busy(dest)
@@ -87,7 +87,7 @@ class Lease:
         self._renewed_at = _clocks()
         if not self._file.write_if_absent(self._content()):
             raise busy(dest)
-        others = self._folder.listing()
+        others = objects.listing(self._folder)
         own = others.pop(self._file.name, None)
         self._version: str | None = str(own["version"]) if own else None  # None: it is lost
         if not self._version or any(found != self._earlier.get(n) for n, found in others.items()):
@@ -114,12 +114,12 @@ class Lease:
                 return False
             started = _clocks()
             version = objects.replace_if(self._file, self._version, self._content())
-            listing = self._folder.listing()
+            listing = objects.listing(self._folder)
             # An earlier beat may have arrived although its answer did not.
             if not version and (_read(self._file) or {}).get("run") == self._identity["run"]:
                 found = str(listing[self._file.name]["version"])
                 version = objects.replace_if(self._file, found, self._content())
-                listing = self._folder.listing()
+                listing = objects.listing(self._folder)
             self._version = version if _highest(listing) == self._number else None
             self._renewed_at = started
             return self._version is not None

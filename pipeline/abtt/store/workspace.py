@@ -8,12 +8,14 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from abtt.errors import AbttError, TemporaryError, keeps_work
 from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.files.notes import Notes
 from abtt.files.probe import require_fit_for_jobs
 from abtt.store.fence import OWN_PREFIX, Fence
 from abtt.store.lease import Lease
@@ -35,6 +37,7 @@ class Workspace:
         self.fence = Fence(self.root, self.confirm_held)
         self._lock: FileLock | Lease | None = None
         self._has_begun = False
+        self._is_empty = False  # but for the lock; known only on S3
 
     @property
     def spool(self) -> Location:
@@ -73,6 +76,8 @@ class Workspace:
         if self._clear(lambda name: name.startswith(OWN_PREFIX)):
             for place in (self.root, self.dest):
                 objects.abort_uploads(place, self.confirm_held)
+        else:
+            self._is_empty = self.root.is_s3
 
     def _leave(self, lock: FileLock | Lease, spared: tuple[str, ...] | None) -> None:
         """With None, all the work is spared."""
@@ -86,10 +91,12 @@ class Workspace:
 
     def folder_for(self, key: str) -> Location:
         """The folder of the job with this key. Work left by any other job is dropped."""
-        self._has_begun = True
-        self._clear(lambda name: name not in (key, _PUBLISHING, "spool"))
-        (self.root / key).make_dir()
-        return self.root / key
+        was_empty, self._is_empty, self._has_begun = self._is_empty, False, True
+        if not was_empty:
+            self._clear(lambda name: name not in (key, _PUBLISHING, "spool"))
+        (folder := self.root / key).make_dir()
+        # Whatever is read back from it is checked against a hash, so it may come from memory.
+        return replace(folder, notes=Notes(began_empty=was_empty)) if folder.is_s3 else folder
 
     def _clear(self, goes: Callable[[str], bool]) -> bool:
         """Delete the entries that `goes` picks. Tells whether an earlier run has left anything."""
@@ -98,7 +105,7 @@ class Workspace:
                 self.confirm_held()
                 (self.root / name).remove()
             return False
-        listing = self.root.listing()
+        listing = objects.listing(self.root)
         tops = {name: name.partition("/")[0] for name in listing}
         doomed = {n: listing[n] for n, top in tops.items() if top != "lock" and goes(top)}
         objects.delete_listed(self.root, doomed, self.confirm_held)
