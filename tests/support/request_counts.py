@@ -10,9 +10,9 @@ from support.tables import make_table, word2vec_binary
 DELAY_SECONDS = 0.1
 
 
-def requests_of_a_job(proxy, bucket, name, rows, local_folder=None, delay=0, **options):
+def requests_of_a_job(proxy, bucket, name, rows, dim=12, local_folder=None, delay=0, **options):
     """From word2vec binary, which is in the bucket too unless it is given a local folder."""
-    data = word2vec_binary(*make_table(rows, 12))
+    data = word2vec_binary(*make_table(rows, dim))
     if local_folder:
         (source := local_folder / "in.bin").write_bytes(data)
     else:

@@ -1,0 +1,72 @@
+"""Requests to moto's S3 server, counted by a proxy. They include the renewals of the lease."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from bench import DIM
+
+sys.path.append(str(Path(__file__).parents[1]))
+from support import servers
+from support.proxy import Proxy, longest_chain
+from support.request_counts import DELAY_SECONDS, requests_of_a_job
+
+_MOST_FOR_A_STORE, _LONGEST_CHAIN = 300, 30
+
+
+def _verdict(counts, most):
+    missed = [case for case, count in counts.items() if count > most]
+    if not missed:
+        return "met"
+    return "missed" if len(missed) == len(counts) else f"met, but not {' or '.join(missed)}"
+
+
+def _new_store(job, folder):
+    """A source of up to 4 MiB is fetched once. A larger one is read in ranges, and twice."""
+    cases = {
+        "from 7.7 MB on disk": {"rows": 6400, "chunk_rows": 64, "local_folder": folder},
+        "from 1.9 MB on S3": {"rows": 1600, "chunk_rows": 16},
+        "from 7.7 MB on S3": {"rows": 6400, "chunk_rows": 64},
+    }
+    counts = {case: len(job("out.zarr", **settings)) for case, settings in cases.items()}
+    return (
+        "A new store of 100 chunks on S3",
+        f"≤ {_MOST_FOR_A_STORE} requests",
+        "; ".join(f"{count} {case}" for case, count in counts.items()),
+        "release 1: 1,195",
+        _verdict(counts, _MOST_FOR_A_STORE),
+    )
+
+
+def _small_job(job, folder):
+    cases = {
+        f"from {place} to {suffix}": job(
+            f"out{suffix}", 100, local_folder=local_folder, delay=DELAY_SECONDS
+        )
+        for place, local_folder in (("S3", None), ("disk", folder))
+        for suffix in (".zarr", ".bin")
+    }
+    chains = {case: longest_chain(requests) for case, requests in cases.items()}
+    return (
+        "A job of 100 rows on S3",
+        f"≤ {_LONGEST_CHAIN} requests one after another",
+        "; ".join(f"{chains[case]} of {len(cases[case])} {case}" for case in cases),
+        "release 1: 102",
+        _verdict(chains, _LONGEST_CHAIN),
+    )
+
+
+def _job_in_a_new_bucket(proxy, env, name, rows, **settings):
+    return requests_of_a_job(proxy, servers.Bucket(env), name, rows, DIM, **settings)
+
+
+def s3_requests(bench):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        servers.moto(Path(folder)) as env,
+        Proxy(env) as proxy,
+    ):
+        job = partial(_job_in_a_new_bucket, proxy, env)
+        yield _new_store(job, Path(folder))
+        yield _small_job(job, Path(folder))
