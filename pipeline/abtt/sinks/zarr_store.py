@@ -7,6 +7,7 @@ from itertools import chain
 
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
+from abtt.files.together import together
 from abtt.passes.overlap import fetched, overlapped
 from abtt.passes.plan import rows_for_words
 from abtt.passes.steps import Step, run_steps
@@ -58,9 +59,8 @@ class ZarrStore(Sink):
 
         hashes = (chunk.digest for done in parts for chunk in done.written)
         chunks = [ChunkEntry(h, *entry) for h, entry in zip(hashes, words.chunks, strict=True)]
-        files = {
-            n: write_file(folder, f"{self.output}/{n}", data).digest for n, data in small.items()
-        }
+        written = together(lambda n: write_file(folder, f"{self.output}/{n}", small[n]), [*small])
+        files = {name: file.digest for name, file in zip(small, written, strict=True)}
         files[VOCABULARY] = words.written[0].digest
         manifest = Manifest(table.rows, table.dim, dtype, chunk_rows, chunks, files, {})
         return lambda record: write_file(
