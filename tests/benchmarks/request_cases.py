@@ -34,7 +34,7 @@ def _new_store(job, folder):
         "A new store of 100 chunks on S3",
         f"≤ {_MOST_FOR_A_STORE} requests",
         "; ".join(f"{count} {case}" for case, count in counts.items()),
-        "release 1: 1,195",
+        "an upload and a copy of each chunk: 200",
         _verdict(counts, _MOST_FOR_A_STORE),
     )
 
@@ -51,8 +51,8 @@ def _small_job(job, folder):
     return (
         "A job of 100 rows on S3",
         f"≤ {_LONGEST_CHAIN} requests one after another",
-        "; ".join(f"{chains[case]} of {len(cases[case])} {case}" for case in cases),
-        "release 1: 102",
+        "; ".join(f"{length} {case}" for case, length in chains.items()),
+        f"requests in all: {'; '.join(str(len(requests)) for requests in cases.values())}",
         _verdict(chains, _LONGEST_CHAIN),
     )
 
