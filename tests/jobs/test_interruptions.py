@@ -28,6 +28,7 @@ MOMENTS = {
     "commit": ("abtt.store.commit:sync_tree", 1),
     "after commit": ("abtt.store.commit:sync", 1),
 }
+APPENDING = ("abtt.passes.appending:save_result", 4)
 
 
 def reference(source, name):
@@ -45,7 +46,8 @@ def stamps(folder, pattern):
 def test_sigkill_then_the_same_command(source, tmp_path, stage, name):
     folder = tmp_path / "job"
     command = ("run", source, folder / name, *SMALL)
-    finish(interrupted(*MOMENTS[stage], signal.SIGKILL, *command, env=ONE_THREAD), -signal.SIGKILL)
+    moment = APPENDING if (stage, name) == ("apply", "out.vec") else MOMENTS[stage]
+    finish(interrupted(*moment, signal.SIGKILL, *command, env=ONE_THREAD), -signal.SIGKILL)
     if stage != "after commit":
         assert not (folder / name).exists()
     chunks = stamps(folder, "0")
@@ -73,6 +75,19 @@ def test_work_damaged_between_runs_is_redone(table, tmp_path):
     tasks = result_of(*command)["tasks"]
     assert (tasks["ingest"]["done"], tasks["write"]["done"]) == (1, 1)
     assert content_of(tmp_path / "out.zarr") == reference(source, "out.zarr")
+
+
+@pytest.mark.parametrize("name", ["out.vec.gz", "out.parquet"])
+def test_an_appended_file_is_kept_up_to_its_first_damage(source, tmp_path, name):
+    command = ("run", source, tmp_path / name, *SMALL)
+    finish(interrupted(*MOMENTS["commit"], signal.SIGKILL, *command), -signal.SIGKILL)
+    [file] = tmp_path.rglob("output")
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data + b"left over")
+    write = result_of(*command)["tasks"]["write"]
+    assert write["done"] > 1 and write["reused"] > 1
+    assert content_of(tmp_path / name) == reference(source, name)
 
 
 def test_work_of_a_changed_source_is_not_reused(source, tmp_path):

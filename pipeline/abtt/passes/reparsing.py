@@ -1,7 +1,7 @@
 """Rows that stay in their source with all their columns, and are parsed again to be written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import xxhash
@@ -44,6 +44,37 @@ class ReparsedPart:
             raise TemporaryError(
                 f"{self.source} changed while it was in use", "Run again once it is complete."
             )
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    block: Block
+
+    @property
+    def rows(self) -> int:
+        return len(self.block)
+
+    @property
+    def word_bytes(self) -> int:
+        return int(word_arrays.lengths_of(self.block.words).sum())
+
+    def words(self) -> Words:
+        return self.block.words
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.block
+
+
+def single_blocks(table: Table) -> Iterator[Table]:
+    """A table for each block. Those that can only be read in order are read as they are taken."""
+    for own in table.each_block():
+        if not isinstance(stored := own.stored[0], ReparsedPart):
+            yield own
+            continue
+        first_row = own.first_row
+        for block in stored.blocks():
+            yield replace(own, stored=(_Loaded(block),), first_row=first_row)
+            first_row += len(block)
 
 
 def cut_between_files(table: Table) -> list[Table]:

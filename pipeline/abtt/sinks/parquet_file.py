@@ -1,16 +1,15 @@
-"""One Parquet file. Tasks encode each block as a file of its own, and a last one joins them."""
+"""One Parquet file. Each block is encoded as a file of its own, and their footers are merged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from abtt.files.digest import HashingWriter
+from abtt.formats.tabular import parquet_join
 from abtt.sinks.file import FileSink
 from abtt.sinks.sink import Output
 from abtt.table.block import Block
-from abtt.table.table import Table
 
 if TYPE_CHECKING:
     from abtt.sinks.parquet_rows import ParquetRows
@@ -41,10 +40,15 @@ class ParquetFile(FileSink):
                 self.rows.write(writer, block)
         return out.getvalue()
 
-    def encode(self, block: Block) -> Iterator[Any]:
-        yield self._as_file(block)
+    def header(self, rows: int, dim: int) -> bytes:
+        return parquet_join.MAGIC
 
-    def join(self, file: HashingWriter, table: Table, segments: Iterator[Any]) -> None:
-        from abtt.formats.tabular import parquet_join
+    def encode(self, block: Block) -> Iterable[Any]:
+        return self.encode_with_note(block)[0]
 
-        parquet_join.join(file, self._as_file(), segments)
+    def encode_with_note(self, block: Block) -> tuple[Iterable[Any], bytes]:
+        pages, footer = parquet_join.split(self._as_file(block))
+        return [pages], footer
+
+    def trailer(self, notes: Iterable[tuple[int, bytes]]) -> bytes:
+        return parquet_join.trailer(self._as_file(), notes)

@@ -88,7 +88,7 @@ class Glove(_Delimited):
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         per_value = _TEXT_BYTES_PER_VALUE // (2 if self.is_gzipped else 1)
-        return 2 * (rows * dim * per_value + other_bytes)
+        return self.copies(runner) * (rows * dim * per_value + other_bytes)
 
 
 class Word2vecText(Glove):

@@ -40,6 +40,18 @@ def checkpointed(folder: Location, name: str, kind: type[D], work: Callable[[], 
     return done
 
 
+def intact_result(folder: Location, name: str, kind: type[D]) -> D | None:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        done = msgspec.json.decode((folder / f"{name}.json").read_bytes(), type=kind)
+        if all(written.is_intact(folder) for written in done.written):
+            return replace(done, reused=True)
+    return None
+
+
+def save_result(folder: Location, name: str, done: Done) -> None:
+    (folder / f"{name}.json").write_bytes(msgspec.json.encode(done))
+
+
 def write_file(folder: Location, name: str, *buffers: Any) -> HashedRange:
     with (folder / name).create(staging=folder) as file:
         out = HashingWriter(file)

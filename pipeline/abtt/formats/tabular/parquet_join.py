@@ -11,7 +11,7 @@ from thrift.protocol.TCompactProtocol import TCompactProtocol
 from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
 
-_MAGIC = b"PAR1"
+MAGIC = b"PAR1"
 _FILE_ROWS, _ROW_GROUPS = 3, 4
 _COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
@@ -66,12 +66,15 @@ def _write(stream: Any, kind: int, value: Any) -> None:
         getattr(stream, f"write{_SCALARS[kind]}")(value)
 
 
-def _split(file: Any) -> tuple[memoryview, Struct]:
+def split(file: Any) -> tuple[memoryview, bytes]:
     """A file's pages, and its footer."""
     data = memoryview(file).cast("B")
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    footer = read_thrift(TCompactProtocol(TMemoryBuffer(bytes(data[start:-8]))), TType.STRUCT)
-    return data[len(_MAGIC) : start], footer
+    return data[len(MAGIC) : start], bytes(data[start:-8])
+
+
+def _unpacked(footer: bytes) -> Struct:
+    return read_thrift(TCompactProtocol(TMemoryBuffer(footer)), TType.STRUCT)
 
 
 def _shift(fields: Struct, numbers: Iterable[int], distance: int) -> None:
@@ -85,38 +88,42 @@ def _packed(struct: Struct) -> bytes:
     return buffer.getvalue()
 
 
+def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
+    """The end of a file that holds the pages of these footers, each from its offset.
+
+    `empty` is a file with no rows, which gives the schema.
+    """
+    rows, groups = 0, []  # packed at once, since there may be 100,000
+    for offset, own in footers:
+        distance = offset - len(MAGIC)
+        for group in _unpacked(own)[_ROW_GROUPS][1][1]:
+            group.pop(_ORDINAL, None)
+            _shift(group, [_GROUP_OFFSET], distance)
+            for chunk in group[_COLUMNS][1][1]:
+                _shift(chunk, [_CHUNK_OFFSET], distance)
+                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
+            groups.append(_packed(group))
+            rows += group[_GROUP_ROWS][1]
+    footer = _unpacked(split(empty)[1])
+    footer[_FILE_ROWS][1] = rows
+    footer[_ROW_GROUPS][1] = (TType.STRUCT, groups)
+    packed = _packed(footer)
+    return packed + len(packed).to_bytes(4, "little") + MAGIC
+
+
 class Joiner:
     """Writes the rows of the files that are added, as one file."""
 
     def __init__(self, out: Any) -> None:
-        self._out, self._distance, self._rows = out, 0, 0
-        self._groups: list[bytes] = []  # packed at once, since there may be 100,000
-        out.write(_MAGIC)
+        self._out, self._offset = out, len(MAGIC)
+        self._footers: list[tuple[int, bytes]] = []
+        out.write(MAGIC)
 
     def add(self, file: Any) -> None:
-        pages, own = _split(file)
-        for group in own[_ROW_GROUPS][1][1]:
-            group.pop(_ORDINAL, None)
-            _shift(group, [_GROUP_OFFSET], self._distance)
-            for chunk in group[_COLUMNS][1][1]:
-                _shift(chunk, [_CHUNK_OFFSET], self._distance)
-                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, self._distance)
-            self._groups.append(_packed(group))
-            self._rows += group[_GROUP_ROWS][1]
+        pages, footer = split(file)
         self._out.write(pages)
-        self._distance += len(pages)
+        self._footers.append((self._offset, footer))
+        self._offset += len(pages)
 
     def finish(self, empty: Any) -> None:
-        """`empty` is a file with no rows, which gives the schema."""
-        _, footer = _split(empty)
-        footer[_FILE_ROWS][1] = self._rows
-        footer[_ROW_GROUPS][1] = (TType.STRUCT, self._groups)
-        packed = _packed(footer)
-        self._out.write(packed + len(packed).to_bytes(4, "little") + _MAGIC)
-
-
-def join(out: Any, empty: Any, files: Iterable[Any]) -> None:
-    joiner = Joiner(out)
-    for file in files:
-        joiner.add(file)
-    joiner.finish(empty)
+        self._out.write(trailer(empty, self._footers))
