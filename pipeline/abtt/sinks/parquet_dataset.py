@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from abtt.files.digest import HashedRange, HashingWriter
+from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.reparsing import cut_between_files
 from abtt.passes.steps import Step, run_steps
@@ -27,6 +28,9 @@ from abtt.table.table import Table
 
 if TYPE_CHECKING:
     from abtt.sinks.parquet_rows import ParquetRows
+
+# In a file that starts with less, merging footers would cost more than it saves.
+_SMALL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -94,17 +98,21 @@ class ParquetDataset(Sink):
 def _write_file(
     folder: Location, name: str, rows: "ParquetRows", blocks: Iterator[Block], mirrors: bool
 ) -> tuple[HashedRange, tuple[int, int]]:
-    first, count, nulls = next(blocks), 0, 0
+    first, counts = next(blocks), []
     schema = rows.schema_for(_own_schema(first, rows) if mirrors else rows.whole.one_schema())
-    (folder / name).parent.make_dir()
-    with (
-        (folder / name).create(staging=folder) as file,
-        rows.whole.writer(hashing := HashingWriter(file), schema) as writer,
-    ):
+    is_small = first.vectors.nbytes < _SMALL_BYTES
+
+    def counted() -> Iterator[Block]:
         for block in chain([first], blocks):
-            rows.write(writer, block)
-            count += len(block)
-            nulls += block.null_count
+            yield block
+            counts.append((len(block), block.null_count))
+            if folder.is_local and not is_small:
+                write_behind(file)
+
+    (folder / name).parent.make_dir()
+    with (folder / name).create(staging=folder) as file:
+        rows.write(hashing := HashingWriter(file), schema, counted(), is_small)
+    count, nulls = map(sum, zip(*counts, strict=True))
     return hashing.cut(name), (count, nulls)
 
 

@@ -33,13 +33,6 @@ class ParquetFile(FileSink):
         ready = replace(self, rows=rows, schema=rows.schema_for(rows.whole.one_schema()))
         FileSink.write(ready, output)
 
-    def _as_file(self, *blocks: Block) -> pa.Buffer:
-        assert self.rows
-        with self.rows.whole.writer(out := pa.BufferOutputStream(), self.schema) as writer:
-            for block in blocks:
-                self.rows.write(writer, block)
-        return out.getvalue()
-
     def header(self, rows: int, dim: int) -> bytes:
         return parquet_join.MAGIC
 
@@ -47,8 +40,9 @@ class ParquetFile(FileSink):
         return self.encode_with_note(block)[0]
 
     def encode_with_note(self, block: Block) -> tuple[Iterable[Any], bytes]:
-        pages, footer = parquet_join.split(self._as_file(block))
-        return [pages], footer
+        assert self.rows
+        return self.rows.row_group(block, self.schema)
 
     def trailer(self, notes: Iterable[tuple[int, bytes]]) -> bytes:
-        return parquet_join.trailer(self._as_file(), notes)
+        assert self.rows
+        return parquet_join.trailer(self.rows.whole.as_file(self.schema), notes)

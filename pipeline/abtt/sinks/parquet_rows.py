@@ -1,5 +1,6 @@
 """What the two Parquet sinks share: the schema of the result, and its rows as Arrow tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, retyped, value_type
+from abtt.formats.tabular.parquet_join import Joiner
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.passes.scan import scan_parts
 from abtt.sinks.sink import Output, Sink
@@ -54,20 +56,32 @@ class ParquetRows:
             return source_schema
         return self.whole.vectors.schema_for(source_schema, self.dim, self.dtype)
 
-    def carried(self, block: Block) -> Block:
-        """With the columns that it is to be written with."""
+    def row_group(self, block: Block, schema: pa.Schema) -> tuple[list[Any], bytes]:
+        """Its pages, and a footer for them."""
+        return self.whole.row_group(self._ready(block, schema), schema, self._is_changed)
+
+    def write(self, file: Any, schema: pa.Schema, blocks: Iterator[Block], is_small: bool) -> None:
+        """A whole file, with a row group for each block."""
+        if self.whole.float_lists(schema) and not is_small:
+            joiner = Joiner(file)
+            for block in blocks:
+                joiner.add_split(*self.row_group(block, schema))
+            joiner.finish(self.whole.as_file(schema))
+            return
+        with self.whole.writer(file, schema) as writer:
+            for block in filter(len, blocks):
+                table = self.whole.table(self._ready(block, schema), schema, self._is_changed)
+                writer.write_table(table, len(block))
+
+    @property
+    def _is_changed(self) -> bool:
+        return self.is_mapped or self.dtype == "bit"
+
+    def _ready(self, block: Block, schema: pa.Schema) -> Block:
+        """With the values and the columns that it is to be written with."""
+        if value_type(schema.field(self.whole.vectors.names[0]).type) == "float16":
+            block = block.stored_as("float16")
         if self.has_own_columns:
             return block
-        schema = self.whole.schemas[0]
         words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())
         return replace(block, columns=pa.Table.from_arrays([words], ["word"]))
-
-    def write(self, writer: Any, block: Block) -> None:
-        """As one row group."""
-        if not len(block):
-            return
-        if value_type(writer.schema.field(self.whole.vectors.names[0]).type) == "float16":
-            block = block.stored_as("float16")
-        is_changed = self.is_mapped or self.dtype == "bit"
-        table = self.whole.table(self.carried(block), writer.schema, is_changed)
-        writer.write_table(table, len(block))

@@ -7,63 +7,17 @@ pages' new offsets. The numbers below are field ids in parquet.thrift.
 from collections.abc import Iterable
 from typing import Any
 
-from thrift.protocol.TCompactProtocol import TCompactProtocol
 from thrift.Thrift import TType
-from thrift.transport.TTransport import TMemoryBuffer
+
+from abtt.formats.tabular.parquet_thrift import Struct, packed, unpacked
 
 MAGIC = b"PAR1"
 _FILE_ROWS, _ROW_GROUPS = 3, 4
 _COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
-_PAGE_OFFSETS = (9, 10, 11)
-_SCALARS = {
-    TType.BOOL: "Bool",
-    TType.BYTE: "Byte",
-    TType.I16: "I16",
-    TType.I32: "I32",
-    TType.I64: "I64",
-    TType.DOUBLE: "Double",
-    TType.STRING: "Binary",
-}
-Struct = dict[int, list[Any]]  # each field's id gives its type and its value
-
-
-def read_thrift(stream: Any, kind: int) -> Any:
-    if kind == TType.LIST:
-        inner, count = stream.readListBegin()
-        items = [read_thrift(stream, inner) for _ in range(count)]
-        stream.readListEnd()
-        return inner, items
-    if kind != TType.STRUCT:
-        return getattr(stream, f"read{_SCALARS[kind]}")()
-    fields: Struct = {}
-    stream.readStructBegin()
-    while (header := stream.readFieldBegin())[1] != TType.STOP:
-        fields[header[2]] = [header[1], read_thrift(stream, header[1])]
-        stream.readFieldEnd()
-    stream.readStructEnd()
-    return fields
-
-
-def _write(stream: Any, kind: int, value: Any) -> None:
-    if kind == TType.LIST:
-        inner, items = value
-        stream.writeListBegin(inner, len(items))
-        for item in items:
-            _write(stream, inner, item)
-        stream.writeListEnd()
-    elif kind == TType.STRUCT and isinstance(value, bytes):  # packed already
-        stream.trans.write(value)
-    elif kind == TType.STRUCT:
-        stream.writeStructBegin("")
-        for number, (inner, field) in value.items():
-            stream.writeFieldBegin("", inner, number)
-            _write(stream, inner, field)
-            stream.writeFieldEnd()
-        stream.writeFieldStop()
-        stream.writeStructEnd()
-    else:
-        getattr(stream, f"write{_SCALARS[kind]}")(value)
+_GROUP_PLAIN_SIZE, _GROUP_STORED_SIZE = 2, 6
+_PLAIN_SIZE, _STORED_SIZE, _DATA_OFFSET = 6, 7, 9
+_PAGE_OFFSETS = (_DATA_OFFSET, 10, 11)
 
 
 def split(file: Any) -> tuple[memoryview, bytes]:
@@ -73,19 +27,38 @@ def split(file: Any) -> tuple[memoryview, bytes]:
     return data[len(MAGIC) : start], bytes(data[start:-8])
 
 
-def _unpacked(footer: bytes) -> Struct:
-    return read_thrift(TCompactProtocol(TMemoryBuffer(footer)), TType.STRUCT)
-
-
 def _shift(fields: Struct, numbers: Iterable[int], distance: int) -> None:
     for number in numbers:
         if number in fields and fields[number][1]:  # 0 stands for none
             fields[number][1] += distance
 
 
-def _packed(struct: Struct) -> bytes:
-    _write(TCompactProtocol(buffer := TMemoryBuffer()), TType.STRUCT, struct)
-    return buffer.getvalue()
+def _move(chunk: Struct, distance: int) -> None:
+    _shift(chunk, [_CHUNK_OFFSET], distance)
+    _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
+
+
+def with_column(
+    file: Any, leaf: int, pages: list[Any], metadata: Struct
+) -> tuple[list[Any], bytes]:
+    """Like `split`, for a file of one row group, with these pages in place of one column's.
+
+    The column that goes has no dictionary. `metadata` lacks the new pages' size and offset.
+    """
+    old_pages, own = split(file)
+    footer = unpacked(own)
+    [group] = footer[_ROW_GROUPS][1][1]
+    chunks = group[_COLUMNS][1][1]
+    old = chunks[leaf][_CHUNK_METADATA][1]
+    start, old_size = old[_DATA_OFFSET][1] - len(MAGIC), old[_STORED_SIZE][1]
+    size = sum(memoryview(page).nbytes for page in pages)
+    sizes = {number: [TType.I64, size] for number in (_PLAIN_SIZE, _STORED_SIZE)}
+    chunks[leaf][_CHUNK_METADATA][1] = metadata | sizes | {_DATA_OFFSET: old[_DATA_OFFSET]}
+    for chunk in chunks[leaf + 1 :]:
+        _move(chunk, size - old_size)
+    _shift(group, [_GROUP_PLAIN_SIZE], size - old[_PLAIN_SIZE][1])
+    _shift(group, [_GROUP_STORED_SIZE], size - old_size)
+    return [old_pages[:start], *pages, old_pages[start + old_size :]], packed(footer)
 
 
 def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
@@ -96,19 +69,18 @@ def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
     rows, groups = 0, []  # packed at once, since there may be 100,000
     for offset, own in footers:
         distance = offset - len(MAGIC)
-        for group in _unpacked(own)[_ROW_GROUPS][1][1]:
+        for group in unpacked(own)[_ROW_GROUPS][1][1]:
             group.pop(_ORDINAL, None)
             _shift(group, [_GROUP_OFFSET], distance)
             for chunk in group[_COLUMNS][1][1]:
-                _shift(chunk, [_CHUNK_OFFSET], distance)
-                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
-            groups.append(_packed(group))
+                _move(chunk, distance)
+            groups.append(packed(group))
             rows += group[_GROUP_ROWS][1]
-    footer = _unpacked(split(empty)[1])
+    footer = unpacked(split(empty)[1])
     footer[_FILE_ROWS][1] = rows
     footer[_ROW_GROUPS][1] = (TType.STRUCT, groups)
-    packed = _packed(footer)
-    return packed + len(packed).to_bytes(4, "little") + MAGIC
+    data = packed(footer)
+    return data + len(data).to_bytes(4, "little") + MAGIC
 
 
 class Joiner:
@@ -121,9 +93,13 @@ class Joiner:
 
     def add(self, file: Any) -> None:
         pages, footer = split(file)
-        self._out.write(pages)
+        self.add_split([pages], footer)
+
+    def add_split(self, pages: Iterable[Any], footer: bytes) -> None:
         self._footers.append((self._offset, footer))
-        self._offset += len(pages)
+        for data in pages:
+            self._out.write(data)
+            self._offset += memoryview(data).nbytes
 
     def finish(self, empty: Any) -> None:
         self._out.write(trailer(empty, self._footers))

@@ -10,7 +10,7 @@ from thrift.protocol.TCompactProtocol import TCompactProtocol
 from thrift.Thrift import TException, TType
 from thrift.transport.TTransport import TMemoryBuffer
 
-from abtt.formats.tabular.parquet_join import read_thrift
+from abtt.formats.tabular.parquet_thrift import read_thrift
 
 _HEADER_BYTES = 1 << 18  # its statistics may hold two long values
 _PAGES_SEEN = 3
