@@ -29,14 +29,10 @@ D = TypeVar("D", bound=Done)
 
 
 def checkpointed(folder: Location, name: str, kind: type[D], work: Callable[[], D]) -> D:
-    saved = folder / f"{name}.json"
-    if not (folder.notes and folder.notes.began_empty):
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            done = msgspec.json.decode(saved.read_bytes(), type=kind)
-            if all(written.is_intact(folder) for written in done.written):
-                return replace(done, reused=True)
-    done = work()
-    saved.write_bytes(msgspec.json.encode(done))
+    began_empty = folder.notes and folder.notes.began_empty
+    if not began_empty and (done := intact_result(folder, name, kind)):
+        return done
+    save_result(folder, name, done := work())
     return done
 
 
