@@ -110,7 +110,7 @@ class Table:
     def split(self, rows: int) -> list["Table"]:
         """Runs of whole blocks, of about so many rows each."""
         marks = np.arange(self.first_row, self.bounds[-1], rows)
-        cuts = np.unique([*np.searchsorted(self.bounds, marks), len(self.stored)]).tolist()
+        cuts = sorted({*np.searchsorted(self.bounds, marks).tolist(), len(self.stored)})
         return [self.cut(first, last) for first, last in pairwise(cuts)]
 
     def head(self, rows: int) -> "Table":

@@ -109,8 +109,9 @@ def regroup(groups: Iterable[Words], size: int) -> Iterator[Words]:
 
 def rows_of_bytes(words: Words, flagged: np.ndarray) -> np.ndarray:
     """The rows that hold a flagged byte, given a mask over all the words' bytes."""
-    offsets, _ = offsets_and_data(words)
-    return np.unique(np.searchsorted(offsets, np.flatnonzero(flagged), side="right") - 1)
+    if not len(places := np.flatnonzero(flagged)):
+        return places
+    return np.unique(np.searchsorted(offsets_and_data(words)[0], places, side="right") - 1)
 
 
 def is_utf8(words: Words) -> bool:

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
 from abtt.table import word_arrays
@@ -74,7 +73,7 @@ def _cast_rows(data: pa.Buffer, bounds: np.ndarray, values: np.ndarray, cast: np
     buffers = [every_other, pa.py_buffer(bounds), data]
     text = pa.Array.from_buffers(pa.large_string(), bounds.size - 1, buffers)
     try:
-        numbers = np.frombuffer(pc.cast(text, pa.float32()).buffers()[1], np.float32, len(text))
+        numbers = np.frombuffer(text.cast(pa.float32()).buffers()[1], np.float32, len(text))
         values[:] = numbers[::2].reshape(values.shape)
     except (pa.ArrowInvalid, UnicodeDecodeError):
         if len(values) == 1:
