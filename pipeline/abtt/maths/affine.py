@@ -64,10 +64,14 @@ class AffineMap:
         # The column of ones brings the offset in with the product, which saves a pass.
         coefficients = np.ones((min(step, len(rows)), len(put)), dtype)
         removed = np.empty((len(coefficients), self.dim), dtype)
+        # Between arrays of one shape NumPy runs one long loop, not one for each row.
+        means = np.tile(mean, (len(coefficients), 1))
         for start in range(0, len(rows), step):
             tile, out = rows[start : start + step], result[start : start + step]
             # Centring comes first: xW − μW would cancel away the digits that matter.
-            centred = np.subtract(tile, mean, out=out if matrix is None else None, dtype=dtype)
+            centred = np.subtract(
+                tile, means[: len(tile)], out=out if matrix is None else None, dtype=dtype
+            )
             if len(self.components):
                 coefficients[: len(tile), :-1] = centred @ take
                 centred -= np.matmul(coefficients[: len(tile)], put, out=removed[: len(tile)])
