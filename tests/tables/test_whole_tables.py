@@ -290,6 +290,16 @@ def test_a_killed_job_resumes(lake, tmp_path):
     assert content_of(tmp_path / "out") == content_of(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("dest", ["out.parquet", "out/"])
+def test_one_long_row_group(table, tmp_path, dest):
+    pq.write_table(documents(table[1]), tmp_path / "in.parquet")
+    abtt.run(
+        tmp_path / "in.parquet", f"{tmp_path}/{dest}", keep_columns=True, chunk_rows=4, components=2
+    )
+    rows = plain_rows(pq.read_table(tmp_path / dest)["embedding"])
+    np.testing.assert_allclose(rows, all_but_the_top(table[1], 2), atol=1e-4)
+
+
 def test_small_parts_share_a_task(table, tmp_path):
     write_lake(tmp_path / "lake", documents(table[1]), days=50)
     tasks = abtt.run(tmp_path / "lake", f"{tmp_path}/out/")["tasks"]

@@ -132,6 +132,11 @@ class Part:
         """A name for its content, where its results are to be kept for later jobs."""
         return None
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it holds many times the usual rows, because they can only be read in order."""
+        return False
+
     def without_columns(self) -> "Part":
         """The same rows, with no more read than their words and vectors."""
         return self

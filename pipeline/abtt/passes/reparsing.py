@@ -7,11 +7,17 @@ from itertools import pairwise
 import xxhash
 
 from abtt.errors import TemporaryError
-from abtt.formats.reading import Part
+from abtt.formats.reading import ParsedBlock, Part
+from abtt.passes.overlap import read_ahead
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
+
+
+def parsed_blocks(part: Part) -> Iterator[ParsedBlock]:
+    """A long part may be the only task there is, so it is decoded beside the work on it."""
+    return read_ahead(part.parse(), 1) if part.is_long else part.parse()
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class ReparsedPart:
 
     def blocks(self) -> Iterator[Block]:
         state, wanted = xxhash.xxh3_128(), self.rows
-        for parsed in self.part.parse():
+        for parsed in parsed_blocks(self.part):
             block = parsed.checked().block
             block = block.slice(0, wanted) if self.is_cut_short else block
             state.update(block.vectors.data)

@@ -18,6 +18,7 @@ from abtt.files.location import Location
 from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.drift import Profile
 from abtt.maths.moments import Accumulator
+from abtt.passes.reparsing import parsed_blocks
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, append_moments, checkpointed
 from abtt.table import word_arrays
@@ -129,7 +130,7 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     rows, null_rows, seen, sums = 0, 0, xxhash.xxh3_128(), []
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
-        for parsed in interruptible(part.parse()):
+        for parsed in interruptible(parsed_blocks(part)):
             parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
             findings.note(parsed, settings.skip_bad_rows)
             if findings.failure:

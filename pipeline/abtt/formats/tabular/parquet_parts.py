@@ -18,6 +18,7 @@ from abtt.table.block import Block, BlockSizes
 _FILES_PER_PART = 256
 _KEPT_ROWS_PER_DIMENSION = 40
 _SMALLEST_BUDGET = 1 << 20
+_LONG_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,11 @@ class ParquetPart(Part):
             return None
         content = [(each.file.name, each.file.stamp, list(each.groups)) for each in self.stretches]
         return digest(ascii((content, self.decoder.vectors, self.block_rows)).encode())
+
+    @property
+    def is_long(self) -> bool:
+        rows = sum(group.rows for each in self.stretches for group in each.groups.values())
+        return rows > _LONG_BLOCKS * self.block_rows
 
     def without_columns(self) -> Part:
         return replace(self, decoder=replace(self.decoder, keeps_columns=False))
