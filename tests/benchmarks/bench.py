@@ -24,15 +24,24 @@ class Bench:
     def binary(self):
         return standins.word2vec_binary(self.folder / f"{self.rows}x{DIM}.bin", self.rows, DIM)
 
-    def time(self, source, *command, repeats=None):
-        """The run of median time. Each starts with the source cached and no output."""
-        runs = []
+    def alternate(self, *contenders, repeats=None):
+        """The runs of each (source, command), taken in turns.
+
+        Each run starts with its source cached and no output.
+        """
+        runs = [[] for _ in contenders]
         for _ in range(repeats or self.repeats):
-            self.out.mkdir(exist_ok=True)
-            warm(source)
-            runs.append(measure(command))
-            shutil.rmtree(self.out)
-        print(f"  {' '.join(map(str, command[2:]))}: {'; '.join(map(str, runs))}", file=sys.stderr)
+            for own, (source, command) in zip(runs, contenders, strict=True):
+                self.out.mkdir(exist_ok=True)
+                warm(source)
+                own.append(measure(command))
+                shutil.rmtree(self.out)
+                print(f"  {' '.join(map(str, command[1:]))}: {own[-1]}", file=sys.stderr)
+        return runs
+
+    def time(self, source, *command, repeats=None):
+        """The run of median time."""
+        [runs] = self.alternate((source, command), repeats=repeats)
         return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
     def ours(self, source, suffix, *flags, repeats=None):
@@ -43,15 +52,6 @@ class Bench:
         return self.time(
             source, *PEER, name, source, self.out / f"o{suffix}", *arguments, repeats=1
         )
-
-    def limit(self, source, rows, dim, repeats=None):
-        """Seconds for the copy and the product together, and a description."""
-        run = self.time(
-            source, *PEER, "limit", source, self.out / "copy", rows, dim, repeats=repeats
-        )
-        copy, product, sync = map(float, run.output.split())
-        text = f"copy {copy:.1f} s + XᵀX {product:.1f} s (its sync, not counted: {sync:.1f} s)"
-        return copy + product, text
 
     @contextmanager
     def store(self):

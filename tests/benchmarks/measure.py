@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -17,6 +18,7 @@ class Measured:
     seconds: float
     peak_bytes: int
     output: str
+    processor_seconds: float
 
     def __str__(self):
         return f"{self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
@@ -27,6 +29,16 @@ def peak_of(pid):
     with suppress(OSError, IndexError):
         return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
     return psutil.Process(pid).memory_info().rss
+
+
+def spread(seconds):
+    """The median and the range."""
+    return f"{median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+
+
+def _processor_seconds_of_children():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def measure(command):
@@ -41,7 +53,7 @@ def measure(command):
                     peaks[each.pid] = max(peaks.get(each.pid, 0), peak_of(each.pid))
 
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        started = time.perf_counter()
+        started, used = time.perf_counter(), _processor_seconds_of_children()
         process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=err)
         root = psutil.Process(process.pid)
         watcher = threading.Thread(target=watch)
@@ -54,7 +66,8 @@ def measure(command):
         err.seek(0)
         if code:
             raise RuntimeError(f"{command} exited with {code}:\n{err.read()[-2000:]}")
-        return Measured(seconds, sum(peaks.values()), out.read())
+        used = _processor_seconds_of_children() - used
+        return Measured(seconds, sum(peaks.values()), out.read(), used)
 
 
 def warm(path: Path):

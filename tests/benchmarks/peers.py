@@ -39,21 +39,49 @@ def default_zarr(store, dest):
     da.from_zarr(store, component="vectors").to_zarr(dest)
 
 
+def streaming(source, dest):
+    """Two plain passes over a Parquet file, which keep its columns, and a sync."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    file, step = pq.ParquetFile(source, pre_buffer=False), 8192
+
+    def rows_of(batch):
+        return batch["embedding"].flatten().to_numpy().reshape(len(batch), -1)
+
+    count, total, gram = 0, 0.0, 0.0
+    for rows in map(rows_of, file.iter_batches(step, columns=["embedding"])):
+        count += len(rows)
+        total += rows.sum(axis=0).astype(np.float64)
+        gram += (rows.T @ rows).astype(np.float64)
+    mean = total / count
+    top = np.linalg.eigh(gram / count - np.outer(mean, mean))[1][:, -COMPONENTS:]
+    mean, top, schema = mean.astype(np.float32), top.astype(np.float32), file.schema_arrow
+
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(dest, schema, **plain) as out:
+        for batch in file.iter_batches(step):
+            rows = rows_of(batch) - mean
+            rows -= rows @ top @ top.T
+            column = pa.FixedSizeListArray.from_arrays(rows.ravel(), len(mean))
+            out.write_batch(batch.set_column(schema.names.index("embedding"), "embedding", column))
+    os.fsync(os.open(dest, os.O_RDONLY))
+
+
 def limit(source, dest, rows, dim):
-    """A copy and one float32 XᵀX on all cores. Prints their seconds, and those of a sync."""
+    """Prints the seconds of a synced copy, and the seconds and processor seconds of one XᵀX."""
     import time
 
     rows, dim = int(rows), int(dim)
     block = np.random.default_rng(0).standard_normal((max(4 * dim, 32768), dim), np.float32)
     started = time.perf_counter()
     shutil.copyfile(source, dest)
-    copied = time.perf_counter()
     os.sync()
-    synced = time.perf_counter()
+    copied, used = time.perf_counter(), time.process_time()
     for start in range(0, rows, len(block)):
         part = block[: rows - start]
         part.T @ part
-    print(copied - started, time.perf_counter() - synced, synced - copied)
+    print(copied - started, time.perf_counter() - copied, time.process_time() - used)
 
 
 def _save_top(dest, components):

@@ -9,12 +9,21 @@ from pathlib import Path
 import cluster_cases
 import model_cases
 import other_cases
+import request_cases
 import retrieval_cases
+import size_cases
 import table_cases
 import targets
 from bench import Bench
 
-TARGETS = [targets.binary, targets.gzip, targets.text, targets.zarr, targets.long, targets.wide]
+TARGETS = [
+    targets.binary,
+    targets.gzip,
+    targets.text,
+    targets.parquet,
+    request_cases.s3_requests,
+]
+SIZES = [size_cases.zarr, size_cases.long, size_cases.wide]
 OTHERS = [
     other_cases.fits,
     other_cases.workers,
@@ -31,21 +40,28 @@ TABLES = [
     table_cases.small_parts,
     table_cases.nightly,
 ]
-CASES = {case.__name__: case for case in TARGETS + OTHERS + CLUSTERS + TABLES}
+CASES = {case.__name__: case for case in TARGETS + SIZES + OTHERS + CLUSTERS + TABLES}
+HEADS = {
+    4: ("Work", "abtt", "Compared with", "Ratio"),
+    5: ("Work", "Target", "abtt", "Compared with", "Result"),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: the first six")
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: the targets")
     parser.add_argument("--rows", type=int, default=3_000_000)
-    parser.add_argument("--repeats", type=int, default=3, help="runs of abtt; a peer runs once")
+    parser.add_argument("--repeats", type=int, default=5, help="runs of each contender")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.folder.resolve(), arguments.rows, arguments.repeats)
-    print("| Work | abtt | Compared with | Ratio |\n|---|---|---|---|")
+    width = None
     for name in arguments.cases or [case.__name__ for case in TARGETS]:
         for row in CASES[name](bench):
+            if len(row) != width:
+                width = len(row)
+                print(f"\n| {' | '.join(HEADS[width])} |\n|{'---|' * width}")
             print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 

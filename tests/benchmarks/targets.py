@@ -1,67 +1,93 @@
-"""The main job. Each case yields rows of work, our figures, the other side's, and the ratio."""
+"""The speed targets. Each case yields rows of work, target, ours, theirs, and the result."""
 
 import shutil
+from statistics import median
 
 import standins
-from bench import DIM, PEER, faster, glove_slice
-from measure import measure
+import table_standins
+from bench import ABTT, DIM, PEER, glove_slice
+from measure import spread
+
+DOCUMENT_DIM, DOCUMENT_PARTS = 384, 20
+
+
+def _ours(bench, source, dest, *flags):
+    return source, [*ABTT, "run", source, f"{bench.out}/{dest}", *flags]
+
+
+def _peer(bench, name, source, dest, *arguments):
+    return source, [*PEER, name, source, bench.out / dest, *arguments]
+
+
+def _seconds(runs):
+    return [run.seconds for run in runs]
+
+
+def _described(runs):
+    return f"{spread(_seconds(runs))}, {max(run.peak_bytes for run in runs) / 1e6:,.0f} MB"
+
+
+def _verdict(is_met):
+    return "met" if is_met else "**missed**"
+
+
+def _faster(work, ours, name, theirs, least, megabytes=None):
+    ratio = median(_seconds(theirs)) / median(_seconds(ours))
+    fits = not megabytes or max(run.peak_bytes for run in ours) <= 1e6 * megabytes
+    target = f"≥ {least:g}×" + (f", in ≤ {megabytes} MB" if megabytes else "")
+    result = f"{ratio:.2f}×: {_verdict(ratio >= least and fits)}"
+    return work, target, _described(ours), f"{name}: {_described(theirs)}", result
 
 
 def binary(bench):
-    ours, peer = bench.ours(bench.binary, ".bin"), bench.peer("script", bench.binary, ".bin")
-    yield faster("Binary to binary", ours, "the script", peer)
-    seconds, text = bench.limit(bench.binary, bench.rows, DIM)
-    yield "The same", ours, f"the limit: {text}", f"{ours.seconds / seconds:.2f}× its time"
-    yield faster("Binary to Zarr", bench.ours(bench.binary, ".zarr"), "the script, to binary", peer)
+    source = bench.binary
+    ours, script, limits = bench.alternate(
+        _ours(bench, source, "o.bin"),
+        _peer(bench, "script", source, "o.bin"),
+        _peer(bench, "limit", source, "copy", bench.rows, DIM),
+    )
+    yield _faster(f"{bench.rows:,} × {DIM}, binary to binary", ours, "The script", script, 7, 400)
+    copies, products, used = zip(*(map(float, run.output.split()) for run in limits), strict=True)
+    ratio = median(_seconds(ours)) / (median(copies) + median(products))
+    limit = f"The limit: copy {spread(copies)} + XᵀX {spread(products)}"
+    yield "The same", "", spread(_seconds(ours)), limit, f"{ratio:.2f}× its time"
+    own = [run.processor_seconds for run in ours]
+    ratio = median(own) / median(used)
+    result = f"{ratio:.2f}× its time: {_verdict(ratio <= 2.4)}"
+    yield "The same, processor time", "≤ 2.4×", spread(own), f"XᵀX: {spread(used)}", result
 
 
 def gzip(bench):
     source = standins.gzipped(bench.binary)
-    ours, peer = bench.ours(source, ".bin"), bench.peer("script", source, ".bin")
-    yield faster("Gzipped binary to binary", ours, "the script", peer)
+    ours, script = bench.alternate(
+        _ours(bench, source, "o.bin"), _peer(bench, "script", source, "o.bin")
+    )
+    yield _faster("The same, gzipped", ours, "The script", script, 5)
 
 
 def text(bench):
     source = glove_slice() / "glove.txt"
-    ours, peer = bench.ours(source, ".txt"), bench.peer("script", source, ".txt")
-    yield faster("The GloVe slice, text to text", ours, "the script", peer)
-
-
-def zarr(bench):
-    plain = bench.folder / "plain.zarr"
-    try:
-        with bench.store() as store:
-            ours = bench.ours(store, ".zarr")
-            measure([*PEER, "default_zarr", store, plain])
-        yield faster("Zarr to Zarr", ours, "dask.array", bench.peer("dask_array", plain, ".zarr"))
-    finally:
-        shutil.rmtree(plain, ignore_errors=True)
-
-
-def long(bench):
-    """As wide as the disk allows, for the source, the output, and their words."""
-    bytes_per_row = shutil.disk_usage(bench.folder).free // (10 * bench.rows)
-    dim, runs = min(DIM, (bytes_per_row - 90) // 80 * 10), []
-    for rows, repeats in ((bench.rows, None), (10 * bench.rows, 1)):
-        source = standins.word2vec_binary(bench.folder / "long.bin", rows, dim)
-        try:
-            runs.append(bench.ours(source, ".bin", repeats=repeats))
-        finally:
-            source.unlink()
-    ratio = f"{runs[1].seconds / runs[0].seconds:.1f}× its time"
-    yield f"{10 * bench.rows:,} × {dim}", runs[1], f"{bench.rows:,} × {dim}: {runs[0]}", ratio
-
-
-def wide(bench):
-    rows, dim = bench.rows // 12, 4096
-    source = standins.word2vec_binary(bench.folder / "wide.bin", rows, dim)
-    try:
-        ours, (seconds, text) = bench.ours(source, ".bin"), bench.limit(source, rows, dim)
-    finally:
-        source.unlink()
-    yield (
-        f"{rows:,} × {dim:,}",
-        ours,
-        f"the limit: {text}",
-        f"{ours.seconds / seconds:.2f}× its time",
+    ours, script = bench.alternate(
+        _ours(bench, source, "o.txt"), _peer(bench, "script", source, "o.txt")
     )
+    yield _faster("The GloVe slice, text to text", ours, "The script", script, 22)
+
+
+def parquet(bench):
+    rows, folder = bench.rows // 3, bench.folder / "documents"
+    parts, file = folder / "parts", folder / "one.parquet"
+    folder.mkdir()
+    try:
+        table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
+        table_standins.row_groups_of(parts, file)
+        one, streaming, many = bench.alternate(
+            _ours(bench, file, "o.parquet", "--keep-columns"),
+            _peer(bench, "streaming", file, "o.parquet"),
+            _ours(bench, parts, "o/"),
+        )
+    finally:
+        shutil.rmtree(folder)
+    work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
+    yield _faster(work, one, "Streaming", streaming, 1.6, 600)
+    work = f"The same in {DOCUMENT_PARTS} parts, to a data set"
+    yield _faster(work, many, "Streaming, one file", streaming, 2)
