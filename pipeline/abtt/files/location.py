@@ -230,7 +230,7 @@ class Location(Address):
             listing = sorted(fs.find(path, detail=True).items())
         return {posixpath.relpath(name, path): remote_fingerprint(info) for name, info in listing}
 
-    def open(self, read_ahead: bool = True) -> BinaryIO:
+    def open(self, read_ahead: bool = True, ahead_bytes: int = 8 << 20) -> BinaryIO:
         if self.is_local:
             return open(self.url, "rb")
         if self.is_http:
@@ -240,7 +240,7 @@ class Location(Address):
         if (content := self._small_content()) is not None:
             return io.BytesIO(content)
         with self.asking() as (fs, path):
-            file = fs.open(path, "rb", block_size=8 << 20 if read_ahead else 1 << 16)
+            file = fs.open(path, "rb", block_size=ahead_bytes if read_ahead else 1 << 16)
         return cast(BinaryIO, RemoteFile(file, self))
 
     def read_bytes(self) -> bytes:

@@ -147,7 +147,7 @@ class Origin:
 
     def _read_head(self) -> None:
         with ExitStack() as stack:
-            file = stack.enter_context(self.location.open())
+            file = stack.enter_context(self.location.open(ahead_bytes=_HEAD_BYTES))
             reader = Reader(self._content(stack, file))
             self.head = reader.read(_HEAD_BYTES)
             if max(map(self.head.count, b"\n\r")) < 4 and not reader.is_damaged:
