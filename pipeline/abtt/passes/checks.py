@@ -3,14 +3,16 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from abtt.errors import TemporaryError, printable
+from abtt.errors import AbttError, TemporaryError, printable
 from abtt.files.location import Location
+from abtt.files.together import together
 from abtt.version import __version__
 
 SIGHT_SECONDS = 20
+_NONCE = b"abtt"
 Sizes = list[tuple[Location, int]]
 
 
@@ -54,23 +56,35 @@ def to_be_seen(folder: Location | None, files: Sequence[tuple[Location, int]]) -
         yield list(files)
         return
     nonce = folder / f"nonce-{uuid.uuid4().hex}"
-    nonce.write_bytes(b"abtt")
+    nonce.write_bytes(_NONCE)
     try:
-        yield [*files, (nonce, nonce.size())]
+        yield [*files, (nonce, len(_NONCE))]
     finally:
         nonce.remove()
 
 
+def _has_size(location: Location, size: int) -> bool:
+    """For a file, reading its end takes one request, and also shows that it may be read."""
+    with suppress(OSError, AbttError):
+        if size and len(location.read_range(size - 1, 2)) == 1:
+            return True
+    if location.size() != size:
+        return False
+    if not location.is_dir():
+        location.read_range(0, 1)
+    return True
+
+
+def _unseen(item: tuple[Location, int]) -> str | None:
+    location, _ = item
+    try:
+        return None if _has_size(*item) else f"{location}, which has another size there"
+    except Exception as error:  # whatever the reason, this worker cannot do the job
+        return f"{location} ({type(error).__name__})"
+
+
 def _first_unseen(sizes: Sizes) -> str | None:
-    for location, size in sizes:
-        try:
-            if location.size() != size:
-                return f"{location}, which has another size there"
-            if not location.is_dir():
-                location.read_range(0, 1)
-        except Exception as error:  # whatever the reason, this worker cannot do the job
-            return f"{location} ({type(error).__name__})"
-    return None
+    return next(filter(None, together(_unseen, sizes)), None)
 
 
 async def check_sight(sizes: Sizes) -> str | None:
