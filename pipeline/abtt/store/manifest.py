@@ -1,7 +1,7 @@
 """A store's manifest: what it holds, a hash for every part of it, and where it came from."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import InputError
@@ -46,7 +46,8 @@ class Manifest:
         return self.chunk_rows * self.dim * (2 if self.dtype == "float16" else 4) + 4
 
     def to_bytes(self) -> bytes:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **vars(self)}
+        content["chunks"] = list(map(vars, self.chunks))  # `asdict` would copy each value
         return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode() + b"\n"
 
 
