@@ -48,6 +48,10 @@ class _Batch:
     first: int
 
 
+# Is told how many tasks are unfinished, and gives more if there is room.
+_NextBatch = Callable[[int], _Batch | None]
+
+
 class _Submission:
     """Tasks on the cluster. They are kept off unusable workers, which are otherwise left alone."""
 
@@ -139,8 +143,10 @@ class ClusterRunner(Runner):
         function: Callable[[Any], T],
         items: Sequence[Any],
         on_result: OnResult = ignore,
+        meanwhile: Callable[[], None] = ignore,
     ) -> list[T]:
-        return list(_in_order(self._windowed(name, function, iter(items), False), on_result))
+        batches = self._window(name, function, iter(items), are_large=False)
+        return list(_in_order(self._run(batches, meanwhile), on_result))
 
     def stream(
         self,
@@ -150,16 +156,16 @@ class ClusterRunner(Runner):
         on_result: Callable[[T], None] = ignore,
         are_large: bool = False,
     ) -> Generator[T, None, None]:
-        numbered = self._windowed(name, function, items, are_large)
+        numbered = self._run(self._window(name, function, items, are_large))
         return _in_order(numbered, lambda _, result: on_result(result))
 
     def _compute(self, build: Build, on_result: OnResult) -> list[Any]:
         batches = iter([_Batch(build, 0)])
         return list(_in_order(self._run(lambda _: next(batches, None)), on_result))
 
-    def _windowed(
+    def _window(
         self, name: str, function: Callable[[Any], Any], items: Iterator[Any], are_large: bool
-    ) -> Numbered:
+    ) -> _NextBatch:
         """Sends more tasks as others end, so the scheduler's work overlaps that of the workers.
 
         The window follows the workers that join. Tasks left waiting make an adaptive cluster grow.
@@ -175,10 +181,9 @@ class ClusterRunner(Runner):
             sent += len(taken)
             return _Batch(partial(self._mapping, name, function, taken), sent - len(taken))
 
-        return self._run(next_batch)
+        return next_batch
 
-    def _run(self, next_batch: Callable[[int], _Batch | None]) -> Numbered:
-        """`next_batch` is told how many tasks are unfinished, and gives more if there is room."""
+    def _run(self, next_batch: _NextBatch, meanwhile: Callable[[], None] = ignore) -> Numbered:
         roster = self._roster
         unfinished: dict[int, _Batch] = {}
 
@@ -204,6 +209,10 @@ class ClusterRunner(Runner):
                     while True:
                         while batch := next_batch(len(unfinished)):
                             send(batch, is_new=True)
+                        if meanwhile is not ignore:
+                            meanwhile()
+                            meanwhile = ignore
+                            roster.restart_clocks()
                         if not unfinished:
                             roster.refresh()  # checks the workers that joined for the last tasks
                             return

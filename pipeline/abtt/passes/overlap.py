@@ -10,12 +10,12 @@ from itertools import repeat
 from typing import TypeVar
 
 from abtt.files.location import Location
+from abtt.files.together import AT_ONCE
 from abtt.passes.runner import interruptible
 
 T = TypeVar("T")
 R = TypeVar("R")
 _CHECK_FOR_STOP_SECONDS = 0.1
-_REQUESTS_AT_ONCE = 8  # botocore keeps ten connections
 _BYTES_AT_ONCE = 16 << 20
 
 
@@ -36,7 +36,7 @@ def overlapped(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 def fetched(read: Callable[[T], R], items: Iterable[T], place: Location, size: int) -> Iterator[R]:
     """Reads of about `size` bytes each. Remote ones mostly wait, so several are made at once."""
-    threads = 0 if place.is_local else min(_REQUESTS_AT_ONCE, _BYTES_AT_ONCE // max(1, size))
+    threads = 0 if place.is_local else min(AT_ONCE, _BYTES_AT_ONCE // max(1, size))
     return overlapped(read, interruptible(items), threads)
 
 

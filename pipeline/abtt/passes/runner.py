@@ -61,7 +61,10 @@ class Runner:
         function: Callable[[Any], T],
         items: Sequence[Any],
         on_result: OnResult = ignore,
+        meanwhile: Callable[[], None] = ignore,
     ) -> list[T]:
+        """`meanwhile` is a little work for this thread, which a cluster does not wait for."""
+        meanwhile()
         return self._compute(partial(self._mapping, name, function, items), on_result)
 
     def stream(

@@ -21,7 +21,7 @@ from abtt.store.npz import moments_to_bytes, transform_to_bytes
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-_CHUNKS_ENCODED_ALONE = 400  # less than a second's work
+_FEW_CHUNKS, _FEW_BYTES = 400, 64 << 20  # of words: less than a second's work for one task
 _CHUNKS_PER_WORDS_STEP = 64
 _RowGroups = Callable[[], Iterable[vocabulary.RowGroup]]
 
@@ -44,9 +44,15 @@ class ZarrStore(Sink):
         # A chunk's words are held together, and only now is their length known for any source.
         fitting = rows_for_words(sizes.block_rows, table.word_bytes // table.rows)
         chunk_rows, dtype = min(self.options.chunk_rows or fitting, table.rows), self.dtype
-        small = self._extras(output) | writer.zarr_metadata(
-            table.rows, table.dim, chunk_rows, dtype
-        )
+        extras, files = self._extras(output), dict[str, str]()
+
+        def write_small_files() -> None:
+            small = extras | writer.zarr_metadata(table.rows, table.dim, chunk_rows, dtype)
+            written = together(
+                lambda n: write_file(folder, f"{self.output}/{n}", small[n]), [*small]
+            )
+            files.update(zip(small, (file.digest for file in written), strict=True))
+
         (folder / f"{self.output}/vectors/c").make_dir()
         # The vocabulary goes first, so that it is joined while the chunks are written.
         steps = [self._vocabulary_step(output, chunk_rows)]
@@ -55,12 +61,10 @@ class ZarrStore(Sink):
         for rows, part in _cut(table, sizes.part_rows):
             work = partial(self._write_chunks, folder, part, rows, chunk_rows, overlaps)
             steps.append(Step(f"chunks-{rows.start}", work, len(rows)))
-        words, *parts = run_steps("write", steps, folder, output.runner)
+        words, *parts = run_steps("write", steps, folder, output.runner, write_small_files)
 
         hashes = (chunk.digest for done in parts for chunk in done.written)
         chunks = [ChunkEntry(h, *entry) for h, entry in zip(hashes, words.chunks, strict=True)]
-        written = together(lambda n: write_file(folder, f"{self.output}/{n}", small[n]), [*small])
-        files = {name: file.digest for name, file in zip(small, written, strict=True)}
         files[VOCABULARY] = words.written[0].digest
         manifest = Manifest(table.rows, table.dim, dtype, chunk_rows, chunks, files, {})
         return lambda record: write_file(
@@ -89,7 +93,7 @@ class ZarrStore(Sink):
         """One task must hash the whole file. For a long table, many others encode it first."""
         table, folder = output.table, output.folder
         groups: _RowGroups
-        if table.rows <= _CHUNKS_ENCODED_ALONE * chunk_rows:
+        if is_small := table.rows <= _FEW_CHUNKS * chunk_rows and table.word_bytes <= _FEW_BYTES:
             groups = partial(self._encode_words, folder, table, range(table.rows), chunk_rows)
         else:
             steps = []
@@ -101,7 +105,7 @@ class ZarrStore(Sink):
             groups = partial(_load_words, folder, [each for done in saved for each in done.written])
         name = f"{self.output}/{VOCABULARY}"
         work = partial(_join_words, folder, name, groups, table.word_bytes)
-        return Step("vocabulary", work, result=vocabulary.Vocabulary)
+        return Step("vocabulary", work, result=vocabulary.Vocabulary, is_small=is_small)
 
     def _encode_words(
         self, folder: Location, part: Table, rows: range, chunk_rows: int
