@@ -94,7 +94,16 @@ def nulls_of(array: pa.Array) -> np.ndarray:
 
 
 def _lengths(lists: pa.Array) -> np.ndarray:
-    return np.nan_to_num(_numbers(lists.value_lengths())).astype(np.int64)
+    """0 for a null. From the offsets, since Arrow's kernels cost more than a small part's rows."""
+    if types.is_fixed_size_list(lists.type):
+        lengths = np.full(len(lists), lists.type.list_size, np.int64)
+    elif not len(lists):
+        lengths = np.empty(0, np.int64)
+    else:
+        dtype = np.int64 if types.is_large_list(lists.type) else np.int32
+        offsets = np.frombuffer(lists.buffers()[1], dtype, lists.offset + len(lists) + 1)
+        lengths = np.diff(offsets[lists.offset :]).astype(np.int64)
+    return np.where(nulls_of(lists), 0, lengths)
 
 
 def _as_text(column: pa.Array) -> pa.Array:
