@@ -1,20 +1,37 @@
-"""S3 to S3 on `dask scheduler` and two `dask worker` processes of 1 GB, all on loopback."""
+"""Jobs on `dask scheduler` and `dask worker` processes of one thread and 1 GB, on loopback."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+import psutil
 
 import standins
 from bench import ABTT, DIM
-from measure import measure, peak_of
+from measure import measure, peak_of, spread
+from slow_storage import SlowProxy
 
 sys.path.append(str(Path(__file__).parents[1]))
 from support import servers
+
+# The table is small and the connections slow, so that 16 workers do not fill two cores.
+LATENCY, BYTES_PER_SECOND = 0.05, 3_000_000
+SCALING_ROWS, SCALING_CHUNK_ROWS = 128_000, 1024
+# Sixteen workers that profile and watch themselves would take a good share of two cores.
+UNWATCHED = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "5s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1s",
+}
 
 
 def _spilled(client):
@@ -31,7 +48,7 @@ def _run(bench, source, env, server):
     bucket = servers.Bucket(env)
     for file in [source] if source.is_file() else filter(Path.is_file, source.rglob("*")):
         bucket.client.upload_file(file, bucket.name, file.relative_to(source.parent).as_posix())
-    with tempfile.TemporaryDirectory() as folder, servers.Cluster(Path(folder)) as cluster:
+    with TemporaryDirectory() as folder, servers.Cluster(Path(folder)) as cluster:
         workers = [cluster.add_worker(), cluster.add_worker()]
         with cluster.client(workers=2) as client:
             places = bucket.url(source.name), bucket.url("out.zarr")
@@ -51,7 +68,7 @@ def _run(bench, source, env, server):
 def moto(bench):
     """From a store: moto loads a whole object to serve any range of it."""
     with (
-        tempfile.TemporaryDirectory() as folder,
+        TemporaryDirectory() as folder,
         servers.moto(Path(folder)) as env,
         bench.store() as store,
     ):
@@ -65,7 +82,7 @@ def _seaweedfs():
     flags += f"-master.volumeSizeLimitMB=256 -volume.max=60 -s3.port={port}"
     flags += f" -s3.port.grpc={servers.free_port()}"
     env = servers.s3_environment(port)
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         command = ["weed", "server", f"-dir={folder}", *flags.split()]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, env=os.environ | env, cwd=folder, **quiet) as server:
@@ -84,3 +101,133 @@ def seaweedfs(bench):
             yield _run(bench, source, env, "SeaweedFS")
     finally:
         source.unlink()
+
+
+@contextmanager
+def _paused(processes):
+    """So that the idle cluster takes no processor time from the run on threads."""
+    for process in processes:
+        psutil.Process(process.pid).suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            psutil.Process(process.pid).resume()
+
+
+def two_workers(bench):
+    """The whole client process. The cluster is running, and has done one small job."""
+    import dask.distributed
+
+    # What `dask worker` gives its processes by default.
+    nanny = dask.config.get("distributed.nanny.pre-spawn-environ")
+    env = {name: str(value) for name, value in nanny.items()}
+
+    def seconds_on(scheduler, *flags):
+        return bench.ours(
+            bench.binary, ".zarr", "--scheduler", scheduler, *flags, repeats=1
+        ).seconds
+
+    ours, threads = [], []
+    with TemporaryDirectory() as folder, servers.Cluster(Path(folder)) as cluster:
+        processes = [cluster.scheduler, cluster.add_worker(env), cluster.add_worker(env)]
+        with cluster.client(workers=2):
+            seconds_on(cluster.address, "--limit", 200_000)
+        for _ in range(bench.repeats):
+            ours.append(seconds_on(cluster.address))
+            with _paused(processes):
+                threads.append(seconds_on("threads"))
+    yield (
+        f"{bench.rows:,} × {DIM} to Zarr, on a running cluster of two workers",
+        "≤ 1.1× the time on threads",
+        spread(ours),
+        f"Threads: {spread(threads)}",
+        f"{median(ours) / median(threads):.2f}× its time",
+    )
+
+
+def _warm_up(client, source):
+    """As on a cluster that has done a job, each worker has its imports and its S3 client."""
+    modules = "abtt.formats.word2vec.binary, abtt.passes.ingest, abtt.sinks.zarr_store"
+    use = f"abtt.files.location.Location({source!r}).read_range(0, 1)"
+    client.run(exec, f"import {modules}; {use}")
+
+
+@contextmanager
+def _warm_cluster(count, source):
+    """Gives the scheduler's address, and a function that leaves only so many workers."""
+    with (
+        TemporaryDirectory() as folder,
+        servers.Cluster(Path(folder), env=UNWATCHED) as cluster,
+    ):
+        workers = [cluster.add_worker() for _ in range(count)]
+        with cluster.client(workers=count) as client:
+
+            def shrink(count):
+                while len(workers) > count:
+                    workers.pop().kill()
+                servers.wait_until(lambda: len(client.nthreads()) == count)
+
+            _warm_up(client, source)
+            yield cluster.address, shrink
+
+
+def _scaling_runs(bench, counts):
+    """For each number of workers, the run and the hashes of what it wrote.
+
+    To save time, the lone worker has a cluster of its own. It runs beside all the others but the
+    largest, which has the machine to itself.
+    """
+    file = standins.word2vec_binary(bench.folder / "scaling.bin", SCALING_ROWS, DIM)
+    most, *fewer = sorted(set(counts) - {1}, reverse=True)
+    with ExitStack() as stack:
+        env = stack.enter_context(servers.moto(Path(stack.enter_context(TemporaryDirectory()))))
+        proxy = stack.enter_context(SlowProxy(env, LATENCY, BYTES_PER_SECOND))
+        stack.enter_context(mock.patch.dict(os.environ, proxy.env))
+        proxy.hold(bucket := servers.Bucket(env), file.name, file.read_bytes())
+        file.unlink()
+        source = bucket.url(file.name)
+
+        def run_on(address, count):
+            flags = "--scheduler", address, "--chunk-rows", SCALING_CHUNK_ROWS, "--json"
+            run = measure([*ABTT, "run", source, bucket.url(f"{count}.zarr"), *flags])
+            print(f"  {count}: {run}, {json.loads(run.output)['seconds']}", file=sys.stderr)
+            manifest = json.loads(bucket.get(f"{count}.zarr/manifest.json"))
+            return run, [manifest["chunks"], manifest["files"]]
+
+        address, shrink = stack.enter_context(_warm_cluster(most, source))
+        runs = {most: run_on(address, most)}
+        shrink(max(fewer, default=0))
+        lone_address, _ = stack.enter_context(_warm_cluster(1, source))
+        lone = stack.enter_context(ThreadPoolExecutor(1)).submit(run_on, lone_address, 1)
+        for count in fewer:
+            shrink(count)
+            runs[count] = run_on(address, count)
+        return runs | {1: lone.result()}
+
+
+def scaling(bench, counts=(1, 2, 4, 8, 16)):
+    """One run each, of the same table from binary to Zarr, S3 to S3.
+
+    The time is the whole client process, with its start-up and the job's fixed requests. The
+    second figure leaves those out: it is the sum of the stages that read and write the rows.
+    """
+    runs = _scaling_runs(bench, counts)
+    whole = {count: run.seconds for count, (run, _) in runs.items()}
+    stages = {count: json.loads(run.output)["seconds"] for count, (run, _) in runs.items()}
+    passes = {
+        count: sum(seconds.get(stage, 0) for stage in ("ingest", "words", "write"))
+        for count, seconds in stages.items()
+    }
+    if any(hashes != runs[1][1] for _, hashes in runs.values()):
+        raise RuntimeError("the result depends on the number of workers")
+    storage = f"S3 at {1000 * LATENCY:.0f} ms and {BYTES_PER_SECOND / 1e6:g} MB/s a connection"
+    for count in counts:
+        of_whole, of_passes = (seconds[1] / (count * seconds[count]) for seconds in (whole, passes))
+        yield (
+            f"{SCALING_ROWS:,} × {DIM} to Zarr on {count} worker{'s' * (count > 1)}, {storage}",
+            "≥ 70% efficiency" if count == 16 else "",
+            f"{whole[count]:.1f} s, of which the passes take {passes[count]:.1f} s",
+            f"One worker: {whole[1]:.1f} s" if count > 1 else "",
+            f"{of_whole:.0%} efficiency, and {of_passes:.0%} in the passes" if count > 1 else "",
+        )
