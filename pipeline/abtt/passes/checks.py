@@ -60,7 +60,11 @@ def to_be_seen(folder: Location | None, files: Sequence[tuple[Location, int]]) -
     try:
         yield [*files, (nonce, len(_NONCE))]
     finally:
-        nonce.remove()
+        if nonce.is_local:
+            nonce.remove()
+        else:  # `remove` would spend three more requests on asking whether it is a folder
+            with suppress(FileNotFoundError), nonce.asking() as (fs, path):
+                fs.rm_file(path)
 
 
 def _has_size(location: Location, size: int) -> bool:
