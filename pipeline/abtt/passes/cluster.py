@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+import dask
 import distributed
 
 from abtt.files.location import Location
@@ -65,14 +66,16 @@ class _Submission:
 
     def add(self, graph: Graph, numbered: dict[Key, int]) -> None:
         keys = list(numbered)
-        futures = self._client.get(
-            graph.needed_for(keys),
-            keys,
-            sync=False,
-            retries=1,
-            workers=self._allowed or None,
-            fifo_timeout=0,  # so that earlier batches go first
-        )
+        # A task may carry a block on purpose, and a user could not follow Dask's advice on that.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            futures = self._client.get(
+                graph.needed_for(keys),
+                keys,
+                sync=False,
+                retries=1,
+                workers=self._allowed or None,
+                fifo_timeout=0,  # so that earlier batches go first
+            )
         self._numbers.update(zip(futures, numbered.values(), strict=True))
         self._finished.update(futures)
 
