@@ -24,7 +24,7 @@ from support import servers
 
 # The table is small and the connections slow, so that 16 workers do not fill two cores.
 LATENCY, BYTES_PER_SECOND = 0.05, 3_000_000
-SCALING_ROWS, SCALING_CHUNK_ROWS = 128_000, 1024
+SCALING_ROWS, SCALING_CHUNK_ROWS = 193_000, 1536  # 16 tasks in each pass
 # Sixteen workers that profile and watch themselves would take a good share of two cores.
 UNWATCHED = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
