@@ -4,9 +4,9 @@ import pickle
 import dask.array as da
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 
 import abtt
+from support.needs import gensim_models
 from support.tables import all_but_the_top, assert_reads_as, glove_text, read
 
 
@@ -91,7 +91,7 @@ def test_a_transform_is_never_unpickled(table, tmp_path):
 
 
 def test_keyed_vectors_both_ways(table):
-    original = KeyedVectors(12)
+    original = gensim_models().KeyedVectors(12)
     original.add_vectors([word.decode() for word in table[0]], table[1])
     embeddings = abtt.Embeddings.from_keyed_vectors(original)
     result = abtt.fit(embeddings, 2).apply(embeddings).to_keyed_vectors()

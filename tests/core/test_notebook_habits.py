@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from gensim.models import KeyedVectors
 from numpy.testing import assert_allclose, assert_array_equal
 
 import abtt
 from abtt.table import word_arrays
+from support.needs import gensim_models
 from support.tables import all_but_the_top
 
 
@@ -82,7 +82,7 @@ def test_slices_and_conversions_read_only_what_they_need(table, words, tmp_path)
 
 
 def test_most_similar_is_gensims(emb, words, table):
-    theirs = KeyedVectors(12)
+    theirs = gensim_models().KeyedVectors(12)
     theirs.add_vectors(words, table[1])
     for query in (
         {"positive": words[3]},

@@ -2,11 +2,11 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray
-from gensim.models import KeyedVectors
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import abtt
+from support.needs import gensim_models
 from support.tables import all_but_the_top, read
 
 pytestmark = pytest.mark.xdist_group("glove")
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("glove")
 
 @pytest.fixture(scope="module")
 def expected(glove):
-    original = KeyedVectors.load_word2vec_format(glove / "glove.bin", binary=True)
+    original = gensim_models().KeyedVectors.load_word2vec_format(glove / "glove.bin", binary=True)
     centred = original.vectors - original.vectors.mean(axis=0, dtype=np.float64)
     top = np.linalg.eigh(centred.T @ centred)[1][:, -3:]
     centred -= centred @ top @ top.T
@@ -29,7 +29,7 @@ def assert_close(vectors, expected):
 @pytest.mark.parametrize("name", ["glove.bin", "glove.txt"])
 def test_the_glove_slice_is_exact_and_gensim_loads_it(glove, expected, tmp_path, name):
     abtt.run(glove / name, tmp_path / "out.bin")
-    loaded = KeyedVectors.load_word2vec_format(tmp_path / "out.bin", binary=True)
+    loaded = gensim_models().KeyedVectors.load_word2vec_format(tmp_path / "out.bin", binary=True)
     (tmp_path / "out.bin").unlink()
     assert loaded.index_to_key == expected[0]
     assert_close(loaded.vectors, expected[1])

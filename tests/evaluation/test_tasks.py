@@ -16,14 +16,14 @@ from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.files import http
 from abtt.maths.affine import viewed
 from support.cli import cli, result_of
+from support.needs import gensim_models
 from support.planted import unit
 from support.tables import all_but_the_top, make_table
 
 
 def keyed(words, vectors):
-    from gensim.models import KeyedVectors
 
-    result = KeyedVectors(vectors.shape[1])
+    result = gensim_models().KeyedVectors(vectors.shape[1])
     result.add_vectors(words, vectors)
     return result
 

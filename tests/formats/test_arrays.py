@@ -9,11 +9,10 @@ import pandas as pd
 import pytest
 import xarray
 import zarr
-from gensim.models import FastText
-from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 from safetensors.numpy import save_file
 
 import abtt
+from support.needs import gensim_models
 from support.tables import assert_reads_as
 
 NUMBERS = [b"%d" % row for row in range(500)]
@@ -162,9 +161,11 @@ def test_a_zarr_codec_that_unpickles_is_refused(table, tmp_path):
 @pytest.mark.parametrize(("shortest", "longest"), [(3, 6), (1, 2), (5, 5), (3, 0)])
 def test_fasttext_agrees_with_gensim(table, tmp_path, shortest, longest):
     words = ["a", "🦜", *(word.decode() for word in table[0][:200])]
-    model = FastText([words], vector_size=6, min_count=1, min_n=shortest, max_n=longest, bucket=97)
-    save_facebook_model(model, str(tmp_path / "a.bin"))
-    expected = load_facebook_vectors(str(tmp_path / "a.bin"))
+    model = gensim_models().FastText(
+        [words], vector_size=6, min_count=1, min_n=shortest, max_n=longest, bucket=97
+    )
+    gensim_models().fasttext.save_facebook_model(model, str(tmp_path / "a.bin"))
+    expected = gensim_models().fasttext.load_facebook_vectors(str(tmp_path / "a.bin"))
     opened = abtt.open(tmp_path / "a.bin", chunk_rows=64)
     assert opened.words.to_pylist() == expected.index_to_key
     np.testing.assert_allclose(opened.vectors, expected.vectors, atol=1e-6)

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from gensim.models import KeyedVectors
 
 import abtt
+from support.needs import gensim_models
 from support.tables import (
     all_but_the_top,
     assert_reads_as,
@@ -160,7 +160,7 @@ def test_gensims_pickle_gets_a_line_that_works(table, tmp_path):
     import subprocess
     import sys
 
-    original = KeyedVectors(12)
+    original = gensim_models().KeyedVectors(12)
     original.add_vectors([word.decode() for word in table[0]], table[1])
     original.save(str(tmp_path / "FILE"))
     with pytest.raises(abtt.InputError, match="pickle") as refusal:

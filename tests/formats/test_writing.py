@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
-from gensim.models import KeyedVectors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import abtt
+from support.needs import gensim_models
 from support.tables import assert_reads_as
 
 RECORDS = [".bin", ".vec", ".txt", ".bin.gz", ".vec.gz", ".txt.gz"]
@@ -42,14 +42,15 @@ def test_text_keeps_every_bit(tmp_path):
     abtt.save(abtt.Embeddings([f"w{i}" for i in range(2000)], vectors), tmp_path / "a.vec")
     assert abtt.open(tmp_path / "a.vec").vectors.compute().tobytes() == vectors.tobytes()
     assert (
-        KeyedVectors.load_word2vec_format(tmp_path / "a.vec").vectors.tobytes() == vectors.tobytes()
+        gensim_models().KeyedVectors.load_word2vec_format(tmp_path / "a.vec").vectors.tobytes()
+        == vectors.tobytes()
     )
 
 
 @pytest.mark.parametrize("suffix", RECORDS)
 def test_gensim_reads_it(table, tmp_path, suffix):
     abtt.save(abtt.Embeddings(*table), tmp_path / f"a{suffix}", chunk_rows=16)
-    loaded = KeyedVectors.load_word2vec_format(
+    loaded = gensim_models().KeyedVectors.load_word2vec_format(
         str(tmp_path / f"a{suffix}"), binary=".bin" in suffix, no_header=".txt" in suffix
     )
     assert loaded.index_to_key == [word.decode() for word in table[0]]

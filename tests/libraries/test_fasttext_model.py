@@ -3,31 +3,34 @@ import struct
 
 import numpy as np
 import pytest
-from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import load_facebook_model, load_facebook_vectors, save_facebook_model
 
 import abtt
 from support.cli import finish, interrupted, result_of
 from support.models import all_but_the_top
+from support.needs import gensim_models
 
+gensim = gensim_models()
 WORDS = [f"{a}{b}{c}" for a in ("un", "ré", "in") for b in "bcdfghlm" for c in ("ing", "ed", "s")]
 UNSEEN = ["unbings", "naïveté", "x"]
 
 
 @pytest.fixture
 def model(tmp_path):
-    trained = FastText([WORDS], vector_size=8, min_count=1, bucket=700, seed=1, workers=1)
+    trained = gensim.FastText([WORDS], vector_size=8, min_count=1, bucket=700, seed=1, workers=1)
     random = np.random.default_rng(0)
     for rows in (trained.wv.vectors_vocab, trained.wv.vectors_ngrams, trained.syn1neg):
         rows[:] = 2 + random.normal(size=rows.shape) * np.arange(1, 9)
-    save_facebook_model(trained, str(tmp_path / "ft.bin"))
+    gensim.fasttext.save_facebook_model(trained, str(tmp_path / "ft.bin"))
     return tmp_path / "ft.bin"
 
 
 def test_gensim_gives_the_mapped_vector_for_seen_and_unseen_words(model, tmp_path):
     dest, job = tmp_path / "clean.bin", {"to_format": "model", "chunk_rows": 16}
     assert abtt.run(model, dest, 2, **job)["dest_format"] == "model"
-    old, new = load_facebook_model(str(model)), load_facebook_model(str(dest))
+    old, new = (
+        gensim.fasttext.load_facebook_model(str(model)),
+        gensim.fasttext.load_facebook_model(str(dest)),
+    )
     expected = all_but_the_top(old.wv.vectors, 2)(old.wv[WORDS + UNSEEN])
     np.testing.assert_allclose(new.wv[WORDS + UNSEEN], expected, atol=1e-4)
     assert new.wv.index_to_key == old.wv.index_to_key
@@ -44,7 +47,10 @@ def test_dim_makes_a_narrower_model(model, tmp_path):
     dest, saved = tmp_path / "small.bin", tmp_path / "t.npz"
     record = abtt.run(model, dest, method="pca", dim=3, to_format="model", save_transform=saved)
     assert "output layer" in record["warnings"][0]
-    old, new = load_facebook_vectors(str(model)), load_facebook_model(str(dest))
+    old, new = (
+        gensim.fasttext.load_facebook_vectors(str(model)),
+        gensim.fasttext.load_facebook_model(str(dest)),
+    )
     expected = abtt.Transform.load(saved).apply(old[UNSEEN])
     np.testing.assert_allclose(new.wv[UNSEEN], expected, atol=1e-4)
     assert new.syn1neg.shape == (len(WORDS), 3)
@@ -63,7 +69,9 @@ def test_a_killed_job_leaves_nothing_and_resumes(model, tmp_path):
 def test_without_the_flag_it_is_word2vec_with_a_warning(model, tmp_path):
     [warning] = abtt.run(model, tmp_path / "clean.bin")["warnings"]
     assert "--to model" in warning
-    assert len(KeyedVectors.load_word2vec_format(tmp_path / "clean.bin", binary=True)) == len(WORDS)
+    assert len(
+        gensim.KeyedVectors.load_word2vec_format(tmp_path / "clean.bin", binary=True)
+    ) == len(WORDS)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +123,7 @@ def test_a_plain_table_is_no_model(source, tmp_path):
 
 
 def test_neighbours_and_evaluate_compose_unseen_words(model, tmp_path):
-    vectors = load_facebook_vectors(str(model))
+    vectors = gensim.fasttext.load_facebook_vectors(str(model))
     [found] = abtt.neighbours(model, "unbings", top=3)["neighbours"]
     words, cosines = zip(*vectors.most_similar("unbings", topn=3), strict=True)
     assert [entry["word"] for entry in found["before"]] == list(words)
