@@ -21,7 +21,9 @@ TARGETS = [
     targets.gzip,
     targets.text,
     targets.parquet,
+    cluster_cases.two_workers,
     request_cases.s3_requests,
+    cluster_cases.scaling,
 ]
 SIZES = [size_cases.zarr, size_cases.long, size_cases.wide]
 OTHERS = [
