@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
-from abtt.cli.allocator import keep_freed_blocks
 from abtt.errors import AbttError, printable
+from abtt.passes.allocator import keep_freed_blocks
 
 log = logging.getLogger("abtt")
 Result = dict[str, Any]

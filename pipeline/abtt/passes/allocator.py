@@ -1,7 +1,7 @@
-"""Lets a worker reuse a block's buffers, for as long as one of our tasks runs on it.
+"""Tells glibc to keep a block's buffers for the next block.
 
-Dask's nanny sets `MALLOC_TRIM_THRESHOLD_`, with which glibc hands every large buffer back to the
-kernel, which must zero it for the next block. That adds nearly half to a task's processor time.
+Otherwise they go back to the kernel, which must zero them again. With `MALLOC_TRIM_THRESHOLD_`,
+which Dask's nanny sets, that adds nearly half to a task's processor time.
 """
 
 import ctypes
@@ -12,32 +12,38 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_KEEPING = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20}
 _USUAL_MMAP_THRESHOLD = 128 << 10
 _lock = threading.Lock()
 _running = 0
 
 
-def _set_thresholds(trim: int, mmap: int) -> None:
+def _set(settings: dict[int, int]) -> None:
     with suppress(AttributeError):  # another C library
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, trim)
-        mallopt(_M_MMAP_THRESHOLD, mmap)
+        for setting in settings.items():
+            ctypes.CDLL(None).mallopt(*setting)
+
+
+def keep_freed_blocks() -> None:
+    """For good, and so only for the command. The library leaves its host's process alone."""
+    if sys.platform == "linux":
+        _set(_KEEPING | {_M_ARENA_MAX: 1})
 
 
 def keeping_freed_blocks(function: Callable[..., Any], *inputs: Any) -> Any:
-    """Calls it. The last task to end puts the settings back, since others may use the worker."""
+    """On a worker. The last task to end puts the settings back, since others may use the worker."""
     global _running
     trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     if sys.platform != "linux" or not trim.isdigit() or "MALLOC_MMAP_THRESHOLD_" in os.environ:
         return function(*inputs)
     with _lock:
         _running += 1
-        _set_thresholds(128 << 20, 32 << 20)
+        _set(_KEEPING)
     try:
         return function(*inputs)
     finally:
         with _lock:
             _running -= 1
             if not _running:
-                _set_thresholds(int(trim), _USUAL_MMAP_THRESHOLD)
+                _set({_M_TRIM_THRESHOLD: int(trim), _M_MMAP_THRESHOLD: _USUAL_MMAP_THRESHOLD})
