@@ -238,6 +238,23 @@ def test_a_result_is_never_without_its_transform(source, table, tmp_path):
     assert not (tmp_path / "b.bin").exists()
 
 
+def test_a_bad_file_that_good_ones_hide_is_named(tmp_path):
+    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    lake = Lake(str(tmp_path), {})
+    nightly = {"transform": tmp_path / "t.npz", "incremental": True, "max_drift": 0.5}
+    nightly["skip_bad_rows"] = True
+    lake.add(1)
+    assert lake.run(**nightly)["warnings"] == []
+    lake.put(3, np.vstack([np.full((5, 12), np.nan), VECTORS[:100] * 0.2 + 0.8 * VECTORS.mean(0)]))
+    with pytest.raises(abtt.InputError, match="drift score"):
+        lake.run(**nightly)
+    lake.add(2)
+    lake.add(4)
+    record = lake.run(**nightly)
+    [warning] = [text for text in record["warnings"] if "--max-drift" in text]
+    assert "1 file(s)" in warning and "day=3/part.parquet" in warning
+
+
 def test_job_files_for_every_command(source, table, tmp_path):
     jobs = {
         "fit": 'source = ["source.bin"]\ndest = "t.npz"\ncomponents = 2',

@@ -128,6 +128,11 @@ class Part:
         return ("",)
 
     @property
+    def file_rows(self) -> tuple[int, ...]:
+        """How many rows it has of each of its files, where it tells them apart."""
+        return ()
+
+    @property
     def key(self) -> str | None:
         """A name for its content, where its results are to be kept for later jobs."""
         return None

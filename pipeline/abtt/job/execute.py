@@ -201,6 +201,7 @@ class Job:
             )
         record |= compare_with_earlier_rows(session, new_rows, affine, reference)
         gates.check_drift(record["drift"], options)
+        gates.warn_of_drifting_files(new_rows, options.max_drift, self.monitor)
         if self._saved and affine:
             self._saved.refuse_unless_free(affine)
         return affine

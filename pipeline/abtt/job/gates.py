@@ -1,9 +1,10 @@
 """Limits that stop a job on bad data, before anything is written."""
 
-from abtt.errors import InputError, UsageError
+from abtt.errors import InputError, UsageError, quoted
 from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
+from abtt.passes.monitor import Monitor
 from abtt.store.commit import Record
 
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
@@ -36,6 +37,18 @@ def check_dropped(sources: list[Source], options: Options) -> None:
             f"{dropped / total:.3g}, and --max-dropped is {options.max_dropped:g}",
             _REMEDY,
         )
+
+
+def warn_of_drifting_files(sources: list[Source], limit: float | None, monitor: Monitor) -> None:
+    """The gate scores all the new rows together, so good files can hide a bad one."""
+    scored = [each for source in sources for each in source.drift_of_files]
+    if limit is None or not (over := {name for score, name in scored if score > limit}):
+        return
+    score, name = max(scored)
+    monitor.warn(
+        f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone would "
+        f"not, such as {quoted(name)} with {score:.3g}; check that they are from the same model"
+    )
 
 
 def check_drift(drift: dict[str, float] | None, options: Options) -> None:

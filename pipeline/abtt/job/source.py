@@ -103,6 +103,7 @@ class Source:
         self.dropped_rows = self.missing_rows = self.null_rows = 0
         self.parts: list[Part] = []  # those that are parsed again
         self.files_read = 0  # the others' results were there already
+        self.drift_of_files: list[tuple[float, str]] = []  # of those that drift more than by chance
         self._drift_sums: list[list[float]] | None = None
         self.reading = content if isinstance(content, Reading) else None
         self.whole_table: Table | None = None  # with the columns that are kept
@@ -251,6 +252,8 @@ class Source:
         )
         if profile:
             self._drift_sums = [part.drift_sums for part in result.parts if part.drift_sums]
+            scored = (each for part in result.parts for each in part.drift_of_files.items())
+            self.drift_of_files = [(score, name) for name, score in scored]
         self.null_rows = sum(part.null_rows for part in result.parts)
         self._part_moments = [part.moments for part in result.parts if part.moments]
 

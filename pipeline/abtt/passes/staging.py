@@ -18,6 +18,7 @@ from abtt.files.location import Location
 from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.drift import Profile
 from abtt.maths.moments import Accumulator
+from abtt.passes.drift import PartDrift
 from abtt.passes.reparsing import parsed_blocks
 from abtt.passes.runner import interruptible
 from abtt.store.checkpoint import Done, append_moments, checkpointed
@@ -99,6 +100,7 @@ class StagedPart(Done):
     null_rows: int
     vectors_digest: str  # only of a part that will be parsed again, which has no blocks
     drift_sums: list[float] | None
+    drift_of_files: dict[str, float] = field(default_factory=dict)
 
 
 def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
@@ -127,11 +129,13 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     part = assignment.part.without_columns() if settings.reparses else assignment.part
     accumulator = Accumulator(settings.dim) if settings.takes_moments else None
     findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
-    rows, null_rows, seen, sums = 0, 0, xxhash.xxh3_128(), []
+    rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
+    drift = settings.profile and PartDrift(settings.profile, part, settings.keep_zero_rows)
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(parsed_blocks(part)):
             parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
+            positions = findings.consumed + parsed.positions
             findings.note(parsed, settings.skip_bad_rows)
             if findings.failure:
                 break
@@ -144,8 +148,8 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
                 hashes.append(word_arrays.hashes(block.words))
             if accumulator:
                 accumulator.add_rows(block.vectors, block.counted(settings.keep_zero_rows))
-            if settings.profile:
-                sums.append(settings.profile.sums(block.counted_rows(settings.keep_zero_rows)))
+            if drift:
+                drift.add(block, positions)
             null_rows += block.null_count
             if (rows := rows + len(block)) == wanted:
                 break
@@ -155,7 +159,6 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
         moments = append_moments(out, f"{name}.rows", accumulator.finish()) if accumulator else None
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [each for each in (*kept, sorted_hashes, moments) if each]
-    drift_sums = np.sum(sums, axis=0).tolist() if sums else None
     return StagedPart(
         written,
         blocks,
@@ -165,7 +168,8 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
         rows,
         null_rows,
         seen.hexdigest(),
-        drift_sums,
+        drift.sums() if drift else None,
+        drift.scores_beyond_chance() if drift else {},
     )
 
 

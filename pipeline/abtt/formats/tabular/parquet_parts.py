@@ -92,6 +92,10 @@ class ParquetPart(Part):
         return tuple(stretch.file.name for stretch in self.stretches)
 
     @property
+    def file_rows(self) -> tuple[int, ...]:
+        return tuple(sum(g.rows for g in each.groups.values()) for each in self.stretches)
+
+    @property
     def key(self) -> str | None:
         if self.stretches[0].file.batch is None:
             return None
@@ -100,8 +104,7 @@ class ParquetPart(Part):
 
     @property
     def is_long(self) -> bool:
-        rows = sum(group.rows for each in self.stretches for group in each.groups.values())
-        return rows > _LONG_BLOCKS * self.block_rows
+        return sum(self.file_rows) > _LONG_BLOCKS * self.block_rows
 
     def without_columns(self) -> Part:
         return replace(self, decoder=replace(self.decoder, keeps_columns=False))
