@@ -300,6 +300,22 @@ def test_one_long_row_group(table, tmp_path, dest):
     np.testing.assert_allclose(rows, all_but_the_top(table[1], 2), atol=1e-4)
 
 
+@pytest.mark.parametrize("as_column", [None, True])
+@pytest.mark.parametrize(
+    ("dest", "options"),
+    [("o.parquet", {}), ("o.parquet", {"limit": 100}), ("o/", {}), ("o/", {"chunk_rows": 8})],
+)
+def test_a_pandas_index_is_kept_or_warned_of(table, tmp_path, dest, options, as_column):
+    index = pd.RangeIndex(100, 600, name="doc")
+    frame = pd.DataFrame({"embedding": list(table[1])}, index)
+    frame.to_parquet(source := tmp_path / "in.parquet", index=as_column, row_group_size=100)
+    record = abtt.run(source, f"{tmp_path}/{dest}", keep_columns=True, **options)
+    found = pd.read_parquet(tmp_path / dest).index
+    is_kept = found.equals(index[: len(found)])
+    assert is_kept == (not any("pandas index" in text for text in record["warnings"]))
+    assert is_kept or not as_column
+
+
 def test_small_parts_share_a_task(table, tmp_path):
     write_lake(tmp_path / "lake", documents(table[1]), days=50)
     tasks = abtt.run(tmp_path / "lake", f"{tmp_path}/out/")["tasks"]

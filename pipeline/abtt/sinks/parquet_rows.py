@@ -1,6 +1,7 @@
 """What the two Parquet sinks share: the schema of the result, and its rows as Arrow tables."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,15 @@ from abtt.sinks.sink import Output, Sink
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.table import Table
+
+
+def _has_own_range_index(schema: pa.Schema) -> bool:
+    """pandas stores such an index as its start and step alone, in the schema's metadata."""
+    with suppress(ValueError, TypeError, KeyError):  # no pandas metadata that can be read
+        indexes = schema.pandas_metadata["index_columns"]
+        ranges = [each for each in indexes if isinstance(each, dict)]
+        return any((r["name"], r["start"], r["step"]) != (None, 0, 1) for r in ranges)
+    return False
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,13 @@ class ParquetRows:
                 output.runner.monitor.warn(
                     f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
                     f"written as {sink.dtype}"
+                )
+            lacks_rows = table.rows != output.reading.declared_rows
+            if lacks_rows and any(map(_has_own_range_index, whole.schemas)):
+                output.runner.monitor.warn(
+                    f"the pandas index of {output.reading.name} is stored as a range, which pandas "
+                    "drops now that rows are left out; to keep it, save the source with "
+                    "to_parquet(index=True)"
                 )
             return cls(whole, table.dim, dtype, bool(table.maps), True)
 
