@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import abtt
 from support.models import all_but_the_top, contents
+from support.needs import need
 
 TOKENS = ["[UNK]", *(f"w{n}" for n in range(39))]
 SENTENCES = ["w1 w2 w3", "w7", "w30 w30 w4 w18"]
@@ -73,6 +75,7 @@ def test_a_mapping_or_weights_that_do_not_fit_are_refused(tmp_path, extra):
 
 @pytest.mark.parametrize("inner", ["", "0_StaticEmbedding"])
 def test_sentence_transformers_encodes_the_map_of_its_old_encoding(tmp_path, inner):
+    need(find_spec("sentence_transformers"), "install the export extra")
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, StaticEmbedding
 
