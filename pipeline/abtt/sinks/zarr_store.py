@@ -10,6 +10,7 @@ from abtt.files.location import Location
 from abtt.files.together import together
 from abtt.passes.overlap import fetched, overlapped
 from abtt.passes.plan import rows_for_words
+from abtt.passes.runner import Runner
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
 from abtt.sinks.sink import Output, Seal, Sink
@@ -38,6 +39,11 @@ class ZarrStore(Sink):
     def keeps_moments(self) -> bool:
         """With float16 they would not be those of the stored values."""
         return self.dtype == "float32"
+
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
+        """Words that are encoded apart are on disk twice, until the job ends."""
+        is_small = _has_few_words(rows, runner.plan.sizes.block_rows, other_bytes)
+        return super().disk_bytes(rows, dim, other_bytes * (1 if is_small else 2), runner)
 
     def write(self, output: Output) -> Seal:
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
@@ -93,7 +99,7 @@ class ZarrStore(Sink):
         """One task must hash the whole file. For a long table, many others encode it first."""
         table, folder = output.table, output.folder
         groups: _RowGroups
-        if is_small := table.rows <= _FEW_CHUNKS * chunk_rows and table.word_bytes <= _FEW_BYTES:
+        if is_small := _has_few_words(table.rows, chunk_rows, table.word_bytes):
             groups = partial(self._encode_words, folder, table, range(table.rows), chunk_rows)
         else:
             steps = []
@@ -116,6 +122,10 @@ class ZarrStore(Sink):
 
         largest = max(stored.word_bytes for stored in part.stored)
         return vocabulary.encode(fetched(words_of, part.each_block(), folder, largest), chunk_rows)
+
+
+def _has_few_words(rows: int, chunk_rows: int, word_bytes: int) -> bool:
+    return rows <= _FEW_CHUNKS * chunk_rows and word_bytes <= _FEW_BYTES
 
 
 def _cut(table: Table, size: int) -> Iterator[tuple[range, Table]]:
