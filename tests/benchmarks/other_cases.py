@@ -12,7 +12,7 @@ from scipy.linalg import subspace_angles
 import abtt
 import standins
 from bench import ABTT, DIM, PEER, faster, glove_slice
-from measure import measure
+from measure import measure, spread
 
 
 def fits(bench):
@@ -40,12 +40,12 @@ def fits(bench):
 def lookups(bench):
     with bench.store() as store:
         script = Path(__file__).with_name("look_up.py")
-        run = bench.time(store, sys.executable, script, store, repeats=1)
-    first, later, one = map(float, run.output.split())
-    peak = f"{run.peak_bytes / 1e6:,.0f} MB"
-    yield "10,000 look-ups, with building the index", f"{first:.2f} s, {peak}", "", ""
-    yield "10,000 more", f"{later:.2f} s", "", ""
-    yield "One more", f"{1000 * one:.1f} ms", "", ""
+        [runs] = bench.alternate((store, [sys.executable, script, store]))
+    first, later, one = np.float64([run.output.split() for run in runs]).T
+    peak = f"{max(run.peak_bytes for run in runs) / 1e6:,.0f} MB"
+    yield "10,000 look-ups, with building the index", f"{spread(first)}, {peak}", "", ""
+    yield "10,000 more", spread(later), "", ""
+    yield "One more", f"{1000 * np.median(one):.1f} ms", "", ""
 
 
 def _seconds_per_task(count=2000):
