@@ -238,19 +238,35 @@ def test_a_result_is_never_without_its_transform(source, table, tmp_path):
     assert not (tmp_path / "b.bin").exists()
 
 
-def test_a_bad_file_that_good_ones_hide_is_named(tmp_path):
-    abtt.fit(VECTORS).save(tmp_path / "t.npz")
-    lake = Lake(str(tmp_path), {})
-    nightly = {"transform": tmp_path / "t.npz", "incremental": True, "max_drift": 0.5}
-    nightly["skip_bad_rows"] = True
-    lake.add(1)
-    assert lake.run(**nightly)["warnings"] == []
-    lake.put(3, np.vstack([np.full((5, 12), np.nan), VECTORS[:100] * 0.2 + 0.8 * VECTORS.mean(0)]))
-    with pytest.raises(abtt.InputError, match="drift score"):
+SHRUNK = np.vstack([np.full((5, 12), np.nan), VECTORS[:100] * 0.2 + 0.8 * VECTORS.mean(0)])
+
+
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_a_refused_part_stays_refused_among_good_ones(lake, tmp_path, is_frozen):
+    transform = abtt.fit(VECTORS) if is_frozen else None
+    nightly = {"incremental": True, "max_drift": 0.5, "skip_bad_rows": True}
+    if is_frozen:
+        transform.save(tmp_path / "t.npz")
+        nightly["transform"] = tmp_path / "t.npz"
+    lake.run(**nightly)
+    before = lake.result()
+    lake.put(3, SHRUNK)
+    with pytest.raises(abtt.InputError, match="drift score of 100 row"):
         lake.run(**nightly)
-    lake.add(2)
     lake.add(4)
-    record = lake.run(**nightly)
+    lake.add(5)
+    with pytest.raises(abtt.InputError, match=r"1 file\(s\) alone .*day=3/part.parquet"):
+        lake.run(**nightly)
+    assert lake.result().equals(before)
+    lake.remove(3)
+    assert lake.run(**nightly)["drift"]["rows"] == 600
+    lake.assert_is_fresh(transform)
+
+
+def test_a_whole_table_is_warned_of_a_file_that_lies_far_out(lake, tmp_path):
+    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    lake.put(3, SHRUNK)
+    record = lake.run(transform=tmp_path / "t.npz", max_drift=0.5, skip_bad_rows=True)
     [warning] = [text for text in record["warnings"] if "--max-drift" in text]
     assert "1 file(s)" in warning and "day=3/part.parquet" in warning
 

@@ -181,30 +181,29 @@ class Job:
         self, session: Session, record: Record, work: Location, seen: Destination
     ) -> AffineMap | None:
         """The map to write with, once the rows have passed the gates. Adds to the record."""
-        options, affine = self.options, session.given
+        options, affine, update = self.options, session.given, self._update
+        reference = self._last_fit(seen) if self._fits else affine
         new_rows = session.sources
-        if self._update and self._fits:
-            new_rows = self._update.new_rows(session, work)
+        if update and self._fits:
+            new_rows = update.new_rows(session, work, reference)
         gates.check_rows(record, options)
         gates.check_dropped(new_rows, options)
-        reference = affine
         if self._fits:
             moments = session.moments(session.weighting)
             with self.monitor.stage("fit"):
                 record |= summarise(moments, session.affine, options)
-            is_kept = (
-                self._sink.keeps_transform or self._saved or self._update or options.keep_versions
-            )
+            is_kept = self._sink.keeps_transform or self._saved or update or options.keep_versions
             affine = session.described_affine() if is_kept else session.affine
-            reference = map_at(seen.kept_transform()) or (
-                self._saved.previous() if self._saved else None
-            )
         record |= compare_with_earlier_rows(session, new_rows, affine, reference)
         gates.check_drift(record["drift"], options)
-        gates.warn_of_drifting_files(new_rows, options.max_drift, self.monitor)
+        are_additions = bool(update and update.has_old_parts)
+        gates.check_drift_of_files(new_rows, options.max_drift, are_additions, self.monitor)
         if self._saved and affine:
             self._saved.refuse_unless_free(affine)
         return affine
+
+    def _last_fit(self, seen: Destination) -> AffineMap | None:
+        return map_at(seen.kept_transform()) or (self._saved.previous() if self._saved else None)
 
     def _only_remove(self, update: "Update") -> Record:
         """An update with no part to read."""

@@ -8,6 +8,9 @@ from abtt.passes.monitor import Monitor
 from abtt.store.commit import Record
 
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
+_CHECK_THE_MODEL = (
+    "The destination was left as it was. Check that the vectors are from the same model."
+)
 
 
 def require_profile(frozen: AffineMap | None, options: Options) -> None:
@@ -39,16 +42,24 @@ def check_dropped(sources: list[Source], options: Options) -> None:
         )
 
 
-def warn_of_drifting_files(sources: list[Source], limit: float | None, monitor: Monitor) -> None:
-    """The gate scores all the new rows together, so good files can hide a bad one."""
+def check_drift_of_files(
+    sources: list[Source], limit: float | None, are_additions: bool, monitor: Monitor
+) -> None:
+    """Good files can hide a bad one, so a part that was refused alone would pass a week later.
+
+    A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
+    """
     scored = [each for source in sources for each in source.drift_of_files]
     if limit is None or not (over := {name for score, name in scored if score > limit}):
         return
     score, name = max(scored)
-    monitor.warn(
-        f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone would "
-        f"not, such as {quoted(name)} with {score:.3g}; check that they are from the same model"
+    problem = (
+        f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone do not, "
+        f"such as {quoted(name)} with a drift score of {score:.3g}"
     )
+    if are_additions:
+        raise InputError(problem, _CHECK_THE_MODEL)
+    monitor.warn(f"{problem}; check that they are from the same model")
 
 
 def check_drift(drift: dict[str, float] | None, options: Options) -> None:
@@ -58,5 +69,5 @@ def check_drift(drift: dict[str, float] | None, options: Options) -> None:
             f"is {options.max_drift:g}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
             f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
             f"the removed directions {drift['removed_variance']:.3g} times",
-            "The destination was left as it was. Check that the vectors are from the same model.",
+            _CHECK_THE_MODEL,
         )

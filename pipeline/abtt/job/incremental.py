@@ -71,6 +71,10 @@ class Update:
     def continues(self) -> bool:
         return self._record is not None
 
+    @property
+    def has_old_parts(self) -> bool:
+        return bool(self._unchanged)
+
     def _source_of(self, files: list[PartFile]) -> Source:
         with expected_failures(self._place, reading=True):
             reading = read_files(str(self._place), files, self._options)
@@ -118,13 +122,16 @@ class Update:
         files = [replace(file, batch=number.get(file.name, len(batches))) for file in self._files]
         return sorted(files, key=lambda file: file.batch or 0)
 
-    def new_rows(self, session: Session, work: Location) -> list[Source]:
+    def new_rows(self, session: Session, work: Location, last: AffineMap | None) -> list[Source]:
         """Under a refit, the parts that the gates look at: old rows would dilute a bad part."""
         if not self._unchanged:
             return session.sources
         if not self._has_rows(new := self._new_files()):
             return []
-        (source := self._source_of(new)).load(work / "new-parts", session.runner, None)
+        source, profile, name = self._source_of(new), None, "new-parts"
+        if last and last.dim == source.dim:
+            profile, name = last.profile, f"{name}-{transform_id(last)}"
+        source.load(work / name, session.runner, None, profile)
         return [source]
 
     def keep_for_the_next(self, source: Source, affine: AffineMap | None) -> None:
