@@ -4,8 +4,10 @@ FOLDER keeps the 3M stand-in between runs. Run nothing else meanwhile.
 """
 
 import argparse
+import compileall
 from pathlib import Path
 
+import abtt
 import cluster_cases
 import model_cases
 import other_cases
@@ -57,6 +59,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=5, help="runs of each contender")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
+    # pip has done this for the peers, but does not for an editable install.
+    compileall.compile_dir(Path(abtt.__file__).parent, quiet=1)
     bench = Bench(arguments.folder.resolve(), arguments.rows, arguments.repeats)
     width = None
     for name in arguments.cases or [case.__name__ for case in TARGETS]:
