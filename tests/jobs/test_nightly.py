@@ -194,6 +194,34 @@ def test_an_update_never_mixes_two_transforms(lake, tmp_path):
     lake.assert_is_fresh(abtt.fit(VECTORS, 2))
 
 
+def test_an_update_from_another_table_needs_overwrite(lake, tmp_path):
+    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    nightly = {"transform": tmp_path / "t.npz", "incremental": True}
+    lake.run(**nightly)
+    for day in range(3):
+        lake.put(day, VECTORS[day::7])
+    assert counts(lake.run(**nightly)) == (3, 3, 0, 0)
+
+    (other := Lake(str(tmp_path / "other"), {})).add(5)
+    places = other.arguments()[0], lake.arguments()[1]
+    with pytest.raises(abtt.DestinationExistsError, match="another source"):
+        abtt.run(*places, **nightly)
+    lake.assert_is_fresh(abtt.fit(VECTORS))
+
+    lake.add(3)
+    moved = (tmp_path / "lake").rename(tmp_path / "moved")
+    assert counts(abtt.run(moved, places[1], **nightly)) == (1, 1, 3, 0)
+    assert counts(abtt.run(*places, **nightly, overwrite=True)) == (1, 1, 0, 4)
+
+
+def test_an_update_follows_the_versions_of_its_source(lake, tmp_path):
+    for day in (3, 4):
+        lake.add(day)
+        lake.run(keep_versions=2)
+        record = abtt.run(tmp_path / "clean", f"{tmp_path}/next/", 0, incremental=True)
+    assert record["words"] == len(lake.result("next")) == 1500
+
+
 def test_an_update_mends_a_lost_part_and_takes_an_empty_one(lake, tmp_path):
     lake.run(save_transform=tmp_path / "t.npz")
     (tmp_path / "clean/day=1/part.parquet").unlink()

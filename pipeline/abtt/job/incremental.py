@@ -23,6 +23,7 @@ from abtt.store.commit import Destination, Record
 from abtt.store.dataset import PartEntry, kept_folder, manifest_of, parts_in
 from abtt.store.manifest import TRANSFORM
 from abtt.store.npz import transform_id, transform_to_bytes
+from abtt.store.versions import without_version
 
 _BATCHES = "batches.json"
 # Kept moments may take this share of the data's size, or so many bytes if that is more.
@@ -69,7 +70,11 @@ class Update:
 
     @property
     def continues(self) -> bool:
-        return self._record is not None
+        """Another table, given by mistake, must not replace the result. A moved one may go on."""
+        if not self._record:
+            return False
+        before, now = self._record["sources"][0]["path"], str(self._place)
+        return self.has_old_parts or without_version(before) == without_version(now)
 
     @property
     def has_old_parts(self) -> bool:

@@ -23,6 +23,11 @@ log = logging.getLogger(__name__)
 _VERSION = re.compile(r"v(\d{6,})-[0-9a-f]{8}")
 
 
+def without_version(path: str) -> str:
+    """The same for each version's result in one folder."""
+    return _VERSION.sub("", path)
+
+
 def _number(name: str) -> int:
     return int(found[1]) if (found := _VERSION.fullmatch(name)) else 0
 
