@@ -214,3 +214,20 @@ def test_a_frozen_worker_of_our_own_cluster_is_ended():
         [pid] = runner.map("pid", lambda _: os.getpid(), [0])
         os.kill(pid, signal.SIGSTOP)
     wait_until(lambda: not psutil.pid_exists(pid))
+
+
+@needs_signals
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("fault", ["SIGSTOP", "SIGKILL"])
+def test_a_worker_of_our_own_that_never_starts_ends_the_run(source, tmp_path, fault):
+    (preload := tmp_path / "preload.py").write_text(
+        "import os, pathlib, signal\n"
+        "def dask_setup(worker):\n"
+        "    pathlib.Path('pid').write_text(str(os.getpid()))\n"
+        f"    os.kill(os.getpid(), signal.{fault})\n"
+    )
+    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(preload)])}
+    flags = ("--workers", 1, "--stall-timeout", 20)
+    done = cli("run", source, "a.zarr", *flags, env=env, cwd=tmp_path, code=75)
+    assert "failed to start" in done.stderr and "Traceback" not in done.stderr
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))

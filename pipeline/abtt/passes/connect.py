@@ -1,7 +1,8 @@
 """Gets a client for a new local cluster or a given scheduler, or says promptly why not."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -12,20 +13,49 @@ from distributed.utils import LoopRunner
 from abtt.errors import TemporaryError, UsageError, printable, redacted
 from abtt.files import system
 from abtt.files.location import Location
+from abtt.options import Options
 
 CONNECT_SECONDS = 10
 
 
+def _kill(nannies: Iterable[Any]) -> None:
+    for pid in filter(None, (nanny.pid for nanny in nannies)):
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(pid).kill()
+
+
+def _started_cluster(workers: int, memory_limit: int | None, seconds: float) -> Any:
+    class Nanny(distributed.Nanny):
+        """Dask's `death_timeout` would leave a frozen worker for Python to wait for at its exit."""
+
+        async def start_unsafe(self) -> Any:
+            deadline = asyncio.get_running_loop().call_later(seconds, _kill, [self])
+            try:
+                return await super().start_unsafe()
+            finally:
+                deadline.cancel()
+
+    try:
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            worker_class=Nanny,
+            memory_limit=memory_limit or "auto",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+        )
+    except RuntimeError as error:
+        raise TemporaryError(
+            f"the local workers failed to start, or took over {seconds:g} s ({error})",
+            'In a script, call abtt under `if __name__ == "__main__"`. On a busy machine, raise '
+            "--stall-timeout.",
+        ) from error
+
+
 @contextmanager
-def _local_cluster(workers: int, memory_limit: int | None) -> Iterator[Any]:
-    cluster = distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=memory_limit or "auto",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        silence_logs=logging.CRITICAL,
-    )
+def _local_cluster(workers: int, memory_limit: int | None, seconds: float) -> Iterator[Any]:
+    cluster = _started_cluster(workers, memory_limit, seconds)
     try:
         yield cluster
     finally:
@@ -33,9 +63,7 @@ def _local_cluster(workers: int, memory_limit: int | None) -> Iterator[Any]:
         try:
             cluster.close(timeout=CONNECT_SECONDS)
         except TimeoutError:  # Python would wait at its exit for a frozen child
-            for pid in filter(None, (nanny.pid for nanny in nannies)):
-                with suppress(psutil.NoSuchProcess):
-                    psutil.Process(pid).kill()
+            _kill(nannies)
 
 
 def _close(client: Any) -> None:
@@ -64,9 +92,7 @@ def _require_scheduler(address: str) -> None:
 
 
 @contextmanager
-def connect(
-    address: str | None, is_file: bool, workers: int | None, memory_limit: int | None
-) -> Iterator[Any]:
+def connect(address: str | None, is_file: bool, options: Options) -> Iterator[Any]:
     if address and is_file and not Location.parse(address).exists():
         raise TemporaryError(
             f"the scheduler file {Location.parse(address)} does not exist",
@@ -74,10 +100,12 @@ def connect(
         )
     with ExitStack() as stack:
         target: dict[str, Any] = {"scheduler_file" if is_file else "address": address}
-        if workers:
+        if options.workers:
+            seconds = max(options.stall_timeout, CONNECT_SECONDS)
+            local = _local_cluster(options.workers, options.memory_limit, seconds)
             # Ctrl-C reaches a whole process group, but only the client is to act on it.
             with system.interrupts_held():
-                target = {"address": stack.enter_context(_local_cluster(workers, memory_limit))}
+                target = {"address": stack.enter_context(local)}
         name = printable(redacted(address or "the local cluster"))
         try:
             if address and not is_file:

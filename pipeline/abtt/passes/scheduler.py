@@ -70,7 +70,7 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
         if workers:
             make_plan(work, 1, _machine_memory(), limit, rows)  # refuse before starting any
         is_file = bool(address and is_scheduler_file(address))
-        client = client or stack.enter_context(connect(address, is_file, workers, limit))
+        client = client or stack.enter_context(connect(address, is_file, options))
         if workers and find_spec("bokeh"):
             monitor.note(f"the dashboard is at {client.dashboard_link}")
         roster = Roster(client, options.stall_timeout, options.wait_for_workers)
