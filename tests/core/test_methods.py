@@ -34,6 +34,14 @@ def whiten(x, weights=None):
     return centred @ axes / np.sqrt(values)
 
 
+@pytest.fixture
+def table(table):
+    """With evenly spaced spreads: the axes of two close ones turn with each BLAS's rounding."""
+    tokens, vectors = table[0], table[1].astype(np.float64)
+    spread = whiten(vectors) * np.linspace(2.3, 0.3, 12) @ principal(vectors)[2].T
+    return tokens, (spread + vectors.mean(axis=0)).astype(np.float32)
+
+
 def remove_top(x, count, weights=None):
     centred, _, axes = principal(x, weights)
     return centred - centred @ axes[:, :count] @ axes[:, :count].T
