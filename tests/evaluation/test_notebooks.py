@@ -4,6 +4,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+pytestmark = pytest.mark.exhaustive
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
@@ -25,7 +26,6 @@ def test_tour(execute, hub, data):
     assert "queen" in execute("tour")
 
 
-@pytest.mark.exhaustive
 def test_paper(execute, glove, data, monkeypatch):
     monkeypatch.setenv("GLOVE", str(glove / "glove.bin"))
     assert "(better)" in execute("paper")

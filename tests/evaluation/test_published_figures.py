@@ -60,6 +60,7 @@ def test_the_geometry_of_the_glove_slice(glove_store, data):
     )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -115,6 +116,7 @@ def test_lengths_and_the_cap_on_a_sub_word_table(hub, data):
     np.testing.assert_allclose(found, [(67.71, 59.55), (64.59, 61.20), (60.85, 55.41)], atol=0.05)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("model", "isotropy", "similarity"),
     [

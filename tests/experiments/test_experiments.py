@@ -45,6 +45,7 @@ def experiment(*arguments):
     return result_of("experiment", *arguments)
 
 
+@pytest.mark.exhaustive
 def test_every_classifier_learns_once_the_loud_direction_is_gone():
     result = experiment("classify", "table.zarr", "--file", "texts.tsv", "--runs", 2)
     assert [found["model"] for found in result["models"]] == ["cnn", "rnn", "gru", "lstm"]
@@ -56,6 +57,7 @@ def test_every_classifier_learns_once_the_loud_direction_is_gone():
             assert found["processed"]["runs"][run] == by_validation["test"][run]
 
 
+@pytest.mark.exhaustive
 def test_learned_mean_is_seeded_and_shows_its_baseline():
     command = ("learned-mean", "table.zarr", "--file", "texts.tsv", "--model", "gru", "--runs", 1)
     [found] = experiment(*command)["models"]
@@ -100,6 +102,7 @@ def corpus(folder):
     return ("lm", "table.zarr", "--corpus", folder)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("mode", ["input", "output", "tied"])
 def test_the_language_model_learns(corpus, folder, mode):
     (folder / "train.txt").write_text((folder / "train.txt").read_text() * 6)
@@ -164,6 +167,7 @@ def test_output_bias(layer, folder):
     assert (folder / "bias.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.exhaustive
 def test_output_bias_of_bert(hub, data):
     model = hub("google-bert/bert-base-uncased")
     experiment("am", model, "am.zarr", "--top", 2000, "--epochs", 1)

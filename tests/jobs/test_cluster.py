@@ -164,6 +164,7 @@ def test_bad_input_comes_back_from_a_worker(cluster, tmp_path):
     assert "'two words' (row 6,001)" in cli(*command, code=65).stderr
 
 
+@pytest.mark.exhaustive
 def test_a_hub_table_on_a_local_cluster(hub, tmp_path):
     model = hub("sentence-transformers/all-MiniLM-L6-v2")
     assert (

@@ -11,7 +11,8 @@ from abtt.files.location import Location
 from support.needs import need
 
 need(importlib.util.find_spec("sentence_transformers"), "install the export extra")
-pytestmark = pytest.mark.xdist_group("sentence-transformers")  # the import takes seconds
+# The import alone takes seconds.
+pytestmark = [pytest.mark.exhaustive, pytest.mark.xdist_group("sentence-transformers")]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = ["The wing stalls at a high angle.", "Bread needs time to rise.", ""]
 
