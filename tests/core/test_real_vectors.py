@@ -26,9 +26,7 @@ def assert_close(vectors, expected):
     assert error < 1e-5 * np.linalg.norm(expected, axis=1).mean()
 
 
-@pytest.mark.parametrize(
-    "name", ["glove.bin", pytest.param("glove.txt", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("name", ["glove.bin", "glove.txt"])
 def test_the_glove_slice_is_exact_and_gensim_loads_it(glove, expected, tmp_path, name):
     abtt.run(glove / name, tmp_path / "out.bin")
     loaded = gensim_models().KeyedVectors.load_word2vec_format(tmp_path / "out.bin", binary=True)
