@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import abtt
-from abtt.store import lease
+from abtt.publish import lease
 from support.forked import fork, run_job
 from support.lakes import documents
 from support.proxy import s3_error

@@ -25,8 +25,8 @@ MOMENTS = {
     "ingest": ("abtt.passes.staging:_stage", 4),
     "fit": ("abtt.job.session:fit_with", 1),
     "apply": ("abtt.passes.steps:checkpointed", 4),
-    "commit": ("abtt.store.commit:sync_tree", 1),
-    "after commit": ("abtt.store.commit:sync", 1),
+    "commit": ("abtt.publish.commit:sync_tree", 1),
+    "after commit": ("abtt.publish.commit:sync", 1),
 }
 APPENDING = ("abtt.passes.appending:save_result", 4)
 
@@ -101,7 +101,7 @@ def test_work_of_a_changed_source_is_not_reused(source, tmp_path):
 def test_a_kill_between_vocabulary_and_table_leaves_no_mixture(source, tmp_path):
     abtt.save(abtt.Embeddings(*make_table(500, 12, seed=1)), tmp_path / "out.npy")
     command = ("run", source, tmp_path / "out.npy", *SMALL, "--overwrite")
-    finish(interrupted("abtt.store.commit:sync", 2, signal.SIGKILL, *command), -signal.SIGKILL)
+    finish(interrupted("abtt.publish.commit:sync", 2, signal.SIGKILL, *command), -signal.SIGKILL)
     assert not (tmp_path / "out.npy").exists()
     cli(*command)
     assert content_of(tmp_path / "out.npy") == reference(source, "out.npy")

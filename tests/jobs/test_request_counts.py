@@ -8,7 +8,7 @@ import abtt
 from abtt.files import notes, objects
 from abtt.files.location import Location
 from abtt.files.survey import surveyed
-from abtt.store import lease
+from abtt.publish import lease
 from support.proxy import Request, longest_chain
 from support.request_counts import DELAY_SECONDS, requests_of_a_job
 from support.servers import storage_options

@@ -39,7 +39,7 @@ def fork(function, *arguments, **options):
 
 def run_job(lease_seconds, *arguments, **options):
     import abtt
-    from abtt.store import lease
+    from abtt.publish import lease
 
     lease.HEARTBEAT_SECONDS, lease.LEASE_SECONDS = lease_seconds
     try:

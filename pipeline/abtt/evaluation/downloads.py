@@ -10,7 +10,7 @@ from pathlib import Path
 from abtt.errors import InputError, TemporaryError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.store.workspace import cache_folder
+from abtt.publish.workspace import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -21,13 +21,13 @@ from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_name
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
+from abtt.formats.npz import transform_to_bytes
 from abtt.job.config import job_text
 from abtt.job.fitting import fit_with
 from abtt.job.session import OPENING, Session, open_session
 from abtt.maths.affine import AffineMap
 from abtt.maths.methods import METHODS, component_grid
 from abtt.options import PATHS, READING, Options
-from abtt.store.npz import transform_to_bytes
 
 NONE = "none"
 _CLUSTERING_SEEDS = 3

@@ -15,8 +15,8 @@ from abtt.job.api import save
 from abtt.job.embeddings import Embeddings
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
+from abtt.publish.workspace import Workspace
 from abtt.sinks.registry import table_sink
-from abtt.store.workspace import Workspace
 
 
 def maximise(

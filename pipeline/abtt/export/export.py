@@ -10,8 +10,8 @@ from abtt.export.sentence_model import write_sentence_model
 from abtt.files.location import Location
 from abtt.files.small import write_whole
 from abtt.files.tree import would_change
+from abtt.formats.npz import load_map, transform_id
 from abtt.passes.monitor import Monitor
-from abtt.store.npz import load_map, transform_id
 
 _FILES = {".onnx": onnx_bytes, ".faiss": faiss_bytes}
 

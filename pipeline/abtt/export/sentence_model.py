@@ -13,9 +13,9 @@ from abtt.formats.side.vocabulary import read_json
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.passes.monitor import Monitor
-from abtt.store.commit import Destination, Record
-from abtt.store.fence import Spread
-from abtt.store.workspace import Workspace
+from abtt.publish.commit import Destination, Record
+from abtt.publish.fence import Spread
+from abtt.publish.workspace import Workspace
 
 _WEIGHTLESS = (".Pooling", ".Normalize")
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")

@@ -13,6 +13,8 @@ from abtt.files.disk import require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.system import peak_memory
+from abtt.formats.folders.pointer import newest
+from abtt.formats.npz import transform_id, transform_to_bytes
 from abtt.job import gates
 from abtt.job.comparing import compare_with_earlier_rows
 from abtt.job.embeddings import Embeddings
@@ -27,17 +29,15 @@ from abtt.maths.affine import AffineMap
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
+from abtt.publish.commit import Destination, Record
+from abtt.publish.fence import Spread
+from abtt.publish.locks import Busy
+from abtt.publish.versions import VersionsDestination
+from abtt.publish.workspace import Scratch, Workspace
 from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.registry import table_sink, transform_sink
 from abtt.sinks.sink import Output, Seal
-from abtt.store.commit import Destination, Record
-from abtt.store.fence import Spread
-from abtt.store.locks import Busy
 from abtt.store.manifest import TRANSFORM
-from abtt.store.npz import transform_id, transform_to_bytes
-from abtt.store.pointer import newest
-from abtt.store.versions import VersionsDestination
-from abtt.store.workspace import Scratch, Workspace
 
 if TYPE_CHECKING:
     from abtt.job.incremental import Update

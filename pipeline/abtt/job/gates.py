@@ -5,7 +5,7 @@ from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
-from abtt.store.commit import Record
+from abtt.publish.commit import Record
 
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
 _CHECK_THE_MODEL = (

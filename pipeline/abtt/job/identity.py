@@ -3,12 +3,12 @@
 from abtt.errors import redacted_url
 from abtt.files.failures import changed
 from abtt.files.location import Location
+from abtt.formats.folders.pointer import newest
 from abtt.formats.models.model import is_hub_model
 from abtt.job.record import job_key, key_of
 from abtt.job.source import fingerprint, has_changed
 from abtt.options import METHOD, RESULT_SETTINGS, SIDE_INPUTS, Options
-from abtt.store.commit import Record
-from abtt.store.pointer import newest
+from abtt.publish.commit import Record
 
 
 class Identity:

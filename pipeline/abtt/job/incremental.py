@@ -10,6 +10,7 @@ from abtt.errors import AbttError, InputError, UsageError, quoted
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.detect import parts_at
+from abtt.formats.npz import transform_id, transform_to_bytes
 from abtt.formats.tabular.parquet import read_files
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.formats.tabular.parquet_footer import read_footer
@@ -19,11 +20,10 @@ from abtt.job.session import Session, given_map
 from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
-from abtt.store.commit import Destination, Record
-from abtt.store.dataset import PartEntry, kept_folder, manifest_of, parts_in
+from abtt.publish.commit import Destination, Record
+from abtt.publish.dataset import PartEntry, kept_folder, manifest_of, parts_in
+from abtt.publish.versions import without_version
 from abtt.store.manifest import TRANSFORM
-from abtt.store.npz import transform_id, transform_to_bytes
-from abtt.store.versions import without_version
 
 _BATCHES = "batches.json"
 # Kept moments may take this share of the data's size, or so many bytes if that is more.

@@ -10,8 +10,8 @@ from abtt.job.session import Session
 from abtt.job.source import Source
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
+from abtt.publish.commit import Record
 from abtt.sinks.sink import Sink
-from abtt.store.commit import Record
 
 
 def _columns_of(source: Source) -> dict[str, Any]:

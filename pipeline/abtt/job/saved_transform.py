@@ -9,10 +9,10 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.small import write_whole
 from abtt.files.tree import would_change
+from abtt.formats.npz import load_map, transform_id, transform_to_bytes
 from abtt.maths.affine import AffineMap
-from abtt.store.commit import TransformDestination
-from abtt.store.npz import load_map, transform_id, transform_to_bytes
-from abtt.store.workspace import Workspace
+from abtt.publish.commit import TransformDestination
+from abtt.publish.workspace import Workspace
 
 
 def map_at(file: Location | None) -> AffineMap | None:

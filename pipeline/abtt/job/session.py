@@ -10,7 +10,9 @@ from typing import Any
 from abtt.errors import InputError, UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.formats.folders.pointer import newest
 from abtt.formats.models.kind import ModelKind
+from abtt.formats.npz import load_map
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.job.fitting import fit_with
 from abtt.job.lengths import Census, fit_lengths, matched
@@ -26,9 +28,7 @@ from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
 from abtt.passes.scheduler import open_runner
 from abtt.passes.weights import Weighting
-from abtt.store.npz import load_map
-from abtt.store.pointer import newest
-from abtt.store.workspace import Scratch
+from abtt.publish.workspace import Scratch
 from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")

@@ -28,7 +28,7 @@ from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting, evident_order
-from abtt.store.dataset import refuse_half_published
+from abtt.publish.dataset import refuse_half_published
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
 from abtt.table.block import Block

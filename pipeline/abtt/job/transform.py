@@ -11,10 +11,10 @@ import numpy as np
 from abtt.errors import UsageError
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import write_whole
+from abtt.formats.npz import load_map, transform_to_bytes
 from abtt.job.embeddings import Embeddings, mapped
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
-from abtt.store.npz import load_map, transform_to_bytes
 from abtt.table.table import check_dimension
 
 if TYPE_CHECKING:

@@ -5,16 +5,16 @@ from typing import Any
 from abtt.errors import InputError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.formats.folders.pointer import newest
 from abtt.job.source import Source
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
 from abtt.passes.verify import find_dataset_problems, find_problems
-from abtt.store.commit import receipt_of
-from abtt.store.dataset import manifest_of
+from abtt.publish.commit import receipt_of
+from abtt.publish.dataset import manifest_of
 from abtt.store.manifest import RESTORE, is_store
-from abtt.store.pointer import newest
 from abtt.store.reader import Store
 
 _SHOWN_PROBLEMS = 20

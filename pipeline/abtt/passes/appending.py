@@ -9,12 +9,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from abtt.files.checkpoint import Done, intact_result, save_result
 from abtt.files.digest import HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.reparsing import single_blocks
 from abtt.passes.runner import Runner
-from abtt.store.checkpoint import Done, intact_result, save_result
 from abtt.table.table import Table
 
 # For each block of a table: its bytes in any number of buffers, and a note for the file's end.

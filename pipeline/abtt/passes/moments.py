@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 
-from abtt.files.digest import HashedRange
+import numpy as np
+
+from abtt.files.checkpoint import Done
+from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
 from abtt.maths.moments import Accumulator, Moments, merge
 from abtt.passes.overlap import fetched
@@ -11,11 +14,29 @@ from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scan import scan_parts
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
-from abtt.store.checkpoint import Done, read_moments, write_moments
 from abtt.table.block import Block
 from abtt.table.table import Table
 
 _FILES_PER_TASK = 16
+
+
+def append_moments(out: HashingWriter, name: str, moments: Moments) -> HashedRange:
+    out.write(np.array([moments.rows, moments.weight, moments.dim], np.float64))
+    out.write(moments.mean)
+    out.write(np.ascontiguousarray(moments.covariance))
+    return out.cut(name)
+
+
+def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
+    with (folder / name).create(staging=folder) as file:
+        return append_moments(HashingWriter(file), name, moments)
+
+
+def read_moments(folder: Location, saved: HashedRange) -> Moments:
+    values = saved.read(folder).view(np.float64)
+    dim = int(values[2])
+    mean, covariance = values[3 : 3 + dim].copy(), values[3 + dim :].reshape(dim, dim)
+    return Moments(int(values[0]), float(values[1]), mean, covariance)
 
 
 def merge_pair(left: Moments, right: Moments) -> Moments:

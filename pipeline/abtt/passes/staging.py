@@ -13,15 +13,16 @@ import pyarrow as pa
 import xxhash
 
 from abtt.errors import TemporaryError
+from abtt.files.checkpoint import Done, checkpointed
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
 from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.drift import Profile
 from abtt.maths.moments import Accumulator
 from abtt.passes.drift import PartDrift
+from abtt.passes.moments import append_moments
 from abtt.passes.reparsing import parsed_blocks
 from abtt.passes.runner import interruptible
-from abtt.store.checkpoint import Done, append_moments, checkpointed
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.word_arrays import Words

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from abtt.files.checkpoint import Done, checkpointed
 from abtt.files.location import Location
 from abtt.passes.runner import Runner, ignore
-from abtt.store.checkpoint import Done, checkpointed
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from abtt.errors import InputError
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.passes.runner import Runner, interruptible
-from abtt.store.dataset import DatasetManifest, PartEntry, parts_in
+from abtt.publish.dataset import DatasetManifest, PartEntry, parts_in
 from abtt.store.reader import Store
 from abtt.table.table import Table
 

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 from isal import igzip
 
 from abtt.files import system
+from abtt.files.checkpoint import Done
 from abtt.files.digest import HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.appending import Appender, Encoded, write_encoded
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.steps import Step, run_steps
+from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.sink import Output, Sink
-from abtt.store.checkpoint import Done
-from abtt.store.commit import Destination, FileDestination
 from abtt.table.block import Block
 from abtt.table.table import Table
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from abtt.errors import UsageError
 from abtt.files import system
+from abtt.files.checkpoint import Done, write_file
 from abtt.files.digest import HashedRange, HashingWriter, hashed_file
 from abtt.files.disk import write_behind
 from abtt.files.failures import expected_failures
@@ -18,12 +19,11 @@ from abtt.maths.affine import AffineMap
 from abtt.options import flag_of
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.steps import Step, run_steps
+from abtt.publish.commit import Destination, FileDestination
+from abtt.publish.dataset import STAGED_MANIFEST, DatasetManifest, PartEntry, is_left_by_readers
+from abtt.publish.model_folder import ModelFolderDestination
 from abtt.sinks.model_spans import Encoding, Span
 from abtt.sinks.sink import Output, Seal, Sink
-from abtt.store.checkpoint import Done, write_file
-from abtt.store.commit import Destination, FileDestination
-from abtt.store.dataset import STAGED_MANIFEST, DatasetManifest, PartEntry, is_left_by_readers
-from abtt.store.model_folder import ModelFolderDestination
 
 _CHANGE_THE_WORDS = ("limit", "skip_bad_rows", "vocab", "tensor", "replace_whitespace")
 

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from abtt.files.checkpoint import Done, write_file
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.reparsing import cut_between_files
 from abtt.passes.steps import Step, run_steps
-from abtt.sinks.sink import Output, Seal, Sink
-from abtt.store.checkpoint import Done, write_file
-from abtt.store.commit import Destination
-from abtt.store.dataset import (
+from abtt.publish.commit import Destination
+from abtt.publish.dataset import (
     STAGED_MANIFEST,
     SUCCESS,
     DatasetDestination,
     DatasetManifest,
     PartEntry,
 )
+from abtt.sinks.sink import Output, Seal, Sink
 from abtt.table.block import Block
 from abtt.table.table import Table
 

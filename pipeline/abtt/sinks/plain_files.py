@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from abtt.errors import InputError, quoted
+from abtt.files.checkpoint import Done
 from abtt.files.digest import HashingWriter
 from abtt.files.location import Location
 from abtt.formats.arrays import npy, safetensors
@@ -17,9 +18,8 @@ from abtt.formats.word2vec import binary
 from abtt.maths.affine import AffineMap
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step
+from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.file import FileSink
-from abtt.store.checkpoint import Done
-from abtt.store.commit import Destination, FileDestination
 from abtt.table import word_arrays
 from abtt.table.block import Block, row_bytes
 from abtt.table.table import Table

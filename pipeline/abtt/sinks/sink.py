@@ -16,8 +16,8 @@ from abtt.maths.moments import Moments
 from abtt.options import Options
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.weights import Weighting
-from abtt.store.commit import Destination, Record
-from abtt.store.dataset import PartEntry
+from abtt.publish.commit import Destination, Record
+from abtt.publish.dataset import PartEntry
 from abtt.table import word_arrays
 from abtt.table.block import Block, row_bytes
 from abtt.table.table import Table

@@ -1,10 +1,10 @@
 """The result of `abtt fit`: the table's map, and none of its rows."""
 
+from abtt.files.checkpoint import write_file
+from abtt.formats.npz import transform_to_bytes
 from abtt.passes.runner import Runner
+from abtt.publish.commit import Destination, TransformDestination
 from abtt.sinks.sink import Output, Sink
-from abtt.store.checkpoint import write_file
-from abtt.store.commit import Destination, TransformDestination
-from abtt.store.npz import transform_to_bytes
 
 
 class TransformFile(Sink):

@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from abtt.files.checkpoint import Done, write_file
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.files.together import together
+from abtt.formats.npz import moments_to_bytes, transform_to_bytes
 from abtt.passes.overlap import fetched, overlapped
 from abtt.passes.plan import rows_for_words
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
+from abtt.publish.commit import Destination, StoreDestination
 from abtt.sinks.sink import Output, Seal, Sink
 from abtt.store import vocabulary, writer
-from abtt.store.checkpoint import Done, write_file
-from abtt.store.commit import Destination, StoreDestination
 from abtt.store.manifest import MANIFEST, MOMENTS, TRANSFORM, VOCABULARY, ChunkEntry, Manifest
-from abtt.store.npz import moments_to_bytes, transform_to_bytes
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 

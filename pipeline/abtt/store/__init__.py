@@ -1,1 +1,1 @@
-"""What lies on storage: the Zarr store, transform files, work in progress and its commit."""
+"""Our Zarr store: its manifest, and how its chunks and words are written and read."""

@@ -16,6 +16,7 @@ from abtt.errors import AbttError, InputError
 from abtt.files.digest import HashedRange, digest
 from abtt.files.failures import changed, comes_from_storage
 from abtt.files.location import Location
+from abtt.formats.npz import moments_from_bytes
 from abtt.maths.moments import Moments
 from abtt.store.manifest import (
     MOMENTS,
@@ -26,7 +27,6 @@ from abtt.store.manifest import (
     manifest_bytes,
     parse_manifest,
 )
-from abtt.store.npz import moments_from_bytes
 from abtt.table import word_arrays
 from abtt.table.block import Block, as_float32
 from abtt.table.table import Table

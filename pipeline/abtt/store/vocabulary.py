@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
+from abtt.files.checkpoint import Done
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
-from abtt.store.checkpoint import Done
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 

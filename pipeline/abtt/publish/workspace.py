@@ -17,9 +17,9 @@ from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.files.notes import Notes
 from abtt.files.probe import require_fit_for_jobs
-from abtt.store.fence import OWN_PREFIX, Fence
-from abtt.store.lease import Lease
-from abtt.store.locks import FileLock
+from abtt.publish.fence import OWN_PREFIX, Fence
+from abtt.publish.lease import Lease
+from abtt.publish.locks import FileLock
 
 log = logging.getLogger(__name__)
 

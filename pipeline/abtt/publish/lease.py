@@ -13,7 +13,7 @@ import psutil
 
 from abtt.files import objects, system
 from abtt.files.location import Location
-from abtt.store.locks import busy
+from abtt.publish.locks import busy
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from abtt.files import objects, system
 from abtt.files.disk import sync_tree
 from abtt.files.location import Location
 from abtt.files.system import sync
-from abtt.store.commit import Destination, Record, receipt_of
-from abtt.store.fence import Spread
+from abtt.formats.folders.pointer import POINTER, Pointer, pointer_in
+from abtt.publish.commit import Destination, Record, receipt_of
+from abtt.publish.fence import Spread
+from abtt.publish.workspace import Workspace
 from abtt.store.manifest import TRANSFORM
-from abtt.store.pointer import POINTER, Pointer, pointer_in
-from abtt.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
-from abtt.maths.moments import Moments
 
 
 @dataclass(frozen=True)
@@ -54,22 +52,3 @@ def write_file(folder: Location, name: str, *buffers: Any) -> HashedRange:
         for buffer in buffers:
             out.write(buffer)
     return out.cut(name)
-
-
-def append_moments(out: HashingWriter, name: str, moments: Moments) -> HashedRange:
-    out.write(np.array([moments.rows, moments.weight, moments.dim], np.float64))
-    out.write(moments.mean)
-    out.write(np.ascontiguousarray(moments.covariance))
-    return out.cut(name)
-
-
-def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
-    with (folder / name).create(staging=folder) as file:
-        return append_moments(HashingWriter(file), name, moments)
-
-
-def read_moments(folder: Location, saved: HashedRange) -> Moments:
-    values = saved.read(folder).view(np.float64)
-    dim = int(values[2])
-    mean, covariance = values[3 : 3 + dim].copy(), values[3 + dim :].reshape(dim, dim)
-    return Moments(int(values[0]), float(values[1]), mean, covariance)

@@ -17,10 +17,10 @@ from abtt.errors import DeniedError, InputError, TemporaryError
 from abtt.files import objects, system
 from abtt.files.location import Location
 from abtt.files.system import sync
-from abtt.store.commit import Destination, Record, receipt_of, stored_files
-from abtt.store.fence import TOMBSTONE, Spread
+from abtt.publish.commit import Destination, Record, receipt_of, stored_files
+from abtt.publish.fence import TOMBSTONE, Spread
+from abtt.publish.workspace import Workspace
 from abtt.store.manifest import TRANSFORM
-from abtt.store.workspace import Workspace
 
 FORMAT, FORMAT_VERSION = "abtt-dataset", 1
 SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect

@@ -13,11 +13,11 @@ from abtt.errors import InputError, quoted
 from abtt.files.digest import digest
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.formats.folders.pointer import newest
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.maths.moments import Moments
-from abtt.store.pointer import newest
 from abtt.table.limits import CHECK_THE_FILE
 
 TRANSFORM_VERSION = 2

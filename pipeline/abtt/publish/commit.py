@@ -21,11 +21,11 @@ from abtt.files.survey import surveyed
 from abtt.files.system import sync
 from abtt.files.tree import would_change
 from abtt.formats.arrays.foreign_zarr import is_zarr
-from abtt.store.fence import Spread
+from abtt.formats.npz import load_map
+from abtt.publish.fence import Spread
+from abtt.publish.workspace import Workspace
 from abtt.store.manifest import MANIFEST, METADATA, TRANSFORM, chunk_name, is_store, read_manifest
-from abtt.store.npz import load_map
 from abtt.store.reader import Store
-from abtt.store.workspace import Workspace
 
 Record = dict[str, Any]
 

@@ -1,10 +1,10 @@
 """A model's folder as a result. A data set's manifest lies beside it, and nothing of ours in it."""
 
 from abtt.files.location import Location
-from abtt.store.commit import Record, receipt_of, stored_files
-from abtt.store.dataset import DatasetDestination, manifest_of, parts_in, staged_manifest
-from abtt.store.fence import Spread
-from abtt.store.workspace import Workspace
+from abtt.publish.commit import Record, receipt_of, stored_files
+from abtt.publish.dataset import DatasetDestination, manifest_of, parts_in, staged_manifest
+from abtt.publish.fence import Spread
+from abtt.publish.workspace import Workspace
 
 
 def _makes_loadable(name: str) -> bool:
