@@ -13,6 +13,7 @@ from abtt.files import system
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
+HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +65,10 @@ class Address:
     @property
     def is_s3(self) -> bool:
         return self.url.startswith(("s3://", "s3a://"))
+
+    @property
+    def is_hub_model(self) -> bool:
+        return HUB_MODEL.fullmatch(self.url) is not None
 
     @property
     def path(self) -> Path:

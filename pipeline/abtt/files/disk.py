@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +9,7 @@ from typing import BinaryIO
 from abtt.errors import TemporaryError, human_size
 from abtt.files import system
 from abtt.files.location import Location
+from abtt.files.together import together
 
 _SYNCS_AT_ONCE = 16
 
@@ -49,6 +49,5 @@ def write_behind(file: BinaryIO) -> None:
 
 def sync_tree(root: Path) -> None:
     """Syncs that wait together share one commit of the file system's journal."""
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-        list(pool.map(partial(system.sync, through_drive=False), root.rglob("*")))
+    together(partial(system.sync, through_drive=False), root.rglob("*"), _SYNCS_AT_ONCE)
     system.sync(root)

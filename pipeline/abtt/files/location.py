@@ -7,7 +7,6 @@ import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -29,6 +28,7 @@ from abtt.files.failures import at_storage
 from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
 from abtt.files.notes import SMALL_FILE_BYTES, CopyingWriter, Found, Notes
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
+from abtt.files.together import together
 from abtt.files.uploads import upload
 
 _given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
@@ -69,8 +69,7 @@ def _files_in(folder: str) -> Iterator[str]:
 def _remove_tree(root: str) -> None:
     """Deleting a synced file waits on the disk, so gigabytes of them go faster side by side."""
     files = list(_files_in(root))
-    with ThreadPoolExecutor(4) as pool:
-        list((pool.map if len(files) > 100 else map)(system.delete, files))
+    together(system.delete, files, at_once=4 if len(files) > 100 else 1)
     shutil.rmtree(root)
 
 
@@ -171,6 +170,8 @@ class Location(Address):
     def is_dir(self) -> bool:
         if self.is_local or self.is_http:
             return os.path.isdir(self.url)
+        if self.is_hub_model:  # to list it would need the network, although it may be cached
+            return False
         if found := self._noted():
             return found.is_folder
         if not self._has_own_probes:
@@ -306,10 +307,18 @@ class Location(Address):
         if self.notes:
             self.notes.keep(self.url, copying.content())
 
-    def write_bytes(self, data: bytes, staging: "Location | None" = None) -> None:
+    def write_bytes(
+        self, data: bytes, staging: "Location | None" = None, synced: bool = False
+    ) -> None:
+        """Whole or not at all, as `create`. If `synced`, that also holds after a power cut."""
         if self.is_local:
             with self.create(staging) as file:
                 file.write(data)
+                if synced:
+                    file.flush()
+                    system.sync_descriptor(file.fileno())
+            if synced:
+                system.sync(self.path.parent)
         else:
             with self.asking() as (fs, path):
                 fs.pipe_file(path, data)

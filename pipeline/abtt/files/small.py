@@ -1,7 +1,6 @@
 """Small results that need no job, such as a saved transform, a report or a picture."""
 
 from abtt.errors import DestinationExistsError
-from abtt.files import system
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 
@@ -11,13 +10,7 @@ def write_whole(location: Location, data: bytes, overwrite: bool) -> None:
     with expected_failures(location):
         refuse_existing(location, overwrite)
         location.parent.make_dir()
-        with location.create() as file:
-            file.write(data)
-            if location.is_local:
-                file.flush()
-                system.sync_descriptor(file.fileno())
-        if location.is_local:
-            system.sync(location.path.parent)
+        location.write_bytes(data, synced=True)
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:

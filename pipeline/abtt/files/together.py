@@ -1,6 +1,6 @@
-"""Sends requests that do not depend on each other at the same time."""
+"""Maps a function over threads, for requests and other calls that mostly wait."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -10,9 +10,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def together(request: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """None is still on its way when this returns or raises."""
-    if len(items) < 2:
-        return list(map(request, items))
-    with ThreadPoolExecutor(AT_ONCE, "abtt-request") as pool:
-        return list(pool.map(request, items))
+def together(function: Callable[[T], R], items: Iterable[T], at_once: int = AT_ONCE) -> list[R]:
+    """The results in order. No call is still under way when this returns or raises."""
+    items = list(items)
+    if min(len(items), at_once) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(at_once, "abtt-request") as pool:
+        return list(pool.map(function, items))

@@ -18,6 +18,7 @@ from abtt.errors import (
     printable,
     redacted,
 )
+from abtt.files.address import HUB_MODEL
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
@@ -29,13 +30,12 @@ from abtt.table.limits import CHECK_THE_FILE
 
 log = logging.getLogger(__name__)
 
-_HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
 
 
 def is_hub_model(location: Location) -> bool:
-    return _HUB_MODEL.fullmatch(location.url) is not None
+    return location.is_hub_model
 
 
 def is_model_folder(names: list[str]) -> bool:
@@ -85,7 +85,7 @@ class Model:
 
     def __init__(self, location: Location) -> None:
         self.location = location
-        self._hub = _HUB_MODEL.fullmatch(location.url)
+        self._hub = HUB_MODEL.fullmatch(location.url)
         self.is_on_hub = self._hub is not None
         self.inner = ""  # the subfolder with the weights and the tokenizer, once they are found
         self._revision = unquote(self._hub[2]) if self._hub and self._hub[2] else None
@@ -185,7 +185,7 @@ class Model:
 
 def read(location: Location, options: Options) -> Reading:
     model = Model(location)
-    if is_hub_model(location):
+    if location.is_hub_model:
         log.info("fetching %s, unless it is cached", location)
     whole = None if options.tensor else model.as_static()
     matrix = whole.rows if whole else model.table(options.tensor)
