@@ -14,6 +14,7 @@ from typing import Any
 
 from abtt.errors import UsageError, quoted
 from abtt.maths.methods import METHODS, check_method
+from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
 # What each kind of value may be given as, and what a message calls that.
@@ -36,7 +37,7 @@ class Option:
     flag: str = ""  # if it is not the name with dashes
     least: float = 0
     most: float = math.inf
-    choices: tuple[str, ...] = ()
+    choices: Collection[str] = ()
     parse: Callable[[Any], Any] | None = None  # takes the place of the check of its kind
     is_path: bool = False  # a job file gives it relative to itself
     # Whether it is part of the job key. For a path, the key has the file's fingerprint.
@@ -198,10 +199,10 @@ class Options:
     dtype: str | None = _option(
         "writing",
         "TYPE",
-        "Store values as float32, float16 or bit, if the format can. Default: float32, or the "
-        "source's type when its columns are kept.",
+        f"Store values as {' or '.join(VALUE_TYPES)}, if the format can. Default: float32, or "
+        "the source's type when its columns are kept.",
         parse=_dtype_name,
-        choices=("float32", "float16", "bit"),
+        choices=VALUE_TYPES,
     )
     keep_columns: bool = _switch(
         "writing", "Give a Parquet DEST all the source's columns, with only the vectors replaced."
@@ -308,6 +309,10 @@ class Options:
     )
 
     writes_rows: bool = True  # not a setting: false if the command only fits
+
+    @property
+    def value_type(self) -> ValueType:
+        return VALUE_TYPES[self.dtype] if self.dtype else FLOAT32
 
     @property
     def needs_words(self) -> bool:

@@ -16,6 +16,7 @@ from abtt.formats.models.kind import Copied, Rewrite
 from abtt.formats.models.model import is_hub_model
 from abtt.formats.reading import Reading
 from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import ValueType
 from abtt.options import flag_of
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.steps import Step, run_steps
@@ -42,6 +43,9 @@ class ModelFile(Sink):
                 f"Leave it out.{hint}",
             )
 
+    def holds(self, value_type: ValueType) -> bool:
+        return value_type.is_float
+
     def for_source(self, source: Location) -> Sink:
         with expected_failures(source, reading=True):
             is_folder = is_hub_model(source) or source.is_dir()
@@ -64,8 +68,8 @@ class ModelFile(Sink):
                 "--to model takes the path of a fastText .bin, or the folder of a spaCy pipeline, "
                 "a model2vec model or a static model of sentence-transformers.",
             )
-        if self.dtype not in model.dtypes:
-            raise UsageError(f"{model.title} has no {self.dtype}", "Leave out --dtype.")
+        if (dtype := self.value_type.name) not in model.dtypes:
+            raise UsageError(f"{model.title} has no {dtype}", "Leave out --dtype.")
         for name in ("lengths", "normalize", "keep_zero_rows"):
             why = model.averages or "several words may share a row" * (name == "lengths")
             if why and (getattr(self.options, name) or getattr(given, name, None)):
@@ -77,12 +81,12 @@ class ModelFile(Sink):
 
     def _rewrite(self, reading: Reading | None, dim: int) -> Rewrite:
         assert reading and reading.model, "check comes first"
-        return reading.model.rewrite(dim, self.dtype)
+        return reading.model.rewrite(dim, self.value_type.name)
 
     def disk_bytes_for(
         self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner
     ) -> int:
-        encoding, files = Encoding((), dim, self.dtype), self._rewrite(reading, dim).files
+        encoding, files = Encoding((), dim, self.value_type), self._rewrite(reading, dim).files
         size = sum(encoding.size(piece) for pieces in files.values() for piece in pieces)
         return size if self._writes_in_place(runner) else 2 * size
 
@@ -100,7 +104,7 @@ class ModelFile(Sink):
         folder, runner = output.folder, output.runner
         copied = [p.file for pieces in new.files.values() for p in pieces if isinstance(p, Copied)]
         runner.check_storage(folder, list(dict.fromkeys([*output.reading.files, *copied])))
-        encoding = Encoding(output.table.maps, output.table.dim, self.dtype)
+        encoding = Encoding(output.table.maps, output.table.dim, self.value_type)
         writes: list[Step] = []
         to_join: dict[str, slice] = {}
         whole: dict[str, int] = {}

@@ -12,8 +12,9 @@ from abtt.formats.arrays.gathered import GatheredRows
 from abtt.formats.arrays.matrix import RawMatrix
 from abtt.formats.models.kind import Copied, Piece, Zeros
 from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import ValueType
 from abtt.passes.runner import interruptible
-from abtt.table.block import BlockSizes, non_finite_rows, row_bytes
+from abtt.table.block import BlockSizes, encoded_rows
 
 _BUFFER_BYTES, _SPAN_BYTES = 4 << 20, 256 << 20
 
@@ -24,14 +25,14 @@ class Encoding:
 
     maps: tuple[AffineMap, ...]
     dim: int
-    dtype: str
+    value_type: ValueType
 
     def size(self, piece: Piece) -> int:
         if isinstance(piece, bytes):
             return len(piece)
         if isinstance(piece, Copied | Zeros):
             return piece.length
-        return piece.rows * row_bytes(self.dim, self.dtype)
+        return piece.rows * self.value_type.row_bytes(self.dim)
 
     def spans(self, piece: Piece, sizes: BlockSizes) -> list["Span"]:
         if isinstance(piece, RawMatrix | GatheredRows):
@@ -46,14 +47,14 @@ class Encoding:
         with np.errstate(over="ignore", invalid="ignore"):
             for affine in self.maps:
                 rows = affine(rows)
-            rows = rows.astype(np.dtype(self.dtype).newbyteorder("<"), copy=False)
-        for row in non_finite_rows(rows)[:1]:
-            place = f"row {start + row + 1:,} of the table in {matrix.file}"
+
+        def place(row: int) -> str:
+            name = f"row {start + row + 1:,} of the table in {matrix.file}"
             if not np.isfinite(source[row]).all():
-                raise InputError(f"{place} holds NaN or infinity", "Train or copy the model again.")
-            remedy = "Pass --dtype float32." if self.dtype == "float16" else "Scale the vectors."
-            raise InputError(f"{place} overflows {self.dtype}", remedy)
-        return rows
+                raise InputError(f"{name} holds NaN or infinity", "Train or copy the model again.")
+            return name
+
+        return encoded_rows(rows, self.value_type, place)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Span:
 
     @property
     def size(self) -> int:
-        row = row_bytes(self.encoding.dim, self.encoding.dtype)
+        row = self.encoding.value_type.row_bytes(self.encoding.dim)
         return self.rows * row or self.extent.stop - self.extent.start
 
     def buffers(self) -> Iterator[Any]:

@@ -41,7 +41,6 @@ class _Parts(Done):
 class ParquetDataset(Sink):
     format = "parquet-dataset"
     suffix = "/"
-    dtypes = ("float32", "float16", "bit")
     can_keep_columns = always_keeps_columns = True
 
     @property

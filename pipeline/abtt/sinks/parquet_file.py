@@ -23,7 +23,6 @@ class ParquetFile(FileSink):
 
     format = "parquet"
     suffix = ".parquet"
-    dtypes = ("float32", "float16", "bit")
     can_keep_columns = True
 
     def write(self, output: Output) -> None:

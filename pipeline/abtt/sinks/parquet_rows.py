@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
-from abtt.formats.tabular.arrow_vectors import VectorColumns, retyped, value_type
+from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, retyped
 from abtt.formats.tabular.parquet_join import Joiner
 from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.maths.value_types import FLOAT16, ValueType
 from abtt.passes.scan import scan_parts
 from abtt.sinks.sink import Output, Sink
 from abtt.table import word_arrays
@@ -31,24 +32,24 @@ def _has_own_range_index(schema: pa.Schema) -> bool:
 class ParquetRows:
     whole: WholeRows
     dim: int
-    dtype: str | None  # None: the source's own
+    value_type: ValueType | None  # None: the source's own
     is_mapped: bool
     has_own_columns: bool  # if not, the columns are word and vector
 
     @classmethod
     def of(cls, sink: Sink, output: Output) -> "ParquetRows":
-        table, dtype = output.table, sink.options.dtype
+        table, asked = output.table, sink.value_type if sink.options.dtype else None
         if output.reading and (whole := output.reading.whole_rows):
             stored = whole.schemas[0].field(whole.vectors.names[0])
-            if dtype == "bit" and not whole.vectors.is_list:
+            if not sink.value_type.is_float and not whole.vectors.is_list:
                 raise UsageError(
-                    "bits cannot be kept in a column for each dimension",
+                    f"{sink.value_type.name}s cannot be kept in a column for each dimension",
                     "Write one .parquet or .npy file, without --keep-columns.",
                 )
             if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
                 output.runner.monitor.warn(
                     f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
-                    f"written as {sink.dtype}"
+                    f"written as {sink.value_type.name}"
                 )
             lacks_rows = table.rows != output.reading.declared_rows
             if lacks_rows and any(map(_has_own_range_index, whole.schemas)):
@@ -57,7 +58,7 @@ class ParquetRows:
                     "drops now that rows are left out; to keep it, save the source with "
                     "to_parquet(index=True)"
                 )
-            return cls(whole, table.dim, dtype, bool(table.maps), True)
+            return cls(whole, table.dim, asked, bool(table.maps), True)
 
         def is_utf8(part: Table) -> bool:
             return all(map(word_arrays.is_utf8, sink.words(part)))
@@ -66,12 +67,12 @@ class ParquetRows:
         word = pa.field("word", pa.string() if utf8 else pa.binary())
         schema = pa.schema([word, ("vector", pa.list_(pa.float32(), table.dim))])
         whole = WholeRows((schema,), VectorColumns(("vector",), True, table.dim), codec="zstd")
-        return cls(whole, table.dim, dtype, True, False)
+        return cls(whole, table.dim, asked, True, False)
 
     def schema_for(self, source_schema: pa.Schema) -> pa.Schema:
-        if not (self.is_mapped or self.dtype):
+        if not (self.is_mapped or self.value_type):
             return source_schema
-        return self.whole.vectors.schema_for(source_schema, self.dim, self.dtype)
+        return self.whole.vectors.schema_for(source_schema, self.dim, self.value_type)
 
     def row_group(self, block: Block, schema: pa.Schema) -> tuple[list[Any], bytes]:
         """Its pages, and a footer for them."""
@@ -92,12 +93,12 @@ class ParquetRows:
 
     @property
     def _is_changed(self) -> bool:
-        return self.is_mapped or self.dtype == "bit"
+        return self.is_mapped or bool(self.value_type and not self.value_type.is_float)
 
     def _ready(self, block: Block, schema: pa.Schema) -> Block:
         """With the values and the columns that it is to be written with."""
-        if value_type(schema.field(self.whole.vectors.names[0]).type) == "float16":
-            block = block.stored_as("float16")
+        if element_of(schema.field(self.whole.vectors.names[0]).type) == FLOAT16.element:
+            block = block.stored_as(FLOAT16)
         if self.has_own_columns:
             return block
         words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())

@@ -16,12 +16,13 @@ from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.formats.word2vec import binary
 from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step
 from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.file import FileSink
 from abtt.table import word_arrays
-from abtt.table.block import Block, row_bytes
+from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -34,6 +35,9 @@ class _Delimited(FileSink):
 
     word_ends: ClassVar[bytes] = b"\n "
     opens_with_a_word: ClassVar[bool] = False
+
+    def holds(self, value_type: ValueType) -> bool:
+        return value_type == FLOAT32
 
     def fitting(self, words: Words, first_row: int) -> Words:
         words = super().fitting(words, first_row)
@@ -54,7 +58,7 @@ class _Delimited(FileSink):
 
 
 class Word2vecBinary(_Delimited):
-    format, suffix, dtypes, can_gzip = "word2vec-binary", ".bin", ("float32",), True
+    format, suffix, can_gzip = "word2vec-binary", ".bin", True
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         """fastText's models have the same suffix."""
@@ -78,7 +82,7 @@ class Word2vecBinary(_Delimited):
 
 
 class Glove(_Delimited):
-    format, suffix, dtypes, can_gzip = "glove", ".txt", ("float32",), True
+    format, suffix, can_gzip = "glove", ".txt", True
     is_slow = opens_with_a_word = True
 
     def encode(self, block: Block) -> Iterator[Any]:
@@ -111,7 +115,7 @@ class _Matrix(_Delimited):
         yield np.ascontiguousarray(block.vectors)
 
     def exact_size(self, rows: int, dim: int, word_bytes: int) -> int:
-        return rows * row_bytes(dim, self.dtype)
+        return rows * self.value_type.row_bytes(dim)
 
     def side_steps(self, table: Table, folder: Location) -> list[Step]:
         return [Step("sidecar", partial(self._write_words, table, folder))]
@@ -127,16 +131,19 @@ class _Matrix(_Delimited):
 
 class Npy(_Matrix):
     format, suffix = "npy", ".npy"
-    dtypes = ("float32", "float16", "bit")
+
+    def holds(self, value_type: ValueType) -> bool:
+        return True
 
     def header(self, rows: int, dim: int) -> bytes:
-        if self.dtype == "bit":
-            return npy.header(rows, row_bytes(dim, "bit"), "uint8")
-        return npy.header(rows, dim, self.dtype)
+        return npy.header(rows, self.value_type.width(dim), self.value_type.element)
 
 
 class Safetensors(_Matrix):
     format, suffix = "safetensors", ".safetensors"
 
+    def holds(self, value_type: ValueType) -> bool:
+        return value_type.safetensors is not None
+
     def header(self, rows: int, dim: int) -> bytes:
-        return safetensors.header(rows, dim, self.dtype)
+        return safetensors.header(rows, dim, self.value_type.name)

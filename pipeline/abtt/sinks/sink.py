@@ -13,13 +13,14 @@ from abtt.files.location import Location
 from abtt.formats.reading import Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
+from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.weights import Weighting
 from abtt.publish.commit import Destination, Record
 from abtt.publish.dataset import PartEntry
 from abtt.table import word_arrays
-from abtt.table.block import Block, row_bytes
+from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -51,7 +52,6 @@ class Sink(ABC):
 
     format: ClassVar[str]
     suffix: ClassVar[str]
-    dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16")
     can_gzip: ClassVar[bool] = False
     keeps_transform: ClassVar[bool] = False
     can_keep_columns: ClassVar[bool] = False
@@ -72,17 +72,20 @@ class Sink(ABC):
             raise UsageError("kept columns are not changed", "Leave out --replace-whitespace.")
         if text is not None and (not text.isprintable() or " " in text):
             raise UsageError("--replace-whitespace takes printable text without spaces", "Try _.")
-        if self.dtype not in self.dtypes:
+        if not self.holds(self.value_type):
             raise UsageError(
-                f"{self.format} has no {self.dtype}",
+                f"{self.format} has no {self.value_type.name}",
                 "Write .npy or .parquet."
-                if self.dtype == "bit"
+                if self.value_type.is_packed
                 else "Write .zarr, .parquet, .npy or .safetensors.",
             )
 
     @property
-    def dtype(self) -> str:
-        return self.options.dtype or "float32"
+    def value_type(self) -> ValueType:
+        return self.options.value_type
+
+    def holds(self, value_type: ValueType) -> bool:
+        return True
 
     @property
     def output(self) -> str:
@@ -118,7 +121,7 @@ class Sink(ABC):
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """`other_bytes` is what the rows hold beside their vectors."""
-        return rows * row_bytes(dim, self.dtype) + other_bytes
+        return rows * self.value_type.row_bytes(dim) + other_bytes
 
     def disk_bytes_for(
         self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner
@@ -129,7 +132,8 @@ class Sink(ABC):
     def blocks(self, table: Table) -> Iterator[Block]:
         """The blocks as this format will hold them, or an error if the format cannot."""
         for block in interruptible(table.blocks()):
-            yield block.stored_as(self.dtype).with_words(self.fitting(block.words, block.first_row))
+            stored = block.stored_as(self.value_type)
+            yield stored.with_words(self.fitting(block.words, block.first_row))
 
     def words(self, table: Table) -> Iterator[Words]:
         return (self.fitting(*group) for group in interruptible(table.word_groups()))

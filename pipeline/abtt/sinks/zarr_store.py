@@ -10,6 +10,7 @@ from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.files.together import together
 from abtt.formats.npz import moments_to_bytes, transform_to_bytes
+from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.passes.overlap import fetched, overlapped
 from abtt.passes.plan import rows_for_words
 from abtt.passes.runner import Runner
@@ -35,10 +36,13 @@ class ZarrStore(Sink):
     def destination(self) -> Destination:
         return StoreDestination(self.location)
 
+    def holds(self, value_type: ValueType) -> bool:
+        return not value_type.is_packed
+
     @property
     def keeps_moments(self) -> bool:
-        """With float16 they would not be those of the stored values."""
-        return self.dtype == "float32"
+        """With another type they would not be those of the stored values."""
+        return self.value_type == FLOAT32
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """Words that are encoded apart are on disk twice, until the job ends."""
@@ -49,11 +53,11 @@ class ZarrStore(Sink):
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
         # A chunk's words are held together, and only now is their length known for any source.
         fitting = rows_for_words(sizes.block_rows, table.word_bytes // table.rows)
-        chunk_rows, dtype = min(self.options.chunk_rows or fitting, table.rows), self.dtype
+        chunk_rows, values = min(self.options.chunk_rows or fitting, table.rows), self.value_type
         extras, files = self._extras(output), dict[str, str]()
 
         def write_small_files() -> None:
-            small = extras | writer.zarr_metadata(table.rows, table.dim, chunk_rows, dtype)
+            small = extras | writer.zarr_metadata(table.rows, table.dim, chunk_rows, values)
             written = together(
                 lambda n: write_file(folder, f"{self.output}/{n}", small[n]), [*small]
             )
@@ -72,7 +76,7 @@ class ZarrStore(Sink):
         hashes = (chunk.digest for done in parts for chunk in done.written)
         chunks = [ChunkEntry(h, *entry) for h, entry in zip(hashes, words.chunks, strict=True)]
         files[VOCABULARY] = words.written[0].digest
-        manifest = Manifest(table.rows, table.dim, dtype, chunk_rows, chunks, files, {})
+        manifest = Manifest(table.rows, table.dim, values.name, chunk_rows, chunks, files, {})
         return lambda record: write_file(
             folder, f"{self.output}/{MANIFEST}", replace(manifest, provenance=record).to_bytes()
         )

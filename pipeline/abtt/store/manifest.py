@@ -8,6 +8,7 @@ from abtt.errors import InputError
 from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.formats.models.model import is_hub_model
+from abtt.maths.value_types import VALUE_TYPES
 
 FORMAT = "abtt-store"
 FORMAT_VERSION = 1
@@ -43,7 +44,7 @@ class Manifest:
 
     @property
     def chunk_file_size(self) -> int:
-        return self.chunk_rows * self.dim * (2 if self.dtype == "float16" else 4) + 4
+        return self.chunk_rows * VALUE_TYPES[self.dtype].row_bytes(self.dim) + 4
 
     def to_bytes(self) -> bytes:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **vars(self)}
@@ -101,6 +102,8 @@ def parse_manifest(data: bytes | None, store: Location) -> Manifest:
             )
         if content.pop("checksum") != _checksum(content):
             raise ValueError
+        if content["dtype"] not in VALUE_TYPES:
+            raise InputError(f"{store} holds a type that this release lacks", "Upgrade abtt.")
         chunks = [ChunkEntry(c["vectors"], c["words"], c["word_bytes"]) for c in content["chunks"]]
         shape = [content[key] for key in ("rows", "dim", "dtype", "chunk_rows")]
         return Manifest(*shape, chunks, content["files"], content["provenance"])  # type: ignore[call-arg]

@@ -18,6 +18,7 @@ from abtt.files.failures import changed, comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.npz import moments_from_bytes
 from abtt.maths.moments import Moments
+from abtt.maths.value_types import VALUE_TYPES
 from abtt.store.manifest import (
     MOMENTS,
     RESTORE,
@@ -48,7 +49,7 @@ def _footer(vocabulary: Location, version: str) -> Any:
 class _Shape:
     store: Location
     dim: int
-    dtype: str
+    element: str
     chunk_file_size: int
     vocabulary_version: str
     manifest_version: str
@@ -100,7 +101,7 @@ class Chunk:
             problem = "is missing"
         else:
             if digest(data) == self.entry.vectors:
-                values = data[:-4].view(np.dtype(shape.dtype).newbyteorder("<"))
+                values = data[:-4].view(np.dtype(shape.element).newbyteorder("<"))
                 return as_float32(values.reshape(-1, shape.dim)[: self.rows])
             problem = "is damaged or swapped: its hash is not the manifest's"
             if len(data) != shape.chunk_file_size:
@@ -123,7 +124,7 @@ class Store:
         self._shape = shape = _Shape(
             location,
             manifest.dim,
-            manifest.dtype,
+            VALUE_TYPES[manifest.dtype].element,
             manifest.chunk_file_size,
             manifest.files[VOCABULARY],
             digest(data),

@@ -13,6 +13,7 @@ import numpy as np
 
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.location import Location
+from abtt.maths.value_types import ValueType
 from abtt.store.manifest import FORMAT, FORMAT_VERSION, METADATA, chunk_name
 from abtt.table.block import Block
 
@@ -57,7 +58,7 @@ def _append(out: HashingWriter, rows: np.ndarray, crc: int) -> int:
     return google_crc32c.extend(crc, data)
 
 
-def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str, bytes]:
+def zarr_metadata(rows: int, dim: int, chunk_rows: int, values: ValueType) -> dict[str, bytes]:
     """The group's and the array's zarr.json."""
     import zarr
     from zarr.codecs import BytesCodec, Crc32cCodec
@@ -69,11 +70,12 @@ def zarr_metadata(rows: int, dim: int, chunk_rows: int, dtype: str) -> dict[str,
     group.create_array(
         "vectors",
         shape=(rows, dim),
-        dtype=dtype,
+        dtype=values.element,
         chunks=(chunk_rows, dim),
         serializer=BytesCodec(endian="little"),
         compressors=Crc32cCodec(),
-        fill_value=np.nan,  # other readers then show a lost chunk as NaN, not as plausible zeros
+        # Other readers then show a lost chunk as NaN, not as plausible zeros.
+        fill_value=np.nan if values.is_float else 0,
         dimension_names=("word", "dim"),
     )
     # With this, readers do not list the folder, and so do not warn about the side files.

@@ -1,12 +1,13 @@
 """Some words with their rows: what every format turns bytes into, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
+from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
@@ -52,18 +53,11 @@ class Block:
         counted = self.counted(skips_zero_rows)
         return self.vectors if counted is None else self.vectors[counted]
 
-    def stored_as(self, dtype: str) -> "Block":
-        """Bits are packed eight to a byte, the first value highest, and filled up with zeros."""
-        if dtype == "bit":
-            return self.with_vectors(np.packbits(self.stored_as("float32").vectors > 0, axis=1))
-        with np.errstate(over="ignore"):
-            vectors = self.vectors.astype(dtype, copy=False)
-        for row in non_finite_rows(vectors)[:1]:
-            raise InputError(
-                f"{self.describe(row)} (row {self.first_row + row + 1:,}) overflows {dtype}",
-                "Pass --dtype float32." if dtype == "float16" else "Scale the vectors.",
-            )
-        return self.with_vectors(vectors)
+    def stored_as(self, value_type: ValueType) -> "Block":
+        def place(row: int) -> str:
+            return f"{self.describe(row)} (row {self.first_row + row + 1:,})"
+
+        return self.with_vectors(encoded_rows(self.vectors, value_type, place))
 
     def describe(self, row: int | np.integer) -> str:
         return f"the vector of {quoted(word)}" if (word := self.word(row)) else "the vector"
@@ -105,7 +99,19 @@ class BlockSizes:
 
 
 def row_bytes(dim: int, dtype: str) -> int:
-    return -(-dim // 8) if dtype == "bit" else dim * np.dtype(dtype).itemsize
+    return VALUE_TYPES[dtype].row_bytes(dim)
+
+
+def encoded_rows(
+    vectors: np.ndarray, value_type: ValueType, place: Callable[[int], str]
+) -> np.ndarray:
+    """The rows as they are stored, or an error that gives the place of one that does not fit."""
+    floats = value_type if value_type.is_float else FLOAT32
+    vectors = floats.encode(vectors)
+    for row in non_finite_rows(vectors)[:1]:
+        remedy = "Scale the vectors." if floats == FLOAT32 else "Pass --dtype float32."
+        raise InputError(f"{place(row)} overflows {floats.name}", remedy)
+    return value_type.encode(vectors)
 
 
 def as_float32(values: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from abtt.formats.arrays.gathered import GatheredRows
 from abtt.formats.arrays.matrix import BFLOAT16, RawMatrix, matrix_reading
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.maths.value_types import VALUE_TYPES
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
@@ -130,9 +131,9 @@ def _header(tensors: dict[str, tuple[tuple[int, ...], str]]) -> bytes:
     """For tensors of these shapes and dtypes, stored in this order."""
     entries, offset = {}, 0
     for name, (shape, dtype) in tensors.items():
-        code, size = ("F16", 2) if dtype == "float16" else ("F32", 4)
-        span = [offset, offset := offset + math.prod(shape) * size]
-        entries[name] = {"dtype": code, "shape": shape, "data_offsets": span}
+        values = VALUE_TYPES[dtype]
+        span = [offset, offset := offset + values.row_bytes(math.prod(shape))]
+        entries[name] = {"dtype": values.safetensors, "shape": shape, "data_offsets": span}
     text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text

@@ -11,11 +11,11 @@ from pyarrow import types
 
 from abtt.formats.tabular.columns import Kind
 from abtt.formats.text.numbers import parse_rows
+from abtt.maths.value_types import VALUE_TYPES, ValueType
 from abtt.table import word_arrays
-from abtt.table.block import as_float32, row_bytes
+from abtt.table.block import as_float32
 
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
-BITS_KEY = b"abtt.bits"  # in a field's metadata: how many bits its bytes hold
 _SPARK_SCHEMA_KEY = b"org.apache.spark.sql.parquet.row.metadata"
 _BRACKETS = "[]{}() \t\r\n"
 
@@ -193,28 +193,32 @@ def retyped(dtype: pa.DataType, dim: int, element: str | None) -> pa.DataType:
     return dtype if keeps else pa.from_numpy_dtype(np.dtype(element or "float32"))
 
 
-def _with_bits(schema: pa.Schema, name: str, dim: int) -> pa.Schema:
-    """A list of bytes takes the place of any form. It is of fixed size if that form was."""
+def _quantised(schema: pa.Schema, name: str, dim: int, values: ValueType) -> pa.Schema:
+    """A marked list takes the place of any form. It is of fixed size if that form was."""
     field = schema.field(name)
     is_fixed = types.is_fixed_size_list(getattr(field.type, "storage_type", field.type))
-    dtype = pa.list_(pa.uint8(), row_bytes(dim, "bit") if is_fixed else -1)
-    bits = pa.field(name, dtype, field.nullable, {BITS_KEY: str(dim)})
+    dtype = pa.list_(pa.from_numpy_dtype(values.element), values.width(dim) if is_fixed else -1)
+    marked = pa.field(name, dtype, field.nullable, {values.mark: str(dim)})
     # Spark would trust its own copy of the old schema.
     metadata = {k: v for k, v in (schema.metadata or {}).items() if k != _SPARK_SCHEMA_KEY}
-    return schema.set(schema.get_field_index(name), bits).with_metadata(metadata)
+    return schema.set(schema.get_field_index(name), marked).with_metadata(metadata)
+
+
+def marked_type(field: pa.Field) -> ValueType | None:
+    return next((t for t in VALUE_TYPES.values() if t.mark in (field.metadata or {})), None)
 
 
 def holds_bytes(dtype: pa.DataType) -> bool:
     return _is_list(dtype) and types.is_uint8(dtype.value_type)
 
 
-def value_type(dtype: pa.DataType) -> np.dtype:
+def element_of(dtype: pa.DataType) -> np.dtype:
     """What the values of a form that `retyped` gave are stored as."""
     dtype = getattr(dtype, "storage_type", dtype)
     if dtype.num_fields:
-        return value_type(dtype.field(dtype.num_fields - 1).type)
-    if types.is_uint8(dtype):
-        return np.dtype("u1")
+        return element_of(dtype.field(dtype.num_fields - 1).type)
+    if types.is_integer(dtype):
+        return np.dtype(str(dtype))
     return np.dtype(f"f{dtype.bit_width // 8}" if types.is_floating(dtype) else "f4")
 
 
@@ -264,14 +268,15 @@ class VectorColumns:
         read = _read_text if kind_of(column.type) == "text" else _read_lists
         return read(column, self.dim), lengths_in(column), nulls_of(column)
 
-    def schema_for(self, schema: pa.Schema, dim: int, element: str | None) -> pa.Schema:
+    def schema_for(self, schema: pa.Schema, dim: int, values: ValueType | None) -> pa.Schema:
         """The schema once the vectors have `dim` values. Spare numbered columns go."""
-        if element == "bit":
-            return _with_bits(schema, self.names[0], dim)
+        if values and not values.is_float:
+            return _quantised(schema, self.names[0], dim, values)
         for place, name in enumerate(self.names):
             index = schema.get_field_index(name)
             field = schema.field(index)
-            new = field.with_type(retyped(field.type, dim, element))
+            new = field.with_type(retyped(field.type, dim, values.element if values else None))
+            new = new.remove_metadata() if marked_type(field) else new
             schema = schema.set(index, new) if place < dim else schema.remove(index)
         return schema
 
@@ -281,5 +286,5 @@ class VectorColumns:
         columns = {}
         for name, slab in zip(self.names, slabs, strict=False):
             dtype = schema.field(name).type
-            columns[name] = _written(dtype, slab.astype(value_type(dtype), copy=False), nulls)
+            columns[name] = _written(dtype, slab.astype(element_of(dtype), copy=False), nulls)
         return columns

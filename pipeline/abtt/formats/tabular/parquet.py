@@ -11,13 +11,13 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.tabular.arrow_vectors import (
-    BITS_KEY,
     VectorColumns,
     holds_bytes,
     holds_floats,
     holds_written_vectors,
     kind_of,
     lengths_in,
+    marked_type,
 )
 from abtt.formats.tabular.columns import Kind, choose_columns
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
@@ -101,12 +101,14 @@ def _require_columns(footers: list[Footer], names: list[str]) -> None:
                 )
 
 
-def _refuse_bits(footers: list[Footer], name: str) -> None:
+def _refuse_packed(footers: list[Footer], name: str) -> None:
     for footer in footers:
-        if BITS_KEY in (footer.schema.field(name).metadata or {}):
+        if (values := marked_type(footer.schema.field(name))) and values.is_packed:
             raise InputError(
-                f"{footer.file.location} holds packed bits in {quoted(name)}, not numbers",
-                "Give the table that it was made from. To score bits, pass evaluate --dtype bit.",
+                f"{footer.file.location} holds packed {values.name}s in {quoted(name)}, "
+                "not numbers",
+                "Give the table that it was made from. "
+                f"To score {values.name}s, pass evaluate --dtype {values.name}.",
             )
 
 
@@ -143,7 +145,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         )
     used = [*vector, *([] if word is None else [word])]
     _require_columns(filled, used)
-    _refuse_bits(filled, vector[0])
+    _refuse_packed(filled, vector[0])
     has_bytes = holds_bytes(filled[0].schema.field(vector[0]).type)
     dim = _dimension(filled, vector[0]) if columns.is_list else len(vector)
     check_shape(name, rows, dim)
