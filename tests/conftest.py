@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from support import servers
+from support import economy, servers  # noqa: F401
 from support.cli import cli
 from support.needs import need
 from support.planted import planted_table
@@ -25,6 +26,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 collect_ignore = ["systems/test_macos.py" if WINDOWS else "systems/test_windows.py"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would walk through all the libraries again
 
 
 @pytest.fixture

@@ -1,22 +1,27 @@
-"""Runs the real command in a process of its own."""
+"""Runs the real command: in this process, in a fork or in a new Python, whichever will do."""
 
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
-from support.forked import CAN_FORK, run_command
+from support.forked import ForkedPython, a_fork_will_do
+from support.in_process import run_in_process
 
 ABTT = [sys.executable, "-m", "abtt"]
 PAUSE = 0  # in place of a signal: see interrupt.py
-_READ_ON_USE = ("ABTT_", "AWS_", "DASK_")  # other variables may matter to an import
 INTERRUPT = [sys.executable, str(Path(__file__).with_name("interrupt.py"))]
 
 
-def start(*arguments, env=None, program=ABTT, **options):
+def start(*arguments, env=None, program=ABTT, fresh=False, **options):
+    """In a process of its own. `fresh` starts a new interpreter even where a fork would do."""
+    command = [*program, *map(str, arguments)]
+    if program in (ABTT, INTERRUPT) and a_fork_will_do(env, **options) and not fresh:
+        return ForkedPython(command, env, **options)
     return subprocess.Popen(
-        [*program, *map(str, arguments)],
+        command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -40,12 +45,12 @@ def _checked(done, code):
     return done
 
 
-def cli(*arguments, code=0, fresh=False, **options):
-    """`fresh` starts a new interpreter even where a fork would do."""
-    names = [name for name in options.get("env") or () if not name.startswith(_READ_ON_USE)]
-    is_plain = not names and set(options) <= {"env", "cwd"} and "--workers" not in arguments
-    if CAN_FORK and is_plain and not fresh:
-        return _checked(run_command(arguments, **options), code)
+def cli(*arguments, code=0, **options):
+    """Any option but `cwd`, or a cluster, gets it a process of its own."""
+    has_cluster = "--workers" in arguments or "--scheduler" in arguments
+    may_set_signals = threading.current_thread() is threading.main_thread()
+    if set(options) <= {"cwd"} and may_set_signals and not has_cluster:
+        return _checked(run_in_process(arguments, **options), code)
     return finish(start(*arguments, **options), code)
 
 

@@ -37,5 +37,9 @@ if __name__ == "__main__":
         return original(*args, **kwargs)
 
     setattr(module, name, signalling)
+    if original.__module__ == module_name:  # in a fork, its users have imported it already
+        for user_name, user in list(sys.modules.items()):
+            if user_name.startswith("abtt.") and vars(user).get(name) is original:
+                setattr(user, name, signalling)
     del sys.argv[1:4]
     main()

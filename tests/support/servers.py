@@ -11,6 +11,8 @@ import time
 import uuid
 from contextlib import ExitStack, contextmanager
 
+from support.forked import ForkedPython, a_fork_will_do
+
 
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
@@ -33,10 +35,16 @@ def is_listening(port):
 
 @contextmanager
 def running(folder, module, *arguments, env=None):
-    with open(folder / f"{uuid.uuid4().hex}.log", "w") as log:
-        command = [sys.executable, "-m", module, *map(str, arguments)]
-        environment = os.environ | (env or {})
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment, cwd=folder)
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    log = folder / f"{uuid.uuid4().hex}.log"
+    if module == "dask" and a_fork_will_do(env):
+        process = ForkedPython(command, env, folder, log=log)
+    else:
+        with log.open("w") as file:
+            environment = os.environ | (env or {})
+            process = subprocess.Popen(
+                command, stdout=file, stderr=file, env=environment, cwd=folder
+            )
     try:
         yield process
     finally:
