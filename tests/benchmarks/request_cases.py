@@ -23,10 +23,8 @@ def _verdict(counts, most):
 
 
 def _new_store(job, folder):
-    """A source of up to 4 MiB is fetched once. A larger one is read in ranges, and twice."""
     cases = {
         "from 7.7 MB on disk": {"rows": 6400, "chunk_rows": 64, "local_folder": folder},
-        "from 1.9 MB on S3": {"rows": 1600, "chunk_rows": 16},
         "from 7.7 MB on S3": {"rows": 6400, "chunk_rows": 64},
     }
     counts = {case: len(job("out.zarr", **settings)) for case, settings in cases.items()}

@@ -27,8 +27,7 @@ D = TypeVar("D", bound=Done)
 
 
 def checkpointed(folder: Location, name: str, kind: type[D], work: Callable[[], D]) -> D:
-    began_empty = folder.notes and folder.notes.began_empty
-    if not began_empty and (done := intact_result(folder, name, kind)):
+    if not folder.began_empty and (done := intact_result(folder, name, kind)):
         return done
     save_result(folder, name, done := work())
     return done

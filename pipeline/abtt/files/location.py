@@ -26,7 +26,6 @@ from abtt.files import system, uncached
 from abtt.files.address import Address
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
-from abtt.files.notes import SMALL_FILE_BYTES, CopyingWriter, Found, Notes
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.together import together
 from abtt.files.uploads import upload
@@ -73,6 +72,14 @@ def _remove_tree(root: str) -> None:
     shutil.rmtree(root)
 
 
+@dataclass(frozen=True)
+class Found:
+    """What a survey saw. On S3, one name can be both an object and a folder."""
+
+    file: dict[str, Any] | None = None  # its fingerprint
+    is_folder: bool = False
+
+
 @dataclass(frozen=True, repr=False)
 class Location(Address):
     """Without `storage_options`, each process finds credentials of its own."""
@@ -80,7 +87,12 @@ class Location(Address):
     storage_options: Mapping[str, Any] | None = field(
         default_factory=_given_options.get, compare=False
     )
-    notes: Notes | None = field(default=None, compare=False)
+    # These two spare requests, and pass to each location that is derived from this one.
+    survey: Mapping[str, Found] = field(default_factory=dict, compare=False)  # by URL
+    began_empty: bool = field(default=False, compare=False)  # it holds no earlier run's work
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "survey": {}}  # a worker must see the storage for itself
 
     def hide_secrets(self, error: Exception) -> str:
         """A library's message, which may quote what the library was given."""
@@ -114,22 +126,12 @@ class Location(Address):
         with at_storage(self):
             yield self.remote()
 
-    def _noted(self) -> Found | None:
-        return self.notes.found_at(self.url) if self.notes else None
-
-    def _small_content(self) -> bytes | None:
-        """A file that is known to be small is fetched whole, and only once."""
-        if not self.notes:
-            return None
-        content, found = self.notes.content_of(self.url), self._noted()
-        if found and not found.exists:
-            raise FileNotFoundError(str(self))
-        if content is None and found and found.file and 0 < found.file["size"] <= SMALL_FILE_BYTES:
-            # Not just the noted size, which would cut short a file that has been replaced since.
-            content = self._fetch_range(0, SMALL_FILE_BYTES + 1)
-            content = content if len(content) <= SMALL_FILE_BYTES else None
-            self.notes.keep(self.url, content)
-        return content
+    def _surveyed(self) -> Found | None:
+        """None where it is not known."""
+        for url, found in self.survey.items():
+            if not found.is_folder and self.url.startswith(f"{url}/"):
+                return Found()
+        return self.survey.get(self.url)
 
     def _kind(self) -> str | None:
         """By `info`, since fsspec's `exists` and `isdir` answer no when the storage fails."""
@@ -145,8 +147,8 @@ class Location(Address):
     def exists(self) -> bool:
         if self.is_local:
             return os.path.lexists(self.url)
-        if found := self._noted():
-            return found.exists
+        if found := self._surveyed():
+            return found != Found()
         if not self._has_own_probes:
             return self._kind() is not None
         with self.asking() as (fs, path):
@@ -172,7 +174,7 @@ class Location(Address):
             return os.path.isdir(self.url)
         if self.is_hub_model:  # to list it would need the network, although it may be cached
             return False
-        if found := self._noted():
+        if found := self._surveyed():
             return found.is_folder
         if not self._has_own_probes:
             return self._kind() == "directory"
@@ -200,7 +202,7 @@ class Location(Address):
             if not stat.S_ISREG(os.stat(self.url).st_mode):
                 raise InputError(f"{self} is a pipe or a device", "Save its content to a file.")
             return local_fingerprint(self.url)
-        if (found := self._noted()) and found.file:
+        if (found := self._surveyed()) and found.file:
             return dict(found.file)
         with self.asking() as (fs, path):
             return remote_fingerprint(fs.info(path))
@@ -238,13 +240,19 @@ class Location(Address):
             from abtt.files.http import open_http
 
             return open_http(self.url)
-        if (content := self._small_content()) is not None:
-            return io.BytesIO(content)
+        found, ahead = self._surveyed(), ahead_bytes if read_ahead else 1 << 16
+        if found == Found():
+            raise FileNotFoundError(str(self))
+        if found and found.file and 0 < found.file["size"] < ahead:  # one request, and not two
+            content = self._fetch_range(0, ahead)
+            if len(content) < ahead:  # else it has grown since
+                return io.BytesIO(content)
         with self.asking() as (fs, path):
-            file = fs.open(path, "rb", block_size=ahead_bytes if read_ahead else 1 << 16)
-        return cast(BinaryIO, RemoteFile(file, self))
+            return cast(BinaryIO, RemoteFile(fs.open(path, "rb", block_size=ahead), self))
 
     def read_bytes(self) -> bytes:
+        if self.is_s3 and not self._surveyed():  # `open` would first ask for its size
+            return self._fetch_range(0, 1 << 50)
         with self.open() as file:
             return file.read()
 
@@ -259,8 +267,6 @@ class Location(Address):
                 data = np.empty(length, np.uint8)
                 file.seek(offset)
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
-        if (content := self._small_content()) is not None:
-            return np.frombuffer(content[offset : offset + length], np.uint8)
         return np.frombuffer(self._fetch_range(offset, length), np.uint8)
 
     def _fetch_range(self, offset: int, length: int) -> bytes:
@@ -271,9 +277,9 @@ class Location(Address):
                     return file.read(length)
             try:
                 return fs.cat_file(path, start=offset, end=offset + length)
-            except OSError:
+            except OSError as error:
                 # S3 rejects a range that starts past the end, where a file would give no bytes.
-                if self.size() > offset:
+                if isinstance(error, FileNotFoundError | PermissionError) or self.size() > offset:
                     raise
                 return b""
 
@@ -302,10 +308,7 @@ class Location(Address):
                 system.delete(partial)
             return
         with upload(*self.remote(), expected_size) as out:
-            copying = CopyingWriter(out)
-            yield cast(BinaryIO, copying) if self.notes else out
-        if self.notes:
-            self.notes.keep(self.url, copying.content())
+            yield out
 
     def write_bytes(
         self, data: bytes, staging: "Location | None" = None, synced: bool = False
@@ -322,8 +325,6 @@ class Location(Address):
         else:
             with self.asking() as (fs, path):
                 fs.pipe_file(path, data)
-            if self.notes:
-                self.notes.keep(self.url, None)
 
     def write_if_absent(self, data: bytes) -> bool:
         """A conditional put. Tells whether this call made the file."""

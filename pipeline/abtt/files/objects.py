@@ -11,8 +11,7 @@ from typing import Any
 
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import remote_fingerprint
-from abtt.files.location import Location
-from abtt.files.notes import Found
+from abtt.files.location import Found, Location
 from abtt.files.uploads import part_size
 
 _DELETES_AT_ONCE = 1000

@@ -1,7 +1,8 @@
 """Finds out with one request what S3 holds under a name, where probing takes two or three each.
 
 A listing by the start of the name tells whether it is an object or a folder, its size and ETag,
-and the same of the files beside it whose names only add a suffix.
+and the same of the files beside it whose names only add a suffix. A survey is never brought up to
+date: to see the storage as it is now, use a location without one.
 """
 
 from collections.abc import Sequence
@@ -12,8 +13,7 @@ from posixpath import basename
 from abtt.errors import DeniedError
 from abtt.files import objects
 from abtt.files.failures import at_storage
-from abtt.files.location import Location
-from abtt.files.notes import Found, Notes
+from abtt.files.location import Found, Location
 from abtt.files.together import together
 
 
@@ -27,7 +27,7 @@ def _look_at(family: Sequence[Location]) -> dict[str, Found]:
 
 
 def surveyed(*families: Sequence[Location]) -> Location:
-    """The first location, with notes of all of them as they are now.
+    """The first location, with a survey of all of them as they are now.
 
     In each family, the names start with that of the first.
     """
@@ -36,4 +36,4 @@ def surveyed(*families: Sequence[Location]) -> Location:
         return place
     place.remote()  # here, so that the threads share one client
     found = together(_look_at, families)
-    return replace(place, notes=Notes({url: f for each in found for url, f in each.items()}))
+    return replace(place, survey={url: f for each in found for url, f in each.items()})

@@ -15,7 +15,6 @@ from abtt.errors import AbttError, TemporaryError, keeps_work
 from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
-from abtt.files.notes import Notes
 from abtt.files.probe import require_fit_for_jobs
 from abtt.publish.fence import OWN_PREFIX, Fence
 from abtt.publish.lease import Lease
@@ -95,8 +94,7 @@ class Workspace:
         if not was_empty:
             self._clear(lambda name: name not in (key, _PUBLISHING, "spool"))
         (folder := self.root / key).make_dir()
-        # Whatever is read back from it is checked against a hash, so it may come from memory.
-        return replace(folder, notes=Notes(began_empty=was_empty)) if folder.is_s3 else folder
+        return replace(folder, began_empty=was_empty)
 
     def _clear(self, goes: Callable[[str], bool]) -> bool:
         """Delete the entries that `goes` picks. Tells whether an earlier run has left anything."""
