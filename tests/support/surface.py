@@ -10,15 +10,21 @@ import sys
 from pathlib import Path
 
 import click
+import pyarrow.parquet as pq
 
 import abtt
+from abtt import keywords
 from abtt.cli.main import abtt as root
 from abtt.job.config import KEYS
+from abtt.options import OPTIONS, Options
 from abtt.sklearn import AllButTheTop
 from support.cli import cli
+from support.lakes import documents, write_lake
 from support.planted import planted_table
 
 PAIRS = ("--similarity-file", "pairs.tsv")
+NIGHTLY = ("--transform", "t.npz", "--incremental", "--max-drift", "0.5")
+QUERIES = ("--queries", "queries.parquet", "--qrels", "qrels.txt")
 CALLS = {
     "run": ("run", "table.zarr", "out.bin"),
     "run again": ("run", "table.zarr", "out.bin"),
@@ -35,11 +41,33 @@ CALLS = {
     "wrong usage": ("run", "table.zarr", "other.bin", "-D", "99"),
     "bad input": ("run", "absent.bin", "other.bin"),
     "taken": ("run", "table.zarr", "out.bin", "-D", "2"),
+    "run, saving": ("run", "table.zarr", "a.zarr", "--lengths", "sif", "--save-transform", "a.npz"),
+    "run, again with drift": ("run", "table.zarr", "a.zarr", "--overwrite"),
+    "run, a data set": ("run", "lake", "clean/", *NIGHTLY),
+    "run, a data set again": ("run", "lake", "clean/", *NIGHTLY),
+    "run, an update planned": ("run", "lake/day=[12]/*.parquet", "clean/", *NIGHTLY, "--dry-run"),
+    "run, a part removed": ("run", "lake/day=[12]/*.parquet", "clean/", *NIGHTLY),
+    "run, a version": ("run", "lake", "versions/", "--incremental", "--keep-versions", "2"),
+    "verify, a data set": ("verify", "versions"),
+    "a gate": ("run", "lake", "other/", "--min-rows", "9999"),
+    "export": ("export", "t.npz", "t.onnx"),
+    "evaluate, retrieval": ("evaluate", "table.zarr", *QUERIES, "--dtype", "bit"),
+    "tune, retrieval": ("tune", "table.zarr", *QUERIES, "--overwrite"),
 }
 
 
+def _default(flag):
+    """Of a flag that stands for an option, the value that the option then has."""
+    value = getattr(Options, flag.name) if flag.name in OPTIONS else flag.to_info_dict()["default"]
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _choices(flag):
+    return getattr(OPTIONS.get(flag.name, flag.type), "choices", ())
+
+
 def commands(group=root, prefix=""):
-    """For each command, its arguments in order, and whether each flag takes a value."""
+    """For each command, its arguments in order, whether each flag takes a value, and which."""
     found = {}
     for name, command in group.commands.items():
         if isinstance(command, click.Group):
@@ -50,6 +78,8 @@ def commands(group=root, prefix=""):
         found[prefix + name] = {
             "arguments": [p.nargs for p in arguments],
             "flags": {f: not p.is_flag for p in options for f in (*p.opts, *p.secondary_opts)},
+            "defaults": {p.opts[0]: d for p in options if (d := _default(p)) is not None},
+            "choices": sorted(f"{p.opts[0]} {choice}" for p in options for choice in _choices(p)),
         }
     return found
 
@@ -79,6 +109,12 @@ def python_names():
     return {name: _parameters(v) if name in functions else [] for name, v in found.items()}
 
 
+def python_keywords():
+    """Those that each function takes through `**options`."""
+    functions = ("Open", "Fit", "Save", "Run", "Inspect", "Neighbours", "Evaluate", "Tune")
+    return {name.lower(): sorted(getattr(keywords, name).__annotations__) for name in functions}
+
+
 def fields_of(value, path=""):
     """The path and JSON type of every field that is not null."""
     if isinstance(value, dict):
@@ -90,7 +126,10 @@ def fields_of(value, path=""):
 
 
 def results(folder):
-    planted_table(folder)
+    words, vectors = planted_table(folder)
+    write_lake(folder / "lake", documents(vectors, nulls={1}))
+    pq.write_table(documents(vectors[:30] + 0.1), folder / "queries.parquet")
+    (folder / "qrels.txt").write_text("".join(f"{2**60 + n} 0 {words[n]} 1\n" for n in range(30)))
     found = {}
     for name, arguments in CALLS.items():
         done = cli(*arguments, "--json", cwd=folder, code=None)
@@ -107,6 +146,7 @@ if __name__ == "__main__":
             "commands": commands(),
             "job_keys": sorted(KEYS),
             "python": python_names(),
+            "keywords": python_keywords(),
             "results": results(Path(sys.argv[1])),
         }
     print(json.dumps(surface, indent=1))
