@@ -3,9 +3,11 @@
 import os
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from abtt.errors import UsageError, printable, redacted, redacted_url
 from abtt.files import system
@@ -14,11 +16,23 @@ _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
+given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
+
+
+def _texts_in(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [text for inner in value.values() for text in _texts_in(inner)]
+    return [value] if isinstance(value, str) else []
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
+    """Without `storage_options`, each process finds credentials of its own."""
+
     url: str  # with forward slashes on every system
+    storage_options: Mapping[str, Any] | None = field(
+        default_factory=given_options.get, compare=False
+    )
 
     @classmethod
     def parse(cls, address: "str | os.PathLike[str]") -> Self:
@@ -47,6 +61,13 @@ class Address:
         return printable(self.url if self.is_local else redacted_url(self.url))
 
     __repr__ = __str__
+
+    def hide_secrets(self, error: Exception) -> str:
+        """A library's message, which may quote what the library was given."""
+        text = str(error)
+        for secret in sorted(_texts_in(self.storage_options), key=len, reverse=True):
+            text = text.replace(secret.strip(), "…") if len(secret.strip()) > 3 else text
+        return redacted(text)
 
     def __dask_tokenize__(self) -> str:
         return self.url

@@ -9,13 +9,10 @@ import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from abtt.errors import AbttError, DeniedError, InputError, TemporaryError, UsageError, printable
 from abtt.files import system
-
-if TYPE_CHECKING:
-    from abtt.files.location import Location
+from abtt.files.address import Address
 
 _RETRY = "Run the same command again; finished work is kept."
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -63,7 +60,7 @@ def comes_from_storage(error: Exception) -> bool:
     return has_errno or is_typed or _library(error) in _CLIENTS
 
 
-def _translated(error: Exception, place: "Location") -> AbttError | None:
+def _translated(error: Exception, place: Address) -> AbttError | None:
     detail, name = printable(" ".join(place.hide_secrets(error).split())), type(error).__name__
     if "Credential" in name:
         return DeniedError(f"no credentials were found for {place}", _CREDENTIALS, is_setting=True)
@@ -94,12 +91,12 @@ def _translated(error: Exception, place: "Location") -> AbttError | None:
     return TemporaryError(f"input or output failed while working on {place}: {detail}", _RETRY)
 
 
-def _unreachable(error: Exception, place: "Location") -> TemporaryError:
+def _unreachable(error: Exception, place: Address) -> TemporaryError:
     detail = printable(place.hide_secrets(error)) or type(error).__name__
     return TemporaryError(f"the storage of {place} cannot be reached: {detail}", _RETRY)
 
 
-def changed(place: "Location") -> TemporaryError:
+def changed(place: Address) -> TemporaryError:
     return TemporaryError(f"{place} changed while it was in use", "Run again once it is complete.")
 
 
@@ -109,7 +106,7 @@ def _is_about_the_path(error: Exception) -> bool:
 
 
 @contextmanager
-def at_storage(place: "Location") -> Iterator[None]:
+def at_storage(place: Address) -> Iterator[None]:
     """An answer about the path, such as FileNotFoundError, is no fault, and passes as it is."""
     try:
         yield
@@ -128,7 +125,7 @@ def at_storage(place: "Location") -> Iterator[None]:
         raise fault or _unreachable(error, place) from None
 
 
-def _wrong_path(error: OSError, place: "Location", reading: bool) -> AbttError:
+def _wrong_path(error: OSError, place: Address, reading: bool) -> AbttError:
     if reading and isinstance(error, FileNotFoundError | NotADirectoryError):
         missing = printable(str(error.filename)) if error.filename else place
         hint = " A hub model is written hf://OWNER/MODEL." if place.is_local else ""
@@ -138,7 +135,7 @@ def _wrong_path(error: OSError, place: "Location", reading: bool) -> AbttError:
 
 
 @contextmanager
-def expected_failures(place: "Location", reading: bool = False) -> Iterator[None]:
+def expected_failures(place: Address, reading: bool = False) -> Iterator[None]:
     try:
         yield
     except DeniedError as error:

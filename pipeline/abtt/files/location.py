@@ -8,29 +8,21 @@ import stat
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 
-from abtt.errors import (
-    DeniedError,
-    InputError,
-    UsageError,
-    redacted,
-    require,
-)
+from abtt.errors import DeniedError, InputError, UsageError, require
 from abtt.files import system, uncached
-from abtt.files.address import Address
+from abtt.files.address import Address, given_options
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
 from abtt.files.remote import RemoteFile, is_arrow, limit_retries
 from abtt.files.together import together
 from abtt.files.uploads import upload
 
-_given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -41,19 +33,13 @@ def takes_storage_options(function: F) -> F:
     def call(*args: Any, storage_options: Any = None, **keywords: Any) -> Any:
         if not isinstance(storage_options, Mapping | None):
             raise UsageError("storage_options is not a dict", "Give fsspec's keywords in one.")
-        token = _given_options.set(dict(storage_options or _given_options.get() or {}))
+        token = given_options.set(dict(storage_options or given_options.get() or {}))
         try:
             return function(*args, **keywords)
         finally:
-            _given_options.reset(token)
+            given_options.reset(token)
 
     return cast(F, call)
-
-
-def _texts_in(value: Any) -> list[str]:
-    if isinstance(value, Mapping):
-        return [text for inner in value.values() for text in _texts_in(inner)]
-    return [value] if isinstance(value, str) else []
 
 
 def _files_in(folder: str) -> Iterator[str]:
@@ -82,24 +68,12 @@ class Found:
 
 @dataclass(frozen=True, repr=False)
 class Location(Address):
-    """Without `storage_options`, each process finds credentials of its own."""
-
-    storage_options: Mapping[str, Any] | None = field(
-        default_factory=_given_options.get, compare=False
-    )
     # These two spare requests, and pass to each location that is derived from this one.
     survey: Mapping[str, Found] = field(default_factory=dict, compare=False)  # by URL
     began_empty: bool = field(default=False, compare=False)  # it holds no earlier run's work
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "survey": {}}  # a worker must see the storage for itself
-
-    def hide_secrets(self, error: Exception) -> str:
-        """A library's message, which may quote what the library was given."""
-        text = str(error)
-        for secret in sorted(_texts_in(self.storage_options), key=len, reverse=True):
-            text = text.replace(secret.strip(), "…") if len(secret.strip()) > 3 else text
-        return redacted(text)
 
     def remote(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""

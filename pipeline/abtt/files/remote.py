@@ -2,12 +2,10 @@
 
 import io
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from abtt.files.address import Address
 from abtt.files.failures import at_storage, changed
-
-if TYPE_CHECKING:
-    from abtt.files.location import Location
 
 _S3FS_TRIES = 2
 
@@ -27,7 +25,7 @@ def is_arrow(fs: Any) -> bool:
 class RemoteFile(io.BufferedIOBase):
     """An fsspec file whose faults are classified before any decoder sees them."""
 
-    def __init__(self, file: Any, place: "Location") -> None:
+    def __init__(self, file: Any, place: Address) -> None:
         self._file, self._place = file, place
 
     def _fetch(self, read: Callable[[Any], Any], argument: Any) -> Any:

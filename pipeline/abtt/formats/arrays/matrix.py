@@ -4,65 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import numpy as np
-
-from abtt.errors import InputError, human_size
 from abtt.files.location import Location
+from abtt.formats.arrays.raw import RawMatrix  # noqa: F401  (its former home)
 from abtt.formats.reading import ParsedBlock, Part, Reading, Reread
 from abtt.formats.side.vocabulary import Vocabulary
 from abtt.table import word_arrays
-from abtt.table.block import Block, BlockSizes, as_float32
-from abtt.table.limits import CHECK_THE_FILE, check_shape
+from abtt.table.block import Block, BlockSizes
 from abtt.table.word_arrays import Words
-
-BFLOAT16 = "bfloat16"
-
-
-@dataclass(frozen=True)
-class RawMatrix:
-    """Numbers stored back to back in a file."""
-
-    file: Location
-    offset: int
-    rows: int
-    dim: int
-    dtype: str
-    by_column: bool = False
-
-    @property
-    def _stored(self) -> np.dtype:
-        return np.dtype("<u2" if self.dtype == BFLOAT16 else self.dtype)
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.rows * self.dim * self._stored.itemsize
-
-    def check(self, name: object) -> None:
-        check_shape(name, self.rows, self.dim)
-        if self.end > (size := self.file.size()):
-            raise InputError(
-                f"{name} is truncated: its header declares {self.rows:,} × {self.dim:,} numbers "
-                f"({human_size(self.end)}), and the file has {human_size(size)}",
-                CHECK_THE_FILE,
-            )
-
-    def _values(self, first: int, count: int) -> np.ndarray:
-        size = self._stored.itemsize
-        data = self.file.read_range(self.offset + first * size, count * size)
-        if len(data) < count * size:
-            raise InputError(f"{self.file} became shorter while it was read", CHECK_THE_FILE)
-        values = data.view(self._stored)
-        # bfloat16 is the top half of a float32.
-        return (values.astype("<u4") << 16).view("<f4") if self.dtype == BFLOAT16 else values
-
-    def read(self, start: int, count: int) -> np.ndarray:
-        if self.by_column:
-            columns = [self._values(c * self.rows + start, count) for c in range(self.dim)]
-            return as_float32(np.stack(columns, axis=1))
-        return as_float32(self._values(start * self.dim, count * self.dim).reshape(count, self.dim))
-
-    def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
-        return self.read(address[0], len(words))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.arrays.gathered import GatheredRows
-from abtt.formats.arrays.matrix import BFLOAT16, RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import matrix_reading
+from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.maths.value_types import VALUE_TYPES

@@ -10,8 +10,9 @@ import numpy as np
 
 from abtt.errors import InputError, quoted
 from abtt.files.origin import Origin
-from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import matrix_in
+from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.folders.parts import Parts
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for

@@ -10,7 +10,8 @@ import numpy as np
 from abtt.errors import InputError, UsageError
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import matrix_reading
+from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.models.kind import Copied, ModelKind, Piece, Rewrite, Zeros
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary

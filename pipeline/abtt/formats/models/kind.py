@@ -11,8 +11,7 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.files.location import Location
-from abtt.formats.arrays.gathered import GatheredRows
-from abtt.formats.arrays.matrix import RawMatrix
+from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 
 
 @dataclass(frozen=True)

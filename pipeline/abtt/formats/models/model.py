@@ -1,12 +1,14 @@
 """A language model's token table, from the Hugging Face hub or a folder."""
 
+import json
 import logging
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from abtt.errors import (
@@ -16,13 +18,16 @@ from abtt.errors import (
     TemporaryError,
     UsageError,
     printable,
+    quoted,
     redacted,
 )
 from abtt.files.address import HUB_MODEL
 from abtt.files.location import Location
-from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays import safetensors
+from abtt.formats.arrays.matrix import matrix_reading
+from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
-from abtt.formats.models import static
+from abtt.formats.models.kind import Copied, ModelKind, Rewrite, copy_of
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
 from abtt.options import Options
@@ -32,6 +37,10 @@ log = logging.getLogger(__name__)
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
+MODULES = "modules.json"
+_CONFIG = "config.json"
+_SETTINGS = (_CONFIG, MODULES, "config_sentence_transformers.json", "README.md")
+_OTHER_WEIGHTS = re.compile(r".*\.(onnx|onnx_data|safetensors|bin|pt|h5)|openvino/.*")
 
 
 def is_hub_model(location: Location) -> bool:
@@ -40,7 +49,7 @@ def is_hub_model(location: Location) -> bool:
 
 def is_model_folder(names: list[str]) -> bool:
     has_weights = _INDEX in names or any(name.endswith(".safetensors") for name in names)
-    return has_weights or static.MODULES in names
+    return has_weights or MODULES in names
 
 
 class _Uncached(TemporaryError):
@@ -86,7 +95,6 @@ class Model:
     def __init__(self, location: Location) -> None:
         self.location = location
         self._hub = HUB_MODEL.fullmatch(location.url)
-        self.is_on_hub = self._hub is not None
         self.inner = ""  # the subfolder with the weights and the tokenizer, once they are found
         self._revision = unquote(self._hub[2]) if self._hub and self._hub[2] else None
 
@@ -113,10 +121,22 @@ class Model:
     def version(self) -> str | None:
         """The hub commit."""
         with suppress(_Uncached):
-            if self.file("config.json"):
+            if self.file(_CONFIG):
                 return self._revision
         self._weights()
         return self._revision
+
+    def modules(self) -> list[tuple[str, str]]:
+        """The class and the folder of each layer that sentence-transformers would load."""
+        if not (file := self.file(MODULES)):
+            return []
+        try:
+            found = [(m["type"].rpartition(".")[2], m["path"]) for m in read_json(file)]
+            if all(re.fullmatch(r"\.?|\w[\w.-]*", path) for _, path in found):
+                return [(kind, "" if path == "." else path) for kind, path in found]
+        except (TypeError, LookupError, AttributeError):
+            pass
+        raise InputError(f"{file} does not list the model's modules", CHECK_THE_FILE)
 
     def _weights(self) -> Location | dict[str, str]:
         """The one weights file, or which shard holds each tensor."""
@@ -135,7 +155,7 @@ class Model:
             ):
                 raise InputError(f"{index} does not list the model's shards", CHECK_THE_FILE)
             return shards
-        for _, inner in static.modules_of(self)[:1]:
+        for _, inner in self.modules()[:1]:
             if weights := self.file(posixpath.join(inner, _WEIGHTS)):
                 self.inner = inner
                 return weights
@@ -167,11 +187,15 @@ class Model:
         tensor = pick_tensor(self.location, weights, wanted)
         return self.holding(tensor).table(tensor)
 
-    def as_static(self) -> static.StaticModel | None:
+    def as_static(self) -> "StaticModel | None":
+        """None if the weights hold more than a static model does."""
         if isinstance(weights := self._weights(), dict):
             return None
-        name = static.table_name(tensors := Tensors(weights, self.location))
-        return static.StaticModel(self, tensors.token_rows(None), name) if name else None
+        names = set((tensors := Tensors(weights, self.location)).shapes())
+        if names == {"embedding.weight"} or names - {"weights", "mapping"} == {"embeddings"}:
+            [table] = names - {"weights", "mapping"}
+            return StaticModel(self, tensors.token_rows(None), table)
+        return None
 
     def vocabulary(self) -> Vocabulary:
         for name in _VOCABULARIES:
@@ -181,6 +205,64 @@ class Model:
             f"{self.location} has none of {', '.join(_VOCABULARIES)}",
             "Supply its tokens with --vocab FILE.",
         )
+
+
+@dataclass(frozen=True, eq=False)
+class StaticModel(ModelKind):
+    """A sentence model of model2vec or sentence-transformers: the mean of the tokens' rows."""
+
+    model: Model
+    rows: RawMatrix | GatheredRows
+    tensor: str
+
+    title = "a static sentence model"
+    dtypes = ("float32", "float16")
+    averages = "a sentence's vector is the mean of its tokens' rows"
+
+    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+        model, layers = self.model, [kind for kind, _ in self.model.modules()]
+        config = read_json(file) if (file := model.file(_CONFIG)) else {}
+        if not isinstance(config, dict):
+            raise InputError(f"{file} does not hold the model's settings", CHECK_THE_FILE)
+        if trained := [kind for kind in layers if kind not in ("StaticEmbedding", "Normalize")]:
+            raise UsageError(
+                f"the layer {quoted(trained[0])} of {model.location} depends on its table as it is",
+                "Fit on the model's sentence vectors, and add that transform with abtt export.",
+            )
+        if not layers and self.tensor != "embeddings":
+            raise UsageError(
+                f"{model.location} has no {MODULES}, so it is not a whole model",
+                "Give the folder that sentence-transformers saved.",
+            )
+        new = self._copy()
+        weights = posixpath.join(model.inner, self.rows.file.name)
+        if stale := [n for n in new.files if n != weights and _OTHER_WEIGHTS.fullmatch(n)]:
+            listed = ", ".join(map(quoted, stale))
+            new.warnings.append(f"these files would hold the old rows, and are left out: {listed}")
+        for name in stale:
+            del new.files[name]
+        header = safetensors.header(self.rows.rows, dim, dtype, self.tensor)
+        new.files[weights] = [header, self.rows]
+        if (changed := self._settings(config, dim, dtype)) != config:
+            new.files[_CONFIG] = [json.dumps(changed, indent=4).encode()]
+        if isinstance(self.rows, GatheredRows) and self.rows.rows > self.rows.matrix.rows:
+            new.warnings.append(
+                f"the {self.rows.rows:,} tokens of {model.location} share "
+                f"{self.rows.matrix.rows:,} rows; each now gets its own, so the model grows"
+            )
+        return new
+
+    def _copy(self) -> Rewrite:
+        if not self.model.location.is_hub_model:
+            return copy_of(self.model.location)
+        names = (*_SETTINGS, posixpath.join(self.model.inner, "tokenizer.json"))
+        found = {name: self.model.file(name) for name in names}
+        return Rewrite({name: [Copied(f, 0, f.size())] for name, f in found.items() if f})
+
+    def _settings(self, config: dict[str, Any], dim: int, dtype: str) -> dict[str, Any]:
+        """model2vec's notes on the table. A weight would scale the map's offset, so none stays."""
+        facts = {"embedding_dtype": dtype, "hidden_dim": dim}
+        return {k: facts.get(k, v) for k, v in config.items() if k != "vocabulary_quantization"}
 
 
 def read(location: Location, options: Options) -> Reading:
@@ -193,4 +275,6 @@ def read(location: Location, options: Options) -> Reading:
     vocabulary = read_vocabulary(own) if own else model.vocabulary()
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(location), "model", shape, matrix, vocabulary, matrix.file)
-    return replace(reading, model=whole, access="private" if model.is_on_hub else reading.access)
+    return replace(
+        reading, model=whole, access="private" if location.is_hub_model else reading.access
+    )

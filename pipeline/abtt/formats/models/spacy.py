@@ -13,9 +13,9 @@ from abtt.errors import InputError, UsageError, human_size, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays import npy
-from abtt.formats.arrays.gathered import GatheredRows
-from abtt.formats.arrays.matrix import RawMatrix, matrix_reading
+from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy_header import read_header
+from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.models.kind import ModelKind, Rewrite, copy_of
 from abtt.formats.models.spacy_keys import words_of_keys
 from abtt.formats.reading import Reading
