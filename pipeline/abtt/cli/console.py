@@ -15,7 +15,6 @@ from types import FrameType
 from typing import Any, NoReturn, TextIO
 
 from abtt.errors import AbttError, printable
-from abtt.passes.allocator import keep_freed_blocks
 
 log = logging.getLogger("abtt")
 Result = dict[str, Any]
@@ -121,7 +120,6 @@ def _set_up(quiet: bool, log_json: bool) -> None:
         display.set(_bar)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    keep_freed_blocks()
     signal.signal(signal.SIGINT, _raise_signal)
     signal.signal(signal.SIGTERM, _raise_signal)
 

@@ -13,7 +13,6 @@ import dask
 import distributed
 
 from abtt.files.location import Location
-from abtt.passes.allocator import keeping_freed_blocks
 from abtt.passes.checks import release_guard
 from abtt.passes.connect import CONNECT_SECONDS
 from abtt.passes.deadlines import SilentSchedulerError, ask_scheduler, ask_workers, cluster_failures
@@ -131,7 +130,7 @@ class ClusterRunner(Runner):
     def __init__(self, plan: Plan, monitor: Monitor, roster: Roster) -> None:
         super().__init__(plan, monitor)
         self.client, self._roster = roster.client, roster
-        self._guard = partial(release_guard(), keeping_freed_blocks)
+        self._guard = release_guard()
 
     @property
     def slots(self) -> int:
