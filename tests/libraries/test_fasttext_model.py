@@ -58,7 +58,7 @@ def test_dim_makes_a_narrower_model(model, tmp_path):
 
 def test_a_killed_job_leaves_nothing_and_resumes(model, tmp_path):
     dest, flags = tmp_path / "clean.bin", ("--to", "model", "--chunk-rows", 8)
-    step = "abtt.sinks.model:_write_range"
+    step = "abtt.passes.assembling:write_range"
     finish(interrupted(step, 6, signal.SIGTERM, "run", model, dest, *flags), code=None)
     assert not dest.exists()
     assert result_of("run", model, dest, *flags)["tasks"]["write"]["reused"] > 0

@@ -4,26 +4,17 @@ Tasks encode their blocks side by side, and wait for each other only to learn wh
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
 
-from abtt.files.checkpoint import Done, intact_result, save_result
-from abtt.files.digest import HashingWriter
-from abtt.files.disk import write_behind
+from abtt.files.checkpoint import intact_result, save_result
 from abtt.files.location import Location
+from abtt.passes.assembling import Encoded, EncodedBlocks, write_range
 from abtt.passes.reparsing import single_blocks
 from abtt.passes.runner import Runner
 from abtt.table.table import Table
 
-# For each block of a table: its bytes in any number of buffers, and a note for the file's end.
-Encode = Callable[[Table], Iterable[tuple[Iterable[Any], bytes]]]
-
-
-@dataclass(frozen=True)
-class Encoded(Done):
-    notes: list[bytes]  # one for each block that was written
+Encode = Callable[[Table], EncodedBlocks]
 
 
 class _FileEnd:
@@ -95,11 +86,7 @@ class Appender:
             length = sum(memoryview(data).nbytes for buffers, _ in encoded for data in buffers)
         finally:
             offset = self._end.claim(turn, length)  # after a failure too, or later turns would hang
-        with open((self._folder / self._name).url, "r+b") as file:
-            file.seek(offset)
-            done = write_encoded(HashingWriter(file, offset), self._name, encoded)
-            write_behind(file)
-        return turn, table.rows, done
+        return turn, table.rows, write_range(self._folder, self._name, offset, lambda: encoded)
 
     def _save_whole_parts(self, parts: list[Table]) -> None:
         while (turns := self._turns_of.get(len(self._done))) is not None:
@@ -114,15 +101,3 @@ class Appender:
 
 def _step_name(part: Table) -> str:
     return f"appended-{part.first_row}"
-
-
-def write_encoded(
-    out: HashingWriter, name: str, encoded: Iterable[tuple[Iterable[Any], bytes]]
-) -> Encoded:
-    done = Encoded([], [])
-    for buffers, note in encoded:
-        for data in buffers:
-            out.write(data)
-        done.written.append(out.cut(name))
-        done.notes.append(note)
-    return done

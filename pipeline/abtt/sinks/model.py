@@ -1,15 +1,8 @@
 """A model of the source's own kind: its files again, with the rows of its table mapped."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import accumulate
-from typing import Any
-
 from abtt.errors import UsageError
-from abtt.files import system
-from abtt.files.checkpoint import Done, write_file
-from abtt.files.digest import HashedRange, HashingWriter, hashed_file
-from abtt.files.disk import write_behind
+from abtt.files.checkpoint import write_file
+from abtt.files.digest import HashedRange, hashed_file
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import Copied, Rewrite
@@ -18,20 +11,18 @@ from abtt.formats.reading import Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import ValueType
 from abtt.options import flag_of
-from abtt.passes.runner import Runner, interruptible
-from abtt.passes.steps import Step, run_steps
+from abtt.passes.assembling import NewFile, assemble, writes_in_place
+from abtt.passes.runner import Runner
 from abtt.publish.commit import Destination, FileDestination
 from abtt.publish.dataset import STAGED_MANIFEST, DatasetManifest, PartEntry, is_left_by_readers
 from abtt.publish.model_folder import ModelFolderDestination
-from abtt.sinks.model_spans import Encoding, Span
+from abtt.sinks.model_spans import Encoding
 from abtt.sinks.sink import Output, Seal, Sink
 
 _CHANGE_THE_WORDS = ("limit", "skip_bad_rows", "vocab", "tensor", "replace_whitespace")
 
 
 class ModelFile(Sink):
-    """Tasks write their own ranges of a file if they can, or else segments that one joins."""
-
     format, suffix = "model", ".bin"
 
     def __post_init__(self) -> None:
@@ -88,11 +79,7 @@ class ModelFile(Sink):
     ) -> int:
         encoding, files = Encoding((), dim, self.value_type), self._rewrite(reading, dim).files
         size = sum(encoding.size(piece) for pieces in files.values() for piece in pieces)
-        return size if self._writes_in_place(runner) else 2 * size
-
-    def _writes_in_place(self, runner: Runner) -> bool:
-        """Not from several machines: NFS clients overwrite each other's share of a page."""
-        return self.location.is_local and not runner.is_cluster
+        return size if writes_in_place(self.location, runner) else 2 * size
 
     def write(self, output: Output) -> Seal | None:
         self._write_files(output, self._rewrite(output.reading, output.table.dim))
@@ -105,38 +92,13 @@ class ModelFile(Sink):
         copied = [p.file for pieces in new.files.values() for p in pieces if isinstance(p, Copied)]
         runner.check_storage(folder, list(dict.fromkeys([*output.reading.files, *copied])))
         encoding = Encoding(output.table.maps, output.table.dim, self.value_type)
-        writes: list[Step] = []
-        to_join: dict[str, slice] = {}
-        whole: dict[str, int] = {}
-        for number, (path, pieces) in enumerate(new.files.items()):
+        files = []
+        for path, pieces in new.files.items():
             name = f"{self.output}/{path}".rstrip("/")
             (folder / name).parent.make_dir()
-            spans = [s for p in pieces for s in encoding.spans(p, runner.plan.sizes)]
-            labels = [f"span-{number}-{index}" for index in range(len(spans))]
-            if len(spans) == 1:
-                whole[path] = len(writes)
-                works = [partial(_write_whole, folder, name, spans[0])]
-            elif self._writes_in_place(runner):
-                offsets = list(accumulate((span.size for span in spans), initial=0))
-                (folder / name).path.touch()
-                with open((folder / name).url, "r+b") as file:
-                    system.resize(file, offsets[-1])
-                placed = zip(spans, offsets, strict=False)
-                works = [partial(_write_range, folder, name, span, at) for span, at in placed]
-            else:
-                to_join[path] = slice(len(writes), len(writes) + len(spans))
-                named = zip(labels, spans, strict=True)
-                works = [partial(_write_segment, folder, label, span) for label, span in named]
-            writes += map(Step, labels, works, (span.rows for span in spans))
-        results = run_steps("write", writes, folder, runner)
-        hashes = {path: results[index].written[0] for path, index in whole.items()}
-        joins = []
-        for path, steps in to_join.items():
-            segments = [written for done in results[steps] for written in done.written]
-            work = partial(_join, folder, f"{self.output}/{path}".rstrip("/"), segments)
-            joins.append(Step(f"assembled-{steps.start}", work))
-        joined = run_steps("assemble", joins, folder, runner) if joins else []
-        return hashes | {path: done.written[0] for path, done in zip(to_join, joined, strict=True)}
+            stretches = [s for p in pieces for s in encoding.stretches(p, runner.plan.sizes)]
+            files.append(NewFile(name, stretches))
+        return assemble(files, folder, runner)
 
 
 class ModelFolder(ModelFile):
@@ -154,45 +116,9 @@ class ModelFolder(ModelFile):
             (folder / f"{self.output}/{path}").make_dir()
         hashes, entries = self._write_files(output, new), {}
         for path in sorted(new.files):
-            file = hashes.get(path) or hashed_file(folder, f"{self.output}/{path}")
+            name = f"{self.output}/{path}"
+            file = hashes.get(name) or hashed_file(folder, name)
             entries[path] = PartEntry(0, file.length, file.digest)
         return lambda record: write_file(
             folder, STAGED_MANIFEST, DatasetManifest(entries, record).to_bytes()
         )
-
-
-def _write_whole(folder: Location, name: str, span: Span) -> Done:
-    return _write_buffers(folder, name, span.buffers(), span.size)
-
-
-def _join(folder: Location, name: str, segments: list[HashedRange]) -> Done:
-    buffers = (segment.read(folder) for segment in interruptible(segments))
-    return _write_buffers(folder, name, buffers, sum(segment.length for segment in segments))
-
-
-def _write_buffers(folder: Location, name: str, buffers: Iterator[Any], size: int) -> Done:
-    with (folder / name).create(staging=folder, expected_size=size) as file:
-        hashing = HashingWriter(file)
-        for data in buffers:
-            hashing.write(data)
-    return Done([hashing.cut(name)])
-
-
-def _write_segment(folder: Location, name: str, span: Span) -> Done:
-    """Each buffer has its own hash, so that joining holds no more than one."""
-    with (folder / name).create() as file:
-        hashing, written = HashingWriter(file), []
-        for data in span.buffers():
-            hashing.write(data)
-            written.append(hashing.cut(name))
-    return Done(written)
-
-
-def _write_range(folder: Location, name: str, span: Span, offset: int) -> Done:
-    with open((folder / name).url, "r+b") as file:
-        file.seek(offset)
-        hashing = HashingWriter(file, offset)
-        for data in span.buffers():
-            hashing.write(data)
-            write_behind(file)
-    return Done([hashing.cut(name)])

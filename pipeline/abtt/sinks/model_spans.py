@@ -1,7 +1,8 @@
-"""Cuts the pieces of a model's files into spans that one task each turns into bytes."""
+"""Cuts the pieces of a model's files into stretches that one task each turns into bytes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from abtt.formats.arrays.matrix import RawMatrix
 from abtt.formats.models.kind import Copied, Piece, Zeros
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import ValueType
+from abtt.passes.assembling import EncodedBlocks, Stretch
 from abtt.passes.runner import interruptible
 from abtt.table.block import BlockSizes, encoded_rows
 
-_BUFFER_BYTES, _SPAN_BYTES = 4 << 20, 256 << 20
+_BUFFER_BYTES, _STRETCH_BYTES = 4 << 20, 256 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +36,37 @@ class Encoding:
             return piece.length
         return piece.rows * self.value_type.row_bytes(self.dim)
 
-    def spans(self, piece: Piece, sizes: BlockSizes) -> list["Span"]:
+    def stretches(self, piece: Piece, sizes: BlockSizes) -> Iterator[Stretch]:
         if isinstance(piece, RawMatrix | GatheredRows):
-            count, step, buffer = piece.rows, sizes.part_rows, sizes.block_rows
-        else:
-            count, step, buffer = self.size(piece), _SPAN_BYTES, _BUFFER_BYTES
-        starts = range(0, max(1, count), step)  # an empty file is written too
-        return [Span(piece, range(at, min(at + step, count), buffer), self) for at in starts]
+            row_bytes = self.value_type.row_bytes(self.dim)
+            for start in range(0, piece.rows, sizes.part_rows):
+                rows = min(sizes.part_rows, piece.rows - start)
+                extent = range(start, start + rows, sizes.block_rows)
+                yield Stretch(partial(self._blocks, piece, extent), rows * row_bytes, rows)
+            return
+        total = self.size(piece)
+        for start in range(0, max(1, total), _STRETCH_BYTES):  # an empty file is written too
+            size = min(_STRETCH_BYTES, total - start)
+            extent = range(start, start + size, _BUFFER_BYTES)
+            yield Stretch(partial(self._blocks, piece, extent), size)
 
-    def encoded(self, matrix: RawMatrix | GatheredRows, start: int, count: int) -> np.ndarray:
+    def _blocks(self, piece: Piece, extent: range) -> EncodedBlocks:
+        """`extent` is in rows of a matrix, else in bytes. Its step is one buffer."""
+        for start in interruptible(extent):
+            yield [self._buffer(piece, start, min(extent.step, extent.stop - start))], b""
+
+    def _buffer(self, piece: Piece, start: int, count: int) -> Any:
+        if isinstance(piece, bytes):
+            return piece[start : start + count]
+        if isinstance(piece, Zeros):
+            return bytes(count)
+        if not isinstance(piece, Copied):
+            return self._rows(piece, start, count)
+        if len(data := piece.file.read_range(piece.offset + start, count)) < count:
+            raise changed(piece.file)
+        return data
+
+    def _rows(self, matrix: RawMatrix | GatheredRows, start: int, count: int) -> np.ndarray:
         rows = source = matrix.read(start, count)
         with np.errstate(over="ignore", invalid="ignore"):
             for affine in self.maps:
@@ -55,35 +79,3 @@ class Encoding:
             return name
 
         return encoded_rows(rows, self.value_type, place)
-
-
-@dataclass(frozen=True, eq=False)
-class Span:
-    piece: Piece
-    extent: range  # in rows of a matrix, else in bytes; its step is one buffer
-    encoding: Encoding
-
-    @property
-    def rows(self) -> int:
-        is_matrix = isinstance(self.piece, RawMatrix | GatheredRows)
-        return self.extent.stop - self.extent.start if is_matrix else 0
-
-    @property
-    def size(self) -> int:
-        row = self.encoding.value_type.row_bytes(self.encoding.dim)
-        return self.rows * row or self.extent.stop - self.extent.start
-
-    def buffers(self) -> Iterator[Any]:
-        piece = self.piece
-        for start in interruptible(self.extent):
-            count = min(self.extent.step, self.extent.stop - start)
-            if isinstance(piece, bytes):
-                yield piece[start : start + count]
-            elif isinstance(piece, Zeros):
-                yield bytes(count)
-            elif isinstance(piece, Copied):
-                if len(data := piece.file.read_range(piece.offset + start, count)) < count:
-                    raise changed(piece.file)
-                yield data
-            else:
-                yield self.encoding.encoded(piece, start, count)

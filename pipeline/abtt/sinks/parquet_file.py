@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from abtt.formats.tabular import parquet_join
+from abtt.maths.value_types import ValueType
 from abtt.sinks.file import FileSink
 from abtt.sinks.sink import Output
 from abtt.table.block import Block
@@ -24,6 +25,9 @@ class ParquetFile(FileSink):
     format = "parquet"
     suffix = ".parquet"
     can_keep_columns = True
+
+    def holds(self, value_type: ValueType) -> bool:
+        return True
 
     def write(self, output: Output) -> None:
         from abtt.sinks.parquet_rows import ParquetRows  # brings in Arrow's Parquet and kernels

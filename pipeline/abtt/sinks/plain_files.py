@@ -8,17 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.files.checkpoint import Done
-from abtt.files.digest import HashingWriter
-from abtt.files.location import Location
 from abtt.formats.arrays import npy, safetensors
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.formats.word2vec import binary
 from abtt.maths.affine import AffineMap
-from abtt.maths.value_types import FLOAT32, ValueType
+from abtt.maths.value_types import ValueType
+from abtt.passes.assembling import EncodedBlocks, NewFile, Stretch
 from abtt.passes.runner import Runner
-from abtt.passes.steps import Step
 from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.file import FileSink
 from abtt.table import word_arrays
@@ -35,9 +32,6 @@ class _Delimited(FileSink):
 
     word_ends: ClassVar[bytes] = b"\n "
     opens_with_a_word: ClassVar[bool] = False
-
-    def holds(self, value_type: ValueType) -> bool:
-        return value_type == FLOAT32
 
     def fitting(self, words: Words, first_row: int) -> Words:
         words = super().fitting(words, first_row)
@@ -117,16 +111,13 @@ class _Matrix(_Delimited):
     def exact_size(self, rows: int, dim: int, word_bytes: int) -> int:
         return rows * self.value_type.row_bytes(dim)
 
-    def side_steps(self, table: Table, folder: Location) -> list[Step]:
-        return [Step("sidecar", partial(self._write_words, table, folder))]
+    def side_files(self, table: Table) -> list[NewFile]:
+        lines = Stretch(partial(self._lines, table), table.word_bytes + table.rows)
+        return [NewFile(self.output + SIDECAR_SUFFIX, [lines])]
 
-    def _write_words(self, table: Table, folder: Location) -> Done:
-        name, size = self.output + SIDECAR_SUFFIX, table.word_bytes + table.rows
-        with (folder / name).create(expected_size=size) as file:
-            hashing = HashingWriter(file)
-            for words in self.words(table):
-                hashing.write(b"\n".join([*words.to_pylist(), b""]))
-        return Done([hashing.cut(name)])
+    def _lines(self, table: Table) -> EncodedBlocks:
+        for words in self.words(table):
+            yield [b"\n".join([*words.to_pylist(), b""])], b""
 
 
 class Npy(_Matrix):
