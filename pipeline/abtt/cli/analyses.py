@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import abtt
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.evaluation import wording
@@ -15,23 +16,19 @@ from abtt.options import flag_of
 
 _own_files = flags.together(
     *(
-        click.option(own[0], f"{task}_file", metavar="FILE", multiple=True, help=own[1])
+        flags.own(f"{own[0]} FILE", own[1], f"{task}_file", multiple=True)
         for task, own in TASKS.items()
         if own
     ),
-    click.option(
-        "--queries", metavar="TABLE", help="Your queries' unprocessed vectors, with their ids."
-    ),
-    click.option(
-        "--qrels",
-        metavar="FILE",
-        help="Which documents are relevant to each query: BEIR's TSV, or TREC's four columns.",
+    flags.own("--queries TABLE", "Your queries' unprocessed vectors, with their ids."),
+    flags.own(
+        "--qrels FILE",
+        "Which documents are relevant to each query: BEIR's TSV, or TREC's four columns.",
     ),
 )
-_tasks = click.option(
-    "--tasks",
-    metavar="A,B",
-    help=f"Any of {', '.join(TASKS)}. Default: the tasks of any files that you give, or else "
+_tasks = flags.own(
+    "--tasks A,B",
+    f"Any of {', '.join(TASKS)}. Default: the tasks of any files that you give, or else "
     f"{', '.join(SCORED_BY_DEFAULT)}.",
 )
 
@@ -62,9 +59,7 @@ def inspect(source: str, **settings: Any) -> Result:
     The top directions are compared with word frequency, which comes from --counts or else from row
     order. Here --counts weights the fit only with --weights counts or --method zipf-whiten.
     """
-    from abtt.evaluation.inspect import inspect
-
-    return inspect(source, **settings)
+    return abtt.inspect(source, **settings)
 
 
 def _describe_scores(result: Result) -> Iterator[str]:
@@ -88,9 +83,7 @@ def evaluate(source: str, **settings: Any) -> Result:
     Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
     that the variable ABTT_DATA names.
     """
-    from abtt.evaluation.evaluate import evaluate
-
-    return evaluate(source, files=_files(settings), **settings)
+    return abtt.evaluate(source, files=_files(settings), **settings)
 
 
 def _describe_neighbours(result: Result) -> Iterator[str]:
@@ -107,14 +100,12 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
 @click.command(cls=flags.Command)
 @click.argument("source")
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
-@click.option("--top", metavar="N", type=int, help="How many neighbours. Default: 10.")
+@flags.own("--top N", "How many neighbours. Default: 10.", type=int)
 @flags.analysis
 @prints(_describe_neighbours)
 def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
     """List the nearest words, before and after."""
-    from abtt.evaluation.neighbours import neighbours
-
-    return neighbours(source, words, **settings)
+    return abtt.neighbours(source, words, **settings)
 
 
 def _describe_report(result: Result) -> list[str]:
@@ -196,23 +187,15 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 
 @click.command(cls=flags.Command)
 @click.argument("source")
-@click.option(
-    "--tasks",
-    metavar="A,B",
-    help="The tasks that decide the choice. Default: those of any files that you give, or else "
+@flags.own(
+    "--tasks A,B",
+    "The tasks that decide the choice. Default: those of any files that you give, or else "
     f"{', '.join(TUNED_BY_DEFAULT)}.",
 )
-@click.option(
-    "--also",
-    metavar="A,B",
-    help="More tasks to show, which do not decide the choice. Default: the quick ones.",
+@flags.own(
+    "--also A,B", "More tasks to show, which do not decide the choice. Default: the quick ones."
 )
-@click.option(
-    "--output",
-    metavar="NAME",
-    default="tuned",
-    help="Write NAME.npz and NAME.toml. Default: tuned.",
-)
+@flags.own("--output NAME", "Write NAME.npz and NAME.toml. Default: tuned.", default="tuned")
 @flags.together(_own_files, flags.of("overwrite", "counts", "fit_rows"), flags.opening)
 @prints(_describe_tuning)
 def tune(source: str, **settings: Any) -> Result:
@@ -221,6 +204,4 @@ def tune(source: str, **settings: Any) -> Result:
     It chooses on half of the test items, reports on the other half, and writes the choice as a
     transform and a job file.
     """
-    from abtt.evaluation.tune import tune
-
-    return tune(source, files=_files(settings), **settings)
+    return abtt.tune(source, files=_files(settings), **settings)

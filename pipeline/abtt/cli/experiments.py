@@ -13,17 +13,14 @@ from abtt.options import METHOD, OPTIONS, Options
 
 _POSITIVE = click.IntRange(min=1)
 _COMMON = flags.together(
-    click.option(
-        "--preset",
-        type=click.Choice(["small", "paper"]),
+    flags.own(
+        "--preset [small|paper]",
+        "small (default) takes minutes; paper is full size.",
         default="small",
-        help="small (default) takes minutes; paper is full size.",
     ),
-    click.option(
-        "--seed", metavar="N", type=click.IntRange(0, 2**31), default=0, help="Default: 0."
-    ),
+    flags.own("--seed N", "Default: 0.", type=click.IntRange(0, 2**31), default=0),
 )
-_EPOCHS = click.option("--epochs", metavar="N", type=_POSITIVE, help="Default: set by --preset.")
+_EPOCHS = flags.own("--epochs N", "Default: set by --preset.", type=_POSITIVE)
 _ANY_SOURCE = flags.together(_COMMON, flags.analysis)
 _A_MODEL = flags.together(
     _COMMON,
@@ -42,28 +39,13 @@ def _call(module: str, function: str, settings: dict[str, Any], needs_torch: boo
 
 
 def _texts(*models: str) -> flags.Decorator:
+    usage = f"--model [{'|'.join(models)}]"
     return flags.together(
-        click.option(
-            "--dataset",
-            type=click.Choice(["mr", "subj", "trec", "sst5", "imdb"]),
-            help="Default: trec.",
-        ),
-        click.option(
-            "--file", metavar="FILE", help="Your own texts: a label, a tab and a text on each line."
-        ),
-        click.option(
-            "--model",
-            "models",
-            type=click.Choice(models),
-            multiple=True,
-            default=models,
-            help="May be repeated. Default: all.",
-        ),
-        click.option(
-            "--runs",
-            metavar="N",
-            type=_POSITIVE,
-            help="How many runs to average. Default: set by --preset.",
+        flags.own("--dataset [mr|subj|trec|sst5|imdb]", "Default: trec."),
+        flags.own("--file FILE", "Your own texts: a label, a tab and a text on each line."),
+        flags.own(usage, "May be repeated. Default: all.", "models", multiple=True, default=models),
+        flags.own(
+            "--runs N", "How many runs to average. Default: set by --preset.", type=_POSITIVE
         ),
         _EPOCHS,
     )
@@ -127,11 +109,7 @@ def _describe_cosines(result: Result) -> list[str]:
 
 @experiment.command("learned-mean")
 @click.argument("source")
-@click.option(
-    "--optimizer",
-    type=click.Choice(["Adam", "SGD", "Adagrad"]),
-    help="Default: Adam, which rescales the bias's gradient.",
-)
+@flags.own("--optimizer [Adam|SGD|Adagrad]", "Default: Adam, which rescales the bias's gradient.")
 @flags.together(_texts("rnn", "gru", "lstm"), _ANY_SOURCE)
 @prints(_describe_cosines)
 def learned_mean(**settings: Any) -> Result:
@@ -156,22 +134,10 @@ def _describe_perplexity(result: Result) -> Iterator[str]:
 
 @experiment.command()
 @click.argument("source")
-@click.option(
-    "--mode",
-    type=click.Choice(["input", "output", "tied"]),
-    help="Where the frozen vectors go. Default: input.",
-)
-@click.option(
-    "--corpus", metavar="DIR", help="train.txt, valid.txt and test.txt. Default: Penn Treebank."
-)
-@click.option(
-    "--checkpoints", metavar="DIR", help="Save after each epoch here, and resume from it."
-)
-@click.option(
-    "--export",
-    metavar="DIR",
-    help="Train an output bias too, and write the raw run's output layer.",
-)
+@flags.own("--mode [input|output|tied]", "Where the frozen vectors go. Default: input.")
+@flags.own("--corpus DIR", "train.txt, valid.txt and test.txt. Default: Penn Treebank.")
+@flags.own("--checkpoints DIR", "Save after each epoch here, and resume from it.")
+@flags.own("--export DIR", "Train an output bias too, and write the raw run's output layer.")
 @flags.together(_EPOCHS, flags.of("overwrite"), _ANY_SOURCE)
 @prints(_describe_perplexity)
 def lm(**settings: Any) -> Result:
@@ -193,13 +159,9 @@ def _describe_bias(result: Result) -> Iterator[str]:
 
 @experiment.command("output-bias")
 @click.argument("source", metavar="MODEL")
-@click.option("--counts", "frequencies", metavar="FILE", required=True, help="Word counts.")
-@click.option(
-    "--am",
-    metavar="SOURCE",
-    help="What abtt experiment am wrote for this model. Default: compute it.",
-)
-@click.option("--plot", metavar="FILE", help="Draw bias against log count, as .png or .svg.")
+@flags.own("--counts FILE", "Word counts.", "frequencies", required=True)
+@flags.own("--am SOURCE", "What abtt experiment am wrote for this model. Default: compute it.")
+@flags.own("--plot FILE", "Draw bias against log count, as .png or .svg.")
 @_A_MODEL
 @prints(_describe_bias)
 def output_bias(**settings: Any) -> Result:
@@ -210,21 +172,19 @@ def output_bias(**settings: Any) -> Result:
     return _call("output_bias", "output_bias", settings, needs_torch=False)
 
 
+def _describe_am(result: Result) -> Iterator[str]:
+    yield f"Wrote {' and '.join(result['written'])}"
+    yield f"{result['words']:,} words, cross-entropy {result['cross_entropy']:.3f}"
+
+
 @experiment.command()
 @click.argument("source", metavar="MODEL")
 @click.argument("dest")
-@click.option(
-    "--counts", "frequencies", metavar="FILE", help="Word counts. Default: go by row order."
-)
-@click.option("--top", metavar="N", type=_POSITIVE, help="How many of the most frequent words.")
-@click.option("--baseline", metavar="DEST", help="Also write the same words' output embeddings.")
+@flags.own("--counts FILE", "Word counts. Default: go by row order.", "frequencies")
+@flags.own("--top N", "How many of the most frequent words.", type=_POSITIVE)
+@flags.own("--baseline DEST", "Also write the same words' output embeddings.")
 @flags.together(_EPOCHS, _A_MODEL)
-@prints(
-    lambda r: [
-        f"Wrote {' and '.join(r['written'])}",
-        f"{r['words']:,} words, cross-entropy {r['cross_entropy']:.3f}",
-    ]
-)
+@prints(_describe_am)
 def am(**settings: Any) -> Result:
     """Write activation-maximisation embeddings of a model's output layer.
 
@@ -236,12 +196,8 @@ def am(**settings: Any) -> Result:
 @experiment.command()
 @click.argument("source")
 @click.argument("picture", metavar="PICTURE.png")
-@click.option(
-    "--against",
-    metavar="SOURCE",
-    help="The table that arrows point to. Default: SOURCE, processed.",
-)
-@click.option("--words", metavar="A,B,...", help="Default: the years from 1900.")
+@flags.own("--against SOURCE", "The table that arrows point to. Default: SOURCE, processed.")
+@flags.own("--words A,B,...", "Default: the years from 1900.")
 @flags.together(flags.of("overwrite"), _ANY_SOURCE)
 @prints(lambda result: [f"Wrote {result['picture']}: {len(result['points']):,} words"])
 def tsne(**settings: Any) -> Result:

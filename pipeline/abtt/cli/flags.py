@@ -77,6 +77,14 @@ def of(*names: str) -> Decorator:
     return together(*map(_flag, names))
 
 
+def own(usage: str, help: str, name: str | None = None, **more: Any) -> Decorator:
+    """A flag that is none of the options, written as the help shows it: --top N, --mode [a|b]."""
+    flag, value = usage.split()
+    if value.startswith("["):
+        more["type"] = click.Choice(value.strip("[]").split("|"))
+    return click.option(flag, *filter(None, [name]), metavar=value, help=help, **more)
+
+
 output = together(
     *(
         click.option(*names.split(), cls=Grouped, heading="Output", is_flag=True, help=text)

@@ -1,5 +1,6 @@
 """The commands that write a table or a transform, and `verify`."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -112,9 +113,7 @@ def _job(command: str, config: str | None = None, **settings: Any) -> Result:
 
 
 def _job_flags(command: str) -> flags.Decorator:
-    config = click.option(
-        "--config", metavar="JOB.toml", help="Read settings from a job file; flags override it."
-    )
+    config = flags.own("--config JOB.toml", "Read settings from a job file; flags override it.")
     described = prints(_describe, is_summary=True)
     return flags.together(config, flags.of(*JOBS[command]), flags.output, described)
 
@@ -170,6 +169,35 @@ def fit(sources: tuple[str, ...], **settings: Any) -> Result:
 def apply(**settings: Any) -> Result:
     """Apply a saved transform to SOURCE and write DEST."""
     return _job("apply", **settings)
+
+
+def _describe_export(result: Result) -> list[str]:
+    sizes = "{dimensions:,} → {output_dimensions:,} dimensions".format_map(result)
+    return [f"Wrote {result['dest']} ({result['format']}, {sizes})"]
+
+
+@click.command(cls=flags.Command)
+@click.argument("transform", metavar="TRANSFORM.npz")
+@click.argument("out")
+@flags.own(
+    "--model MODEL",
+    "The sentence-transformers model to append the map to: a folder or hf://OWNER/MODEL.",
+)
+@flags.together(flags.of("overwrite"), flags.output)
+@prints(_describe_export, is_summary=True)
+def export(transform: str, out: str, model: str | None = None, overwrite: bool = False) -> Result:
+    """Write a transform in another library's format.
+
+    Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
+    VectorTransform. With --model, OUT is a folder that sentence-transformers loads. Needs the
+    export extra.
+    """
+    from abtt.export.export import export
+    from abtt.files.location import Location
+
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # of loading and saving weights
+    base = Location.parse(model) if model else None
+    return export(Location.parse(transform), Location.parse(out), base, overwrite)
 
 
 def _describe_store(result: Result) -> list[str]:

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from abtt.cli import analyses, experiments, export, flags, jobs
+from abtt.cli import analyses, experiments, flags, jobs
 from abtt.cli.console import fail
 from abtt.errors import redacted, redacted_url
 from abtt.version import __version__
@@ -29,7 +29,7 @@ def abtt() -> None:
 
 
 for command in (
-    *(jobs.run, jobs.convert, jobs.fit, jobs.apply, export.export, jobs.verify),
+    *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.export, jobs.verify),
     *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.tune, analyses.report),
     experiments.experiment,
 ):
