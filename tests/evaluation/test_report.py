@@ -178,7 +178,7 @@ def test_other_languages_are_left_out(english, german, own, shown):
 
     result = {"scores": entries("rg65", "gur65"), "means": entries("english", "german")}
     result |= {"summary": [entry("similarity", own)], "unscored": []}
-    assert [row[0] for row in wording.score_tables(result)["word similarity"]] == shown
+    assert [name for name, _ in wording.shown_scores(result)["similarity"]] == shown
 
 
 def test_no_figure_rounds_to_a_signed_or_idle_zero():

@@ -11,8 +11,7 @@ import abtt
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.evaluation import wording
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT
-from abtt.options import flag_of
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
 
 _own_files = flags.together(
     *(
@@ -43,10 +42,8 @@ def _describe_geometry(result: Result) -> Iterator[str]:
     yield from ("", *wording.remainder_text(result))
     for index, direction in enumerate(result["directions"]):
         yield from ("", wording.direction_label(result, index))
-        yield from (
-            f"  + {'  '.join(direction['positive'])}",
-            f"  - {'  '.join(direction['negative'])}",
-        )
+        yield f"  + {'  '.join(direction['positive'])}"
+        yield f"  - {'  '.join(direction['negative'])}"
 
 
 @click.command(cls=flags.Command)
@@ -64,9 +61,12 @@ def inspect(source: str, **settings: Any) -> Result:
 
 def _describe_scores(result: Result) -> Iterator[str]:
     yield wording.title(result)
-    for task, rows in wording.score_tables(result).items():
-        yield from ("", *table([(task, *wording.SCORE_COLUMNS[1:]), *rows]))
-    yield from ("", *wording.SCORE_KEY, *wording.languages_note(result))
+    for task, entries in wording.shown_scores(result).items():
+        rows = [wording.score_cells(entry, name) for name, entry in entries]
+        yield from ("", *table([(task_named(task).title, *wording.SCORE_COLUMNS[1:]), *rows]))
+    yield from ("", "Scores are out of 100, and higher is better.")
+    yield "A change is unclear if its interval includes zero."
+    yield from wording.languages_note(result)
     for entry in result["scores"]:
         if (score := entry.get("unprocessed_bits")) is not None:
             yield f"Unprocessed, the vectors' bits score {score:.2f} on {entry['dataset']}."
@@ -129,23 +129,22 @@ def report(source: str, dest: str, **settings: Any) -> Result:
 
 
 def _as_flags(settings: dict[str, Any]) -> str:
-    return shlex.join(
-        word for key, value in settings.items() for word in (flag_of(key), str(value))
-    )
+    return shlex.join(wording.flags_of(settings))
+
+
+def _name(entry: Result) -> str:
+    return _as_flags(entry["settings"]).removeprefix("--method ")
 
 
 def describe_sizes(result: Result) -> Iterator[str]:
-    def name(entry: dict[str, Any]) -> str:
-        return _as_flags(entry["settings"]).removeprefix("--method ")
-
     rows = [("", "bytes", "nDCG@10", "95% interval")]
     for entry in result["sizes"]:
-        interval = f"{wording.signed(entry['low'], 1)} to {wording.signed(entry['high'], 1)}"
-        rows.append((name(entry), f"{entry['bytes']:,}", f"{entry['after']:.2f}", interval))
+        interval = wording.interval(entry, 1)
+        rows.append((_name(entry), f"{entry['bytes']:,}", f"{entry['after']:.2f}", interval))
     yield "Bytes a row against the held-out score, and the interval of its change."
     yield from ("", *table(rows), "")
     size, whole = result["smallest"]["bytes"], result["sizes"][0]["bytes"]
-    yield f"Smallest with no clear loss: {name(result['smallest'])}"
+    yield f"Smallest with no clear loss: {_name(result['smallest'])}"
     yield f"That is {size:,} bytes a row, or {size / whole:.0%} of the size."
     if result["choice"]:
         yield "That loss is against the raw vectors. The choice below may score far higher."
@@ -163,22 +162,21 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     yield from ("The best of each method, by its tuning score; the other columns are held out.", "")
     rows = [("", "tuning", *tasks)]
     for candidate in result["candidates"]:
-        name = _as_flags(candidate["settings"]).removeprefix("--method ")
+        name = _name(candidate) + " (default)" * candidate["is_default"]
         scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
-        rows.append((name + " (default)" * candidate["is_default"], *(f"{s:z.2f}" for s in scores)))
+        rows.append((name, *(f"{s:z.2f}" for s in scores)))
     yield from (*table(rows), "")
     if "sizes" in result:
         yield from describe_sizes(result)
-    if result["choice"] is None and result["tasks"] == ["retrieval"]:
-        yield "Leave them as they are: no method clearly beat the raw vectors."
-        return
+    only_searches = result["tasks"] == ["retrieval"]
     if result["choice"] is None:
-        yield "Leave them as they are: no method beat the raw vectors."
+        clearly = "clearly " if only_searches else ""
+        yield f"Leave them as they are: no method {clearly}beat the raw vectors."
         return
     yield f"Choice: {_as_flags(result['choice'])}"
     yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
     # The unscored tasks are of words, which a table of documents does not have.
-    for entry in () if result["tasks"] == ["retrieval"] else result["unscored"]:
+    for entry in () if only_searches else result["unscored"]:
         cost = entry["known_cost"] or "no cost is known"
         yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
     yield f"Wrote {' and '.join(result['written'])}"

@@ -1,6 +1,6 @@
 """`abtt experiment`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -56,11 +56,10 @@ def _spread(found: dict[str, Any], form: str) -> str:
     return f"{found['mean']:{form}}{spread}"
 
 
-def _title(result: Result) -> str:
-    runs = result["training"]["runs"]
-    return (
-        f"{result['dataset']}, {runs} run(s); the table has {result['coverage']:.1%} of its tokens"
-    )
+def _by_model(result: Result, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    runs, share = result["training"]["runs"], result["coverage"]
+    yield f"{result['dataset']}, {runs} run(s); the table has {share:.1%} of its tokens"
+    yield from table(rows)
 
 
 @click.group(cls=flags.Group)
@@ -68,20 +67,13 @@ def experiment() -> None:
     """Test vectors inside neural networks. Needs the torch extra."""
 
 
-def _describe_accuracy(result: Result) -> list[str]:
-    rows = [
-        (
-            found["model"],
-            *(_spread(found[key], ".2f") for key in ("raw", "processed")),
-            _spread(found["change"], "+.2f"),
-            " ".join("-" if count is None else str(count) for count in found["chosen_components"]),
-        )
-        for found in result["models"]
-    ]
-    return [
-        _title(result),
-        *table([("test accuracy", "raw", "processed", "change", "D chosen"), *rows]),
-    ]
+def _describe_accuracy(result: Result) -> Iterator[str]:
+    rows = [("test accuracy", "raw", "processed", "change", "D chosen")]
+    for found in result["models"]:
+        raw, processed = (_spread(found[key], ".2f") for key in ("raw", "processed"))
+        counts = " ".join("-" if n is None else str(n) for n in found["chosen_components"])
+        rows.append((found["model"], raw, processed, _spread(found["change"], "+.2f"), counts))
+    return _by_model(result, rows)
 
 
 @experiment.command()
@@ -96,15 +88,12 @@ def classify(**settings: Any) -> Result:
     return _call("classify", "classify", settings)
 
 
-def _describe_cosines(result: Result) -> list[str]:
+def _describe_cosines(result: Result) -> Iterator[str]:
     keys = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
-    rows = [
-        (found["model"], *(_spread(found[k], ".3f") for k in keys)) for found in result["models"]
-    ]
-    return [
-        _title(result),
-        *table([("cosine with b_orig", "b_proc + μ", "before training", "μ alone"), *rows]),
-    ]
+    rows = [["cosine with b_orig", "b_proc + μ", "before training", "μ alone"]]
+    for found in result["models"]:
+        rows.append([found["model"], *(_spread(found[key], ".3f") for key in keys)])
+    return _by_model(result, rows)
 
 
 @experiment.command("learned-mean")
@@ -119,15 +108,11 @@ def learned_mean(**settings: Any) -> Result:
 
 def _describe_perplexity(result: Result) -> Iterator[str]:
     yield f"Vectors as {result['mode']}; vocabulary of {result['vocabulary']:,}"
-    rows = [
-        (
-            name,
-            f"{result[name]['validation_by_epoch'][-1]:.1f}",
-            f"{result[name]['perplexity']:.1f}",
-        )
-        for name in ("raw", "processed")
-    ]
-    yield from table([("perplexity", "validation", "test"), *rows])
+    rows = [("perplexity", "validation", "test")]
+    for name in ("raw", "processed"):
+        validation, test = result[name]["validation_by_epoch"][-1], result[name]["perplexity"]
+        rows.append((name, f"{validation:.1f}", f"{test:.1f}"))
+    yield from table(rows)
     if result["exported"]:
         yield f"Wrote {result['exported']}"
 
@@ -149,10 +134,10 @@ def _describe_bias(result: Result) -> Iterator[str]:
     words, variance = result["regression_words"], result["bias_variance"]
     yield f"Bias against log count, {result['words']:,} words: Pearson {result['pearson']:.3f}"
     yield f"Predicting the bias of {words:,} words, whose variance is {variance:.4g}:"
-    rows = [
-        (name, f"{e['train']:.4g}", f"{e['test']:.4g}") for name, e in result["regressions"].items()
-    ]
-    yield from table([("mean squared error", "train", "test"), *rows])
+    rows = [("mean squared error", "train", "test")]
+    for name, errors in result["regressions"].items():
+        rows.append((name, f"{errors['train']:.4g}", f"{errors['test']:.4g}"))
+    yield from table(rows)
     if result["plot"]:
         yield f"Wrote {result['plot']}"
 

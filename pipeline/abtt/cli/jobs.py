@@ -9,7 +9,7 @@ import click
 from abtt.cli import flags
 from abtt.cli.console import Result, prints, table
 from abtt.errors import UsageError, human_size
-from abtt.evaluation.wording import weighted_by
+from abtt.evaluation.wording import method_and_count, weighted_by
 from abtt.options import JOBS, RESOURCES, Options
 
 
@@ -21,23 +21,21 @@ def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
         yield ("vector columns", f"{first} to {more[-1]}") if more else ("vector column", first)
 
 
-def _plan_rows(record: Result) -> list[tuple[str, str]]:
+def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
     plan, free = record["plan"], record["plan"]["free_disk_bytes"]
+    yield "source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])
+    yield "words", f"about {record['words']:,}"
+    yield from _column_rows(record)
+    yield "dimensions", f"{record['dimensions']:,}"
+    yield "chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"
+    yield "scheduler", f"{plan['scheduler']}, {plan['tasks_at_once']} task(s) at once"
     memory, limit = human_size(plan["memory_bytes"]), human_size(plan["memory_limit_bytes"])
-    return [
-        ("source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])),
-        ("words", f"about {record['words']:,}"),
-        *_column_rows(record),
-        ("dimensions", f"{record['dimensions']:,}"),
-        ("chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"),
-        ("scheduler", f"{plan['scheduler']}, {plan['tasks_at_once']} task(s) at once"),
-        ("memory", f"up to {memory} a process, of {limit} allowed"),
-        (
-            "disk",
-            f"about {human_size(plan['disk_bytes'])}"
-            + (f", of {human_size(free)} free" if free else ""),
-        ),
-    ]
+    yield "memory", f"up to {memory} a process, of {limit} allowed"
+    room = f", of {human_size(free)} free" if free else ""
+    yield "disk", f"about {human_size(plan['disk_bytes'])}{room}"
+    if "parts" in record:
+        parts = "{written:,} to write, {kept:,} to keep, {removed:,} to remove"
+        yield "parts", parts.format_map(record["parts"])
 
 
 def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
@@ -50,23 +48,18 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
         yield "dropped rows", f"{record['dropped_rows']:,}"
     yield "dimensions", f"{dim:,}" + (f" → {output_dim:,}" if output_dim != dim else "")
     if "method" in record:
-        count = record["components"]
-        yield "method", record["method"] + ("" if count is None else f", D = {count}")
+        yield "method", method_and_count(record)
         by = weighted_by(record["settings"])
         label = f" (weighted by {by})" if by else ""
         if record["variance_removed"] is not None:
             yield "variance removed", f"{record['variance_removed']:.2%}{label}"
-        yield (
-            "norm of the mean",
-            f"{record['mean_norm']:.4g} → {round(record['mean_norm_after'], 6):.4g}{label}",
-        )
+        before, after = record["mean_norm"], round(record["mean_norm_after"], 6)
+        yield "norm of the mean", f"{before:.4g} → {after:.4g}{label}"
         before, after = record["isoscore_before"], record["isoscore_after"]
         yield "IsoScore", f"{before:z.3f} → {after:z.3f}{label}"
     if transform := record["transform"]:
-        yield (
-            "transform",
-            transform["id"][:12] + (f" ({transform['path']})" if transform["path"] else ""),
-        )
+        path = f" ({transform['path']})" if transform["path"] else ""
+        yield "transform", transform["id"][:12] + path
     if drift := record["drift"]:
         yield "drift score", f"{drift['score']:.3f}, over {drift['rows']:,} row(s)"
     if record["angle_to_previous"] is not None:
@@ -86,10 +79,7 @@ def _describe(record: Result) -> list[str]:
     if record["status"] == "already-done":
         return [f"{record['dest']} is already this job's result; nothing to do."]
     planned = record["status"] == "planned"
-    rows = _plan_rows(record) if planned else list(_summary_rows(record))
-    if planned and "parts" in record:
-        parts = "{written:,} to write, {kept:,} to keep, {removed:,} to remove"
-        rows.append(("parts", parts.format_map(record["parts"])))
+    rows = list(_plan_rows(record) if planned else _summary_rows(record))
     title = f"{'Would write' if planned else 'Wrote'} {record['dest']}"
     return [title, *(f"  {line}" for line in table(rows, left=2))]
 
@@ -200,10 +190,8 @@ def export(transform: str, out: str, model: str | None = None, overwrite: bool =
     return export(Location.parse(transform), Location.parse(out), base, overwrite)
 
 
-def _describe_store(result: Result) -> list[str]:
-    return [
-        f"{result['store']} is whole: {result['words']:,} words in {result['chunks']:,} chunk(s)."
-    ]
+def _describe_store(result: Result) -> Iterator[str]:
+    yield f"{result['store']} is whole: {result['words']:,} words in {result['chunks']:,} chunk(s)."
 
 
 @click.command(cls=flags.Command)

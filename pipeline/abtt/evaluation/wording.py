@@ -1,19 +1,17 @@
 """Results as the words and table rows that the terminal and the report share."""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from abtt.evaluation import glossary
 from abtt.evaluation.tasks import task_named
 from abtt.maths.methods import METHODS
+from abtt.options import OPTIONS, flag_of
 
 Entry = dict[str, Any]
 
 SCORE_COLUMNS = ("data set", "before", "after", "change", "95% interval", "covered", "")
-SCORE_KEY = (
-    "Scores are out of 100, and higher is better.",
-    "A change is unclear if its interval includes zero.",
-)
 _LANGUAGE_COVERAGE = 0.8
 
 
@@ -27,16 +25,30 @@ def weighted_by(settings: Entry) -> str | None:
     return "word counts" if settings.get("counts") and settings.get("weights") != "rank" else "rank"
 
 
+def method_and_count(result: Entry) -> str:
+    count = result["components"]
+    return result["method"] + ("" if count is None else f", D = {count}")
+
+
+def flags_of(settings: Mapping[str, Any]) -> Iterator[str]:
+    """The words of a command that gives these settings."""
+    for name, value in settings.items():
+        yield from [flag_of(name)] if OPTIONS[name].kind is bool else [flag_of(name), str(value)]
+
+
 def title(result: Entry) -> str:
-    count = f", D = {result['components']}" if result["components"] is not None else ""
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
     shape = f"{result['words']:,} words × {result['dimensions']:,}"
-    return f"{result['source']}: {shape}; {result['method']}{count}{weights}{lengths}"
+    return f"{result['source']}: {shape}; {method_and_count(result)}{weights}{lengths}"
 
 
 def signed(value: float, digits: int = 2) -> str:
     return f"{value:+.{digits}f}" if round(value, digits) else f"{0:.{digits}f}"
+
+
+def interval(entry: Entry, digits: int = 2) -> str:
+    return f"{signed(entry['low'], digits)} to {signed(entry['high'], digits)}"
 
 
 def listed(names: list[str]) -> str:
@@ -76,9 +88,8 @@ def score_cells(entry: Entry, name: str | None = None) -> tuple[str, ...]:
     change = signed(entry["after"] - entry["before"])
     if entry["verdict"] is None:
         return name, figure("before"), figure("after"), change, "", covered, "too few"
-    interval = f"{signed(entry['low'])} to {signed(entry['high'])}"
     outcome = "unclear" if entry["verdict"] == "no clear change" else entry["verdict"]
-    return name, figure("before"), figure("after"), change, interval, covered, outcome
+    return name, figure("before"), figure("after"), change, interval(entry), covered, outcome
 
 
 def languages_left_out(result: Entry) -> list[str]:
@@ -114,13 +125,6 @@ def shown_scores(result: Entry) -> dict[str, list[tuple[str, Entry]]]:
     return tables
 
 
-def score_tables(result: Entry) -> dict[str, list[tuple[str, ...]]]:
-    return {
-        task_named(task).title: [score_cells(entry, name) for name, entry in rows]
-        for task, rows in shown_scores(result).items()
-    }
-
-
 def geometry_rows(result: Entry) -> list[tuple[str, ...]]:
     """Each measure's label, its values before and after, and which way is good."""
 
@@ -152,6 +156,5 @@ def direction_label(result: Entry, index: int) -> str:
     label = f"Direction {index + 1}" + (" (removed)" if direction["removed"] else "")
     if direction["pearson"] is None:
         return label
-    return (
-        f"{label}: Pearson {signed(direction['pearson'], 3)} with {result['frequency']['measure']}"
-    )
+    measure = result["frequency"]["measure"]
+    return f"{label}: Pearson {signed(direction['pearson'], 3)} with {measure}"

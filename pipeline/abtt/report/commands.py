@@ -11,15 +11,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from abtt.evaluation.tasks import TASKS
+from abtt.evaluation.wording import flags_of
 from abtt.files.location import Location
-from abtt.options import OPTIONS, READING, flag_of
+from abtt.options import READING
 
 _KEPT_SUFFIXES = (".bin", ".vec", ".txt", ".parquet", ".npy")
-
-
-def _flags(settings: Mapping[str, Any]) -> Iterable[str]:
-    for name, value in settings.items():
-        yield from [flag_of(name)] if OPTIONS[name].kind is bool else [flag_of(name), str(value)]
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Call:
 
     def report(self, dest: Location | str) -> str:
         settings = {name: value for name, value in self.settings.items() if name != "counts"}
-        return self._command("report", str(dest), *_flags(settings), *self._scoring())
+        return self._command("report", str(dest), *flags_of(settings), *self._scoring())
 
     def search_report(self) -> str:
         plain = replace(self, tasks=None, files={}, queries=None, qrels=None)
@@ -64,10 +60,12 @@ class Call:
         tasks = ",".join(
             task for task in (self.tasks or "").split(",") if task.strip() != "overlap"
         )
-        return self._command("tune", *_flags(kept), *replace(self, tasks=tasks)._scoring())
+        return self._command("tune", *flags_of(kept), *replace(self, tasks=tasks)._scoring())
 
     def run(self, saves_transform: bool) -> str:
         source = PurePosixPath(self.source)
         suffix = source.suffix if source.suffix in _KEPT_SUFFIXES else ".zarr"
         saving = ("--save-transform", "transform.npz") if saves_transform else ()
-        return self._command("run", f"{source.stem}-abtt{suffix}", *_flags(self.settings), *saving)
+        return self._command(
+            "run", f"{source.stem}-abtt{suffix}", *flags_of(self.settings), *saving
+        )

@@ -24,33 +24,9 @@ from abtt.report.figures import Result
 from abtt.version import __version__
 
 _EXAMPLE_NEIGHBOURS = 6
-_FIGURES = (
-    (
-        figures.frequency,
-        "The two strongest directions",
-        "A sample of the original rows; the lighter, the more frequent. If the colour changes "
-        "across the picture, these directions hold frequency rather than meaning.",
-    ),
-    (
-        figures.spectrum,
-        "Variance by direction",
-        "Each direction's share, strongest first. Flatter is more even.",
-    ),
-    (
-        figures.partition,
-        "Crowding in 1,000 random directions",
-        "Z(c) sums exp(c·v) over all rows v, for a direction c. Narrower is more even.",
-    ),
-    (
-        figures.remainder,
-        "What remains",
-        "The strength of each direction that is kept. The nearer to the dashed line, which is "
-        "pure noise, the more even.",
-    ),
-)
 
 
-def _drawn(draw: Callable[[Result, Any], None], result: Result) -> str:
+def _drawn(result: Result, draw: Callable[[Result, Any], None]) -> str:
     return base64.b64encode(render(partial(draw, result))).decode()
 
 
@@ -69,9 +45,8 @@ def page_of(result: Result) -> bytes:
         glossary=glossary,
         story=story,
         task_named=task_named,
-        curve=_drawn(figures.curve, result) if result["curve"]["raw"] else None,
-        marked=figures.marked_components(result),
-        figures=[(_drawn(draw, result), *words) for draw, *words in _FIGURES],
+        figures=figures,
+        drawn=partial(_drawn, result),
         version=__version__,
     ).encode()
 

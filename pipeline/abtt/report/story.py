@@ -70,9 +70,8 @@ def what_was_done(result: Entry) -> str:
 
 
 def method_line(result: Entry) -> str:
-    count = "" if result["components"] is None else f", D = {result['components']}"
     known = METHODS.get(result["method"])
-    return f"{result['method']}{count}. {known.help if known else ''}"
+    return f"{wording.method_and_count(result)}. {known.help if known else ''}"
 
 
 def headline(result: Entry) -> tuple[str, str]:
