@@ -159,7 +159,7 @@ def test_commands_hold_no_secret():
 
 
 def test_everything_published_is_explained(data):
-    assert set(glossary.TASKS) >= set(TASKS)
+    assert all(task.question and task.scoring and task.unit for task in map(task_named, TASKS))
     names = [found.name for task in SCORED_BY_DEFAULT for found in task_named(task).published()]
     assert [name for name in names if glossary.data_set(name) == glossary.data_set("mine")] == []
 

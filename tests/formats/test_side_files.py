@@ -3,7 +3,7 @@
 import pytest
 
 import abtt
-from abtt.evaluation.items import read_similarity
+from abtt.evaluation.pairs import read_pairs
 from abtt.files.location import Location
 from abtt.formats.side.counts import read_counts
 from abtt.table import word_arrays
@@ -97,5 +97,5 @@ def test_doubtful_counts_are_refused(tmp_path, data, cause):
 )
 def test_pairs(tmp_path, text, caplog):
     (tmp_path / "pairs").write_text(text)
-    assert read_similarity(tmp_path / "pairs") == [("a", "b", 1.5), ("c", "d", 2)]
+    assert read_pairs(tmp_path / "pairs", "pairs") == [("a", "b", 1.5), ("c", "d", 2)]
     assert ("taken for a title" in caplog.text) == text.startswith("My")

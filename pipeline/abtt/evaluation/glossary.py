@@ -1,13 +1,7 @@
-"""What each task, data set and measure is, in a line, for a reader who has not met it."""
+"""What each data set and measure is, in a line, for a reader who has not met it."""
 
 import re
 from typing import NamedTuple
-
-
-class TaskNote(NamedTuple):
-    question: str
-    score: str
-    unit: str  # what its items are
 
 
 class Measure(NamedTuple):
@@ -16,63 +10,26 @@ class Measure(NamedTuple):
     meaning: str
 
 
-TASKS = {
-    "similarity": TaskNote(
-        "Are words close when people call them alike?",
-        "The score is the rank correlation (Spearman's) of the vectors' closeness with people's "
-        "ratings of word pairs.",
-        "word pairs",
-    ),
-    "categorization": TaskNote(
-        "Do words of one kind group together?",
-        "The score is the share of words that land in a cluster of their own kind (the purity of "
-        "k-means). After ± is its spread over ten runs.",
-        "words",
-    ),
-    "analogy": TaskNote(
-        "Can it finish “man is to king as woman is to …”?",
-        "The score is the share of such questions for which the right word comes first.",
-        "questions",
-    ),
-    "sts": TaskNote(
-        "Are sentences close when they mean the same?",
-        "A sentence is the average of its words' vectors. The score is the correlation (Pearson's) "
-        "of the sentences' closeness with people's ratings.",
-        "sentence pairs",
-    ),
-    "retrieval": TaskNote(
-        "Does a search put the right documents first?",
-        "Each query's results are compared with the answers that were supplied for it. The "
-        "verdict goes by ndcg@10.",
-        "queries",
-    ),
-    "overlap": TaskNote(
-        "How many of a row's ten nearest rows stay the same?",
-        "The score is the share that stay. It says how much changed, not whether for the better.",
-        "rows",
-    ),
-}
-
-# The published sets that come in several languages, by the name of their mean.
+# The published sets that come in several languages, by the name of their mean: file and note.
 LANGUAGES = {
     "english": {
-        "rg65": "Pairs of everyday nouns.",
-        "ws353": "Pairs of similar or related words.",
-        "rw": "Rare words.",
-        "men": "Common words, from the tags of pictures.",
-        "mturk287": "Words from the news.",
-        "simlex": "Words alike in meaning, not just related.",
-        "simverb": "Verbs.",
+        "rg65": ("EN-RG-65.txt", "Pairs of everyday nouns."),
+        "ws353": ("EN-WS-353-ALL.txt", "Pairs of similar or related words."),
+        "rw": ("EN-RW-STANFORD.txt", "Rare words."),
+        "men": ("MEN_dataset_natural_form_full", "Common words, from the tags of pictures."),
+        "mturk287": ("EN-MTurk-287.txt", "Words from the news."),
+        "simlex": ("EN-SIMLEX-999.txt", "Words alike in meaning, not just related."),
+        "simverb": ("EN-SimVerb-3500.txt", "Verbs."),
     },
     "german": {
-        "gur65": "German nouns.",
-        "gur350": "German nouns, verbs and adjectives.",
-        "zg222": "German words from specialist texts.",
+        "gur65": ("wortpaare65.gold.pos.txt", "German nouns."),
+        "gur350": ("wortpaare350.gold.pos.txt", "German nouns, verbs and adjectives."),
+        "zg222": ("wortpaare222.gold.pos.txt", "German words from specialist texts."),
     },
-    "spanish": {"rg65-es": "Spanish nouns."},
+    "spanish": {"rg65-es": ("rg65_spanish.txt", "Spanish nouns.")},
 }
 
-_DATA_SETS = {name: note for sets in LANGUAGES.values() for name, note in sets.items()} | {
+_DATA_SETS = {name: note for sets in LANGUAGES.values() for name, (_, note) in sets.items()} | {
     "ap": "Nouns of 21 kinds, concrete and abstract.",
     "esslli": "Concrete nouns, such as birds and tools.",
     "battig": "Everyday things of 10 kinds.",

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import Dataset, read_analogies
+from abtt.evaluation.items import Dataset, numbered_lines
 from abtt.evaluation.lexicon import Lexicon, Spelling
 from abtt.evaluation.stored import View
 from abtt.evaluation.tasks.task import Covered, SearchTask
+from abtt.files.location import Location
+from abtt.formats.side.rows import bad_line, splitter_for
 from abtt.job.session import Session
 from abtt.maths.affine import unit_rows, viewed
 from abtt.maths.blas import single_threaded
@@ -90,6 +92,10 @@ def _search_part(search: _Search, part: Table) -> np.ndarray:
 
 class Analogy(SearchTask[np.ndarray]):
     name = title = "analogy"
+    question = "Can it finish “man is to king as woman is to …”?"
+    scoring = "The score is the share of such questions for which the right word comes first."
+    unit = "questions"
+    words_in_item = 4
     pools_by_item = True
 
     def published(self) -> Iterator[Dataset]:
@@ -98,10 +104,19 @@ class Analogy(SearchTask[np.ndarray]):
             yield Dataset(self.name, name, items, (kind, "all"))
 
     def read(self, path: Any) -> dict[str, list[tuple]]:
-        return read_analogies(path)
-
-    def words(self, item: tuple) -> tuple[str, ...]:
-        return item
+        """Questions by section. A line `: name` starts one."""
+        sections: dict[str, list[tuple]] = {}
+        section = ""
+        for number, line in numbered_lines(path):
+            if line.startswith(":"):
+                section = line[1:].strip()
+            elif not line.startswith("#"):
+                fields = splitter_for([line], lambda f: len(f) == 4, " \t,;").fields(line)
+                if len(fields) != 4:
+                    wanted = "four words: a is to b as c is to d"
+                    raise bad_line(Location.parse(path), number, [line], wanted)
+                sections.setdefault(section, []).append(tuple(fields))
+        return sections
 
     def search(
         self, sets: list[Covered], maps: Sequence[View], lexicon: Lexicon, session: Session

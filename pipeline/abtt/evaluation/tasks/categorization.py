@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.items import Dataset, read_categories
+from abtt.errors import InputError
+from abtt.evaluation.items import Dataset, rows_of, without_header
 from abtt.evaluation.tasks.task import Covered, LookUpTask
+from abtt.files.location import Location
+from abtt.formats.side.rows import bad_line
 from abtt.maths.affine import unit_rows
 
 _PUBLISHED = {
@@ -19,6 +22,13 @@ _PUBLISHED = {
 
 class Categorization(LookUpTask[np.ndarray]):
     name = title = "categorization"
+    question = "Do words of one kind group together?"
+    scoring = (
+        "The score is the share of words that land in a cluster of their own kind (the purity of "
+        "k-means). After ± is its spread over ten runs."
+    )
+    unit = "words"
+    words_in_item = 1
     packages = ("sklearn",)
     shows_spread = True
 
@@ -26,10 +36,22 @@ class Categorization(LookUpTask[np.ndarray]):
         return (self.fetched(name, file, "all") for name, file in _PUBLISHED.items())
 
     def read(self, path: Any) -> dict[str, list[tuple]]:
-        return {"": read_categories(path)}
-
-    def words(self, item: tuple) -> tuple[str, ...]:
-        return item[:1]
+        file = Location.parse(path)
+        rows, word, label, width = rows_of(path, 2), 0, 1, 2
+        names = [name.lower() for name in rows[0][1]] if rows else []
+        labels = [name for name in ("category", "class", "label") if name in names]
+        if "word" in names and labels:
+            word, label, width = names.index("word"), names.index(labels[0]), len(names)
+            del rows[0]
+        for number, fields in rows:
+            if len(fields) != width:
+                raise bad_line(file, number, fields, "a word and its class")
+        items = [(fields[word], fields[label]) for _, fields in rows if fields[word]]
+        if len({word for word, _ in items}) < len({label for _, label in items}):
+            raise InputError(
+                f"{file} has more classes than words", "Put the word first on each line."
+            )
+        return {"": without_header(path, items, label=1)}
 
     def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
         """Whether each word fell in a cluster that its class leads."""

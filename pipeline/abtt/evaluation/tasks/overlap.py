@@ -37,6 +37,11 @@ def _stacked(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
 class Overlap(SearchTask[np.ndarray]):
     name = "overlap"
     title = "neighbour overlap"
+    question = "How many of a row's ten nearest rows stay the same?"
+    scoring = (
+        "The score is the share that stay. It says how much changed, not whether for the better."
+    )
+    unit = "rows"
     sets_are_measures = True
     measures_quality = False
 

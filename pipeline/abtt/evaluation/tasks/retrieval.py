@@ -124,6 +124,12 @@ def _gains(ranked: Iterable[bytes], relevant: Grades) -> list[int]:
 
 class Retrieval(SearchTask[_Searches]):
     name = title = "retrieval"
+    question = "Does a search put the right documents first?"
+    scoring = (
+        "Each query's results are compared with the answers that were supplied for it. The verdict "
+        "goes by ndcg@10."
+    )
+    unit = "queries"
     sets_are_measures = True
 
     def published(self) -> Iterable[Dataset]:

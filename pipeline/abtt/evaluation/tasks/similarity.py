@@ -5,27 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.items import Dataset, read_similarity
+from abtt.evaluation.glossary import LANGUAGES
+from abtt.evaluation.items import Dataset
+from abtt.evaluation.pairs import read_pairs
 from abtt.evaluation.tasks.task import Covered, LookUpTask, shares
 from abtt.maths.affine import row_norms
-
-_PUBLISHED = {
-    "english": {
-        "rg65": "EN-RG-65.txt",
-        "ws353": "EN-WS-353-ALL.txt",
-        "rw": "EN-RW-STANFORD.txt",
-        "men": "MEN_dataset_natural_form_full",
-        "mturk287": "EN-MTurk-287.txt",
-        "simlex": "EN-SIMLEX-999.txt",
-        "simverb": "EN-SimVerb-3500.txt",
-    },
-    "german": {
-        "gur65": "wortpaare65.gold.pos.txt",
-        "gur350": "wortpaare350.gold.pos.txt",
-        "zg222": "wortpaare222.gold.pos.txt",
-    },
-    "spanish": {"rg65-es": "rg65_spanish.txt"},
-}
 
 
 def cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -53,16 +37,20 @@ def pearson(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
 class Similarity(LookUpTask[np.ndarray]):
     name = "similarity"
     title = "word similarity"
+    question = "Are words close when people call them alike?"
+    scoring = (
+        "The score is the rank correlation (Spearman's) of the vectors' closeness with people's "
+        "ratings of word pairs."
+    )
+    unit = "word pairs"
+    words_in_item = 2
 
     def published(self) -> Iterator[Dataset]:
-        for language, sets in _PUBLISHED.items():
-            yield from (self.fetched(name, file, language) for name, file in sets.items())
+        for language, sets in LANGUAGES.items():
+            yield from (self.fetched(name, file, language) for name, (file, _) in sets.items())
 
     def read(self, path: Any) -> dict[str, list[tuple]]:
-        return {"": read_similarity(path)}
-
-    def words(self, item: tuple) -> tuple[str, ...]:
-        return item[:2]
+        return {"": read_pairs(path, "two words and a score")}
 
     def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
         return cosines(*vectors[covered.inputs.T])[None]

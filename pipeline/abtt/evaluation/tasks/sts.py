@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from abtt.evaluation.downloads import fetch, pinned
-from abtt.evaluation.items import Dataset, numbered_lines, read_sts
+from abtt.evaluation.items import Dataset, numbered_lines
 from abtt.evaluation.lexicon import Lexicon
+from abtt.evaluation.pairs import read_pairs
 from abtt.evaluation.tasks.similarity import cosines, pearson
 from abtt.evaluation.tasks.task import Covered, LookUpTask
 from abtt.job.session import Session
@@ -20,6 +21,12 @@ _TOKEN = re.compile(r"\w+")
 class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
     name = "sts"
     title = "sentence similarity"
+    question = "Are sentences close when they mean the same?"
+    scoring = (
+        "A sentence is the average of its words' vectors. The score is the correlation (Pearson's) "
+        "of the sentences' closeness with people's ratings."
+    )
+    unit = "sentence pairs"
 
     def published(self) -> Iterator[Dataset]:
         sentences = (
@@ -35,7 +42,7 @@ class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
         yield self.fetched("sick", "sick/SICK_test_annotated.txt", "all")
 
     def read(self, path: Any) -> dict[str, list[tuple]]:
-        return {"": read_sts(path)}
+        return {"": read_pairs(path, "two sentences and a score, between tabs")}
 
     def words(self, item: tuple) -> list[str]:
         return _TOKEN.findall(f"{item[0]} {item[1]}")

@@ -41,6 +41,10 @@ class Covered(Generic[T]):
 class Task(ABC, Generic[T]):
     name: str
     title: str
+    question: str  # what it asks, for a reader who has not met it
+    scoring: str  # what its score is
+    unit: str  # what its items are
+    words_in_item = 0  # how many of an item's first fields are words
     packages: tuple[str, ...] = ()  # of the `eval` extra
     pools_by_item = False  # a group's score is over all its items, not a mean over data sets
     shows_spread = False  # of the score over the runs
@@ -60,7 +64,7 @@ class Task(ABC, Generic[T]):
 
     def words(self, item: tuple) -> Iterable[str]:
         """The words whose rows the lexicon must hold."""
-        return ()
+        return item[: self.words_in_item]
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Any]:
         """The items whose words are all in the table. The inputs are their places in `lexicon`."""

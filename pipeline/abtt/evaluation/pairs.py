@@ -1,8 +1,13 @@
-"""Which columns of a file of scored pairs hold the two texts, and which the score."""
+"""Reads a file of scored pairs, and finds which columns hold the two texts and which the score."""
 
 import logging
 import re
 from itertools import combinations
+from typing import Any
+
+from abtt.evaluation.items import rows_of
+from abtt.files.location import Location
+from abtt.formats.side.rows import SAMPLE_LINES, as_number, bad_line, heading_of
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +20,7 @@ def _twins(left: str, right: str) -> bool:
     return left[:-1] == right[:-1] and ends in ("12", "ab") and not left.isdigit()
 
 
-def text_columns(
+def _text_columns(
     names: list[str], columns: list[tuple[str, ...]], numeric: list[int]
 ) -> tuple[int, int] | None:
     """From a header and a sample of each column. None if it would be a guess."""
@@ -34,7 +39,7 @@ def text_columns(
     return None
 
 
-def score_column(
+def _score_column(
     file: object, names: list[str], numeric: list[int], texts: tuple[int, int]
 ) -> int | None:
     candidates = [i for i in numeric if i not in texts]
@@ -44,10 +49,35 @@ def score_column(
     # Numbers in front are an index, unless there are no others.
     candidates = [i for i in candidates if i > texts[1]] or candidates[::-1]
     if len(candidates) > 1:
-        log.warning(
-            "%s: column %d is taken for the score; name column %d 'score' in a header to use it",
-            file,
-            candidates[0] + 1,
-            candidates[1] + 1,
-        )
+        taken, other = (column + 1 for column in candidates[:2])
+        remedy = f"name column {other} 'score' in a header to use it"
+        log.warning("%s: column %d is taken for the score; %s", file, taken, remedy)
     return candidates[0] if candidates else None
+
+
+def read_pairs(path: Any, wanted: str) -> list[tuple]:
+    """Two texts and a score from each line. `wanted` says so in a refusal."""
+    file = Location.parse(path)
+    if not (rows := rows_of(path, 3)):
+        return []
+    heading = heading_of(file, rows[:SAMPLE_LINES])
+    rows, names, columns = rows[heading.rows :], heading.names, heading.columns
+    numeric = [
+        column
+        for column, cells in enumerate(columns)
+        if 2 * sum(as_number(cell) is not None for cell in cells) > sum(map(bool, cells))
+    ]
+    texts = _text_columns(names, columns, numeric)
+    if texts is None or (score := _score_column(file, names, numeric, texts)) is None:
+        header = "a header that names them, as in word1, word2 and score, if it has other columns"
+        raise bad_line(file, *rows[0], f"{wanted}; and the file needs {header}")
+    first, second = texts
+    items = []
+    for number, fields in rows:
+        if not heading.fits(fields):
+            raise bad_line(file, number, fields, wanted)
+        if (value := as_number(fields[score])) is not None:
+            items.append((fields[first], fields[second], value))
+        elif fields[score]:  # an empty score marks an item that nobody rated
+            raise bad_line(file, number, fields, wanted)
+    return items
