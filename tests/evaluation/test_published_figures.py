@@ -7,6 +7,7 @@ import abtt
 from abtt.evaluation.bench import TASK_BYTES, Bench
 from abtt.evaluation.datasets import gather
 from abtt.evaluation.scores import headlines, pooled
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import task_named
 from abtt.job.session import open_session
 from abtt.options import Options
@@ -86,7 +87,7 @@ def test_each_method_on_the_glove_slice(glove_store, data, options, expected, mo
 
 def scores_under(source, tasks, settings):
     """For each setting, the tasks' scores. One look-up and one search serve them all."""
-    maps = [abtt.fit(source, **options)._affine for options in settings]
+    maps = [Stored(abtt.fit(source, **options)._affine) for options in settings]
     with open_session(source, Options(), task_bytes=TASK_BYTES) as session:
         bench = Bench(session, gather(tasks, None, ()))
         groups = headlines(bench.sets).values()

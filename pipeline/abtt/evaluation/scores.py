@@ -2,41 +2,64 @@
 
 import zlib
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from abtt.evaluation.datasets import OWN
-from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
+from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, Outcomes
 
 RESAMPLES = 1000
 MIN_ITEMS = 20
 NO_VERDICT = {"low": None, "high": None, "verdict": None}
 _VALUES_AT_ONCE = 1 << 18
+Scores = dict[Covered, np.ndarray]
+Among = Callable[[Covered], np.ndarray]  # which of a set's items count
 
 
-def samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) -> np.ndarray:
+def _every_item(covered: Covered) -> np.ndarray:
+    return np.ones(len(covered), bool)
+
+
+def _seed(covered: Covered) -> int:
+    return zlib.crc32(covered.dataset.name.encode(errors="replace"))
+
+
+def tuning_half(covered: Covered) -> np.ndarray:
+    """The same half on every run, so that the other is never chosen on."""
+    return np.random.default_rng(_seed(covered) + 1).permutation(len(covered)) % 2 == 0
+
+
+def held_out_half(covered: Covered) -> np.ndarray:
+    return ~tuning_half(covered)
+
+
+def _samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) -> np.ndarray:
     """(len(outcomes), 1 + RESAMPLES): the score on the items `among`, then on resamples of them.
 
     Every row sees the same resamples, which is what makes an interval paired.
     """
-    rng = np.random.default_rng(zlib.crc32(covered.dataset.name.encode(errors="replace")))
+    rng = np.random.default_rng(_seed(covered))
     items, size = np.flatnonzero(among), len(covered)
     columns = [[covered.score(each, among[None]) for each in outcomes]]
     step = max(1, _VALUES_AT_ONCE // size)
     for start in range(0, RESAMPLES, step):
         count = min(step, RESAMPLES - start)
-        picks = (
-            items[rng.integers(0, len(items), (count, len(items)))]
-            + size * np.arange(count)[:, None]
-        )
+        picks = items[rng.integers(0, len(items), (count, len(items)))]
+        picks += size * np.arange(count)[:, None]
         counts = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
         columns.append([covered.score(each, counts) for each in outcomes])
     return np.concatenate(columns, axis=1)
 
 
-def pooled(sets: list[Covered], scores: dict[Covered, np.ndarray]) -> np.ndarray | None:
+def paired(before: Outcomes, after: Outcomes, among: Among = _every_item) -> Scores:
+    """For each set that has such items, the samples of its score before and after."""
+    return {c: _samples(c, [before[c], after[c]], among(c)) for c in before if among(c).any()}
+
+
+def pooled(sets: list[Covered], scores: Scores) -> np.ndarray | None:
     """A group's score, in which each item or each data set counts once, as its task says."""
     scored = [covered for covered in sets if covered in scores]
     if not scored:
@@ -56,6 +79,14 @@ class Group:
         return self.sets[0].task.coverage(self.sets)
 
 
+def task_scores(
+    groups: Iterable[Group], found: Outcomes, among: Among = _every_item
+) -> dict[str, float]:
+    by_set = {covered: covered.score(found[covered], among(covered)[None]) for covered in found}
+    scores = {group.task: pooled(group.sets, by_set) for group in groups}
+    return {task: float(score[0]) for task, score in scores.items() if score is not None}
+
+
 def groups_of(sets: list[Covered]) -> list[Group]:
     members = defaultdict(list)
     for covered in sets:
@@ -73,11 +104,8 @@ def headlines(sets: list[Covered]) -> dict[str, Group]:
 
     def rank(group: Group) -> tuple:
         # Big English tables hold many foreign words, so another language must be clearly ahead.
-        return (
-            group.name == OWN,
-            group.name == "all",
-            group.coverage + 0.1 * (group.name == "english"),
-        )
+        coverage = group.coverage + 0.1 * (group.name == "english")
+        return group.name == OWN, group.name == "all", coverage
 
     groups = [group for group in groups_of(sets) if any(c.task.is_scorable(c) for c in group.sets)]
     tasks = dict.fromkeys(covered.dataset.task for covered in sets)
@@ -96,17 +124,12 @@ def change(pair: np.ndarray | None) -> dict[str, Any]:
     return {"before": before, "after": after, "low": low, "high": high, "verdict": verdict}
 
 
-def row(task: str, name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
-    total, found = sum(covered.total for covered in sets), change(pair)
+def row(name: str, sets: list[Covered], pair: np.ndarray | None) -> dict[str, Any]:
+    task, found = sets[0].task, change(pair)
+    covered, total = sum(map(len, sets)), sum(each.total for each in sets)
     # A bootstrap over a handful of items gives narrow intervals that mean nothing.
-    if sum(map(len, sets)) < MIN_ITEMS or sets[0].task.coverage(sets) < MIN_COVERAGE:
+    if covered < MIN_ITEMS or task.coverage(sets) < MIN_COVERAGE:
         found |= NO_VERDICT
-    elif found["verdict"] in ("better", "worse") and not sets[0].task.measures_quality:
+    elif found["verdict"] in ("better", "worse") and not task.measures_quality:
         found["verdict"] = "changed"
-    return {
-        "task": task,
-        "dataset": name,
-        **found,
-        "covered": sum(map(len, sets)),
-        "total": total,
-    }
+    return {"task": task.name, "dataset": name, **found, "covered": covered, "total": total}

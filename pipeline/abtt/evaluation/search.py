@@ -4,14 +4,14 @@ A hit is one 64-bit number: its score above, and the place of its id among sorte
 largest numbers are the best hits, and among equal scores the later id wins, as in trec_eval.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
 
-from abtt.evaluation.stored import Stored, View
+from abtt.evaluation.stored import Stored
 from abtt.job.session import Session
 from abtt.maths.affine import unit_rows
 from abtt.passes.runner import interruptible
@@ -131,10 +131,10 @@ def _search_part(
         own = places[block.first_row - part.first_row :]
         for view, best in interruptible(zip(views, hits, strict=True)):
             asked = unit_rows(view.queries(queries))
-            asked = _as_whole_numbers(asked) if view.dtype == "bit" else asked
+            asked = _as_whole_numbers(asked) if view.row_type.is_packed else asked
             for start in range(0, len(block), _TILE_ROWS):
                 rows = view(block.vectors[start : start + _TILE_ROWS])
-                rows = rows if view.dtype == "bit" else unit_rows(rows)
+                rows = rows if view.row_type.is_packed else unit_rows(rows)
                 for first in range(0, len(asked), _TILE_QUERIES):
                     batch = slice(first, first + _TILE_QUERIES)
                     _admit(best[batch], asked[batch] @ rows.T, own[start:])
@@ -145,7 +145,7 @@ def nearest(
     name: str,
     session: Session,
     queries: np.ndarray,
-    views: Sequence[View],
+    views: list[Stored],
     depth: int,
     by_row: bool = False,
 ) -> Iterator[tuple[slice, Rankings]]:
@@ -153,8 +153,8 @@ def nearest(
 
     A row's id is its word, or with `by_row` its number.
     """
-    stored, step = list(map(Stored.of, views)), max(1, _HITS_PER_PASS // (len(views) * depth))
+    step = max(1, _HITS_PER_PASS // (len(views) * depth))
     for start in range(0, len(queries), step):
         batch = slice(start, start + step)
-        task = partial(_search_part, queries[batch], stored, depth, by_row)
+        task = partial(_search_part, queries[batch], views, depth, by_row)
         yield batch, scan_parts(name, session.table, session.runner, task, Rankings.merged)

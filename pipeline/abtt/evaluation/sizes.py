@@ -1,60 +1,49 @@
 """For `tune` on retrieval: the bytes that a row takes against the score that it keeps."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from abtt.evaluation.bench import Bench
-from abtt.evaluation.scores import change, samples
+from abtt.evaluation.candidates import RAW, Candidate, fitted
+from abtt.evaluation.scores import change, held_out_half, paired, tuning_half
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered
-from abtt.maths.affine import AffineMap
-from abtt.table.block import row_bytes
+from abtt.job.session import Session
+from abtt.maths.value_types import VALUE_TYPES
 
-Settings = dict[str, Any]
 _DIVISORS = (2, 3, 4, 8)
 _REDUCTIONS = ("pca", "pca-uncentred")
 # With few queries even a large loss is not clear, so a size is advised only within this.
 _MOST_POINTS_LOST = 1.0
 
 
-def _to_try(dim: int) -> Iterator[tuple[Settings | None, tuple[str, ...]]]:
-    """Each map's settings, and the types to store its output in. The raw vectors come first."""
-    yield None, ("float32", "float16", "bit")
-    yield {"method": "abtt", "components": 0}, ("bit",)
-    for kept in dict.fromkeys(dim // divisor for divisor in _DIVISORS if dim >= divisor):
-        for method in _REDUCTIONS:
-            yield {"method": method, "dim": kept}, ("float32", "float16")
+def _to_try(session: Session) -> Iterator[tuple[int, Candidate]]:
+    """Each map in each type that suits it, with a row's bytes. The raw vectors come first."""
+    dim = session.table.dim
+    widths = dict.fromkeys(dim // divisor for divisor in _DIVISORS if dim >= divisor)
+    shorter = [{"method": method, "dim": width} for width in widths for method in _REDUCTIONS]
+    for plain in [RAW, *fitted(session, [{"method": "abtt", "components": 0}, *shorter])]:
+        for kept_as in VALUE_TYPES.values():
+            # Packed rows are tried centred, and the others with fewer dimensions.
+            if plain is RAW or kept_as.is_packed != ("dim" in plain.settings):
+                settings = plain.settings | {"dtype": kept_as.name}
+                size = kept_as.row_bytes(settings.get("dim", dim))
+                yield size, Candidate(settings, Stored(plain.view.affine, kept_as))
 
 
-def sizes_against_score(
-    bench: Bench,
-    covered: Covered,
-    tuning: np.ndarray,
-    dim: int,
-    fit: Callable[[Settings], AffineMap | None],
-) -> dict[str, Any]:
-    """Each size's best map on the `tuning` queries, against the raw vectors on the others.
-
-    `fit` gives None where the table is too small for the settings.
-    """
-    tried: dict[Stored, Settings] = {}
-    by_size = defaultdict(list)
-    for settings, dtypes in _to_try(dim):
-        affine = fit(settings) if settings else None
-        for dtype in dtypes if affine or not settings else ():
-            view = Stored(affine, dtype)
-            tried[view] = (settings or {"method": "none"}) | {"dtype": dtype}
-            by_size[row_bytes(affine.output_dim if affine else dim, dtype), dtype].append(view)
-    found = bench.outcomes([covered], list(tried))
-    outcomes = {view: each[covered] for view, each in zip(tried, found, strict=True)}
+def sizes_against_score(bench: Bench, covered: Covered) -> dict[str, Any]:
+    """Each size's best map on half of the queries, against the raw vectors on the others."""
+    tried = list(_to_try(bench.session))
+    found = bench.outcomes([covered], [candidate.view for _, candidate in tried])
+    by_size, tuning = defaultdict(list), tuning_half(covered)
+    for (size, candidate), outcomes in zip(tried, found, strict=True):
+        by_size[size, candidate.view.row_type].append((candidate.settings, outcomes))
     sizes = []
-    for (size, _), views in sorted(by_size.items(), key=lambda entry: -entry[0][0]):
-        best = max(views, key=lambda view: outcomes[view][:, tuning].mean())
-        pair = samples(covered, [found[0][covered], outcomes[best]], ~tuning)
-        sizes.append({"bytes": size, "settings": tried[best], **change(pair)})
+    for (size, _), rivals in sorted(by_size.items(), key=lambda entry: -entry[0][0]):
+        settings, best = max(rivals, key=lambda rival: rival[1][covered][:, tuning].mean())
+        pair = paired(found[0], best, held_out_half)[covered]
+        sizes.append({"bytes": size, "settings": settings, **change(pair)})
     safe = [
         entry
         for entry in sizes

@@ -6,37 +6,27 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.maths.affine import AffineMap, viewed
+from abtt.maths.value_types import FLOAT32, ValueType
 
 
-def _signs(vectors: np.ndarray) -> np.ndarray:
-    return (vectors > 0) * np.float32(2) - np.float32(1)
+def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
+    """As float32 again. A bit becomes −1 or 1."""
+    if kept_as is FLOAT32:
+        return rows
+    rows = kept_as.decode(kept_as.encode(rows), rows.shape[1])
+    if not np.isfinite(rows).all():
+        raise InputError(f"a vector overflows {kept_as.name}", "Leave out --dtype.")
+    return rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Stored:
-    affine: AffineMap | None
-    dtype: str = "float32"
-    has_bit_queries: bool = False
-
-    @classmethod
-    def of(cls, view: "View") -> "Stored":
-        return view if isinstance(view, Stored) else cls(view)
+    affine: AffineMap | None = None  # None: the vectors as they are
+    row_type: ValueType = FLOAT32
+    query_type: ValueType = FLOAT32
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """As float32 again. A bit becomes −1 or 1."""
-        rows = viewed(self.affine, rows)
-        if self.dtype == "bit":
-            return _signs(rows)
-        if self.dtype == "float16":
-            with np.errstate(over="ignore"):
-                rows = rows.astype(np.float16).astype(np.float32)
-            if not np.isfinite(rows).all():
-                raise InputError("a vector overflows float16", "Leave out --dtype.")
-        return rows
+        return _read_back(viewed(self.affine, rows), self.row_type)
 
     def queries(self, rows: np.ndarray) -> np.ndarray:
-        rows = viewed(self.affine, rows)
-        return _signs(rows) if self.has_bit_queries else rows
-
-
-View = AffineMap | Stored | None  # None: the vectors as they are
+        return _read_back(viewed(self.affine, rows), self.query_type)

@@ -8,7 +8,7 @@ from typing import Any
 
 from abtt.errors import UsageError, printable, require
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.bench import Bench, task_bytes
+from abtt.evaluation.bench import open_bench
 from abtt.evaluation.datasets import gather, own_searches
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
@@ -18,7 +18,6 @@ from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tune import curve_over_components
 from abtt.files.location import Location
 from abtt.files.small import refuse_existing, write_whole
-from abtt.job.session import open_session
 from abtt.report import commands, figures, story
 from abtt.report.figures import Result
 from abtt.version import __version__
@@ -72,10 +71,10 @@ def write_report(
         require(package, "eval")
     checked = with_frequencies(options, counts, "report")
     datasets = gather(tasks, files, SCORED_BY_DEFAULT, own_searches(queries, qrels, checked))
-    with open_session(source, checked, task_bytes=task_bytes(datasets)) as session:
-        bench = Bench(session, datasets)
-        result = session.describe() | scores_of(session, bench) | diagnose(session, counts)
-        result["curve"] = curve_over_components(session, bench)
+    with open_bench(source, checked, datasets) as bench:
+        session = bench.session
+        result = session.describe() | scores_of(bench) | diagnose(session, counts)
+        result["curve"] = curve_over_components(bench)
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS)
         result["output_dimensions"] = session.affine.output_dim
     call = commands.Call(

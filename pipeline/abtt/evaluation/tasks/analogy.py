@@ -5,7 +5,7 @@ gives every term. And a question is settled by any rival that beats its expected
 of candidates is searched only for the questions where an upper bound says that one might.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,12 +15,12 @@ import numpy as np
 from abtt.evaluation.downloads import fetch
 from abtt.evaluation.items import Dataset, numbered_lines
 from abtt.evaluation.lexicon import Lexicon, Spelling
-from abtt.evaluation.stored import View
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.files.location import Location
 from abtt.formats.side.rows import bad_line, splitter_for
 from abtt.job.session import Session
-from abtt.maths.affine import unit_rows, viewed
+from abtt.maths.affine import unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.passes.runner import interruptible
 from abtt.passes.scan import scan_parts
@@ -34,7 +34,7 @@ _QUESTIONS_AT_ONCE = 512
 
 @dataclass(frozen=True, eq=False)
 class _View:
-    affine: View
+    stored: Stored
     words: np.ndarray  # (m, d) unit vectors of the questions' words
     to_beat: np.ndarray  # each expected answer's score
     standing: np.ndarray  # whether no rival has been found
@@ -50,9 +50,9 @@ class _Search:
     views: list[_View]
 
 
-def _among_own_words(affine: View, vectors: np.ndarray, questions: np.ndarray) -> _View:
+def _among_own_words(stored: Stored, vectors: np.ndarray, questions: np.ndarray) -> _View:
     """The questions' own words are rivals too, each but for its own questions."""
-    words = unit_rows(viewed(affine, vectors))
+    words = unit_rows(stored(vectors))
     to_beat, standing = np.empty(len(questions), np.float32), np.empty(len(questions), bool)
     for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
         batch = slice(start, start + _QUESTIONS_AT_ONCE)
@@ -62,7 +62,7 @@ def _among_own_words(affine: View, vectors: np.ndarray, questions: np.ndarray) -
             scores[rows, excluded] = -np.inf
         to_beat[batch] = scores[rows, d]
         standing[batch] = (scores.argmax(axis=1) == d) & np.isfinite(to_beat[batch])
-    return _View(affine, words, to_beat, standing)
+    return _View(stored, words, to_beat, standing)
 
 
 def _knock_out(search: _Search, view: _View, rivals: np.ndarray, standing: np.ndarray) -> None:
@@ -84,7 +84,7 @@ def _search_part(search: _Search, part: Table) -> np.ndarray:
         is_rival = search.spelling.is_whole_word(block.words)
         is_rival[word_arrays.rows_among(block.words, search.own_tokens)] = False
         for view, flags in zip(search.views, standing, strict=True):
-            rivals = unit_rows(viewed(view.affine, block.vectors[is_rival]))
+            rivals = unit_rows(view.stored(block.vectors[is_rival]))
             for start in range(0, len(rivals), step):
                 _knock_out(search, view, rivals[start : start + step], flags)
     return standing
@@ -119,17 +119,17 @@ class Analogy(SearchTask[np.ndarray]):
         return sections
 
     def search(
-        self, sets: list[Covered], maps: Sequence[View], lexicon: Lexicon, session: Session
+        self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
         """Whether each question is answered rightly."""
         used, local = np.unique(np.concatenate([c.inputs for c in sets]), return_inverse=True)
         local = local.reshape(-1, 4)
         pairs, pair = np.unique(local[:, :2], axis=0, return_inverse=True)
         with single_threaded():
-            views = [_among_own_words(affine, lexicon.vectors[used], local) for affine in maps]
+            seen = [_among_own_words(view, lexicon.vectors[used], local) for view in views]
         own_tokens = word_arrays.from_list([lexicon.tokens[place] for place in used])
         search = _Search(
-            own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), views
+            own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), seen
         )
         task = partial(_search_part, search)
         return scan_parts(self.name, session.table, session.runner, task, np.logical_and)

@@ -1,14 +1,15 @@
 """Overlap, which needs no labels: how many of a row's ten nearest rows stay so."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
+from operator import add
 
 import numpy as np
 
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import Lexicon
 from abtt.evaluation.search import held_bytes, nearest
-from abtt.evaluation.stored import View
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.job.session import Session
 from abtt.passes.runner import interruptible
@@ -21,17 +22,13 @@ _MEASURE = f"overlap@{NEIGHBOURS}"
 _USUAL_VIEWS = 16
 
 
-def _vectors_at(rows: np.ndarray, part: Table) -> np.ndarray:
-    found = [np.empty((0, part.dim), np.float32)]
+def _vectors_at(rows: np.ndarray, part: Table) -> list[np.ndarray]:
+    found: list[np.ndarray] = []
     for one in interruptible(part.each_block()):
         if len(own := rows[(rows >= one.first_row) & (rows < one.first_row + one.rows)]):
             [block] = one.blocks()
-            found.append(block.vectors[own - one.first_row])
-    return np.concatenate(found)
-
-
-def _stacked(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-    return np.concatenate([earlier, later])
+            found.extend(block.vectors[own - one.first_row])
+    return found
 
 
 class Overlap(SearchTask[np.ndarray]):
@@ -56,7 +53,9 @@ class Overlap(SearchTask[np.ndarray]):
         table = session.table
         count = min(table.rows, SAMPLE_ROWS)
         rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
-        vectors = scan_parts("sample", table, session.runner, partial(_vectors_at, rows), _stacked)
+        vectors = np.array(
+            scan_parts("sample", table, session.runner, partial(_vectors_at, rows), add)
+        )
         kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)
         return Covered(self, dataset, count, rows[kept], vectors[kept])
 
@@ -64,16 +63,12 @@ class Overlap(SearchTask[np.ndarray]):
         return f"it takes more than {NEIGHBOURS} rows that are not zero"
 
     def search(
-        self,
-        sets: list[Covered[np.ndarray]],
-        maps: Sequence[View],
-        lexicon: Lexicon,
-        session: Session,
+        self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
         [covered] = sets
-        views = list(dict.fromkeys([None, *maps]))
-        outcomes = np.empty((len(views), len(covered)))
-        found = nearest(self.name, session, covered.inputs, views, NEIGHBOURS + 1, by_row=True)
+        distinct = list(dict.fromkeys([Stored(), *views]))
+        outcomes = np.empty((len(distinct), len(covered)))
+        found = nearest(self.name, session, covered.inputs, distinct, NEIGHBOURS + 1, by_row=True)
         for batch, rankings in found:
             rows = word_arrays.offsets_and_data(rankings.ids)[1].view(">u8")[rankings.places()]
             # A row is not its own neighbour. Where it is not among the hits, the last one goes.
@@ -81,7 +76,7 @@ class Overlap(SearchTask[np.ndarray]):
             others = np.take_along_axis(rows, order[..., :NEIGHBOURS], axis=-1)
             stays = (others[..., None] == others[0, :, None, :]).any(axis=-1)
             outcomes[:, batch] = stays.mean(axis=-1)
-        return outcomes[[views.index(view) for view in maps]]
+        return outcomes[[distinct.index(view) for view in views]]
 
 
 TASK = Overlap()

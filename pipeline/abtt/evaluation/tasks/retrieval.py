@@ -14,7 +14,7 @@ from abtt.evaluation.items import Dataset
 from abtt.evaluation.judgements import Grades, Queries, read_qrels, read_queries
 from abtt.evaluation.lexicon import Lexicon
 from abtt.evaluation.search import held_bytes, nearest
-from abtt.evaluation.stored import View
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask
 from abtt.job.session import Session
 from abtt.options import Options
@@ -185,17 +185,13 @@ class Retrieval(SearchTask[_Searches]):
         )
 
     def search(
-        self,
-        sets: list[Covered[_Searches]],
-        maps: Sequence[View],
-        lexicon: Lexicon,
-        session: Session,
+        self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
         searches, measures = sets[0].inputs, [_MEASURES[c.dataset.name] for c in sets]
         vectors = np.array(list(searches.queries.vectors.values()))
-        outcomes = np.zeros((len(maps), len(sets), len(vectors)))
+        outcomes = np.zeros((len(views), len(sets), len(vectors)))
         deepest = max(depth for depth, _ in measures)
-        for batch, rankings in nearest(self.name, session, vectors, maps, deepest):
+        for batch, rankings in nearest(self.name, session, vectors, views, deepest):
             ids, places = rankings.ids.to_pylist(), rankings.places()
             for view, query in np.ndindex(places.shape[:2]):
                 if relevant := searches.relevant[batch.start + query]:
@@ -203,7 +199,7 @@ class Retrieval(SearchTask[_Searches]):
                     gains = _gains(ranked, relevant)
                     values = [measure(gains[:depth], relevant) for depth, measure in measures]
                     outcomes[view, :, batch.start + query] = values
-        return outcomes.reshape(len(maps), -1)
+        return outcomes.reshape(len(views), -1)
 
 
 TASK = Retrieval()

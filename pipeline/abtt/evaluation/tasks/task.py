@@ -1,7 +1,7 @@
 """What a task does: it reads items, finds an outcome for each, and turns outcomes into a score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +11,7 @@ from abtt.errors import UsageError
 from abtt.evaluation.downloads import fetch
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.stored import View
+from abtt.evaluation.stored import Stored
 from abtt.job.session import Session
 
 T = TypeVar("T")
@@ -36,6 +36,9 @@ class Covered(Generic[T]):
     def score(self, outcomes: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The task's score ×100, of the outcomes' mean over the runs."""
         return 100 * self.task.score(outcomes.mean(axis=0), self.gold, counts)
+
+
+Outcomes = dict[Covered, np.ndarray]  # for each set: (runs, items)
 
 
 class Task(ABC, Generic[T]):
@@ -107,13 +110,9 @@ class SearchTask(Task[T]):
 
     @abstractmethod
     def search(
-        self,
-        sets: list[Covered[T]],
-        maps: Sequence[View],
-        lexicon: Lexicon,
-        session: Session,
+        self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
-        """(maps, items): the outcomes of one set after another. A map of None changes nothing."""
+        """(views, items): the outcomes of one set after another."""
 
     def is_scorable(self, covered: Covered[T]) -> bool:
         return len(covered) > 0
