@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -58,8 +58,16 @@ class Queries:
     rows: int  # of their table, judged or not
     first_id: bytes
     vectors: dict[bytes, np.ndarray]  # of the judged ones
+    relevant: dict[bytes, Grades]  # to each of those
+    missing: list[bytes]  # judged, but with no vector
     dim: int
     warnings: list[str]
+    # How often the table holds each relevant document. The first `cover` finds that out.
+    copies: dict[bytes, int] = field(default_factory=dict)
+
+    @property
+    def judged(self) -> int:
+        return len(self.vectors) + len(self.missing)
 
 
 def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
@@ -105,4 +113,6 @@ def _read_queries(source: Any, judged: dict[bytes, Grades], options: Options) ->
             f"{len(repeated):,} row(s) of {name} repeat a judged query's id, such as "
             f"{quoted(repeated[0])}; the first row is used"
         )
-    return Queries(name, table.rows, first_id, vectors, table.dim, warnings)
+    relevant = {query: {d: g for d, g in judged[query].items() if g > 0} for query in vectors}
+    missing = [query for query in judged if query not in vectors]
+    return Queries(name, table.rows, first_id, vectors, relevant, missing, table.dim, warnings)

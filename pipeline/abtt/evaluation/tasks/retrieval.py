@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from operator import add
 from typing import Any
@@ -46,22 +45,6 @@ _MEASURES: dict[str, tuple[int, Callable[[list[int], Grades], float]]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class _Searches:
-    """What both measures share."""
-
-    queries: Queries
-    judged: int  # queries, with a vector or without
-    missing_queries: list[bytes]
-    relevant: list[Grades]  # for each query that has a vector
-    # How often the table holds each relevant document. The first `cover` finds that out.
-    copies: dict[bytes, int] = field(default_factory=dict)
-
-    @property
-    def found_share(self) -> float:
-        return sum(map(bool, self.copies.values())) / max(1, len(self.copies))
-
-
 def _count_among(wanted: Words, part: Table) -> Counter[bytes]:
     return Counter(
         words[int(row)].as_py()
@@ -70,15 +53,15 @@ def _count_among(wanted: Words, part: Table) -> Counter[bytes]:
     )
 
 
-def _find_documents(searches: _Searches, session: Session) -> None:
-    wanted = sorted({document for grades in searches.relevant for document in grades})
+def _find_documents(queries: Queries, session: Session) -> None:
+    wanted = sorted({document for grades in queries.relevant.values() for document in grades})
     count = partial(_count_among, word_arrays.from_list(wanted))
     found = scan_parts("look-up", session.table, session.runner, count, add)
-    searches.copies.update({document: found[document] for document in wanted})
+    queries.copies.update({document: found[document] for document in wanted})
 
 
-def _tell_of_gaps(searches: _Searches, session: Session) -> None:
-    queries, table, monitor = searches.queries, session.source.name, session.runner.monitor
+def _tell_of_gaps(queries: Queries, session: Session) -> None:
+    copies, table, monitor = queries.copies, session.source.name, session.runner.monitor
 
     def tell(ids: list[bytes], what: str, consequence: str) -> None:
         if ids:
@@ -87,8 +70,8 @@ def _tell_of_gaps(searches: _Searches, session: Session) -> None:
     for warning in queries.warnings:
         monitor.warn(warning)
     tell(
-        searches.missing_queries,
-        f"of {searches.judged:,} judged queries are not in {queries.name}",
+        queries.missing,
+        f"of {queries.judged:,} judged queries are not in {queries.name}",
         "they are left out",
     )
     if unjudged := queries.rows - len(queries.vectors):
@@ -97,21 +80,17 @@ def _tell_of_gaps(searches: _Searches, session: Session) -> None:
             "of judgements of their own"
         )
     tell(
-        [
-            query
-            for query, grades in zip(queries.vectors, searches.relevant, strict=True)
-            if not grades
-        ],
+        [query for query, grades in queries.relevant.items() if not grades],
         "judged queries have no relevant document",
         "they score 0",
     )
     tell(
-        [document for document, copies in searches.copies.items() if not copies],
-        f"of {len(searches.copies):,} relevant documents are not in {table}",
+        [document for document, count in copies.items() if not count],
+        f"of {len(copies):,} relevant documents are not in {table}",
         "they count as not found, which lowers the scores before and after",
     )
     tell(
-        [document for document, copies in searches.copies.items() if copies > 1],
+        [document for document, count in copies.items() if count > 1],
         f"relevant documents have several rows in {table}",
         "every row is ranked, and only a document's best row gains",
     )
@@ -122,7 +101,7 @@ def _gains(ranked: Iterable[bytes], relevant: Grades) -> list[int]:
     return [unseen.pop(document, 0) for document in ranked]
 
 
-class Retrieval(SearchTask[_Searches]):
+class Retrieval(SearchTask[Queries]):
     name = title = "retrieval"
     question = "Does a search put the right documents first?"
     scoring = (
@@ -142,59 +121,57 @@ class Retrieval(SearchTask[_Searches]):
 
     def datasets(self, queries: Any, qrels: Any, options: Options) -> list[Dataset]:
         """One for each measure. Only nDCG stands for the task."""
-        judged = read_qrels(qrels)
-        found = read_queries(queries, judged, options)
-        relevant = [{d: g for d, g in judged[query].items() if g > 0} for query in found.vectors]
-        missing = [query for query in judged if query not in found.vectors]
-        items = [(_Searches(found, len(judged), missing, relevant),)]
+        items = [(read_queries(queries, read_qrels(qrels), options),)]
         return [Dataset(self.name, NDCG, items, (NDCG,)), Dataset(self.name, RECALL, items)]
 
     def task_bytes(self, dataset: Dataset) -> int:
-        queries = dataset.items[0][0].queries
+        [(queries,)] = dataset.items
         count = len(queries.vectors)
         return held_bytes(_HITS_PER_QUERY * count) + 3 * 4 * queries.dim * count
 
-    def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[_Searches]:
-        [(searches,)] = dataset.items
-        if searches.queries.dim != session.table.dim:
+    def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Queries]:
+        [(queries,)] = dataset.items
+        if queries.dim != session.table.dim:
             raise InputError(
-                f"{searches.queries.name} has {searches.queries.dim} dimensions, and "
+                f"{queries.name} has {queries.dim} dimensions, and "
                 f"{session.source.name} has {session.table.dim}",
                 "Embed the queries with the documents' model, and leave them unprocessed.",
             )
-        if not searches.copies and any(searches.relevant):
-            _find_documents(searches, session)
-        _tell_of_gaps(searches, session)
-        return Covered(self, dataset, searches.judged, np.ones(len(searches.relevant)), searches)
+        if not queries.copies and any(queries.relevant.values()):
+            _find_documents(queries, session)
+        _tell_of_gaps(queries, session)
+        return Covered(self, dataset, queries.judged, np.ones(len(queries.relevant)), queries)
 
-    def coverage(self, sets: list[Covered[_Searches]]) -> float:
+    def coverage(self, sets: list[Covered[Queries]]) -> float:
         """Queries may be a sample of the judged ones, and judgements of the queries."""
-        searches = sets[0].inputs
-        matched = len(sets[0]) / min(searches.judged, searches.queries.rows)
-        return min(matched, searches.found_share)
+        queries = sets[0].inputs
+        matched = len(sets[0]) / min(queries.judged, queries.rows)
+        found = sum(map(bool, queries.copies.values())) / max(1, len(queries.copies))
+        return min(matched, found)
 
-    def is_scorable(self, covered: Covered[_Searches]) -> bool:
+    def is_scorable(self, covered: Covered[Queries]) -> bool:
         return self.coverage([covered]) >= MIN_COVERAGE
 
-    def remedy(self, sets: list[Covered[_Searches]], session: Session) -> str:
+    def remedy(self, sets: list[Covered[Queries]], session: Session) -> str:
         document = session.table.stored[0].words()[0].as_py()
         return (
             f"the first document's id is {quoted(document)} and the first query's is "
-            f"{quoted(sets[0].inputs.queries.first_id)}, so pass --word-column with the column of "
+            f"{quoted(sets[0].inputs.first_id)}, so pass --word-column with the column of "
             "the ids that the judgements use"
         )
 
     def search(
         self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
-        searches, measures = sets[0].inputs, [_MEASURES[c.dataset.name] for c in sets]
-        vectors = np.array(list(searches.queries.vectors.values()))
+        queries, measures = sets[0].inputs, [_MEASURES[c.dataset.name] for c in sets]
+        vectors = np.array(list(queries.vectors.values()))
+        answers = list(queries.relevant.values())
         outcomes = np.zeros((len(views), len(sets), len(vectors)))
         deepest = max(depth for depth, _ in measures)
         for batch, rankings in nearest(self.name, session, vectors, views, deepest):
             ids, places = rankings.ids.to_pylist(), rankings.places()
             for view, query in np.ndindex(places.shape[:2]):
-                if relevant := searches.relevant[batch.start + query]:
+                if relevant := answers[batch.start + query]:
                     ranked = (ids[place] for place in places[view, query].tolist() if place >= 0)
                     gains = _gains(ranked, relevant)
                     values = [measure(gains[:depth], relevant) for depth, measure in measures]
