@@ -4,12 +4,12 @@ import hashlib
 import logging
 import os
 from functools import cache
-from importlib import resources
 from pathlib import Path
 
 from abtt.errors import InputError, TemporaryError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.small import write_whole
 from abtt.publish.workspace import cache_folder
 
 log = logging.getLogger(__name__)
@@ -18,9 +18,7 @@ log = logging.getLogger(__name__)
 @cache
 def pinned() -> dict[str, tuple[str, str]]:
     """Each file's sha256 and URL, by its path in a data folder."""
-    rows = (
-        resources.files(__package__).joinpath("downloads.tsv").read_text("utf-8").splitlines()[1:]
-    )
+    rows = Path(__file__).with_name("downloads.tsv").read_text("utf-8").splitlines()[1:]
     return {path: (sha256, url) for path, sha256, url in (row.split("\t") for row in rows)}
 
 
@@ -52,14 +50,10 @@ def fetch(name: str, alternative: str | None = None) -> Path:
     target = Location.parse(path)
     try:
         with expected_failures(target), Location(url).open() as stream:
-            target.parent.make_dir()
-            with target.create() as file:
-                state = hashlib.sha256()
-                while data := stream.read(1 << 20):
-                    state.update(data)
-                    file.write(data)
-                if state.hexdigest() != sha256:
-                    raise TemporaryError(f"{url} does not have its pinned sha256")
+            data = stream.read()
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise TemporaryError(f"{url} does not have its pinned sha256")
+        write_whole(target, data, overwrite=True)
     except (InputError, TemporaryError) as error:
         raise TemporaryError(
             error.cause,

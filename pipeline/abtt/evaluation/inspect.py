@@ -128,14 +128,13 @@ def _remainder(moments: Moments, count: int, ends: Leaders) -> dict[str, Any]:
     half = len(ends) // 2
     bound = max((ends[i + side][0][0] for i in range(count) for side in (0, half)), default=0.0)
     rest = np.sqrt(moments.spectrum.values[count:])
+    noise = isotropy.gaussian_singular_values(moments.rows, len(rest))
     return {
         "components": count,
         "largest_coefficient": bound,
         "d_a_squared": count * bound**2,
         "singular_values": relative(rest),
-        "gaussian_singular_values": relative(
-            isotropy.gaussian_singular_values(moments.rows, len(rest))
-        ),
+        "gaussian_singular_values": relative(noise),
     }
 
 
@@ -154,11 +153,11 @@ def inspect(
 
 def with_frequencies(options: dict[str, Any], counts: Any, place: str) -> Options:
     """Counts that are there to be compared with also serve a fit or lengths that need them."""
-    if options.get("lengths") or options.get("weights") == "counts":
-        return Options.of(options | {"counts": counts}, ANALYSIS, place)
-    checked = Options.of(options, ANALYSIS, place)
-    weighs = METHODS[checked.method].by_frequency and not checked.weights
-    return Options.of(options | {"counts": counts}, ANALYSIS, place) if weighs else checked
+    if not (options.get("lengths") or options.get("weights") == "counts"):
+        checked = Options.of(options, ANALYSIS, place)
+        if checked.weights or not METHODS[checked.method].by_frequency:
+            return checked
+    return Options.of(options | {"counts": counts}, ANALYSIS, place)
 
 
 def diagnose(session: Session, counts: Any) -> dict[str, Any]:

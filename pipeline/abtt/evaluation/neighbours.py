@@ -1,7 +1,6 @@
 """Exact nearest words by cosine, before and after."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
@@ -41,19 +40,14 @@ def merge_leaders(count: int, left: Leaders, right: Leaders) -> Leaders:
     return [sorted(entries, key=lambda entry: -entry[0])[:count] for entries in both]
 
 
-@dataclass(frozen=True, eq=False)
-class _Queries:
-    vectors: np.ndarray
-    affine: AffineMap
-    count: int
-
-    def __call__(self, block: Block) -> Leaders:
-        found: Leaders = []
-        for affine in (None, self.affine):
-            queries, rows = (unit_rows(viewed(affine, v)) for v in (self.vectors, block.vectors))
-            for start in range(0, len(queries), 64):
-                found += leaders(block, queries[start : start + 64] @ rows.T, self.count)
-        return found
+def _search_block(vectors: np.ndarray, affine: AffineMap, count: int, block: Block) -> Leaders:
+    """For all the vectors before, and then for all of them after."""
+    found: Leaders = []
+    for view in (None, affine):
+        queries, rows = (unit_rows(viewed(view, each)) for each in (vectors, block.vectors))
+        for start in range(0, len(queries), 64):
+            found += leaders(block, queries[start : start + 64] @ rows.T, count)
+    return found
 
 
 @takes_storage_options
@@ -65,18 +59,19 @@ def neighbours(
     if not asked or top < 1:
         raise UsageError("there is nothing to look for", "Give a word, and a --top of 1 or more.")
     with open_session(source, Options.of(options, ANALYSIS, "abtt.neighbours")) as session:
+        monitor = session.runner.monitor
         lexicon = look_up(session.table, asked, session.runner, session.model)
         if missing := [word for word in asked if word not in lexicon.places]:
             problem = f"{session.source.name} does not have {', '.join(map(quoted, missing))}"
             if len(missing) == len(asked):
                 raise InputError(problem, "Words are looked up as written, then in lower case.")
-            session.runner.monitor.warn(problem)
+            monitor.warn(problem)
         places = {word: lexicon.places[word] for word in asked if word in lexicon.places}
         for word in places:
             if word in lexicon.composed:
-                session.runner.monitor.note(f"{quoted(word)} is composed from its n-grams")
+                monitor.note(f"{quoted(word)} is composed from its n-grams")
             if word in lexicon.lowered:
-                session.runner.monitor.warn(
+                monitor.warn(
                     f"the table does not have {quoted(word)}, so {quoted(word.lower())} is used"
                 )
         found = _nearest(session, lexicon.tokens, lexicon.vectors, top)
@@ -87,8 +82,8 @@ def neighbours(
 def _nearest(
     session: Session, tokens: list[bytes], vectors: np.ndarray, top: int
 ) -> list[dict[str, Any]]:
-    queries = _Queries(vectors, session.affine, top + 1)
-    found = scan("search", session.table, session.runner, queries, partial(merge_leaders, top + 1))
+    search = partial(_search_block, vectors, session.affine, top + 1)
+    found = scan("search", session.table, session.runner, search, partial(merge_leaders, top + 1))
 
     def listed(place: int, view: int) -> list[dict[str, Any]]:
         others = [entry for entry in found[view * len(tokens) + place] if entry[1] != tokens[place]]
