@@ -9,7 +9,7 @@ import click
 
 import abtt
 from abtt.cli import flags
-from abtt.cli.console import Result, prints, table
+from abtt.cli.console import Result, command, table
 from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
 
@@ -46,10 +46,9 @@ def _describe_geometry(result: Result) -> Iterator[str]:
         yield f"  - {'  '.join(direction['negative'])}"
 
 
-@click.command(cls=flags.Command)
+@command(_describe_geometry)
 @click.argument("source")
 @flags.analysis
-@prints(_describe_geometry)
 def inspect(source: str, **settings: Any) -> Result:
     """Show the geometry of SOURCE before and after.
 
@@ -73,10 +72,9 @@ def _describe_scores(result: Result) -> Iterator[str]:
     yield from ("", wording.verdict(result["summary"]))
 
 
-@click.command(cls=flags.Command)
+@command(_describe_scores)
 @click.argument("source")
 @flags.together(_tasks, _own_files, flags.of("dtype"), flags.analysis)
-@prints(_describe_scores)
 def evaluate(source: str, **settings: Any) -> Result:
     """Score SOURCE on test sets, before and after.
 
@@ -97,12 +95,11 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
         yield from ("", found["word"], *(f"  {line}" for line in table(rows, left=4)))
 
 
-@click.command(cls=flags.Command)
+@command(_describe_neighbours)
 @click.argument("source")
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
 @flags.own("--top N", "How many neighbours. Default: 10.", type=int)
 @flags.analysis
-@prints(_describe_neighbours)
 def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
     """List the nearest words, before and after."""
     return abtt.neighbours(source, words, **settings)
@@ -113,11 +110,10 @@ def _describe_report(result: Result) -> list[str]:
     return [result["verdict"], step["advice"], f"  {step['command']}", f"Wrote {result['dest']}"]
 
 
-@click.command(cls=flags.Command)
+@command(_describe_report)
 @click.argument("source")
 @click.argument("dest", metavar="REPORT.html")
 @flags.together(_tasks, _own_files, flags.of("overwrite"), flags.analysis)
-@prints(_describe_report)
 def report(source: str, dest: str, **settings: Any) -> Result:
     """Write an HTML page that says whether it helped.
 
@@ -183,7 +179,7 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     yield f"To process the table: abtt run --config {shlex.quote(result['written'][1])}"
 
 
-@click.command(cls=flags.Command)
+@command(_describe_tuning)
 @click.argument("source")
 @flags.own(
     "--tasks A,B",
@@ -195,7 +191,6 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 )
 @flags.own("--output NAME", "Write NAME.npz and NAME.toml. Default: tuned.", default="tuned")
 @flags.together(_own_files, flags.of("overwrite", "counts", "fit_rows"), flags.opening)
-@prints(_describe_tuning)
 def tune(source: str, **settings: Any) -> Result:
     """Pick the method and D for your tasks.
 

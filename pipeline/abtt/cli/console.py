@@ -14,6 +14,9 @@ from datetime import UTC, datetime
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
+import click
+
+from abtt.cli import flags
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
@@ -124,17 +127,17 @@ def _set_up(quiet: bool, log_json: bool) -> None:
     signal.signal(signal.SIGTERM, _raise_signal)
 
 
-def prints(
+def command(
     describe: Callable[[Result], Iterable[str]], is_summary: bool = False
-) -> Callable[[Callable[..., Result]], Callable[..., None]]:
+) -> Callable[[Callable[..., Result]], click.Command]:
     """Turns a function that returns a result into a command. It gets only the flags given."""
 
-    def decorate(work: Callable[..., Result]) -> Callable[..., None]:
+    def decorate(work: Callable[..., Result]) -> click.Command:
         @functools.wraps(work)
-        def command(as_json: bool, quiet: bool, log_json: bool, **flags: Any) -> None:
+        def call(as_json: bool, quiet: bool, log_json: bool, **given: Any) -> None:
             try:
                 _set_up(quiet, log_json)
-                result = work(**{key: value for key, value in flags.items() if value is not None})
+                result = work(**{key: value for key, value in given.items() if value is not None})
             except AbttError as error:
                 fail(error.cause, error.remedy, error.exit_code, as_json)
             except _Signalled as stop:
@@ -146,7 +149,9 @@ def prints(
             elif not (quiet and is_summary and result["status"] != "planned"):
                 print(_fitted(describe(result), sys.stdout))
 
-        return command
+        made = click.command(cls=flags.Command)(call)
+        made.params += flags.OUTPUT
+        return made
 
     return decorate
 

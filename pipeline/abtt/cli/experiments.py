@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from abtt.cli import flags
-from abtt.cli.console import Result, prints, table
+from abtt.cli.console import Result, command, table
 from abtt.errors import require
 from abtt.options import METHOD, OPTIONS, Options
 
@@ -26,7 +26,6 @@ _A_MODEL = flags.together(
     _COMMON,
     flags.of(*(name for name in METHOD if name != "counts")),
     flags.of("transform", "tensor", "vocab", "overwrite"),
-    flags.output,
 )
 
 
@@ -62,11 +61,6 @@ def _by_model(result: Result, rows: Sequence[Sequence[str]]) -> Iterator[str]:
     yield from table(rows)
 
 
-@click.group(cls=flags.Group)
-def experiment() -> None:
-    """Test vectors inside neural networks. Needs the torch extra."""
-
-
 def _describe_accuracy(result: Result) -> Iterator[str]:
     rows = [("test accuracy", "raw", "processed", "change", "D chosen")]
     for found in result["models"]:
@@ -76,10 +70,9 @@ def _describe_accuracy(result: Result) -> Iterator[str]:
     return _by_model(result, rows)
 
 
-@experiment.command()
+@command(_describe_accuracy)
 @click.argument("source")
 @flags.together(_texts("cnn", "rnn", "gru", "lstm"), _ANY_SOURCE)
-@prints(_describe_accuracy)
 def classify(**settings: Any) -> Result:
     """Train text classifiers on raw and on processed vectors.
 
@@ -96,11 +89,10 @@ def _describe_cosines(result: Result) -> Iterator[str]:
     return _by_model(result, rows)
 
 
-@experiment.command("learned-mean")
+@command(_describe_cosines)
 @click.argument("source")
 @flags.own("--optimizer [Adam|SGD|Adagrad]", "Default: Adam, which rescales the bias's gradient.")
 @flags.together(_texts("rnn", "gru", "lstm"), _ANY_SOURCE)
-@prints(_describe_cosines)
 def learned_mean(**settings: Any) -> Result:
     """See whether an RNN learns to subtract the mean by itself."""
     return _call("classify", "learned_mean", settings)
@@ -117,14 +109,13 @@ def _describe_perplexity(result: Result) -> Iterator[str]:
         yield f"Wrote {result['exported']}"
 
 
-@experiment.command()
+@command(_describe_perplexity)
 @click.argument("source")
 @flags.own("--mode [input|output|tied]", "Where the frozen vectors go. Default: input.")
 @flags.own("--corpus DIR", "train.txt, valid.txt and test.txt. Default: Penn Treebank.")
 @flags.own("--checkpoints DIR", "Save after each epoch here, and resume from it.")
 @flags.own("--export DIR", "Train an output bias too, and write the raw run's output layer.")
 @flags.together(_EPOCHS, flags.of("overwrite"), _ANY_SOURCE)
-@prints(_describe_perplexity)
 def lm(**settings: Any) -> Result:
     """Train an LSTM language model on raw and on processed vectors."""
     return _call("lm", "lm", settings)
@@ -142,13 +133,12 @@ def _describe_bias(result: Result) -> Iterator[str]:
         yield f"Wrote {result['plot']}"
 
 
-@experiment.command("output-bias")
+@command(_describe_bias)
 @click.argument("source", metavar="MODEL")
 @flags.own("--counts FILE", "Word counts.", "frequencies", required=True)
 @flags.own("--am SOURCE", "What abtt experiment am wrote for this model. Default: compute it.")
 @flags.own("--plot FILE", "Draw bias against log count, as .png or .svg.")
 @_A_MODEL
-@prints(_describe_bias)
 def output_bias(**settings: Any) -> Result:
     """Relate a model's output bias to word frequency and to its embeddings.
 
@@ -162,14 +152,13 @@ def _describe_am(result: Result) -> Iterator[str]:
     yield f"{result['words']:,} words, cross-entropy {result['cross_entropy']:.3f}"
 
 
-@experiment.command()
+@command(_describe_am)
 @click.argument("source", metavar="MODEL")
 @click.argument("dest")
 @flags.own("--counts FILE", "Word counts. Default: go by row order.", "frequencies")
 @flags.own("--top N", "How many of the most frequent words.", type=_POSITIVE)
 @flags.own("--baseline DEST", "Also write the same words' output embeddings.")
 @flags.together(_EPOCHS, _A_MODEL)
-@prints(_describe_am)
 def am(**settings: Any) -> Result:
     """Write activation-maximisation embeddings of a model's output layer.
 
@@ -178,13 +167,19 @@ def am(**settings: Any) -> Result:
     return _call("am", "am", settings)
 
 
-@experiment.command()
+@command(lambda result: [f"Wrote {result['picture']}: {len(result['points']):,} words"])
 @click.argument("source")
 @click.argument("picture", metavar="PICTURE.png")
 @flags.own("--against SOURCE", "The table that arrows point to. Default: SOURCE, processed.")
 @flags.own("--words A,B,...", "Default: the years from 1900.")
 @flags.together(flags.of("overwrite"), _ANY_SOURCE)
-@prints(lambda result: [f"Wrote {result['picture']}: {len(result['points']):,} words"])
 def tsne(**settings: Any) -> Result:
     """Draw how chosen words move from one table to another."""
     return _call("tsne", "tsne", settings, needs_torch=False)
+
+
+experiment = flags.Group(
+    "experiment",
+    [classify, learned_mean, lm, output_bias, am, tsne],
+    help="Test vectors inside neural networks. Needs the torch extra.",
+)

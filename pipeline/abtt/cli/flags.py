@@ -42,8 +42,6 @@ class Command(click.Command):
 
 
 class Group(click.Group):
-    command_class = Command
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -85,15 +83,13 @@ def own(usage: str, help: str, name: str | None = None, **more: Any) -> Decorato
     return click.option(flag, *filter(None, [name]), metavar=value, help=help, **more)
 
 
-output = together(
-    *(
-        click.option(*names.split(), cls=Grouped, heading="Output", is_flag=True, help=text)
-        for names, text in (
-            ("--json as_json", "Print one JSON object, and nothing else, on standard output."),
-            ("-q --quiet", "Print no progress or summary; warnings and errors remain."),
-            ("--log-json", "Write progress, warnings and errors as JSON lines."),
-        )
+OUTPUT = [
+    Grouped(names.split(), heading="Output", is_flag=True, help=text)
+    for names, text in (
+        ("--json as_json", "Print one JSON object, and nothing else, on standard output."),
+        ("-q --quiet", "Print no progress or summary; warnings and errors remain."),
+        ("--log-json", "Write progress, warnings and errors as JSON lines."),
     )
-)
-opening = together(of(*READING, *RESOURCES, "scratch"), output)
+]
+opening = of(*READING, *RESOURCES, "scratch")
 analysis = together(of(*METHOD, "transform"), opening)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from abtt.cli import flags
-from abtt.cli.console import Result, prints, table
+from abtt.cli.console import Result, command, table
 from abtt.errors import UsageError, human_size
 from abtt.evaluation.wording import method_and_count, weighted_by
 from abtt.options import JOBS, RESOURCES, Options
@@ -84,31 +84,30 @@ def _describe(record: Result) -> list[str]:
     return [title, *(f"  {line}" for line in table(rows, left=2))]
 
 
-def _job(command: str, config: str | None = None, **settings: Any) -> Result:
+def _job(name: str, config: str | None = None, **settings: Any) -> Result:
     from abtt.files.location import Location
     from abtt.job.config import read_job
     from abtt.job.execute import Job
 
     if config is not None:
-        settings = read_job(config, settings, command)
-    for key in [*["transform"] * (command == "apply"), "source", "dest"]:
+        settings = read_job(config, settings, name)
+    for key in [*["transform"] * (name == "apply"), "source", "dest"]:
         if not settings.get(key):
             raise UsageError(
                 f"no {key} was given",
-                f"Give it as abtt {command} --help shows, or set it in a --config file.",
+                f"Give it as abtt {name} --help shows, or set it in a --config file.",
             )
     source, dest = settings.pop("source"), settings.pop("dest")
     sources = map(Location.parse, [source] if isinstance(source, str) else source)
-    return Job(command, list(sources), dest, Options.of(settings, settings, command)).run()
+    return Job(name, list(sources), dest, Options.of(settings, settings, name)).run()
 
 
-def _job_flags(command: str) -> flags.Decorator:
+def _job_flags(name: str) -> flags.Decorator:
     config = flags.own("--config JOB.toml", "Read settings from a job file; flags override it.")
-    described = prints(_describe, is_summary=True)
-    return flags.together(config, flags.of(*JOBS[command]), flags.output, described)
+    return flags.together(config, flags.of(*JOBS[name]))
 
 
-@click.command(cls=flags.Command)
+@command(_describe, is_summary=True)
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
 @_job_flags("run")
@@ -127,7 +126,7 @@ def run(**settings: Any) -> Result:
     return _job("run", **settings)
 
 
-@click.command(cls=flags.Command)
+@command(_describe, is_summary=True)
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
 @_job_flags("convert")
@@ -139,7 +138,7 @@ def convert(**settings: Any) -> Result:
     return _job("convert", **settings)
 
 
-@click.command(cls=flags.Command)
+@command(_describe, is_summary=True)
 @click.argument("sources", metavar="SOURCE...", nargs=-1)
 @click.argument("dest", metavar="TRANSFORM.npz", required=False)
 @_job_flags("fit")
@@ -151,7 +150,7 @@ def fit(sources: tuple[str, ...], **settings: Any) -> Result:
     return _job("fit", **(settings | {"source": sources} if sources else settings))
 
 
-@click.command(cls=flags.Command)
+@command(_describe, is_summary=True)
 @click.argument("transform", metavar="TRANSFORM.npz", required=False)
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
@@ -166,15 +165,14 @@ def _describe_export(result: Result) -> list[str]:
     return [f"Wrote {result['dest']} ({result['format']}, {sizes})"]
 
 
-@click.command(cls=flags.Command)
+@command(_describe_export, is_summary=True)
 @click.argument("transform", metavar="TRANSFORM.npz")
 @click.argument("out")
 @flags.own(
     "--model MODEL",
     "The sentence-transformers model to append the map to: a folder or hf://OWNER/MODEL.",
 )
-@flags.together(flags.of("overwrite"), flags.output)
-@prints(_describe_export, is_summary=True)
+@flags.of("overwrite")
 def export(transform: str, out: str, model: str | None = None, overwrite: bool = False) -> Result:
     """Write a transform in another library's format.
 
@@ -194,10 +192,9 @@ def _describe_store(result: Result) -> Iterator[str]:
     yield f"{result['store']} is whole: {result['words']:,} words in {result['chunks']:,} chunk(s)."
 
 
-@click.command(cls=flags.Command)
+@command(_describe_store, is_summary=True)
 @click.argument("store")
-@flags.together(flags.of(*RESOURCES), flags.output)
-@prints(_describe_store, is_summary=True)
+@flags.of(*RESOURCES)
 def verify(store: str, **settings: Any) -> Result:
     """Check a result's files against their checksums.
 
