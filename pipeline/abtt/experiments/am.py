@@ -9,7 +9,7 @@ from torch import nn
 
 from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
-from abtt.experiments.training import Course, seeded, tensor, train
+from abtt.experiments.training import seeded, tensor, train
 from abtt.files.location import Location
 from abtt.job.api import save
 from abtt.job.embeddings import Embeddings
@@ -30,20 +30,18 @@ def maximise(
 
     def batches(rng: np.random.Generator) -> list[torch.Tensor]:
         entropies.clear()
-        return [
-            tensor(rows) for rows in np.array_split(rng.permutation(size), -(-size // preset.batch))
-        ]
+        return list(map(tensor, np.array_split(rng.permutation(size), -(-size // preset.batch))))
 
     def loss(words: torch.Tensor) -> torch.Tensor:
-        entropy = nn.functional.cross_entropy(
-            nn.functional.linear(table[words], weights, bias), words
-        )
+        logits = nn.functional.linear(table[words], weights, bias)
+        entropy = nn.functional.cross_entropy(logits, words)
         entropies.append(entropy.item())
         return entropy + preset.penalty / size * table.square().sum()
 
     with Monitor().stage("maximise", 100 * preset.epochs, "% epochs") as advance:
-        course = Course(preset.epochs, seed, lambda _: preset.learning_rate, advance=advance)
-        history = train(model, course, batches, loss, lambda: float(np.mean(entropies)))
+        history = train(
+            model, preset, seed, batches, loss, lambda: float(np.mean(entropies)), advance
+        )
     return table.detach().cpu().numpy(), history[-1]
 
 
@@ -58,7 +56,7 @@ def am(
     epochs: int | None = None,
     baseline: str | None = None,
 ) -> dict[str, Any]:
-    settings = presets.chosen(presets.MAXIMISATION, preset, words=top, epochs=epochs)
+    settings = presets.MAXIMISATION[preset].but(words=top, epochs=epochs)
     places = [Location.parse(path) for path in (dest, baseline) if path]
     for place in places:  # now, rather than after the training
         target = table_sink(place.url, Options()).destination

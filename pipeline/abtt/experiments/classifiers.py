@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from abtt.errors import InputError
 from abtt.evaluation.lexicon import Lexicon, look_up
 from abtt.experiments.corpora import Example, Labelled, tokenise
 from abtt.experiments.presets import Classify
-from abtt.experiments.training import Course, seeded, tensor, train
+from abtt.experiments.training import seeded, tensor, train
 from abtt.job.session import Session
 from abtt.passes.monitor import Advance
 
@@ -100,11 +101,8 @@ def _splits(data: Labelled, preset: Classify, seed: int) -> Iterator[list[list[E
         rest = shuffled(rest)
         held = 0 if data.validation else max(1, len(rest) // 10)
         validation = data.validation or rest[:held]
-        yield [
-            rest[held:][: preset.max_train],
-            validation[: preset.max_test],
-            test[: preset.max_test],
-        ]
+        validation, test = validation[: preset.max_test], test[: preset.max_test]
+        yield [rest[held:][: preset.max_train], validation, test]
 
 
 class Task:
@@ -132,10 +130,8 @@ class Task:
     def model(
         self, kind: str, vectors: np.ndarray, split: Split, learns_bias: bool = False
     ) -> Classifier:
-        return seeded(
-            split.seed,
-            lambda: Classifier(kind, vectors, len(self.labels), self.preset, learns_bias),
-        )
+        build = partial(Classifier, kind, vectors, len(self.labels), self.preset, learns_bias)
+        return seeded(split.seed, build)
 
     def fit(self, model: Classifier, split: Split, advance: Advance) -> tuple[float, float]:
         """Accuracy ×100 on validation and on test, at the epoch that was best on validation."""
@@ -153,20 +149,11 @@ class Task:
                 best.update({name: value.clone() for name, value in model.state_dict().items()})
             return scores[-1]
 
-        train(
-            model,
-            Course(
-                preset.epochs,
-                split.seed,
-                lambda _: preset.learning_rate,
-                preset.optimizer,
-                clip=5,
-                advance=advance,
-            ),
-            lambda rng: split.train.batches(preset.batch, rng),
-            lambda batch: nn.functional.cross_entropy(model(*batch[:2]), batch[2]),
-            assess,
-        )
+        def loss(batch: Batch) -> torch.Tensor:
+            return nn.functional.cross_entropy(model(*batch[:2]), batch[2])
+
+        batches = partial(split.train.batches, preset.batch)
+        train(model, preset, split.seed, batches, loss, assess, advance)
         model.load_state_dict(best)
         with torch.no_grad():
             return max(scores), accuracy(split.test)

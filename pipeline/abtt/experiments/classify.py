@@ -27,11 +27,8 @@ def _spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
 def _candidates(session: Session) -> dict[int | None, AffineMap]:
     """By D: from 0 to 4, unless the options settle it."""
     options = session.options
-    if (
-        options.transform
-        or options.components is not None
-        or "components" not in METHODS[options.method].parameters
-    ):
+    has_count = "components" in METHODS[options.method].parameters
+    if options.transform or options.components is not None or not has_count:
         return {session.describe()["components"]: session.affine}
     session.source.warn_about(session.weighting, session.runner)
     moments = session.moments(session.weighting)
@@ -46,17 +43,29 @@ def _chosen(
     preset: str, dataset: str | None = None, file: str | None = None, **changes: Any
 ) -> tuple[presets.Classify, Labelled]:
     rate = presets.OTHER_RATES.get(changes.get("optimizer", ""))
-    settings = presets.chosen(presets.CLASSIFY, preset, **changes, learning_rate=rate)
+    settings = presets.CLASSIFY[preset].but(**changes, learning_rate=rate)
     return settings, labelled(dataset, file)
 
 
 def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]:
-    settings = asdict(task.preset) | {"seed": seed}
-    return session.describe() | {
-        "dataset": name,
-        "coverage": task.coverage,
-        "training": settings,
-        "models": [],
+    training = asdict(task.preset) | {"seed": seed}
+    about = {"dataset": name, "coverage": task.coverage, "training": training, "models": []}
+    return session.describe() | about
+
+
+def _compared(scores: np.ndarray, counts: list[int | None]) -> dict[str, Any]:
+    """From scores of shape (raw and then each D, runs, validation and test)."""
+    best = scores[1:, :, 0].argmax(axis=0)
+    raw, processed = scores[0, :, 1], scores[1 + best, np.arange(len(best)), 1]
+    return {
+        "raw": _spread(raw),
+        "processed": _spread(processed),
+        "change": _spread(processed - raw),
+        "chosen_components": [counts[index] for index in best],
+        "by_components": [
+            {"components": count, "validation": found[:, 0].tolist(), "test": found[:, 1].tolist()}
+            for count, found in zip(counts, scores[1:], strict=True)
+        ],
     }
 
 
@@ -69,38 +78,17 @@ def classify(
         result = _about(session, data.name, task, seed)
     counts = list(maps)
     result["components"] = counts[0] if len(counts) == 1 else None
+    total = 100 * settings.epochs * settings.runs * (1 + len(maps))
     for kind in models:
-        total = 100 * settings.epochs * settings.runs * (1 + len(maps))
         with session.runner.monitor.stage(kind, total, "% epochs") as advance:
-            # (raw and then each D, runs, validation and test)
-            scores = np.array(
+            scores = [
                 [
-                    [
-                        task.fit(task.model(kind, vectors, split), split, advance)
-                        for split in task.splits
-                    ]
-                    for vectors in map(task.lexicon.under, (None, *maps.values()))
+                    task.fit(task.model(kind, vectors, split), split, advance)
+                    for split in task.splits
                 ]
-            )
-        best = scores[1:, :, 0].argmax(axis=0)
-        processed = scores[1 + best, np.arange(len(best)), 1]
-        result["models"].append(
-            {
-                "model": kind,
-                "raw": _spread(scores[0, :, 1]),
-                "processed": _spread(processed),
-                "change": _spread(processed - scores[0, :, 1]),
-                "chosen_components": [counts[index] for index in best],
-                "by_components": [
-                    {
-                        "components": count,
-                        "validation": found[:, 0].tolist(),
-                        "test": found[:, 1].tolist(),
-                    }
-                    for count, found in zip(counts, scores[1:], strict=True)
-                ],
-            }
-        )
+                for vectors in map(task.lexicon.under, (None, *maps.values()))
+            ]
+        result["models"].append({"model": kind} | _compared(np.array(scores), counts))
     return result
 
 
@@ -123,27 +111,23 @@ def learned_mean(
         result = _about(session, data.name, task, seed)
     mean, tables = affine.mean, (task.lexicon.vectors, task.lexicon.under(affine))
 
-    def biases(pair: list[Any]) -> list[np.ndarray]:
-        return [model.bias.detach().cpu().numpy().copy() for model in pair]
+    def cosines(pair: list[Any]) -> tuple[float, float]:
+        """With the raw model's bias: of the other's plus the mean, and of the mean alone."""
+        original, processed = (model.bias.detach().cpu().numpy() for model in pair)
+        return _cosine(processed + mean, original), _cosine(mean, original)
 
+    names = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
+    total = 200 * settings.epochs * settings.runs
     for kind in models:
         found = []
-        with session.runner.monitor.stage(
-            kind, 200 * settings.epochs * settings.runs, "% epochs"
-        ) as advance:
+        with session.runner.monitor.stage(kind, total, "% epochs") as advance:
             for split in task.splits:
                 pair = [task.model(kind, vectors, split, learns_bias=True) for vectors in tables]
-                original, processed = biases(pair)
-                untrained = _cosine(processed + mean, original)
+                untrained, _ = cosines(pair)
                 for model in pair:
                     task.fit(model, split, advance)
-                original, processed = biases(pair)
-                found.append(
-                    (_cosine(processed + mean, original), untrained, _cosine(mean, original))
-                )
-        names = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
-        columns = zip(names, zip(*found, strict=True), strict=True)
-        result["models"].append(
-            {"model": kind} | {name: _spread(values) for name, values in columns}
-        )
+                trained, of_mean = cosines(pair)
+                found.append((trained, untrained, of_mean))
+        spreads = map(_spread, np.transpose(found))
+        result["models"].append({"model": kind} | dict(zip(names, spreads, strict=True)))
     return result

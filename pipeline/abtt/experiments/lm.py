@@ -15,7 +15,7 @@ from abtt.errors import InputError, UsageError
 from abtt.evaluation.lexicon import look_up
 from abtt.experiments import presets
 from abtt.experiments.corpora import END_OF_SENTENCE, running_text
-from abtt.experiments.training import Checkpoint, Course, seeded, tensor, train
+from abtt.experiments.training import Checkpoint, seeded, tensor, train
 from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.files.small import refuse_existing, write_whole
@@ -23,7 +23,6 @@ from abtt.formats.arrays import safetensors
 from abtt.job.record import key_of
 from abtt.job.session import open_session
 from abtt.options import Options
-from abtt.passes.monitor import Advance
 
 # No table has vectors for these two, so theirs are trained.
 _SPECIALS = (END_OF_SENTENCE, "<unk>")
@@ -69,42 +68,22 @@ class _Stream:
         columns = max(1, min(preset.batch, len(words) // 2))
         self._words = tensor(words[: len(words) // columns * columns].reshape(columns, -1).T.copy())
         self._model, self._steps, self._state = model, preset.steps, None
-        self.starts = range(0, len(self._words) - 1, preset.steps)
+
+    def starts(self, rng: object = None) -> range:
+        return range(0, len(self._words) - 1, self._steps)
 
     def loss(self, start: int) -> torch.Tensor:
         """Summed over time and averaged over columns, which the published rate assumes."""
         window = self._words[start : start + self._steps + 1]
         logits, state = self._model(window[:-1], self._state if start else None)
         self._state = tuple(part.detach() for part in state)  # type: ignore[assignment]
-        return (
-            nn.functional.cross_entropy(logits, window[1:].flatten(), reduction="sum")
-            / window.shape[1]
-        )
+        total = nn.functional.cross_entropy(logits, window[1:].flatten(), reduction="sum")
+        return total / window.shape[1]
 
     def perplexity(self) -> float:
         with torch.no_grad():
-            mean = sum(self.loss(start).item() for start in self.starts) / (len(self._words) - 1)
+            mean = sum(self.loss(start).item() for start in self.starts()) / (len(self._words) - 1)
         return math.exp(mean) if mean < 700 else math.inf
-
-
-def _train(
-    model: LanguageModel,
-    text: dict[str, np.ndarray],
-    preset: presets.LanguageModel,
-    seed: int,
-    checkpoint: Checkpoint | None,
-    advance: Advance,
-) -> dict[str, Any]:
-    def rate(epoch: int) -> float:
-        return preset.learning_rate / preset.decay ** max(0, epoch + 1 - preset.steady_epochs)
-
-    streams = {part: _Stream(model, words, preset) for part, words in text.items()}
-    course = Course(preset.epochs, seed, rate, preset.optimizer, preset.clip, checkpoint, advance)
-    learning = streams["train"]
-    history = train(
-        model, course, lambda _: learning.starts, learning.loss, streams["valid"].perplexity
-    )
-    return {"perplexity": streams["test"].perplexity(), "validation_by_epoch": history}
 
 
 def _export(
@@ -134,7 +113,7 @@ def lm(
     checkpoints: str | None = None,
     export: str | None = None,
 ) -> dict[str, Any]:
-    settings = presets.chosen(presets.LANGUAGE_MODEL, preset, epochs=epochs)
+    settings = presets.LANGUAGE_MODEL[preset].but(epochs=epochs)
     if export:
         if mode != "input":
             raise UsageError("--export needs an output layer that is trained", "Use --mode input.")
@@ -158,26 +137,22 @@ def lm(
     places = [lexicon.places[word] for word in known]
     raw, processed = lexicon.vectors[places], lexicon.under(affine)[places]
 
-    result |= {
-        "mode": mode,
-        "vocabulary": len(words),
-        "training": asdict(settings) | {"seed": seed},
-    }
+    training = asdict(settings) | {"seed": seed}
+    result |= {"mode": mode, "vocabulary": len(words), "training": training}
     for name, vectors in (("raw", raw), ("processed", processed)):
         model = seeded(seed, partial(LanguageModel, vectors, mode, settings, bool(export)))
         checkpoint = None
         if checkpoints:
             # The epochs are left out, so that a finished run can be made longer.
-            facts = (
-                result["training"] | {"epochs": 0},
-                bool(export),
-                digest(vectors, *text.values()),
-            )
-            checkpoint = Checkpoint(
-                Location.parse(checkpoints) / f"{mode}-{name}.npz", key_of(facts)
-            )
+            facts = (training | {"epochs": 0}, bool(export), digest(vectors, *text.values()))
+            file = Location.parse(checkpoints) / f"{mode}-{name}.npz"
+            checkpoint = Checkpoint(file, key_of(facts))
+        own, valid, test = (_Stream(model, part, settings) for part in text.values())
         with session.runner.monitor.stage(name, 100 * settings.epochs, "% epochs") as advance:
-            result[name] = _train(model, text, settings, seed, checkpoint, advance)
+            history = train(
+                model, settings, seed, own.starts, own.loss, valid.perplexity, advance, checkpoint
+            )
+            result[name] = {"perplexity": test.perplexity(), "validation_by_epoch": history}
         if name == "raw":
             trained_on_raw = model
     if export:

@@ -35,7 +35,7 @@ def _maximised(
     require("torch", "torch")
     from abtt.experiments.am import maximise
 
-    settings = presets.chosen(presets.MAXIMISATION, preset)
+    settings = presets.MAXIMISATION[preset]
     head = layer.head(settings.words)
     return dict(zip(head.tokens, maximise(head, settings, seed)[0], strict=True))
 

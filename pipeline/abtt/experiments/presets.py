@@ -1,15 +1,28 @@
 """`paper` has the published settings; `small` takes minutes on two cores."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self
 
-from abtt.errors import UsageError
 
-T = TypeVar("T")
+class Preset:
+    """What the training loop asks of each."""
+
+    epochs: int
+    learning_rate: float
+    optimizer: str
+    clip: float | None
+
+    def rate(self, epoch: int) -> float:
+        return self.learning_rate
+
+    def but(self, **changes: Any) -> Self:
+        """With those of the changes that are not None."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        return replace(self, **given)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)
-class Classify:
+class Classify(Preset):
     hidden: int  # units of an RNN, or filters of each width
     epochs: int
     runs: int  # seeds, or folds of ten
@@ -20,10 +33,11 @@ class Classify:
     batch: int = 64
     dropout: float = 0.5
     optimizer: str = "Adam"
+    clip = 5.0
 
 
 @dataclass(frozen=True)
-class LanguageModel:
+class LanguageModel(Preset):
     hidden: int
     epochs: int
     optimizer: str
@@ -38,15 +52,19 @@ class LanguageModel:
     steps: int = 35
     clip: float = 5.0
 
+    def rate(self, epoch: int) -> float:
+        return self.learning_rate / self.decay ** max(0, epoch + 1 - self.steady_epochs)
+
 
 @dataclass(frozen=True)
-class Maximisation:
+class Maximisation(Preset):
     words: int
     epochs: int
     learning_rate: float
     batch: int = 1024
     # λ = 1e-5 on a table of 20,000 against a batch-mean loss is this much on each word.
     penalty: float = 0.2
+    optimizer, clip = "Adam", None
 
 
 CLASSIFY = {
@@ -61,10 +79,3 @@ LANGUAGE_MODEL = {
 }
 MAXIMISATION = {"paper": Maximisation(20_000, 100, 1e-3), "small": Maximisation(6000, 30, 1e-2)}
 TSNE_ITERATIONS = {"paper": 1000, "small": 500}
-
-
-def chosen(presets: dict[str, T], name: str, **changes: Any) -> T:
-    if name not in presets:
-        raise UsageError(f"there is no preset {name!r}", f"Choose from {', '.join(presets)}.")
-    given = {key: value for key, value in changes.items() if value is not None}
-    return replace(presets[name], **given) if given else presets[name]  # type: ignore[type-var]

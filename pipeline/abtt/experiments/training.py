@@ -6,13 +6,14 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from abtt.errors import DestinationExistsError, InputError
+from abtt.experiments.presets import Preset
 from abtt.files.location import Location
 from abtt.files.small import write_whole
 from abtt.passes.monitor import Advance
@@ -72,17 +73,6 @@ class Checkpoint:
         return about["history"]
 
 
-@dataclass(frozen=True)
-class Course:
-    epochs: int
-    seed: int
-    rate: Callable[[int], float]  # the learning rate of each epoch
-    optimizer: str = "Adam"
-    clip: float | None = None
-    checkpoint: Checkpoint | None = None
-    advance: Advance = field(default=lambda count: None)  # told of each epoch's share, in percent
-
-
 @contextmanager
 def _denormals_flushed() -> Iterator[None]:
     """Fading gradients end up denormal, which is slow. NumPy obeys this too, so it is undone."""
@@ -96,37 +86,40 @@ def _denormals_flushed() -> Iterator[None]:
 @_denormals_flushed()
 def train(
     model: torch.nn.Module,
-    course: Course,
+    preset: Preset,
+    seed: int,
     batches: Callable[[np.random.Generator], Sequence[Any]],
     loss: Callable[[Any], torch.Tensor],
     assess: Callable[[], float],
+    advance: Advance,  # told of each epoch's share, in percent
+    checkpoint: Checkpoint | None = None,
 ) -> list[float]:
     """Returns what `assess` said after each epoch."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = getattr(torch.optim, course.optimizer)(weights, lr=course.rate(0))
-    history = course.checkpoint.restore(model, optimizer) if course.checkpoint else []
-    course.advance(100 * len(history))
-    for epoch in range(len(history), course.epochs):
+    optimizer = getattr(torch.optim, preset.optimizer)(weights, lr=preset.rate(0))
+    history = checkpoint.restore(model, optimizer) if checkpoint else []
+    advance(100 * len(history))
+    for epoch in range(len(history), preset.epochs):
         # Seeded by epoch, so that a resumed run is the same as an unbroken one.
-        rng = np.random.default_rng([course.seed, epoch])
+        rng = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(rng.integers(2**31)))
         for group in optimizer.param_groups:
-            group["lr"] = course.rate(epoch)
+            group["lr"] = preset.rate(epoch)
         model.train()
         todo = batches(rng)
         for done, batch in enumerate(todo):
             optimizer.zero_grad()
             loss(batch).backward()
-            if course.clip:
-                torch.nn.utils.clip_grad_norm_(weights, course.clip)
+            if preset.clip:
+                torch.nn.utils.clip_grad_norm_(weights, preset.clip)
             optimizer.step()
-            course.advance(100 * (done + 1) // len(todo) - 100 * done // len(todo))
+            advance(100 * (done + 1) // len(todo) - 100 * done // len(todo))
         model.eval()
         with torch.no_grad():
             history.append(assess())
         if not math.isfinite(history[-1]):
             raise InputError(f"training diverged in epoch {epoch + 1}", "Try --normalize.")
-        if course.checkpoint:
-            course.checkpoint.save(model, optimizer, history)
+        if checkpoint:
+            checkpoint.save(model, optimizer, history)
     model.eval()
     return history

@@ -27,7 +27,7 @@ def tsne(
     against: str | None = None,
     words: str | None = None,
 ) -> dict[str, Any]:
-    iterations = presets.chosen(presets.TSNE_ITERATIONS, preset)
+    iterations = presets.TSNE_ITERATIONS[preset]
     target = picture_target(picture, options.overwrite)
     embed = require("sklearn.manifold", "eval").TSNE
     wanted = list(dict.fromkeys(word.strip() for word in words.split(","))) if words else _YEARS
