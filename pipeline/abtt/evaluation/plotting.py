@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from abtt.errors import require
+from abtt.errors import UsageError, require
+from abtt.files.location import Location
+from abtt.files.small import refuse_existing, write_whole
 
 BEFORE, AFTER = "#6b7280", "#1d6fd1"
 _STYLE = {
@@ -37,3 +39,17 @@ def render(
         metadata = {"Date": None} if kind == "svg" else None
         figure.savefig(out, format=kind, dpi=150, metadata=metadata)
     return out.getvalue()
+
+
+def picture_target(path: str, overwrite: bool) -> Location:
+    """Checked before the work that it will show."""
+    target = Location.parse(path)
+    if not target.name.lower().endswith((".png", ".svg")):
+        raise UsageError(f"{target} is no name for a picture", "End it in .png or .svg.")
+    require("matplotlib", "eval")
+    refuse_existing(target, overwrite)
+    return target
+
+
+def write_picture(target: Location, draw: Callable[[Any], None], overwrite: bool) -> None:
+    write_whole(target, render(draw, target.name.lower()[-3:], (7, 5)), overwrite)

@@ -6,10 +6,9 @@ import numpy as np
 
 from abtt.errors import InputError, require
 from abtt.evaluation.lexicon import fetch_rows
-from abtt.evaluation.plotting import AFTER
+from abtt.evaluation.plotting import AFTER, picture_target, write_picture
 from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
-from abtt.experiments.pictures import picture_target, write_picture
 from abtt.files.location import Location
 from abtt.job.session import open_session
 from abtt.options import Options

@@ -6,9 +6,8 @@ import numpy as np
 
 from abtt.errors import InputError, printable, require
 from abtt.evaluation.lexicon import Lexicon, look_up
-from abtt.evaluation.plotting import AFTER, BEFORE
+from abtt.evaluation.plotting import AFTER, BEFORE, picture_target, write_picture
 from abtt.experiments import presets
-from abtt.experiments.pictures import picture_target, write_picture
 from abtt.files.location import Location
 from abtt.job.session import open_session
 from abtt.maths.affine import unit_rows
@@ -16,6 +15,7 @@ from abtt.options import METHOD, Options
 
 _YEARS = [str(year) for year in range(1900, 2030)]
 _MIN_WORDS = 4
+_ARROWS = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.002, "color": "#c4c9d1"}
 
 
 def tsne(
@@ -52,30 +52,19 @@ def tsne(
     ]
     # Unit length, or the picture would show only that the tables differ in scale.
     width = max(side.shape[1] for side in sides)
-    joint = unit_rows(
-        np.vstack([np.pad(side, ((0, 0), (0, width - side.shape[1]))) for side in sides])
-    )
+    padded = [np.pad(side, ((0, 0), (0, width - side.shape[1]))) for side in sides]
+    joint = unit_rows(np.vstack(padded))
     model = embed(perplexity=min(30, (len(joint) - 1) / 3), max_iter=iterations, random_state=seed)
     starts, stops = np.split(model.fit_transform(joint), 2)
-    names = (
-        [Location.parse(path).name for path in (source, against)]
-        if against
-        else ["raw", "processed"]
-    )
+    names = ["raw", "processed"]
+    if against:
+        names = [Location.parse(path).name for path in (source, against)]
 
     def draw(axes: Any) -> None:
-        axes.quiver(
-            *starts.T,
-            *(stops - starts).T,
-            angles="xy",
-            scale_units="xy",
-            scale=1,
-            width=0.002,
-            color="#c4c9d1",
-        )
+        axes.quiver(*starts.T, *(stops - starts).T, **_ARROWS)
         dots = [
-            axes.scatter(*points.T, s=10, color=c)
-            for points, c in ((starts, BEFORE), (stops, AFTER))
+            axes.scatter(*starts.T, s=10, color=BEFORE),
+            axes.scatter(*stops.T, s=10, color=AFTER),
         ]
         for word, point in list(zip(shared, stops, strict=True))[:: -(-len(shared) // 30)]:
             axes.annotate(

@@ -3,17 +3,34 @@
 import posixpath
 from typing import Any
 
-from abtt.errors import DestinationExistsError, UsageError
-from abtt.export.faiss_transform import faiss_bytes
+import numpy as np
+
+from abtt.errors import DestinationExistsError, UsageError, require
 from abtt.export.onnx_graph import onnx_bytes
 from abtt.export.sentence_model import write_sentence_model
 from abtt.files.location import Location
 from abtt.files.small import write_whole
 from abtt.files.tree import would_change
 from abtt.formats.npz import load_map, transform_id
+from abtt.job.plain_form import plain_form
+from abtt.maths.affine import AffineMap
 from abtt.passes.monitor import Monitor
 
-_FILES = {".onnx": onnx_bytes, ".faiss": faiss_bytes}
+
+def _faiss_bytes(affine: AffineMap) -> bytes:
+    """A file for `faiss.read_VectorTransform`."""
+    matrix, bias = plain_form(affine, "a faiss VectorTransform")
+    faiss = require("faiss", "export")
+    linear = faiss.LinearTransform(affine.dim, affine.output_dim, True)
+    faiss.copy_array_to_vector(matrix.T.astype(np.float32).ravel(), linear.A)
+    faiss.copy_array_to_vector(bias.astype(np.float32), linear.b)
+    linear.is_trained = True
+    writer = faiss.VectorIOWriter()
+    faiss.write_VectorTransform(linear, writer)
+    return faiss.vector_to_array(writer.data).tobytes()
+
+
+_FILES = {".onnx": onnx_bytes, ".faiss": _faiss_bytes}
 
 
 def export(
