@@ -28,7 +28,7 @@ def _to_try(session: Session) -> Iterator[tuple[int, Candidate]]:
             # Packed rows are tried centred, and the others with fewer dimensions.
             if plain is RAW or kept_as.is_packed != ("dim" in plain.settings):
                 settings = plain.settings | {"dtype": kept_as.name}
-                size = kept_as.row_bytes(settings.get("dim", dim))
+                size = kept_as.row_bytes(plain.settings.get("dim", dim))
                 yield size, Candidate(settings, Stored(plain.view.affine, kept_as))
 
 

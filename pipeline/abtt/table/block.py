@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
-from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
+from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
@@ -96,10 +96,6 @@ class BlockSizes:
     def text_bytes(self, dim: int) -> int:
         """The same for text, whose parsing needs several times its size."""
         return self.block_bytes(dim) // 2
-
-
-def row_bytes(dim: int, dtype: str) -> int:
-    return VALUE_TYPES[dtype].row_bytes(dim)
 
 
 def encoded_rows(
