@@ -118,6 +118,10 @@ class Location(Address):
         """Those of s3fs let faults through, and a cached hub model must open offline."""
         return self.is_s3 or self.url.startswith("hf://")
 
+    @property
+    def _can_bypass_cache(self) -> bool:
+        return self.is_local and system.has_direct_io()
+
     def exists(self) -> bool:
         if self.is_local:
             return os.path.lexists(self.url)
@@ -236,7 +240,7 @@ class Location(Address):
             return np.empty(0, np.uint8)
         if self.is_local or self.is_http:
             with self.open() as file:
-                if self.is_local and (not cached or uncached.outgrows_cache(file)):
+                if self._can_bypass_cache and (not cached or uncached.outgrows_cache(file)):
                     return uncached.read(file, offset, length)
                 data = np.empty(length, np.uint8)
                 file.seek(offset)
@@ -260,7 +264,7 @@ class Location(Address):
     def open_for_one_pass(self) -> BinaryIO:
         """Like `open`, but around the page cache if the file is too big to gain from it."""
         file = self.open()
-        bypasses = self.is_local and uncached.outgrows_cache(file)
+        bypasses = self._can_bypass_cache and uncached.outgrows_cache(file)
         return uncached.Reader(file) if bypasses else file  # type: ignore[return-value]
 
     @contextmanager
@@ -274,7 +278,7 @@ class Location(Address):
         if self.is_local:
             partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
             try:
-                writing = nullcontext if cached else uncached.writing
+                writing = uncached.writing if self._can_bypass_cache and not cached else nullcontext
                 with open(partial, "wb") as file, writing(file) as out:
                     yield out
                 system.replace(partial, self.url)

@@ -1,4 +1,4 @@
-"""Reads and writes that go around the page cache, where the system allows it.
+"""Reads and writes that go around the page cache. Only for a system that `has_direct_io`.
 
 For gigabytes that pass by once, caching costs more processor time than the transfer does, and
 pushes out what would be read again.
@@ -53,10 +53,6 @@ def _transfer(call: Callable[..., int], file: BinaryIO, buffer: np.ndarray, offs
 
 def read(file: BinaryIO, offset: int, length: int) -> np.ndarray:
     """Up to `length` bytes from `offset`, as uint8."""
-    if not system.has_direct_io():
-        buffer = np.empty(length, np.uint8)
-        file.seek(offset)
-        return buffer[: file.readinto(buffer)]  # type: ignore[attr-defined]
     lead = offset % _ALIGNMENT
     buffer = _aligned(_rounded_up(lead + length))
     return buffer[: _transfer(os.preadv, file, buffer, offset - lead)][lead : lead + length]
@@ -114,9 +110,5 @@ class _Writer:
 @contextmanager
 def writing(file: BinaryIO) -> Iterator[Any]:
     """Something with `write` that fills a new, empty file."""
-    if not system.has_direct_io():
-        yield file
-        return
-    writer = _Writer(file)
-    yield writer
+    yield (writer := _Writer(file))
     writer.finish()

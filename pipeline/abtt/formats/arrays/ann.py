@@ -67,11 +67,6 @@ def read_fbin(origin: Origin, options: Options, spool: Location) -> Reading:
     check_shape(origin, rows, dim)
     file = origin.as_file(spool)
     matrix = RawMatrix(file, 8, rows, dim, "<f4")
-    matrix.check(origin)
-    if matrix.end < file.size():
-        raise InputError(
-            f"{origin} has extra bytes after the {rows:,} rows that its header declares",
-            CHECK_THE_FILE,
-        )
+    matrix.check(origin, if_longer=CHECK_THE_FILE)
     vocabulary = vocabulary_for(origin.location, options)
     return matrix_reading(str(origin), "fbin", (rows, dim), matrix, vocabulary, file)

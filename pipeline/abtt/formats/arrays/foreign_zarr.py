@@ -16,7 +16,6 @@ from abtt.files.location import Location
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import check_matrix
 from abtt.formats.arrays.safetensors import pick_tensor
-from abtt.formats.arrays.zarr_holes import absent_chunks
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, tokens_of, vocabulary_for
 from abtt.options import Options
@@ -83,6 +82,8 @@ class _Fetch:
 
 def _coordinate(place: Location, array: Any, group: Any) -> Vocabulary | None:
     """The words that xarray keeps beside an array, under the name of its first dimension."""
+    from abtt.formats.arrays.zarr_objects import absent_chunks
+
     names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
     if not isinstance(names, list | tuple) or not names or not names[0]:
         return None
@@ -135,7 +136,7 @@ def find_array(location: Location, node: Any, options: Options) -> tuple[Locatio
 def read(location: Location, options: Options) -> Reading:
     import zarr
 
-    from abtt.formats.arrays.zarr_objects import RemoteStore
+    from abtt.formats.arrays.zarr_objects import RemoteStore, absent_chunks
 
     with damage_named(location):
         node = zarr.open(location.url if location.is_local else RemoteStore.at(location), mode="r")

@@ -36,14 +36,10 @@ def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
     """`as_file` may copy the content, so it is called only once the header is found sound."""
     shape, by_column, dtype, first = read_header(origin)
     check_matrix(origin, shape, dtype)
-    file = as_file()
-    matrix = RawMatrix(file, first, shape[0], shape[1], dtype.str, by_column)
-    matrix.check(origin)
-    if matrix.end < file.size():
-        raise InputError(
-            f"{origin} has extra bytes after the {shape[0]:,} rows that its header declares",
-            "If several arrays were saved to this file, join them and save one.",
-        )
+    matrix = RawMatrix(as_file(), first, shape[0], shape[1], dtype.str, by_column)
+    matrix.check(
+        origin, if_longer="If several arrays were saved to this file, join them and save one."
+    )
     return matrix
 
 

@@ -1,6 +1,6 @@
 """Matrices that lie in a file as plain numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,13 +33,19 @@ class RawMatrix:
     def end(self) -> int:
         return self.offset + self.rows * self.dim * self._stored.itemsize
 
-    def check(self, name: object) -> None:
+    def check(self, name: object, if_longer: str = "") -> None:
+        """`if_longer` is the remedy for bytes after it, in a format that allows none."""
         check_shape(name, self.rows, self.dim)
         if self.end > (size := self.file.size()):
             raise InputError(
                 f"{name} is truncated: its header declares {self.rows:,} × {self.dim:,} numbers "
                 f"({human_size(self.end)}), and the file has {human_size(size)}",
                 CHECK_THE_FILE,
+            )
+        if if_longer and self.end < size:
+            raise InputError(
+                f"{name} has extra bytes after the {self.rows:,} rows that its header declares",
+                if_longer,
             )
 
     def _values(self, first: int, count: int) -> np.ndarray:
@@ -81,22 +87,17 @@ class GatheredRows:
     def file(self) -> Location:
         return self.matrix.file
 
-    def cut(self, start: int, count: int) -> "GatheredRows":
-        kept = slice(start, start + count)
-        scales = None if self.scales is None else self.scales[kept]
-        return replace(self, picks=self.picks[kept], scales=scales)
-
     def read(self, start: int, count: int) -> np.ndarray:
-        part = self.cut(start, count)
-        result = np.empty((part.rows, self.dim), np.float32)
-        stretches = part.picks // max(1, _VALUES_AT_ONCE // self.dim)
+        picks = self.picks[start : start + count]
+        result = np.empty((len(picks), self.dim), np.float32)
+        stretches = picks // max(1, _VALUES_AT_ONCE // self.dim)
         for stretch in np.unique(stretches):
-            wanted = part.picks[inside := stretches == stretch]
+            wanted = picks[inside := stretches == stretch]
             first = int(wanted.min())
             result[inside] = self.matrix.read(first, int(wanted.max()) + 1 - first)[wanted - first]
-        if part.scales is not None:
+        if self.scales is not None:
             with np.errstate(over="ignore", invalid="ignore"):  # the row check names these
-                result *= part.scales[:, None]
+                result *= self.scales[start : start + count, None]
         return result
 
     def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:

@@ -1,13 +1,19 @@
-"""Zarr arrays and stores as objects: a caller's own, and those that we put around storage."""
+"""Zarr arrays and stores as objects: a caller's own, and those that we put around storage.
+
+Zarr reads a chunk that an array lacks as its fill value, so those are counted or refused.
+"""
 
 import asyncio
+import math
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 import zarr
 from fsspec import AbstractFileSystem
-from zarr.abc.store import RangeByteRequest
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, StorePath, WrapperStore
@@ -16,7 +22,34 @@ from abtt.errors import InputError, quoted
 from abtt.files.failures import at_storage
 from abtt.files.location import Location
 from abtt.files.remote import limit_retries
-from abtt.formats.arrays.zarr_holes import absent_from_shard
+from abtt.files.together import together
+
+_ABSENT = 2**64 - 1  # as a chunk's offset in a shard's index
+
+
+def _absent_from_shard(array: Any, shard: tuple[int, ...]) -> int:
+    grid = tuple(outer // inner for outer, inner in zip(array.shards, array.chunks, strict=True))
+    # A shard at the array's edge has places for chunks that lie beyond it.
+    sides = zip(grid, array.shape, array.chunks, shard, strict=True)
+    inside = [min(n, math.ceil(size / chunk) - at * n) for n, size, chunk, at in sides]
+    codec = array.metadata.codecs[0].to_dict()["configuration"]
+    checksums = sum(each["name"] == "crc32c" for each in codec["index_codecs"])
+    length = 16 * math.prod(grid) + 4 * checksums
+    at_start = codec["index_location"] == "start"
+    span = RangeByteRequest(0, length) if at_start else SuffixByteRequest(length)
+    found = sync((array.store_path / array.metadata.encode_chunk_key(shard)).get(byte_range=span))
+    if found is None or len(found) < length:
+        return math.prod(inside)
+    index = np.frombuffer(found.to_bytes(), np.uint64, 2 * math.prod(grid)).reshape(*grid, 2)
+    return int((index[..., 0][tuple(map(slice, inside))] == _ABSENT).sum())
+
+
+def absent_chunks(array: Any) -> int:
+    """Zarr's own count takes each shard that exists for a full one."""
+    if array.shards is None:
+        return array.nchunks - array.nchunks_initialized
+    across = (math.ceil(size / n) for size, n in zip(array.shape, array.shards, strict=True))
+    return sum(together(partial(_absent_from_shard, array), np.ndindex(*across), at_once=16))
 
 
 def _hole(chunk: str) -> InputError:
@@ -54,7 +87,7 @@ class _WithoutHoles(WrapperStore):
             raise _hole(f"the chunk {quoted(key)}")
         if self.sharded is not None and key not in self.whole_shards:
             place = tuple(map(int, re.findall(r"\d+", key)[-self.sharded.ndim :]))
-            if await asyncio.to_thread(absent_from_shard, self.sharded, place):
+            if await asyncio.to_thread(_absent_from_shard, self.sharded, place):
                 raise _hole(f"a chunk in the shard {quoted(key)}")
             self.whole_shards.add(key)
         return found
