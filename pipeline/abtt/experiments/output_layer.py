@@ -10,7 +10,7 @@ from abtt.errors import InputError, UsageError
 from abtt.evaluation.lexicon import Spelling
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.models.model import Model, is_hub_model, is_model_folder
+from abtt.formats.models.model import Model, is_model_folder
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.job.api import fit
@@ -57,7 +57,7 @@ def read_output_layer(source: str, counts: str | None, limit: int, options: Opti
     location = Location.parse(source)
     with expected_failures(location, reading=True):
         if not (
-            is_hub_model(location) or (location.is_dir() and is_model_folder(location.children()))
+            location.is_hub_model or (location.is_dir() and is_model_folder(location.children()))
         ):
             raise UsageError(
                 f"{location} is not a model with an output layer",
