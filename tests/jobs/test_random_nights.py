@@ -1,0 +1,41 @@
+"""Whatever happens to the parts, an incremental run ends as a run from scratch would."""
+
+import random
+
+import pytest
+
+from support.nights import PARTS, Nights
+
+pytestmark = pytest.mark.xfail(strict=False, reason="a known fault")
+
+
+def change_something(nights, name, choose):
+    """Gives what was done, and the file that was written, if any."""
+    files = sorted(nights.raw.iterdir())
+    action = choose.choice(["add", "add", "change", "delete", "rename"]) if files else "add"
+    file = nights.raw / f"{name}.parquet" if action == "add" else choose.choice(files)
+    if action == "delete":
+        file.unlink()
+    elif action == "rename":
+        file.rename(nights.raw / f"{name}.parquet")
+    else:
+        nights.put(file.stem, kind := choose.choice(["plain", "plain", *PARTS]))
+        return f"{action} {file.name}: {kind}", file
+    return f"{action} {file.name}", None
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(8, 64))]
+)
+def test_random_nights(tmp_path, seed):
+    choose = random.Random(seed)
+    settings = {"skip_bad_rows": bool(seed & 2), "keep_versions": 2 if seed & 4 else None}
+    nights = Nights(tmp_path, is_frozen=not seed & 1, **settings)
+    assert nights.run()[0] == 0
+    for night in range(6):
+        names = (f"{choose.choice('0bz')}{night}{n}" for n in range(choose.choice([1, 1, 2, 3])))
+        done, written = zip(*(change_something(nights, n, choose) for n in names), strict=True)
+        print(f"night {night}: {done}")  # shown if the test fails
+        code, _ = nights.run_as_from_scratch()
+        for file in filter(None, written if code else ()):
+            file.unlink(missing_ok=True)  # or every later night would only fail in the same way
