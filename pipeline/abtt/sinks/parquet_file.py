@@ -44,8 +44,9 @@ class ParquetFile(FileSink):
 
     def encode_with_note(self, block: Block) -> tuple[Iterable[Any], bytes]:
         assert self.rows
-        return self.rows.row_group(block, self.schema)
+        pages, footer = parquet_join.split(self.rows.as_file(self.schema, block))
+        return [pages], footer
 
     def trailer(self, notes: Iterable[tuple[int, bytes]]) -> bytes:
         assert self.rows
-        return parquet_join.trailer(self.rows.whole.as_file(self.schema), notes)
+        return parquet_join.trailer(self.rows.as_file(self.schema), notes)

@@ -1,6 +1,6 @@
 """What the two Parquet sinks share: the schema of the result, and its rows as Arrow tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from abtt.errors import UsageError, quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, retyped
-from abtt.formats.tabular.parquet_join import Joiner
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.maths.value_types import FLOAT16, ValueType
 from abtt.passes.scan import scan_parts
@@ -74,32 +73,23 @@ class ParquetRows:
             return source_schema
         return self.whole.vectors.schema_for(source_schema, self.dim, self.value_type)
 
-    def row_group(self, block: Block, schema: pa.Schema) -> tuple[list[Any], bytes]:
-        """Its pages, and a footer for them."""
-        return self.whole.row_group(self._ready(block, schema), schema, self._is_changed)
-
-    def write(self, file: Any, schema: pa.Schema, blocks: Iterator[Block], is_small: bool) -> None:
+    def write(
+        self, file: Any, schema: pa.Schema, blocks: Iterable[Block], is_small: bool = False
+    ) -> None:
         """A whole file, with a row group for each block."""
-        if self.whole.float_lists(schema) and not is_small:
-            joiner = Joiner(file)
-            for block in blocks:
-                joiner.add_split(*self.row_group(block, schema))
-            joiner.finish(self.whole.as_file(schema))
-            return
         with self.whole.writer(file, schema) as writer:
             for block in filter(len, blocks):
-                table = self.whole.table(self._ready(block, schema), schema, self._is_changed)
-                writer.write_table(table, len(block))
+                writer.write_table(self._table(block, schema), len(block))
 
-    @property
-    def _is_changed(self) -> bool:
-        return self.is_mapped or bool(self.value_type and not self.value_type.is_float)
+    def as_file(self, schema: pa.Schema, *blocks: Block) -> pa.Buffer:
+        self.write(out := pa.BufferOutputStream(), schema, blocks)
+        return out.getvalue()
 
-    def _ready(self, block: Block, schema: pa.Schema) -> Block:
-        """With the values and the columns that it is to be written with."""
+    def _table(self, block: Block, schema: pa.Schema) -> pa.Table:
         if element_of(schema.field(self.whole.vectors.names[0]).type) == FLOAT16.element:
             block = block.stored_as(FLOAT16)
-        if self.has_own_columns:
-            return block
-        words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())
-        return replace(block, columns=pa.Table.from_arrays([words], ["word"]))
+        if not self.has_own_columns:
+            words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())
+            block = replace(block, columns=pa.Table.from_arrays([words], ["word"]))
+        is_quantised = bool(self.value_type and not self.value_type.is_float)
+        return self.whole.table(block, schema, is_changed=self.is_mapped or is_quantised)

@@ -8,9 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from abtt.errors import InputError, printable
-from abtt.formats.tabular import parquet_join
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of
-from abtt.formats.tabular.parquet_floats import FloatLists
 from abtt.formats.tabular.parquet_footer import column_of
 from abtt.table.block import Block
 
@@ -58,46 +56,12 @@ class WholeRows:
         ]
         return pa.Table.from_arrays(arrays, schema=schema)
 
-    def as_file(self, schema: pa.Schema, *tables: pa.Table) -> pa.Buffer:
-        """With a row group for each table."""
-        with self.writer(out := pa.BufferOutputStream(), schema) as writer:
-            for table in tables:
-                writer.write_table(table, len(table))
-        return out.getvalue()
-
-    def float_lists(self, schema: pa.Schema) -> FloatLists | None:
-        """The vector column, if it is plain lists of float32."""
-        place = schema.get_field_index(name := self.vectors.names[0])
-        dtype = getattr(schema.types[place], "storage_type", schema.types[place])
-        if getattr(dtype, "value_type", None) != pa.float32() or not dtype.num_fields:
-            return None
-        index = len(_leaves(pa.schema(list(schema)[: place + 1]))) - 1
-        leaf = _leaves(schema)[index]
-        return FloatLists(index, (name, "list", leaf.name), leaf.max_definition_level)
-
-    def row_group(self, block: Block, schema: pa.Schema, is_changed: bool) -> tuple[list, bytes]:
-        """The pages and the footer of a file that holds just this block."""
-        floats = self.float_lists(schema) if block.nulls is None and len(block) else None
-        if not floats:
-            tables = [self.table(block, schema, is_changed)] if len(block) else []
-            all_pages, footer = parquet_join.split(self.as_file(schema, *tables))
-            return [all_pages], footer
-        # Arrow writes the other columns, with one of nulls where the vectors' pages will go.
-        place = schema.get_field_index(name := self.vectors.names[0])
-        others = self.table(block, schema.remove(place), is_changed=False)
-        fields = schema.set(place, pa.field(name, pa.null()))
-        columns = [*others.columns[:place], pa.nulls(len(block)), *others.columns[place:]]
-        file = self.as_file(fields, pa.Table.from_arrays(columns, schema=fields))
-        pages, metadata = floats.pages(block.vectors), floats.metadata(block.vectors)
-        return parquet_join.with_column(file, floats.leaf, pages, metadata)
-
     def writer(self, file: Any, schema: pa.Schema) -> pq.ParquetWriter:
         """Floats hardly compress or repeat, so only other columns get the usual treatment."""
         floats = {n for n in self.vectors.names if n in schema.names}
         floats -= {field.name for field in schema if kind_of(field.type) == "text"}
         names = set(schema.names)
-        paths = (leaf.path for leaf in _leaves(schema))
-        others = [path for path in paths if column_of(path, names) not in floats]
+        others = [path for path in _leaves(schema) if column_of(path, names) not in floats]
         return pq.ParquetWriter(
             file,
             schema,
@@ -111,7 +75,7 @@ class WholeRows:
 
 
 @lru_cache(maxsize=32)
-def _leaves(schema: pa.Schema) -> list[pq.ColumnSchema]:
-    """The columns that Parquet stores the schema in."""
+def _leaves(schema: pa.Schema) -> list[str]:
+    """The paths of the columns that Parquet stores the schema in."""
     pq.ParquetWriter(out := pa.BufferOutputStream(), schema).close()
-    return list(pq.read_metadata(pa.BufferReader(out.getvalue())).schema)
+    return [leaf.path for leaf in pq.read_metadata(pa.BufferReader(out.getvalue())).schema]

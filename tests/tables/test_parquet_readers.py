@@ -1,4 +1,4 @@
-"""We write the pages of float32 lists ourselves, so each reader must agree on them."""
+"""We join row groups and write the footer ourselves, so each reader must agree on the result."""
 
 import duckdb
 import numpy as np
