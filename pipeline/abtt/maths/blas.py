@@ -33,16 +33,6 @@ def _accelerate() -> Any:
 
 
 @contextmanager
-def _accelerate_limited() -> Iterator[None]:
-    """Its limit belongs to the calling thread."""
-    with ExitStack() as stack:
-        if library := _accelerate():
-            stack.callback(library.BLASSetThreading, library.BLASGetThreading())
-            library.BLASSetThreading(_ACCELERATE_SINGLE_THREADED)
-        yield
-
-
-@contextmanager
 def single_threaded() -> Iterator[None]:
     """The limit is process-wide, so it is lifted only when the last holder leaves."""
     global _holders
@@ -52,7 +42,10 @@ def single_threaded() -> Iterator[None]:
             _limits.enter_context(controller.limit(limits=1, user_api="blas"))
         _holders += 1
     try:
-        with _accelerate_limited():
+        with ExitStack() as stack:
+            if library := _accelerate():  # its limit belongs to the calling thread
+                stack.callback(library.BLASSetThreading, library.BLASGetThreading())
+                library.BLASSetThreading(_ACCELERATE_SINGLE_THREADED)
             yield
     finally:
         with _guard:

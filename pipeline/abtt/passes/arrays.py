@@ -33,29 +33,28 @@ def is_lazy(array: object) -> bool:
     return isinstance(array, da.Array)
 
 
-def _keyed_vectors_given() -> UsageError:
-    return UsageError("these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors.")
-
-
-def _shape_unknown() -> UsageError:
-    return UsageError("the Dask array's shape is unknown", "Call compute_chunk_sizes() first.")
-
-
 def as_matrix(array: Any) -> Any:
     """A two-dimensional NumPy or Dask array of real numbers."""
+    return as_vectors(zarr_as_lazy(array) if is_zarr_object(array) else array, is_matrix=True)
+
+
+def as_vectors(array: Any, is_matrix: bool = False) -> Any:
+    """A NumPy or Dask array of real numbers, with a vector along its last axis."""
     if hasattr(array, "index_to_key"):
-        raise _keyed_vectors_given()
-    if is_zarr_object(array):
-        array = zarr_as_lazy(array)
-    elif not is_lazy(array):
-        array = np.asarray(array)
-    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise UsageError(
+            "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
+        )
+    array = array if is_lazy(array) else np.asarray(array)
+    has_axes = array.ndim == 2 if is_matrix else array.ndim > 0
+    if not has_axes or array.dtype.kind not in "fiu":
         raise UsageError(
             f"the vectors have shape {array.shape} and type {array.dtype}",
-            "Give a two-dimensional array of numbers, with a row for each word.",
+            "Give a two-dimensional array of numbers, with a row for each word."
+            if is_matrix
+            else "Give an array of numbers, with each vector along its last axis.",
         )
-    if np.isnan(array.shape).any():
-        raise _shape_unknown()
+    if np.isnan(array.shape if is_matrix else array.shape[-1]).any():
+        raise UsageError("the Dask array's shape is unknown", "Call compute_chunk_sizes() first.")
     return array
 
 
@@ -110,21 +109,6 @@ def _cosines(unit: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def cosines(array: da.Array, unit: np.ndarray) -> np.ndarray:
     each = partial(_cosines, as_float32(unit))
     return _whole_rows(array).map_blocks(each, drop_axis=1, meta=np.empty(0, np.float32)).compute()
-
-
-def as_vectors(array: Any) -> Any:
-    """A NumPy or Dask array of real numbers, with a vector along its last axis."""
-    if hasattr(array, "index_to_key"):
-        raise _keyed_vectors_given()
-    array = array if is_lazy(array) else np.asarray(array)
-    if not array.ndim or array.dtype.kind not in "fiu":
-        raise UsageError(
-            f"the vectors have shape {array.shape} and type {array.dtype}",
-            "Give an array of numbers, with each vector along its last axis.",
-        )
-    if np.isnan(array.shape[-1]):
-        raise _shape_unknown()
-    return array
 
 
 def _map_block(affine: AffineMap, block: np.ndarray) -> np.ndarray:

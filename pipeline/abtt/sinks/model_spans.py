@@ -9,8 +9,7 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.files.failures import changed
-from abtt.formats.arrays.gathered import GatheredRows
-from abtt.formats.arrays.matrix import RawMatrix
+from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.models.kind import Copied, Piece, Zeros
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import ValueType

@@ -68,9 +68,6 @@ class Block:
     def with_vectors(self, vectors: np.ndarray) -> "Block":
         return replace(self, vectors=vectors)
 
-    def at(self, first_row: int) -> "Block":
-        return replace(self, first_row=first_row)
-
     def tiles(self, rows: int) -> Iterator["Block"]:
         return (self.slice(start, start + rows) for start in range(0, len(self), rows))
 

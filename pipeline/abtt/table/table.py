@@ -87,9 +87,8 @@ class Table:
                 for affine in self.maps:
                     rows = np.arange(start, start + len(block))
                     vectors = with_lengths(affine, block.words, rows, vectors)
-            block = block.with_vectors(vectors).at(start)
+            yield replace(block, vectors=vectors, first_row=start)
             start += len(block)
-            yield block
 
     def word_groups(self) -> Iterator[tuple[Words, int]]:
         """Each block's words and first row, without reading a vector."""

@@ -65,11 +65,6 @@ def narrowed(words: Words, utf8: bool) -> pa.Array:
     return pa.Array.from_buffers(pa.string() if utf8 else pa.binary(), len(words), buffers)
 
 
-def row_numbers(start: int, stop: int) -> Words:
-    """The names of rows that came without words."""
-    return from_list([b"%d" % row for row in range(start, stop)])
-
-
 def offsets_and_data(words: Words) -> tuple[np.ndarray, np.ndarray]:
     """Offsets from 0, and the bytes that they index."""
     if not len(words):

@@ -130,7 +130,6 @@ def numbers_per_row(head: bytes, is_whole: bool, separator: bytes) -> int:
 
 @dataclass(frozen=True)
 class Dialect:
-    separator: bytes
     names: list[str] | None  # None: there is no header
     kinds: list[Kind]
     title_lines: list[int]
@@ -170,9 +169,9 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
         first[0] = first[0].removeprefix(_NUMPY_HEADER)
         names = [name.decode(errors="replace").strip() for name in first]
         header = separator.join(sample[0][1])
-        return Dialect(separator, names, _column_kinds(rest), titles, sample[1][0], rest, header)
+        return Dialect(names, _column_kinds(rest), titles, sample[1][0], rest, header)
     rows = [fields for _, fields in sample if len(fields) == width]
-    return Dialect(separator, None, _column_kinds(rows), titles, sample[0][0], rows)
+    return Dialect(None, _column_kinds(rows), titles, sample[0][0], rows)
 
 
 def _column_kinds(rows: list[list[bytes]]) -> list[Kind]:

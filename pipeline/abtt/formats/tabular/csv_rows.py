@@ -8,14 +8,8 @@ import pyarrow as pa
 
 from abtt.errors import quoted
 from abtt.formats.reading import ParsedBlock, Part, Remark, fatal
-from abtt.formats.tabular.columns import (
-    Columns,
-)
-from abtt.formats.tabular.csv_dialect import (
-    list_items,
-    split_fields,
-    unquoted,
-)
+from abtt.formats.tabular.columns import Columns
+from abtt.formats.tabular.csv_dialect import list_items, split_fields, unquoted
 from abtt.formats.text.numbers import parse_fields, parse_rows
 from abtt.table import word_arrays
 from abtt.table.block import Block

@@ -1,6 +1,5 @@
 """Reads Parquet: one file or a data set of parts, with the vectors in one column or in many."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
+from abtt.files.together import together
 from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.tabular.arrow_vectors import (
     VectorColumns,
@@ -127,8 +127,7 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
 
 
 def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
-    with ThreadPoolExecutor(1 if files[0].location.is_local else _FOOTERS_AT_ONCE) as pool:
-        every = list(pool.map(read_footer, files))
+    every = together(read_footer, files, 1 if files[0].location.is_local else _FOOTERS_AT_ONCE)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
     rows = sum(footer.rows for footer in filled)
