@@ -70,6 +70,7 @@ class _Stream:
         self._model, self._steps, self._state = model, preset.steps, None
 
     def starts(self, rng: object = None) -> range:
+        """Of the windows, which are never shuffled."""
         return range(0, len(self._words) - 1, self._steps)
 
     def loss(self, start: int) -> torch.Tensor:
@@ -147,10 +148,10 @@ def lm(
             facts = (training | {"epochs": 0}, bool(export), digest(vectors, *text.values()))
             file = Location.parse(checkpoints) / f"{mode}-{name}.npz"
             checkpoint = Checkpoint(file, key_of(facts))
-        own, valid, test = (_Stream(model, part, settings) for part in text.values())
+        seen, valid, test = (_Stream(model, part, settings) for part in text.values())
         with session.runner.monitor.stage(name, 100 * settings.epochs, "% epochs") as advance:
             history = train(
-                model, settings, seed, own.starts, own.loss, valid.perplexity, advance, checkpoint
+                model, settings, seed, seen.starts, seen.loss, valid.perplexity, advance, checkpoint
             )
             result[name] = {"perplexity": test.perplexity(), "validation_by_epoch": history}
         if name == "raw":
