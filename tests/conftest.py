@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from support import economy, servers  # noqa: F401
+from support import economy, forked, servers  # noqa: F401
 from support.cli import cli
+from support.clock import Clock
 from support.needs import need
 from support.planted import planted_table
 from support.proxy import Proxy
@@ -30,6 +31,12 @@ collect_ignore = ["systems/test_macos.py" if WINDOWS else "systems/test_windows.
 
 def pytest_collection_finish():
     gc.freeze()  # or each collection of garbage would walk through all the libraries again
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    (turned := Clock()).install(monkeypatch.setattr)
+    return turned
 
 
 @pytest.fixture
@@ -91,6 +98,27 @@ def bucket(s3_server):
 def proxy(s3_server):
     with Proxy(s3_server) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, s3_server):
+    """Two workers that can reach the S3 server. A test that harms one starts its own `Cluster`."""
+    with servers.Cluster(tmp_path_factory.mktemp("cluster"), env=s3_server) as running:
+        running.add_worker()
+        running.add_worker()
+        with running.client(workers=2):
+            pass
+        yield running
+
+
+@pytest.fixture
+def warm_workers():
+    """The workers of a local cluster that this process starts are forks, where there are any."""
+    import dask
+
+    method = forked.context().get_start_method()
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        yield
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pytest
 
 import abtt
-from abtt.files import http
 from support.cli import cli
 from support.tables import assert_reads_as, glove_text, make_table, text_lines, word2vec_binary
 
@@ -59,7 +58,7 @@ def test_each_wrapper_whole_and_cut(table, tmp_path, wrapper):
     for content in (word2vec_binary(*table), glove_text(*table), csv):
         packed = WRAPPERS[wrapper](content)
         path.write_bytes(packed)
-        assert_reads_as(path, table, chunk_rows=64)
+        assert_reads_as(path, table, chunk_rows=200)
         path.write_bytes(packed[: len(packed) // 2])
         with pytest.raises(abtt.InputError, match="truncated"):
             abtt.open(path)
@@ -83,13 +82,8 @@ def test_several_members(table, tmp_path, archive):
     assert_reads_as(path, ([b"a"], [[1, 2]]), member="v")
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(http, "_RETRY_WAITS", (0, 0, 0))
-
-
 @pytest.mark.parametrize("ranges", [True, False])
-def test_http_survives_errors_and_dropped_connections(table, web, impatient, ranges):
+def test_http_survives_errors_and_dropped_connections(table, web, clock, ranges):
     web.files["v"], web.ranges = zipped(word2vec_binary(*table)), ranges
     web.faults = [503, "drop", None] * 20
     assert_reads_as(web.url("v"), table)
@@ -102,7 +96,7 @@ def test_http_for_a_format_that_needs_seeking(table, web):
     assert_reads_as(web.url("v"), table, vocab=web.url("words"))
 
 
-def test_http_failures(web, impatient):
+def test_http_failures(web, clock):
     with pytest.raises(abtt.InputError, match="404"):
         abtt.open(web.url("absent"))
     web.faults = [503] * 9

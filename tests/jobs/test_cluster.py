@@ -16,19 +16,19 @@ from distributed import get_task_stream
 
 import abtt
 from abtt.options import Options
+from abtt.passes import connect
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
-from support import servers
 from support.cli import cli, finish, result_of, start
 from support.lakes import documents, write_lake
 from support.needs import need
+from support.proxy import s3_error
 from support.servers import Cluster, free_port, wait_until
 from support.systems import needs_signals
 from support.tables import all_but_the_top, content_of, glove_text, make_table, word2vec_binary
 
-pytestmark = pytest.mark.xdist_group("cluster")
-TABLE = make_table(6000, 40)
+TABLE = make_table(2400, 40)
 SOURCES = {
     "in.bin": word2vec_binary(*TABLE),
     "in.txt": glove_text(*TABLE),
@@ -36,17 +36,7 @@ SOURCES = {
 }
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory, s3_server):
-    with Cluster(tmp_path_factory.mktemp("cluster"), env=s3_server) as running:
-        running.add_worker()
-        running.add_worker()
-        with running.client(workers=2):
-            pass
-        yield running
-
-
-def local_result(tmp_path, source, dest, chunk_rows=128):
+def local_result(tmp_path, source, dest, chunk_rows=100):
     (tmp_path / source).write_bytes(SOURCES[source])
     abtt.run(tmp_path / source, tmp_path / dest, chunk_rows=chunk_rows, scheduler="threads")
     return content_of(tmp_path / dest)
@@ -61,7 +51,7 @@ def local_result(tmp_path, source, dest, chunk_rows=128):
     ],
 )
 def test_s3_to_s3_is_bit_identical(cluster, bucket, tmp_path, source, dest):
-    command = ("run", bucket.put(source, SOURCES[source]), bucket.url(dest), "--chunk-rows", 128)
+    command = ("run", bucket.put(source, SOURCES[source]), bucket.url(dest), "--chunk-rows", 100)
     with cluster.client() as client, get_task_stream(client) as stream:
         cli(*command, "--scheduler", cluster.address, env=bucket.env)
     for stage in ("ingest", "write"):
@@ -75,11 +65,11 @@ def test_workers_write_a_data_set_with_the_laptops_bytes(cluster, bucket, tmp_pa
     lake = write_lake(tmp_path / "lake", documents(TABLE[1], nulls={5}), days=6)
     for name, data in content_of(lake).items():
         bucket.put(f"lake/{name}", data)
-    command = ("run", bucket.url("lake"), bucket.url("clean/"), "--chunk-rows", 128)
+    command = ("run", bucket.url("lake"), bucket.url("clean/"), "--chunk-rows", 100)
     with cluster.client() as client, get_task_stream(client) as stream:
         cli(*command, "--scheduler", cluster.address, env=bucket.env)
     assert len({t["worker"] for t in stream.data if t["key"][0].startswith("write")}) == 2
-    abtt.run(lake, f"{tmp_path}/clean/", chunk_rows=128, scheduler="threads")
+    abtt.run(lake, f"{tmp_path}/clean/", chunk_rows=100, scheduler="threads")
     assert bucket.content_of("clean") == content_of(tmp_path / "clean")
     assert result_of(*command, env=bucket.env)["status"] == "already-done"
     cli("verify", bucket.url("clean"), env=bucket.env)
@@ -102,7 +92,7 @@ def test_storage_options_reach_workers_and_arrays_but_no_record(bucket, tmp_path
     np.testing.assert_array_equal(array, opened.vectors)
     abtt.fit(opened).save(bucket.url("t.npz"), **given)
     assert abtt.Transform.load(bucket.url("t.npz"), **given).mean.shape == (40,)
-    assert abtt.inspect(bucket.url("a.zarr"), **given)["words"] == 6000
+    assert abtt.inspect(bucket.url("a.zarr"), **given)["words"] == 2400
 
     shown = f"{record} {opened!r} {dict(opened.vectors.dask)} {caplog.text}"
     assert secret not in shown
@@ -119,7 +109,7 @@ def test_an_error_does_not_quote_storage_options():
     assert caught.value.__cause__ is None
 
 
-def test_a_local_cluster_has_a_dashboard_on_loopback(caplog):
+def test_a_local_cluster_has_a_dashboard_on_loopback(caplog, warm_workers):
     need(importlib.util.find_spec("bokeh"), "bokeh is not installed")
     caplog.set_level("INFO", "abtt")
     with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
@@ -136,13 +126,13 @@ def test_a_worker_killed_mid_run(bucket, tmp_path):
         doomed, _ = cluster.add_worker(), cluster.add_worker()
         with cluster.client(workers=2):
             source = bucket.put("in.bin", SOURCES["in.bin"])
-            flags = ("--chunk-rows", 96, "--scheduler", cluster.file)
+            flags = ("--chunk-rows", 50, "--scheduler", cluster.file)
             run = start("run", source, bucket.url("a.zarr"), *flags, env=bucket.env)
             wait_until(lambda: any("/output/vectors/c/" in key for key in bucket.names()))
             doomed.kill()
             assert "a.zarr/manifest.json" not in bucket.names()
             finish(run)
-    assert bucket.content_of("a.zarr") == local_result(tmp_path, "in.bin", "a.zarr", 96)
+    assert bucket.content_of("a.zarr") == local_result(tmp_path, "in.bin", "a.zarr", 50)
 
 
 def test_an_ambient_client_and_dasks_configuration(cluster, source, table, tmp_path):
@@ -161,7 +151,7 @@ def test_an_ambient_client_and_dasks_configuration(cluster, source, table, tmp_p
 def test_bad_input_comes_back_from_a_worker(cluster, tmp_path):
     (tmp_path / "a.txt").write_bytes(SOURCES["in.txt"] + b"two words" + b" 0.5" * 40 + b"\n")
     command = ("run", tmp_path / "a.txt", tmp_path / "a.bin", "--scheduler", cluster.address)
-    assert "'two words' (row 6,001)" in cli(*command, code=65).stderr
+    assert "'two words' (row 2,401)" in cli(*command, code=65).stderr
 
 
 @pytest.mark.exhaustive
@@ -184,31 +174,28 @@ def test_workers_without_the_package(source, tmp_path):
         assert worker.poll() is None
 
 
-def test_workers_without_the_storage(source, bucket, tmp_path):
-    with Cluster(tmp_path) as cluster, servers.moto(tmp_path) as other_server:
-        cluster.add_worker(env=other_server)
+def test_workers_without_the_storage(source, bucket, proxy, tmp_path):
+    proxy.intercept = lambda _: s3_error(404, "NoSuchBucket")
+    with Cluster(tmp_path) as cluster:
+        cluster.add_worker(env=proxy.env)
         with cluster.client(workers=1):
             command = ("run", source, bucket.url("a.zarr"), "--scheduler", cluster.address)
             assert "same storage" in cli(*command, env=bucket.env, code=75).stderr
     assert not bucket.names()
 
 
-def test_no_scheduler_and_no_workers(source, tmp_path, web):
+def test_no_scheduler_and_no_workers(source, tmp_path, web, clock, monkeypatch):
+    def said(target, code):
+        return cli("run", source, tmp_path / "a.zarr", "--scheduler", target, code=code).stderr
+
     with Cluster(tmp_path) as cluster:
-        targets = {
-            "no workers": cluster.address,
-            "no Dask scheduler": f"tcp://127.0.0.1:{free_port()}",
-            "not the dashboard's": f"tcp://127.0.0.1:{web.server_port}",
-            "does not exist": tmp_path / "absent.json",
-        }
-        runs = {
-            said: start("run", source, tmp_path / f"{said}.zarr", "--scheduler", target)
-            for said, target in targets.items()
-        }
-        for address in ("http://127.0.0.1:1", "tcp://127.0.0.1:port"):
-            cli("run", source, tmp_path / "a.zarr", "--scheduler", address, code=2)
-        for said, run in runs.items():
-            assert said in finish(run, 75).stderr
+        assert "no workers for 10 s" in said(cluster.address, 75)
+    monkeypatch.setattr(connect, "CONNECT_SECONDS", 0.3)
+    assert "no Dask scheduler" in said(f"tcp://127.0.0.1:{free_port()}", 75)
+    assert "not the dashboard's" in said(f"tcp://127.0.0.1:{web.server_port}", 75)
+    assert "does not exist" in said(tmp_path / "absent.json", 75)
+    for address in ("http://127.0.0.1:1", "tcp://127.0.0.1:port"):
+        said(address, 2)
 
 
 def test_a_scheduler_lost_mid_run(bucket, tmp_path):
@@ -249,18 +236,20 @@ def test_tls_from_dasks_configuration(source, tmp_path):
     assert record["plan"]["scheduler"] == "cluster"
 
 
-def test_the_shipped_cluster_job(cluster, bucket, pytestconfig):
+def test_the_shipped_cluster_job(cluster, bucket, pytestconfig, monkeypatch):
     bucket.put("raw/vectors.bin", SOURCES["in.bin"])
-    env = bucket.env | {"BUCKET": bucket.name, "SCHEDULER": cluster.address}
+    monkeypatch.setenv("BUCKET", bucket.name)
+    monkeypatch.setenv("SCHEDULER", cluster.address)
+    env = bucket.env
     cli("run", "--config", pytestconfig.rootpath / "configs/cluster-s3.toml", env=env)
-    assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 6000
+    assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 2400
 
 
 @needs_signals
 @pytest.mark.parametrize("moment", ["starting", "working"])
 def test_ctrl_c_on_a_local_cluster(tmp_path, moment):
     (tmp_path / "in.bin").write_bytes(SOURCES["in.bin"])
-    command = ("run", tmp_path / "in.bin", tmp_path / "a.bin", "--workers", 2, "--chunk-rows", 2)
+    command = ("run", tmp_path / "in.bin", tmp_path / "a.bin", "--workers", 2, "--chunk-rows", 1)
     run = start(*command, start_new_session=True)
     if moment == "starting":
         children = psutil.Process(run.pid).children

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import abtt
-from abtt.publish import lease
 from support.forked import fork, run_job
 from support.lakes import documents
 from support.proxy import s3_error
@@ -24,15 +23,18 @@ from support.tables import content_of, make_table
 pytestmark = needs_signals
 
 KINDS = ["out.bin", "out.npy", "out.zarr", "out/"]
-BEAT_AND_LEASE = (0.2, 0.45)
 SETTINGS = {"chunk_rows": 16, "scheduler": "threads"}
 
 
 @pytest.fixture
-def sources(tmp_path, monkeypatch):
+def clock(clock):
+    clock.shortest_sleep = 10
+    return clock
+
+
+@pytest.fixture
+def sources(tmp_path):
     """The old result has two chunks or parts, and the new ones have one."""
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", BEAT_AND_LEASE[0])
-    monkeypatch.setattr(lease, "LEASE_SECONDS", BEAT_AND_LEASE[1])
     for seed, (name, parts) in enumerate((("old", 2), ("first", 1))):
         (tmp_path / name).mkdir()
         for part in range(parts):
@@ -97,7 +99,7 @@ def result_in(bucket, name):
     return bucket.content_of(name.rstrip("/")), sidecars
 
 
-def play(nth, how, name, sources, bucket, proxy, expected):
+def play(nth, how, name, sources, bucket, proxy, clock, expected):
     """False if the commit has fewer requests than that."""
     old, first = sources
     prefix, direct = f"{how}-{nth}", {"storage_options": storage_options(bucket.env), **SETTINGS}
@@ -109,7 +111,7 @@ def play(nth, how, name, sources, bucket, proxy, expected):
         bucket.client.copy_object(Bucket=bucket.name, **copy)
     trap = Trap(proxy, nth)
     options = {"overwrite": True, "storage_options": storage_options(proxy.env)}
-    stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **SETTINGS, **options)
+    stalled = fork(run_job, clock, first, dest, **SETTINGS, **options)
     try:
         if not trap.catches(stalled):
             return False
@@ -141,15 +143,15 @@ def local_results(sources, name):
     ("how", "name"),
     [*itertools.product(["frozen", "killed"], KINDS), ("frozen, same job", "out.npy")],
 )
-def test_at_every_request(how, name, sources, bucket, proxy):
-    parts = (name, sources, bucket, proxy, local_results(sources, name))
+def test_at_every_request(how, name, sources, bucket, proxy, clock):
+    parts = (name, sources, bucket, proxy, clock, local_results(sources, name))
     nth = next(nth for nth in itertools.count() if not play(nth, how, *parts))
     assert nth >= 6
 
 
 @pytest.mark.parametrize(("name", "nth"), [("out.zarr", 6), ("out.npy", 4)])
-def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, proxy):
-    assert play(nth, "frozen", name, sources, bucket, proxy, local_results(sources, name))
+def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, proxy, clock):
+    assert play(nth, "frozen", name, sources, bucket, proxy, clock, local_results(sources, name))
 
 
 def test_uploads_that_a_kill_left_are_aborted(source, bucket):
@@ -187,7 +189,7 @@ def test_a_run_that_may_not_delete_commits_but_replaces_no_store(source, bucket,
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("how", ["SIGSTOP", "SIGKILL"])
-def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy):
+def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy, clock):
     old, first = sources
     direct = {"storage_options": storage_options(bucket.env), "keep_versions": 1, **SETTINGS}
     expected = local_results(sources, "out.bin")[old][0]
@@ -195,7 +197,7 @@ def test_at_every_request_of_a_switch_of_versions(how, sources, bucket, proxy):
         abtt.run(old, dest := bucket.url(f"{nth}/out.bin"), **direct)
         trap = Trap(proxy, nth, starts_at=".result.bin.abtt.json")
         options = direct | {"storage_options": storage_options(proxy.env)}
-        stalled = fork(run_job, BEAT_AND_LEASE, first, dest, **options)
+        stalled = fork(run_job, clock, first, dest, **options)
         try:
             if not trap.catches(stalled):
                 break

@@ -23,10 +23,10 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
         bucket.put("in.bin", source.read_bytes()),
         bucket.url(name),
         "--chunk-rows",
-        32,
+        50,
     )
     done = cli(*command, "--json", env=bucket.env)
-    abtt.run(source, tmp_path / name, chunk_rows=32)
+    abtt.run(source, tmp_path / name, chunk_rows=50)
     assert bucket.content_of(name) == content_of(tmp_path / name)
     assert not [key for key in bucket.names() if "abtt-work" in key]
     assert bucket.env["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr
@@ -35,10 +35,10 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
 
 
 @needs_signals
-@pytest.mark.parametrize("copy", [6, 25])
+@pytest.mark.parametrize("copy", [3, 7])
 def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy):
-    url = bucket.put("in.bin", word2vec_binary(*make_table(900, 12, seed=1)))
-    command = ("run", url, bucket.url("out.zarr"), "--chunk-rows", 32, "--overwrite")
+    url = bucket.put("in.bin", word2vec_binary(*make_table(700, 12, seed=1)))
+    command = ("run", url, bucket.url("out.zarr"), "--chunk-rows", 128, "--overwrite")
     cli(*command, env=bucket.env)
     bucket.put("in.bin", source.read_bytes())
     killed = interrupted("abtt.publish.fence:_copy", copy, signal.SIGKILL, *command, env=bucket.env)
@@ -48,7 +48,7 @@ def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy)
 
     # The half-published store is this job's own, so finishing it needs no --overwrite.
     assert result_of(*command[:-1], env=bucket.env)["tasks"]["write"]["done"] == 0
-    abtt.run(source, tmp_path / "out.zarr", chunk_rows=32)
+    abtt.run(source, tmp_path / "out.zarr", chunk_rows=128)
     assert bucket.content_of("out.zarr") == content_of(tmp_path / "out.zarr")
     assert not [key for key in bucket.names() if "abtt-work" in key]
 
@@ -59,7 +59,7 @@ def test_a_live_run_on_s3_keeps_others_out(source, bucket):
     winner = interrupted("abtt.job.session:fit_with", 1, signal.SIGSTOP, *command, env=bucket.env)
     try:
         wait_until(lambda: psutil.Process(winner.pid).status() == psutil.STATUS_STOPPED)
-        loser = interrupted("time:sleep", 1, signal.SIGSTOP, *command, env=bucket.env)
+        loser = interrupted("abtt.files.clock:sleep", 1, signal.SIGSTOP, *command, env=bucket.env)
         wait_until(lambda: psutil.Process(loser.pid).status() == psutil.STATUS_STOPPED)
     finally:
         winner.send_signal(signal.SIGCONT)
@@ -68,7 +68,7 @@ def test_a_live_run_on_s3_keeps_others_out(source, bucket):
     assert "another run" in finish(loser, 75).stderr
 
 
-def test_leases_across_machines(bucket, monkeypatch):
+def test_leases_across_machines(bucket, monkeypatch, request):
     for name, value in bucket.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.1)
@@ -78,10 +78,12 @@ def test_leases_across_machines(bucket, monkeypatch):
         lease.Lease(folder, folder)
     first.release()
 
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.3)
+    clock = request.getfixturevalue("clock")
+    clock.shortest_sleep = 5
     bucket.put("work/lock/0", json.dumps({"machine": "elsewhere", "pid": 1, "beat": 7}).encode())
     second = lease.Lease(folder, folder)
     assert second.is_held()
+    assert 5 * len(clock.sleeps) == pytest.approx(lease.LEASE_SECONDS, abs=5)
     bucket.put("work/lock/2", b"{}")
     assert not second.renew() and not second.is_held()
     second.release()

@@ -22,7 +22,8 @@ from support.systems import needs_signals
 from support.tables import content_of
 
 pytestmark = pytest.mark.xdist_group("stalls")
-STALL = 3
+STALL = 60
+HURRY = 40  # a stall then takes 1.5 s, and a live worker is heard every half second
 
 
 @pytest.fixture(scope="module")
@@ -30,17 +31,30 @@ def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("stalls")) as running:
         pids = [running.add_worker().pid, running.add_worker().pid]
         with running.client(workers=2) as running.observer:
-            running.observer.run(exec, "import abtt.job.api, abtt.passes.cluster")
             running.workers = {pid: at for at, pid in running.observer.run(os.getpid).items()}
             running.pids = pids
             yield running
 
 
+@pytest.fixture(autouse=True)
+def frequent_polls(monkeypatch):
+    for module in ("cluster", "roster"):
+        monkeypatch.setattr(f"abtt.passes.{module}.POLL_SECONDS", 0.1)
+
+
 @contextmanager
-def woken_afterwards(*pids):
+def woken_afterwards(clock, *pids, speed=HURRY):
+    """Gives a function that freezes the processes. The clock hurries until they are woken."""
+
+    def freeze():
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        clock.hurry(speed)
+
     try:
-        yield lambda: [os.kill(pid, signal.SIGSTOP) for pid in pids]
+        yield freeze
     finally:
+        clock.hurry(1)
         for pid in pids:
             os.kill(pid, signal.SIGCONT)
 
@@ -51,8 +65,11 @@ def runner_on(address, **options):
 
 
 @needs_signals
-def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(cluster, source, tmp_path):
-    with woken_afterwards(cluster.pids[0]) as freeze:
+def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(
+    cluster, source, tmp_path, clock, monkeypatch
+):
+    monkeypatch.setattr("abtt.passes.roster.CONNECT_SECONDS", 1.5)
+    with woken_afterwards(clock, cluster.pids[0], speed=1) as freeze:
         freeze()
         flags = ("--scheduler", cluster.address, "--stall-timeout", STALL, "--chunk-rows", 64)
         done = cli("run", source, tmp_path / "a.zarr", *flags)
@@ -63,13 +80,13 @@ def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(cluster, sour
 
 
 @needs_signals
-def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster):
+def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster, clock):
     def slowly(number):
-        time.sleep(0.03)
+        time.sleep(0.01)
         return [number]
 
     ticks = []
-    with woken_afterwards(cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
+    with woken_afterwards(clock, cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
 
         def on_done(index):
             ticks.append(index)
@@ -82,32 +99,35 @@ def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster):
         assert runner.slots == 1
 
 
-def test_a_task_may_take_longer_than_the_timeout(cluster):
+def test_a_task_may_take_longer_than_the_timeout(cluster, clock):
     with runner_on(cluster.address) as runner:
-        assert runner.map("slow", time.sleep, [STALL + 2]) == [None]
+        clock.hurry(HURRY)
+        assert runner.map("slow", time.sleep, [1.5 * STALL / HURRY]) == [None]
         assert not runner.monitor.warnings
 
 
 @needs_signals
 @pytest.mark.parametrize("frozen", ["scheduler", "workers"])
 def test_a_frozen_cluster_is_named_and_the_lock_freed(
-    cluster, source, tmp_path, monkeypatch, frozen
+    cluster, source, tmp_path, monkeypatch, clock, frozen
 ):
     pids = cluster.pids if frozen == "workers" else [cluster.scheduler.pid]
     culprit = cluster.workers[pids[0]] if frozen == "workers" else cluster.address
     run = partial(abtt.run, source, tmp_path / "a.zarr", scheduler=cluster.address)
-    with woken_afterwards(*pids) as freeze, monkeypatch.context() as patch:
+    # A request to the scheduler is timed by Dask, on the real clock.
+    stall, speed = (STALL, 10 * HURRY) if frozen == "workers" else (1.5, 1)
+    with woken_afterwards(clock, *pids, speed=speed) as freeze, monkeypatch.context() as patch:
         patch.setattr(Monitor, "count_task", lambda *_: freeze())
         with pytest.raises(abtt.TemporaryError, match=f"{culprit} (does|has) not answer"):
-            run(stall_timeout=STALL)
+            run(stall_timeout=stall)
     run()
     abtt.run(source, tmp_path / "b.zarr", scheduler="threads")
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
 
 
 @needs_signals
-def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path):
-    with woken_afterwards(cluster.scheduler.pid) as freeze, cluster.observer.as_current():
+def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path, clock):
+    with woken_afterwards(clock, cluster.scheduler.pid) as freeze, cluster.observer.as_current():
         freeze()
         with pytest.raises(abtt.TemporaryError, match=f"{cluster.address} has not answered"):
             abtt.run(source, tmp_path / "a.zarr", stall_timeout=1)
@@ -115,10 +135,8 @@ def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path):
 
 def test_late_workers_are_used_and_checked(cluster, tmp_path):
     def release_of_next_worker(version):
-        (tmp_path / "sitecustomize.py").write_text(
-            f"import abtt.version; abtt.version.__version__ = {version!r}"
-        )
-        return {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
+        preload = f"import abtt.version\nabtt.version.__version__ = {version!r}"
+        return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([preload])}
 
     def pid_after_a_while(_):
         time.sleep(0.05)
@@ -135,7 +153,7 @@ def test_late_workers_are_used_and_checked(cluster, tmp_path):
             wait_until(lambda: len(cluster.observer.nthreads()) == 2)
 
     (tmp_path / "source").write_bytes(b"rows")
-    with runner_on(cluster.address, stall_timeout=60) as runner:
+    with runner_on(cluster.address) as runner:
         runner.check_storage(None, [Location.parse(tmp_path / "source")])
         with late_worker() as worker:
             assert worker.pid in runner.map("pid", pid_after_a_while, range(12))
@@ -171,20 +189,20 @@ def test_a_slow_task_holds_up_no_others_and_few_items_are_taken(
             yield number
 
     address = cluster.address if where == "cluster" else where
-    with runner_on(address, stall_timeout=60) as runner:
+    with runner_on(address) as runner:
         results = list(runner.stream("task", task, items(), ended.append, are_large))
         assert max(held) < (2 if are_large else 32) * runner.slots
     assert results == [-number for number in range(150)] == sorted(ended, reverse=True)
 
 
 @needs_signals
-def test_a_worker_frozen_mid_stream(cluster):
+def test_a_worker_frozen_mid_stream(cluster, clock):
     def slowly(number):
         time.sleep(0.01)
         return number
 
     results = []
-    with woken_afterwards(cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
+    with woken_afterwards(clock, cluster.pids[0]) as freeze, runner_on(cluster.address) as runner:
         for number in runner.stream("slowly", slowly, iter(range(100))):
             results.append(number)
             if number == 5:
@@ -192,7 +210,7 @@ def test_a_worker_frozen_mid_stream(cluster):
     assert results == list(range(100))
 
 
-def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
+def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path, warm_workers):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as adaptive:
         run = partial(abtt.run, source, tmp_path / "a.zarr", scheduler=adaptive.scheduler_address)
@@ -201,7 +219,7 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
         adaptive.adapt(minimum=0, maximum=2, interval="200ms", wait_count=25, target_duration="1s")
         assert not adaptive.workers
         assert run(wait_for_workers=120)["plan"]["scheduler"] == "cluster"
-        with runner_on(adaptive.scheduler_address, stall_timeout=60, wait_for_workers=60) as runner:
+        with runner_on(adaptive.scheduler_address, wait_for_workers=60) as runner:
             wait_until(lambda: runner.map("wave", time.sleep, [0.1] * 32) and runner.slots == 2)
     abtt.run(source, tmp_path / "b.zarr", scheduler="threads")
     assert content_of(tmp_path / "a.zarr") == content_of(tmp_path / "b.zarr")
@@ -209,9 +227,10 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path):
 
 @needs_signals
 @pytest.mark.exhaustive
-def test_a_frozen_worker_of_our_own_cluster_is_ended():
+def test_a_frozen_worker_of_our_own_cluster_is_ended(monkeypatch):
     with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
         [pid] = runner.map("pid", lambda _: os.getpid(), [0])
+        monkeypatch.setattr("abtt.passes.connect.CONNECT_SECONDS", 1)
         os.kill(pid, signal.SIGSTOP)
     wait_until(lambda: not psutil.pid_exists(pid))
 
@@ -227,7 +246,7 @@ def test_a_worker_of_our_own_that_never_starts_ends_the_run(source, tmp_path, fa
         f"    os.kill(os.getpid(), signal.{fault})\n"
     )
     env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(preload)])}
-    flags = ("--workers", 1, "--stall-timeout", 20)
+    flags = ("--workers", 1, "--stall-timeout", 10)
     done = cli("run", source, "a.zarr", *flags, env=env, cwd=tmp_path, code=75)
     assert "failed to start" in done.stderr and "Traceback" not in done.stderr
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))

@@ -136,9 +136,8 @@ def test_a_sidecar_that_is_truly_denied_is_not_passed_over(bucket, proxy, tmp_pa
         run(source, tmp_path / "out.zarr", proxy)
 
 
-def test_a_server_that_never_answers(tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "_TIMEOUT_SECONDS", 0.1)
-    monkeypatch.setattr(http, "_RETRY_WAITS", (0,))
+def test_a_server_that_never_answers(tmp_path, monkeypatch, clock):
+    monkeypatch.setattr(http, "_TIMEOUT_SECONDS", 0.02)
     monkeypatch.setattr(remote, "_S3FS_TRIES", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
@@ -174,15 +173,13 @@ def test_a_signed_url_may_expire_after_the_download(table, web, tmp_path):
         abtt.run(web.url("v?signature=1"), tmp_path / "c.zarr")
 
 
-def test_retry_after(s3_server, monkeypatch):
-    waits = []
-    monkeypatch.setattr(http.time, "sleep", waits.append)
+def test_retry_after(s3_server, clock):
     asked = iter(["7", email.utils.formatdate(time.time() + 30, usegmt=True), "soon", "3600"])
     with Proxy(s3_server) as server:
         server.intercept = lambda _: Reply(429, headers={"Retry-After": next(asked)})
         with pytest.raises(abtt.TemporaryError, match="3,600 seconds"):
             http.HttpFile(f"{server.env['AWS_ENDPOINT_URL']}/v")
-    assert waits == [7, pytest.approx(30, abs=10), 1]
+    assert clock.sleeps == [7, pytest.approx(30, abs=10), 1]
 
 
 def stand_in(module, name, **fields):

@@ -46,10 +46,9 @@ def _checked(done, code):
 
 
 def cli(*arguments, code=0, **options):
-    """Any option but `cwd`, or a cluster, gets it a process of its own."""
-    has_cluster = "--workers" in arguments or "--scheduler" in arguments
+    """Any option but `cwd`, or a cluster of its own, gets it a process."""
     may_set_signals = threading.current_thread() is threading.main_thread()
-    if set(options) <= {"cwd"} and may_set_signals and not has_cluster:
+    if set(options) <= {"cwd"} and may_set_signals and "--workers" not in arguments:
         return _checked(run_in_process(arguments, **options), code)
     return finish(start(*arguments, **options), code)
 

@@ -18,7 +18,7 @@ _READ_ON_USE = ("ABTT_", "AWS_", "DASK_")  # other variables may matter to an im
 
 
 @cache
-def _context():
+def context():
     if not CAN_FORK:
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver
@@ -30,16 +30,15 @@ def _context():
 
 
 def fork(function, *arguments, **options):
-    process = _context().Process(target=function, args=arguments, kwargs=options)
+    process = context().Process(target=function, args=arguments, kwargs=options)
     process.start()
     return process
 
 
-def run_job(lease_seconds, *arguments, **options):
+def run_job(clock, *arguments, **options):
     import abtt
-    from abtt.publish import lease
 
-    lease.HEARTBEAT_SECONDS, lease.LEASE_SECONDS = lease_seconds
+    clock.install()
     try:
         abtt.run(*arguments, **options)
     except abtt.AbttError as error:

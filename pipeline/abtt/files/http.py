@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from abtt.errors import DeniedError, InputError, TemporaryError, printable, redacted, redacted_url
-from abtt.files import system
+from abtt.files import clock, system
 from abtt.version import __version__
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class HttpFile(io.RawIOBase):
                     self._refuse_unless_retried(error, reason)
                 if wait is not None:
                     log.info("retrying %s: %s", self._name, reason)
-                    time.sleep(max(wait, _asked_wait(error)))
+                    clock.sleep(max(wait, _asked_wait(error)))
         raise TemporaryError(
             f"could not download {self._name}: {reason}",
             "Check the network, then run the same command again.",

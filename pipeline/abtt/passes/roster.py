@@ -1,12 +1,12 @@
 """Knows which of a cluster's workers can be used, as they join, leave, freeze and wake."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import TemporaryError
+from abtt.files import clock
 from abtt.files.location import Location
 from abtt.passes import checks
 from abtt.passes.connect import CONNECT_SECONDS
@@ -18,7 +18,7 @@ _WORKERLESS_SECONDS = 120
 
 @dataclass
 class Worker:
-    """Its times are from this process's monotonic clock, so the cluster's clocks do not matter."""
+    """Its times are from this process's clock, so the cluster's clocks do not matter."""
 
     info: dict[str, Any]  # as the scheduler last described it
     heard: float  # when its heartbeat last changed
@@ -34,21 +34,21 @@ class Roster:
     def __init__(self, client: Any, stall_timeout: float, wait_for_workers: float | None) -> None:
         self.client, self.stall_timeout = client, stall_timeout
         self._wait_for_workers = wait_for_workers
+        self._usual_wait = CONNECT_SECONDS  # for a worker; longer once there has been one
         self._workers: dict[str, Worker] = {}
         self._folder: Location | None = None
         self._files: checks.Sizes = []
         self.usable: dict[str, dict[str, Any]] = {}
         self.unusable: set[str] = set()
-        self._has_had_workers = False
         self._polled = -math.inf
         self.restart_clocks()
 
     def restart_clocks(self) -> None:
         """Time that the client spent on its own work is not held against the cluster."""
-        self._populated = self._manned = self._progressed = time.monotonic()
+        self._populated = self._manned = self._progressed = clock.now()
 
     def note_progress(self) -> None:
-        self._progressed = time.monotonic()
+        self._progressed = clock.now()
 
     def survey(self) -> None:
         """Check the scheduler, and wait until there is a worker to use."""
@@ -62,7 +62,7 @@ class Roster:
             demand = client.submit(int, pure=False)  # an adaptive cluster grows only for a task
             try:
                 while not self.usable:
-                    time.sleep(POLL_SECONDS)
+                    clock.sleep(POLL_SECONDS)
                     self.watch()
             finally:
                 demand.release()
@@ -78,7 +78,7 @@ class Roster:
     def refresh(self) -> None:
         client = self.client
         identity = ask_scheduler(client, self.stall_timeout, lambda: client.scheduler.identity())
-        now, known = time.monotonic(), self._workers
+        now, known = clock.now(), self._workers
         self._workers = {}
         for address, info in identity["workers"].items():
             worker = self._workers[address] = known.get(address) or Worker(info, now)
@@ -98,9 +98,9 @@ class Roster:
             self._check(due)
         self.usable = {address: w.info for address, w in alive.items() if w.is_checked}
         self.unusable = self._workers.keys() - self.usable.keys()
-        self._polled = time.monotonic()
+        self._polled = clock.now()
         if self._workers:
-            self._has_had_workers, self._populated = True, self._polled
+            self._usual_wait, self._populated = _WORKERLESS_SECONDS, self._polled
         if self.usable or not self._workers:
             self._manned = self._polled
         if due or not self.usable:
@@ -108,7 +108,7 @@ class Roster:
 
     def _check(self, addresses: list[str]) -> None:
         for address in addresses:
-            self._workers[address].asked = time.monotonic()
+            self._workers[address].asked = clock.now()
         seconds = min(self.stall_timeout, CONNECT_SECONDS)
         answers = ask_workers(self.client, seconds, addresses, checks.release_probe())
         for address, found in answers.items():
@@ -127,12 +127,10 @@ class Roster:
 
     def watch(self) -> None:
         """Refresh if that is due, and raise once the cluster has run out of time."""
-        if time.monotonic() - self._polled < POLL_SECONDS:
+        if clock.now() - self._polled < POLL_SECONDS:
             return
         self.refresh()
-        patience = self._wait_for_workers
-        if patience is None:
-            patience = _WORKERLESS_SECONDS if self._has_had_workers else CONNECT_SECONDS
+        patience = self._usual_wait if self._wait_for_workers is None else self._wait_for_workers
         if self._polled - self._populated > patience:
             raise TemporaryError(
                 f"the Dask scheduler has had no workers for {patience:g} s",

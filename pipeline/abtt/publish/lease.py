@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from abtt.files import objects, system
+from abtt.files import clock, objects, system
 from abtt.files.location import Location
 from abtt.publish.locks import busy
 
@@ -33,7 +33,7 @@ def _has_died_here(holder: dict[str, Any]) -> bool:
 
 def _clocks() -> tuple[float, float]:
     """The monotonic clock stands still while a laptop sleeps, and the other can be set back."""
-    return time.monotonic(), time.time()
+    return clock.now(), time.time()
 
 
 def _read(file: Location) -> dict[str, Any] | None:
@@ -51,9 +51,9 @@ def _is_alive(file: Location, dest: Location) -> bool:
     if first is None or _has_died_here(first):
         return False
     log.info("%s is locked; watching whether its holder is alive", dest)
-    deadline = time.monotonic() + LEASE_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(HEARTBEAT_SECONDS / 4)
+    deadline = clock.now() + LEASE_SECONDS
+    while clock.now() < deadline:
+        clock.sleep(HEARTBEAT_SECONDS / 4)
         if _read(file) != first:
             return True
     return False
