@@ -87,16 +87,13 @@ def _unseen(item: tuple[Location, int]) -> str | None:
         return f"{location} ({type(error).__name__})"
 
 
-def _first_unseen(sizes: Sizes) -> str | None:
-    return next(filter(None, together(_unseen, sizes)), None)
-
-
 async def check_sight(sizes: Sizes) -> str | None:
     """Off the worker's event loop, which storage that hangs would otherwise block."""
     try:
-        return await asyncio.wait_for(asyncio.to_thread(_first_unseen, sizes), SIGHT_SECONDS)
+        found = await asyncio.wait_for(asyncio.to_thread(together, _unseen, sizes), SIGHT_SECONDS)
     except TimeoutError:
         return f"{sizes[0][0]} (no answer)"
+    return next(filter(None, found), None)
 
 
 def require_sight(worker: str, unseen: str | None) -> None:

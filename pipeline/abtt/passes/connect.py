@@ -24,7 +24,8 @@ def _kill(nannies: Iterable[Any]) -> None:
             psutil.Process(pid).kill()
 
 
-def _started_cluster(workers: int, memory_limit: int | None, seconds: float) -> Any:
+@contextmanager
+def _local_cluster(workers: int, memory_limit: int | None, seconds: float) -> Iterator[Any]:
     class Nanny(distributed.Nanny):
         """Dask's `death_timeout` would leave a frozen worker for Python to wait for at its exit."""
 
@@ -36,7 +37,7 @@ def _started_cluster(workers: int, memory_limit: int | None, seconds: float) -> 
                 deadline.cancel()
 
     try:
-        return distributed.LocalCluster(
+        cluster = distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             worker_class=Nanny,
@@ -51,11 +52,6 @@ def _started_cluster(workers: int, memory_limit: int | None, seconds: float) -> 
             'In a script, call abtt under `if __name__ == "__main__"`. On a busy machine, raise '
             "--stall-timeout.",
         ) from error
-
-
-@contextmanager
-def _local_cluster(workers: int, memory_limit: int | None, seconds: float) -> Iterator[Any]:
-    cluster = _started_cluster(workers, memory_limit, seconds)
     try:
         yield cluster
     finally:

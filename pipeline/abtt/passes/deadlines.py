@@ -12,14 +12,11 @@ from distributed.comm.core import CommClosedError
 from abtt.errors import TemporaryError, printable, redacted
 
 RETRY = "Run the same command again once the cluster is back; finished work is kept."
+_LOST = "the connection to the Dask scheduler was lost"
 
 
 class SilentSchedulerError(TemporaryError):
     """Asking this scheduler for anything more, even to cancel, would only wait again."""
-
-
-def lost_scheduler() -> TemporaryError:
-    return TemporaryError("the connection to the Dask scheduler was lost", RETRY)
 
 
 @contextmanager
@@ -31,13 +28,13 @@ def cluster_failures() -> Iterator[None]:
             "workers died repeatedly on one task, most often for lack of memory", RETRY
         ) from None
     except (CommClosedError, CancelledError, asyncio.CancelledError):
-        raise lost_scheduler() from None
+        raise TemporaryError(_LOST, RETRY) from None
 
 
 def ask_scheduler(client: Any, seconds: float, request: Callable[[], Any]) -> Any:
     """Await `request()` on the client's event loop."""
     if client.status != "running":
-        raise lost_scheduler()
+        raise TemporaryError(_LOST, RETRY)
     address = printable(redacted(client.scheduler.address))
     with cluster_failures():
         try:
@@ -47,7 +44,7 @@ def ask_scheduler(client: Any, seconds: float, request: Callable[[], Any]) -> An
                 f"the Dask scheduler at {address} has not answered for {seconds:g} s", RETRY
             ) from None
         except OSError:
-            raise lost_scheduler() from None
+            raise TemporaryError(_LOST, RETRY) from None
 
 
 def ask_workers(
