@@ -1,12 +1,14 @@
 """Whatever a release offered keeps working. Its fixture is never rewritten."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import abtt
 from support import surface
+from support.needs import need
 
 ROOT = Path(__file__).parents[2]
 
@@ -66,10 +68,20 @@ def test_every_public_name_is_in_the_manual():
     assert [name for name in added if f".{name.rpartition('.')[2]}" not in manual] == []
 
 
-def test_json_fields_and_exit_codes(released, results):
-    for name, result in released["results"].items():
+def assert_has_all(results, released):
+    for name, result in released.items():
         assert results[name]["exit"] == result["exit"], name
         assert set(result["fields"]) <= set(results[name]["fields"]), name
+
+
+def test_json_fields_and_exit_codes(released, results):
+    assert_has_all(results, released["results"])
+
+
+@pytest.mark.exhaustive
+def test_json_fields_of_the_experiments(tmp_path):
+    need(find_spec("torch"), "install the torch extra")
+    assert_has_all(surface.experiment_results(tmp_path), surface_of(2)["experiments"])
 
 
 def test_exit_codes_of_the_errors():

@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 import click
+import numpy as np
 import pyarrow.parquet as pq
+import safetensors.numpy
 
 import abtt
 from abtt import keywords
@@ -53,6 +55,18 @@ CALLS = {
     "export": ("export", "t.npz", "t.onnx"),
     "evaluate, retrieval": ("evaluate", "table.zarr", *QUERIES, "--dtype", "bit"),
     "tune, retrieval": ("tune", "table.zarr", *QUERIES, "--overwrite"),
+}
+BRIEFLY = "--file texts.tsv --model rnn --runs 1 --epochs 1"
+EXPERIMENTS = {
+    call.split()[0]: ("experiment", *call.split())
+    for call in (
+        f"classify table.zarr {BRIEFLY} -D 1",
+        f"learned-mean table.zarr {BRIEFLY}",
+        "lm table.zarr --corpus . --epochs 1",
+        "am model am.zarr --epochs 1",
+        "output-bias model --counts counts.txt --am am.zarr",
+        "tsne table.zarr map.svg --words " + ",".join(f"w{n}" for n in range(30)),
+    )
 }
 
 
@@ -128,10 +142,28 @@ def fields_of(value, path=""):
 def results(folder):
     words, vectors = planted_table(folder)
     write_lake(folder / "lake", documents(vectors, nulls={1}))
-    pq.write_table(documents(vectors[:30] + 0.1), folder / "queries.parquet")
+    pq.write_table(documents(vectors[:30] + 0.1).drop_columns("text"), folder / "queries.parquet")
     (folder / "qrels.txt").write_text("".join(f"{2**60 + n} 0 {words[n]} 1\n" for n in range(30)))
+    return _results_of(CALLS, folder)
+
+
+def experiment_results(folder):
+    words, vectors = planted_table(folder, rows=60)
+    lines = [" ".join(words[start : start + 20]) for start in range(40)] * 3
+    (folder / "texts.tsv").write_text("".join(f"{n % 2}\t{x}\n" for n, x in enumerate(lines)))
+    for part in ("train", "valid", "test"):
+        (folder / f"{part}.txt").write_text("\n".join(lines))
+    (folder / "counts.txt").write_text("".join(f"{w} {n}\n" for n, w in enumerate(words, 1)))
+    (folder / "model").mkdir()
+    (folder / "model/vocab.json").write_text(json.dumps(words))
+    layer = {"lm_head.weight": vectors / 9, "lm_head.bias": np.linspace(0, 1, 60, dtype="f4")}
+    safetensors.numpy.save_file(layer, folder / "model/model.safetensors")
+    return _results_of(EXPERIMENTS, folder)
+
+
+def _results_of(calls, folder):
     found = {}
-    for name, arguments in CALLS.items():
+    for name, arguments in calls.items():
         done = cli(*arguments, "--json", cwd=folder, code=None)
         found[name] = {
             "exit": done.returncode,
@@ -147,6 +179,7 @@ if __name__ == "__main__":
             "job_keys": sorted(KEYS),
             "python": python_names(),
             "keywords": python_keywords(),
-            "results": results(Path(sys.argv[1])),
+            "results": results(Path(sys.argv[1], "jobs")),
+            "experiments": experiment_results(Path(sys.argv[1], "experiments")),
         }
     print(json.dumps(surface, indent=1))
