@@ -56,6 +56,12 @@ class TemporaryError(AbttError):
     _keeps_work = True
 
 
+class ChangedInputError(TemporaryError):
+    """An input changed during the run, so the work may rest on a mixture of its versions."""
+
+    _keeps_work = False
+
+
 class DeniedError(AbttError):
     """Storage refused a request. Callers get an InputError or a UsageError, by whose it was."""
 

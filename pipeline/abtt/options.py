@@ -308,7 +308,9 @@ class Options:
         shapes_result=False,
     )
 
-    writes_rows: bool = True  # not a setting: false if the command only fits
+    # Not settings:
+    writes_rows: bool = True  # false if the command only fits
+    gives_lengths: bool = False  # true if the saved transform gives each word a length
 
     @property
     def value_type(self) -> ValueType:
@@ -317,7 +319,8 @@ class Options:
     @property
     def needs_words(self) -> bool:
         """Whether a table with named columns must have one of words."""
-        is_asked_for = bool(self.counts or self.lengths or self.word_column or self.vocab)
+        uses_words = self.counts or self.lengths or self.gives_lengths
+        is_asked_for = bool(uses_words or self.word_column or self.vocab)
         return is_asked_for or (self.writes_rows and not self.keep_columns)
 
     @property

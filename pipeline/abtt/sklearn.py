@@ -8,13 +8,13 @@ import numpy as np
 from abtt.errors import UsageError, require
 from abtt.job.api import moments_of_array
 from abtt.job.embeddings import Embeddings
-from abtt.job.fitting import fit_with
-from abtt.job.source import weighting_of
+from abtt.job.session import fit_with
 from abtt.job.transform import Transform
 from abtt.maths.methods import METHODS
 from abtt.options import METHOD, Options
 from abtt.passes.arrays import is_lazy
 from abtt.passes.moments import merge_pair
+from abtt.sources.side_inputs import SideInputs
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -67,7 +67,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         X = self._validated(X, reset=first)
         seen = 0 if first else self.n_samples_seen_
         moments, rows = moments_of_array(
-            X, replace(weighting_of(options), rows_before=seen), options
+            X, replace(SideInputs(options).weighting, rows_before=seen), options
         )
         moments = moments if first else merge_pair(self._moments, moments)
         try:

@@ -101,7 +101,7 @@ def test_work_of_a_changed_source_is_not_reused(source, tmp_path):
 def test_a_kill_between_vocabulary_and_table_leaves_no_mixture(source, tmp_path):
     abtt.save(abtt.Embeddings(*make_table(500, 12, seed=1)), tmp_path / "out.npy")
     command = ("run", source, tmp_path / "out.npy", *SMALL, "--overwrite")
-    finish(interrupted("abtt.publish.commit:sync", 2, signal.SIGKILL, *command), -signal.SIGKILL)
+    finish(interrupted("abtt.publish.commit:sync", 1, signal.SIGKILL, *command), -signal.SIGKILL)
     assert not (tmp_path / "out.npy").exists()
     cli(*command)
     assert content_of(tmp_path / "out.npy") == reference(source, "out.npy")

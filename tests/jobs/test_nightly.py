@@ -124,7 +124,7 @@ def test_a_week(tmp_path, request, place, versions):
     lake.add(3)
     lake.remove(0)
     kill = (
-        "abtt.publish.dataset:DatasetManifest.stamped"  # the parts are in, and the manifest is not
+        "abtt.publish.dataset:DatasetDestination.seal"  # the parts are in, and the manifest is not
     )
     (killed := fork(run_killed, kill, *lake.arguments(), **nightly, **lake.options)).join(120)
     assert killed.exitcode == -signal.SIGKILL
@@ -258,7 +258,7 @@ def test_a_result_is_never_without_its_transform(source, table, tmp_path):
     saved.unlink()
     assert abtt.run(source, dest, save_transform=saved)["transform"] == first["transform"]
 
-    old, kill = saved.read_bytes(), "abtt.publish.commit:FileDestination.publish"
+    old, kill = saved.read_bytes(), "abtt.job:execute.publish"
     fork(run_killed, kill, source, dest, 2, save_transform=saved, overwrite=True).join(120)
     assert (tmp_path / ".t.npz.previous").read_bytes() == old
     with pytest.raises(abtt.DestinationExistsError, match="another transform"):

@@ -6,8 +6,6 @@ import pytest
 
 from support.nights import PARTS, Nights
 
-pytestmark = pytest.mark.xfail(strict=False, reason="a known fault")
-
 
 def change_something(nights, name, choose):
     """Gives what was done, and the file that was written, if any."""

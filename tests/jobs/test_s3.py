@@ -8,7 +8,7 @@ import pytest
 import abtt
 from abtt.files.location import Location
 from abtt.publish import lease
-from abtt.publish.commit import FileDestination
+from abtt.publish.file import FileDestination
 from support.cli import cli, finish, interrupted, result_of
 from support.proxy import s3_error
 from support.servers import free_port, s3_environment, wait_until
@@ -41,9 +41,11 @@ def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy)
     command = ("run", url, bucket.url("out.zarr"), "--chunk-rows", 128, "--overwrite")
     cli(*command, env=bucket.env)
     bucket.put("in.bin", source.read_bytes())
-    killed = interrupted("abtt.publish.fence:_copy", copy, signal.SIGKILL, *command, env=bucket.env)
+    killed = interrupted(
+        "abtt.publish.storage:_copy", copy, signal.SIGKILL, *command, env=bucket.env
+    )
     finish(killed, -signal.SIGKILL)
-    cli("verify", bucket.url("out.zarr"), env=bucket.env, code=65)
+    cli("verify", bucket.url("out.zarr"), env=bucket.env, code=75)
     assert "out.zarr/zarr.json" not in bucket.names()
 
     # The half-published store is this job's own, so finishing it needs no --overwrite.

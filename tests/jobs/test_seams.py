@@ -17,8 +17,6 @@ from support.servers import storage_options
 from support.systems import needs_links
 from support.tables import make_table, read, word2vec_binary
 
-pytestmark = pytest.mark.xfail(strict=False, reason="a known fault")
-
 OTHER_MODEL = make_table(4000, 8, seed=5)[1]
 frozen_or_refitted = pytest.mark.parametrize("is_frozen", [True, False], ids=["frozen", "refitted"])
 

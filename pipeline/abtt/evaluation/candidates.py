@@ -8,8 +8,7 @@ from typing import Any
 from abtt.errors import UsageError
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.wording import weighted_by
-from abtt.job.fitting import fit_with
-from abtt.job.session import Session
+from abtt.job.session import Session, fit_with
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 

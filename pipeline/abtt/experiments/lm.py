@@ -20,7 +20,7 @@ from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.arrays import safetensors
-from abtt.job.record import key_of
+from abtt.job.identity import key_of
 from abtt.job.session import open_session
 from abtt.options import Options
 

@@ -13,8 +13,8 @@ from abtt.formats.side.vocabulary import read_json
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.passes.monitor import Monitor
-from abtt.publish.commit import Destination, Record
-from abtt.publish.fence import Spread
+from abtt.publish.commit import publish
+from abtt.publish.destination import Destination, Result
 from abtt.publish.workspace import Workspace
 
 _WEIGHTLESS = (".Pooling", ".Normalize")
@@ -27,18 +27,9 @@ class _ExportedModel(Destination):
 
     kind = "a sentence-transformers model"
 
-    def _read_record(self) -> Record | None:
-        return None
-
     def _may_replace_folder(self, workspace: Workspace) -> bool:
         names = self.location.children()
         return not names or MODULES in names
-
-    def publish(
-        self, staged: Location, workspace: Workspace, record: Record, spread: Spread | None = None
-    ) -> None:
-        self._make_ready(staged)
-        self._rename(staged, workspace, in_one_step=not self.location.exists())
 
 
 def _check_layers(model: Model) -> None:
@@ -132,4 +123,4 @@ def write_sentence_model(
             staged = workspace.folder_for("export") / "model"
             staged.remove()
             _with_map(model, affine, monitor).save(staged.url, create_model_card=False)
-            folder.publish(staged, workspace, {})
+            publish(folder, Result(staged, {}), workspace)

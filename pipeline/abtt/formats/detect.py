@@ -11,11 +11,10 @@ from abtt.files.origin import Origin
 from abtt.files.tree import Tree
 from abtt.formats.folders.parts import Parts, find_parts
 from abtt.formats.impostors import refuse_impostors
-from abtt.formats.models.model import is_hub_model
 from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
-from abtt.options import SIDE_INPUTS, Options
+from abtt.options import SIDE_INPUTS, Options, flag_of
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -66,19 +65,19 @@ def parts_at(location: Location) -> Parts | None:
     return find_parts(location, tree) if tree and not _folder_format(tree) else None
 
 
-def _read_parts(location: Location, tree: Tree, options: Options) -> tuple[Format, Reading]:
-    parts = find_parts(location, tree)
-    if parts is None and tree.pattern:
-        raise InputError(
+def _no_table(location: Location, tree: Tree) -> InputError:
+    if tree.pattern:
+        return InputError(
             f"{location} was not found, and as a glob it matches no Parquet or numbered .npy files",
             "Check the path.",
         )
-    if parts is None:
-        raise InputError(
-            f"{location} is a folder, but not a store or one of: "
-            f"{', '.join(names('folder', 'parts'))}",
-            "Give the path of the file inside it.",
-        )
+    return InputError(
+        f"{location} is a folder, but not a store or one of: {', '.join(names('folder', 'parts'))}",
+        "Give the path of the file inside it.",
+    )
+
+
+def _read_parts(parts: Parts, options: Options) -> tuple[Format, Reading]:
     form = next(form for form in FORMATS if (form.kind, form.name) == ("parts", parts.format))
     reading, warnings = _call(form.read, parts, options), list(parts.warnings)
     used = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
@@ -88,9 +87,13 @@ def _read_parts(location: Location, tree: Tree, options: Options) -> tuple[Forma
     return form, replace(reading, warnings=(*warnings, *reading.warnings))
 
 
-def _open(location: Location, options: Options, spool: Location) -> tuple[Format, Reading]:
+def _open(
+    location: Location, parts: Parts | None, options: Options, spool: Location
+) -> tuple[Format, Reading]:
     wanted = options.from_format
-    if is_hub_model(location):
+    if parts:
+        form, reading = _read_parts(parts, options)
+    elif location.is_hub_model:
         form = next(form for form in FORMATS if form.kind == "hub")
         reading = _call(form.read, location, options)
     elif not (tree := Tree.of(location)):
@@ -100,24 +103,26 @@ def _open(location: Location, options: Options, spool: Location) -> tuple[Format
     elif marked := _folder_format(tree):
         form, reading = marked, _call(marked.read, location, options)
     else:
-        form, reading = _read_parts(location, tree, options)
+        raise _no_table(location, tree)
     if wanted not in (None, form.name):
         note = f"--from {wanted} does not apply to {location}, which is read as {form.name}"
         reading = replace(reading, warnings=(*reading.warnings, note))
     return form, reading
 
 
-def open_source(location: Location, options: Options, spool: Location) -> Reading:
-    """`spool` is a local folder for content that must be unpacked before it can be read."""
+def open_source(
+    location: Location, options: Options, spool: Location, parts: Parts | None = None
+) -> Reading:
+    """`parts` are what `parts_at` found. `spool` is a local folder for content to unpack."""
     if options.from_format not in (None, *names()):
         raise UsageError(
             f"--from {options.from_format!r} is not a format", f"Choose from {', '.join(names())}."
         )
-    form, reading = _open(location, options, spool)
+    form, reading = _open(location, parts, options, spool)
     taken = form.options if reading.has_words else (*form.options, "vocab")
     for option in OWN_OPTIONS:
         if getattr(options, option) is not None and option not in taken:
-            flag = f"--{option.replace('_', '-')}"
+            flag = flag_of(option)
             raise UsageError(
                 f"{flag} has no use with {reading.name} ({reading.format})", f"Leave out {flag}."
             )

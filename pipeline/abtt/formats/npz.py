@@ -14,6 +14,7 @@ from abtt.files.digest import digest
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.folders.pointer import newest
+from abtt.formats.versioned import refuse_newer
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
@@ -99,11 +100,7 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
             version = int(file["format_version"])
-            if version > TRANSFORM_VERSION:
-                raise InputError(
-                    f"{name} has format version {version}, newer than this release reads",
-                    "Upgrade abtt.",
-                )
+            refuse_newer(name, version, TRANSFORM_VERSION)
             names = ("mean", "components", "shrink", "offset", "matrix")
             arrays = {key: file[key].astype(np.float64) for key in names if key in file}
             affine = AffineMap(

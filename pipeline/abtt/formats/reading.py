@@ -201,6 +201,7 @@ class Reading:
     whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
     reparses: bool = False  # a second pass parses the parts again, so nothing is staged
     other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
+    has_rows_elsewhere: bool = False  # in parts that an incremental run does not read
     row_files: tuple[tuple["PartFile", int], ...] = ()  # each file of a data set, and its rows
 
     @property

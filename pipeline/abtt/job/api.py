@@ -11,12 +11,12 @@ from abtt.formats.arrays.foreign_zarr import is_zarr_object
 from abtt.job.embeddings import Embeddings, from_table, from_zarr
 from abtt.job.execute import Job
 from abtt.job.session import OPENING, open_session
-from abtt.job.source import ArraySource
 from abtt.job.transform import Transform
 from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
 from abtt.options import JOBS, METHOD, RESOURCES, WRITING, Options
 from abtt.passes.weights import Weighting
+from abtt.sources.source import ArraySource
 
 
 @takes_storage_options

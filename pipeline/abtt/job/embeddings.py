@@ -13,11 +13,11 @@ from abtt.errors import UsageError, human_size, quoted
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import damage_named, find_array
 from abtt.job import conversions, lookup
-from abtt.job.lengths import census_of, matched
-from abtt.job.source import Source
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
+from abtt.passes.lengths import census_of, matched
 from abtt.passes.monitor import Monitor, log
+from abtt.sources.source import ParsedSource, Source
 from abtt.store.manifest import FORMAT, OWN_FILES
 from abtt.store.reader import Store
 from abtt.table import word_arrays
@@ -329,4 +329,4 @@ def source_of(embeddings: Embeddings, options: Options) -> Source:
         return Source(embeddings._table, options)
     from abtt.passes.arrays import array_reading
 
-    return Source(array_reading(embeddings._words, embeddings._array), options)
+    return ParsedSource(array_reading(embeddings._words, embeddings._array), options)

@@ -1,12 +1,17 @@
-"""Limits that stop a job on bad data, before anything is written."""
+"""Limits that stop a job on bad data before anything is written, and the drift that they judge."""
+
+import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.job.source import Source
+from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
+from abtt.maths.drift import largest_angle
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
-from abtt.publish.commit import Record
+from abtt.publish.destination import Record
+from abtt.sources.source import Source
 
+_NOTABLE_DEGREES = 10
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
 _CHECK_THE_MODEL = (
     "The destination was left as it was. Check that the vectors are from the same model."
@@ -32,7 +37,8 @@ def check_rows(record: Record, options: Options) -> None:
 
 def check_dropped(sources: list[Source], options: Options) -> None:
     """Rows that a header declares and a cut-off file lacks count as dropped."""
-    dropped = sum(source.dropped_rows + source.missing_rows for source in sources)
+    ingested = [source.ingested for source in sources if source.ingested]
+    dropped = sum(each.dropped_rows + each.missing_rows for each in ingested)
     total = dropped + sum(source.rows for source in sources)
     if options.max_dropped is not None and dropped > options.max_dropped * total:
         raise InputError(
@@ -49,7 +55,7 @@ def check_drift_of_files(
 
     A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
     """
-    scored = [each for source in sources for each in source.drift_of_files]
+    scored = [each for s in sources if s.ingested for each in s.ingested.drift_of_files]
     if limit is None or not (over := {name for score, name in scored if score > limit}):
         return
     score, name = max(scored)
@@ -71,3 +77,49 @@ def check_drift(drift: dict[str, float] | None, options: Options) -> None:
             f"the removed directions {drift['removed_variance']:.3g} times",
             _CHECK_THE_MODEL,
         )
+
+
+def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[str, float] | None:
+    if not (profile := earlier.profile) or not sources:
+        return None
+    has_their_moments = not session.given and sources is session.sources
+    if has_their_moments and not session.options.fit_rows:
+        return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
+    return profile.drift(np.sum([each.drift_sums(profile, session.runner) for each in sources], 0))
+
+
+def _directions(affine: AffineMap) -> np.ndarray:
+    if affine.profile and affine.matrix is not None:
+        return affine.profile.directions
+    return affine.components
+
+
+def compare_with_earlier_rows(
+    session: Session, sources: list[Source], affine: AffineMap | None, earlier: AffineMap | None
+) -> Record:
+    """`earlier` is the frozen transform, or the one that a refit replaces."""
+    options, monitor = session.options, session.runner.monitor
+    found: Record = {"drift": None, "angle_to_previous": None}
+    if earlier and affine and earlier.dim != affine.dim:
+        if options.max_drift is not None:
+            raise InputError(
+                f"the vectors have {affine.dim} dimensions, and the last fit's had {earlier.dim}",
+                "If the model was changed on purpose, run once without --max-drift.",
+            )
+        return found
+    if options.max_drift is not None and not (earlier and earlier.profile):
+        monitor.warn(
+            "--max-drift checked nothing: no earlier transform describes its rows; "
+            "--save-transform keeps one for the next run"
+        )
+    if not (earlier and affine):
+        return found
+    found["drift"] = _drift(session, sources, earlier)
+    if not session.given and len(_directions(affine)) and len(_directions(earlier)):
+        found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
+        if angle > _NOTABLE_DEGREES:
+            monitor.warn(
+                f"this fit's directions are {angle:.0f}° from the last one's, so vectors from the "
+                "two are not comparable; --transform keeps one in use"
+            )
+    return found

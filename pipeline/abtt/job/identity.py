@@ -1,23 +1,36 @@
 """What makes two runs the same job."""
 
-from abtt.errors import redacted_url
-from abtt.files.failures import changed
+import json
+import platform
+import uuid
+from importlib import metadata
+from typing import Any
+
+from abtt.errors import ChangedInputError, redacted_url
+from abtt.files.digest import digest
 from abtt.files.location import Location
-from abtt.formats.folders.pointer import newest
-from abtt.formats.models.model import is_hub_model
-from abtt.job.record import job_key, key_of
-from abtt.job.source import fingerprint, has_changed
 from abtt.options import METHOD, RESULT_SETTINGS, SIDE_INPUTS, Options
-from abtt.publish.commit import Record
+from abtt.publish.destination import Record
+from abtt.sources.input import Fingerprint, Input
+from abtt.version import __version__
+
+
+def key_of(*facts: Any) -> str:
+    return digest(json.dumps(facts, sort_keys=True).encode())
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("dask", "numpy", "pyarrow", "zarr")}
+    return {"abtt": __version__, "python": platform.python_version(), **libraries}
 
 
 class Identity:
     """A job is its command, its settings, and the content of its inputs."""
 
-    def __init__(self, command: str, places: list[Location], options: Options) -> None:
+    def __init__(self, command: str, sources: list[Input], options: Options) -> None:
         paths = filter(None, (getattr(options, key) for key in SIDE_INPUTS))
-        self.inputs = places + [newest(Location.parse(path)) for path in paths]
-        self.prints = [fingerprint(place) for place in self.inputs]
+        self.inputs = sources + [Input(Location.parse(path)) for path in paths]
+        self.prints = [each.fingerprint for each in self.inputs]
         self.settings = {
             key: redacted_url(str(value)) if key in SIDE_INPUTS else value
             for key, value in options.changed(RESULT_SETTINGS).items()
@@ -25,23 +38,27 @@ class Identity:
         # Side inputs count by their content, and by their role, not by their path.
         self._roles = {key: key in SIDE_INPUTS or value for key, value in self.settings.items()}
         self.command = command
-        self.key = job_key(command, self.prints if places else [], self._roles)
+        self.key = self._key_for(self.prints if sources else [])
         # The transform is compared by its own id, so that a fitted one can be frozen later.
         shaping = set(self._roles) - {*METHOD, "transform"}
         self.recipe = key_of({key: self._roles[key] for key in shaping})
 
-    def made(self, record: Record) -> bool:
-        return record.get("job") == self.key or self._did_release_1(record)
+    def _key_for(self, prints: list[Fingerprint]) -> str:
+        """The same for two runs only if the result of one can stand for the other's."""
+        known = bool(prints) and all(found["version"] for found in prints)
+        return key_of(self.command, prints, self._roles) if known else uuid.uuid4().hex
 
-    def _did_release_1(self, record: Record) -> bool:
-        """Whether it is this job's record, under the key that release 1 gave a folder of parts."""
+    def made(self, record: Record) -> bool:
+        """Also under the key that an earlier release gave this job."""
+        if record.get("job") == self.key:
+            return True
         earlier = [source.get("fingerprint") or {} for source in record.get("sources", ())]
-        if any("parts" in p for p in earlier) or not any("parts" in p for p in self.prints):
-            return False
-        prints = [fingerprint(place, as_release_1=True) for place in self.inputs]
-        return record.get("job") == job_key(self.command, prints, self._roles)
+        release = 2 if any("parts" in found for found in earlier) else 1
+        prints = [each.fingerprint_in_release(release) for each in self.inputs]
+        return record.get("job") == self._key_for(prints)
 
     def refuse_changed_inputs(self) -> None:
-        for place, before in zip(self.inputs, self.prints, strict=True):
-            if not is_hub_model(place) and has_changed(place, before):
-                raise changed(place)
+        for each in filter(Input.has_changed, self.inputs):
+            raise ChangedInputError(
+                f"{each.location} changed while it was in use", "Run again once it is complete."
+            )

@@ -1,25 +1,91 @@
-"""The identity of a job, and the facts about the process that go into its record."""
+"""The parts of a run record: what is known before the work, and what a fit found."""
 
-import json
-import platform
-import uuid
-from importlib import metadata
 from typing import Any
 
-from abtt.files.digest import digest
-from abtt.version import __version__
+import numpy as np
+
+from abtt.files.disk import free_space
+from abtt.job.identity import Identity, versions
+from abtt.job.session import Session
+from abtt.maths.affine import AffineMap
+from abtt.maths.isotropy import isoscore
+from abtt.maths.methods import METHODS, parameters_of
+from abtt.maths.moments import Moments
+from abtt.maths.spectrum import suits_lanczos
+from abtt.options import Options
+from abtt.publish.destination import Record
+from abtt.sinks.sink import Sink
+from abtt.sources.source import Source
 
 
-def key_of(*facts: Any) -> str:
-    return digest(json.dumps(facts, sort_keys=True).encode())
+def transform_id_in(record: Record | None) -> str | None:
+    return ((record or {}).get("transform") or {}).get("id")
 
 
-def job_key(command: str, prints: list[dict[str, Any]], settings: dict[str, Any]) -> str:
-    """The same for two runs only if the result of one can stand for the other's."""
-    known = bool(prints) and all(found["version"] for found in prints)
-    return key_of(command, prints, settings) if known else uuid.uuid4().hex
+def _columns_of(source: Source) -> dict[str, Any]:
+    if not (reading := source.reading) or not reading.vector_columns:
+        return {}
+    vector, left_out = list(reading.vector_columns), list(reading.left_out)
+    return {"columns": {"word": reading.word_column, "vector": vector, "left_out": left_out}}
 
 
-def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("dask", "numpy", "pyarrow", "zarr")}
-    return {"abtt": __version__, "python": platform.python_version(), **libraries}
+def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
+    sources, runner, plan = session.sources, session.runner, session.runner.plan
+    rows = sum(source.rows for source in sources)
+    disk = sum(source.staged_bytes(runner) for source in sources)
+    first, ingested = session.source, [each.ingested for each in sources if each.ingested]
+    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, first.other_bytes, runner)
+    return {
+        "status": "planned",
+        "command": identity.command,
+        "job": identity.key,
+        "recipe": identity.recipe,
+        "sources": [
+            {"path": source.name, "format": source.format, "fingerprint": found}
+            | _columns_of(source)
+            for source, found in zip(sources, [*identity.prints, None], strict=False)
+        ],
+        "dest": str(sink.destination.location),
+        "dest_format": sink.format,
+        "settings": identity.settings,
+        "versions": versions(),
+        "words": rows,
+        "dimensions": session.source.dim,
+        "output_dimensions": session.output_dim,
+        "dropped_rows": sum(each.dropped_rows for each in ingested),
+        "null_vectors": sum(each.null_rows for each in ingested),
+        "plan": {
+            "scheduler": "cluster" if runner.is_cluster else "threads",
+            "tasks_at_once": runner.slots,
+            "chunk_rows": min(rows, plan.sizes.block_rows),
+            "chunks": -(-rows // plan.sizes.block_rows),
+            "memory_limit_bytes": plan.memory_limit,
+            "memory_bytes": plan.peak_bytes,
+            "disk_bytes": disk,
+            "free_disk_bytes": free_space(sink.destination.location.parent),
+        },
+    }
+
+
+def fit_record(moments: Moments, affine: AffineMap, options: Options) -> Record:
+    """Figures of the rows as they were weighted for the fit, before any normalising or lengths."""
+    method = METHODS[options.method]
+    count = parameters_of(options.method, moments.dim, vars(options)).get("components")
+    after = affine.map_moments(moments)
+    variance = float(np.trace(moments.covariance))
+    removed = 1 - float(np.trace(after.covariance)) / variance if variance else 0.0
+    # For a wide table, only as much of the spectrum as the fit had to find.
+    wide = affine.matrix is None and suits_lanczos(moments.dim, count or 1)
+    spectrum = moments.leading(count or 1) if wide else moments.spectrum
+    return {
+        "method": options.method,
+        "components": count,
+        "lengths": affine.lengths and affine.lengths.kind,
+        "variance_removed": None if method.rescales else max(0.0, removed),
+        "mean_norm": float(np.linalg.norm(moments.mean)),
+        "mean_norm_after": float(np.linalg.norm(after.mean)),
+        "isoscore_before": isoscore(moments.covariance),
+        "isoscore_after": isoscore(after.covariance),
+        "total_variance": variance,
+        "spectrum": spectrum.values.tolist(),
+    }

@@ -11,13 +11,13 @@ from abtt.files.small import write_whole
 from abtt.files.tree import would_change
 from abtt.formats.npz import load_map, transform_id, transform_to_bytes
 from abtt.maths.affine import AffineMap
-from abtt.publish.commit import TransformDestination
+from abtt.publish.file import TransformDestination
 from abtt.publish.workspace import Workspace
 
 
-def map_at(file: Location | None) -> AffineMap | None:
+def map_at(file: Location) -> AffineMap | None:
     """None where there is no transform that can be read."""
-    if file and file.exists():
+    if file.exists():
         with suppress(InputError):
             return load_map(file)
     return None
@@ -50,8 +50,9 @@ class SavedTransform:
             )
         TransformDestination(self.file).refuse_harm_to(inputs)
 
-    def previous(self) -> AffineMap | None:
-        return map_at(self._replaced) or map_at(self.file)
+    @property
+    def earlier(self) -> list[Location]:
+        return [self._replaced, self.file]
 
     def holds(self, wanted: str | None) -> bool:
         return (found := map_at(self.file)) is not None and transform_id(found) == wanted
@@ -70,7 +71,7 @@ class SavedTransform:
         def write(file: Location, data: bytes) -> None:
             workspace.confirm_held()
             if file.is_s3 and workspace.root.is_s3:
-                workspace.fence.write(file, data)
+                workspace.storage.write(file, data)
             else:
                 write_whole(file, data, overwrite=True)
 

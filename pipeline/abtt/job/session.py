@@ -10,25 +10,25 @@ from typing import Any
 from abtt.errors import InputError, UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.folders.pointer import newest
 from abtt.formats.models.kind import ModelKind
-from abtt.formats.npz import load_map
 from abtt.job.embeddings import Embeddings, source_of
-from abtt.job.fitting import fit_with
-from abtt.job.lengths import Census, fit_lengths, matched
-from abtt.job.source import Source, weighting_of
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, unstable_gap
-from abtt.maths.lengths import Lengths, RankLengths
+from abtt.maths.lengths import Lengths
+from abtt.maths.maps import fit_map
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
-from abtt.options import METHOD, READING, RESOURCES, Options, ranks_would_change
+from abtt.options import METHOD, READING, RESOURCES, Options
+from abtt.passes.lengths import Census, fit_lengths, matched
 from abtt.passes.moments import merge_pair
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner
 from abtt.passes.scheduler import open_runner
 from abtt.passes.weights import Weighting
 from abtt.publish.workspace import Scratch
+from abtt.sources.input import Input
+from abtt.sources.side_inputs import SideInputs
+from abtt.sources.source import Source
 from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")
@@ -36,27 +36,23 @@ ANALYSIS = (*OPENING, *METHOD, "transform")
 
 
 def _opened(source: Any, options: Options, spool: Location) -> Source:
-    if isinstance(source, Source):
-        return source
+    if isinstance(source, str | os.PathLike | Location):
+        source = Input(source if isinstance(source, Location) else Location.parse(source))
+    if isinstance(source, Input):
+        return source.open(options, spool)
     if isinstance(source, Embeddings):
         return source_of(source, options)
-    if isinstance(source, Location):
-        return Source.open(source, options, spool)
-    if isinstance(source, str | os.PathLike):
-        return Source.open(newest(Location.parse(source)), options, spool)
+    if isinstance(source, Source):
+        return source
     raise UsageError(
         f"the source is of type {type(source).__name__}",
         "Give a path, or abtt.Embeddings(words, vectors). Pass a Zarr object to abtt.open first.",
     )
 
 
-def given_map(options: Options) -> AffineMap | None:
-    if not options.transform:
-        return None
-    given = load_map(Location.parse(options.transform))
-    if options.incremental and isinstance(given.lengths, RankLengths):
-        raise ranks_would_change()
-    return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)
+def fit_with(moments: Moments, options: Options) -> AffineMap:
+    affine = fit_map(moments, options.method, vars(options))
+    return replace(affine, normalize=options.normalize, keep_zero_rows=options.keep_zero_rows)
 
 
 class Session:
@@ -65,11 +61,10 @@ class Session:
     runner: Runner
     owner: Scratch | None = None  # of the folder that the sources were loaded into
 
-    def __init__(self, sources: Sequence[Any], options: Options, spool: Location, fits: bool):
-        self.options, self._moments = options, dict[Any, Moments]()
-        self.given = given_map(options)
-        if self.given and self.given.lengths:
-            options = replace(options, lengths="sif")  # so that a column of words is read
+    def __init__(self, sources: Sequence[Any], side: SideInputs, spool: Location, fits: bool):
+        self.options, self.given, self.weighting = side.options, side.transform, side.weighting
+        self._counts, self._moments = side.counts, dict[str, Moments]()
+        options = replace(self.options, gives_lengths=bool(self.given and self.given.lengths))
         self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
         self.source = first = self.sources[0]
         for source in self.sources:
@@ -98,8 +93,10 @@ class Session:
     ) -> None:
         """Read every row. `weighting` is that of the moments that will be asked for first."""
         for number, source in enumerate(self.sources):
-            source.load(folder and folder / f"source-{number}", self.runner, weighting, profile)
-        if self.given and self.given.lengths:
+            if own := folder and folder / f"source-{number}":
+                own.make_dir()
+            source.load(own, self.runner, weighting, profile)
+        if self.given and self.given.lengths and self.source.rows:
             census = self.source.census(self.given.lengths, self.runner)
             self.given = matched(self.given, census, self.source.name, self.runner.monitor)
 
@@ -114,8 +111,7 @@ class Session:
         return None if model and model.composes and self.options.limit else model
 
     def moments(self, weighting: Weighting) -> Moments:
-        key = (weighting.kind, weighting.fit_rows, weighting.skips_zero_rows)
-        if key not in self._moments:
+        if (key := weighting.key) not in self._moments:
             total = None
             for source in self.sources:
                 own = source.moments(weighting, self.runner)
@@ -126,24 +122,15 @@ class Session:
         return self._moments[key]
 
     @cached_property
-    def weighting(self) -> Weighting:
-        return weighting_of(self.options)
-
-    @cached_property
     def lengths(self) -> Lengths:
         """Those of --lengths, whether or not it was given."""
-        counts = self.weighting.counts
-        if self.options.counts and not counts:
-            from abtt.formats.side.counts import read_counts  # brings in Arrow's compute kernels
-
-            counts = read_counts(Location.parse(self.options.counts))
-        for source in () if counts else self.sources:
+        for source in () if self._counts else self.sources:
             source.warn_about_order("lengths go by rank", "lengths", self.runner)
 
         def censuses(lengths: Lengths | None) -> list[Census]:
             return [source.census(lengths, self.runner) for source in self.sources]
 
-        return fit_lengths(counts, censuses, self.runner.monitor)
+        return fit_lengths(self._counts, censuses, self.runner.monitor)
 
     def with_asked_lengths(self, affine: AffineMap) -> AffineMap:
         return replace(affine, lengths=self.lengths) if self.options.lengths else affine
@@ -206,11 +193,11 @@ def open_session(
     scratch = Scratch(Location.parse(options.scratch) if options.scratch else None)
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
-        session = Session([source, *more], options, scratch.spool, fits)
+        session = Session([source, *more], SideInputs(options), scratch.spool, fits)
         for each in session.sources if fits else ():
             each.leave_out_further_words()  # they would be each other's nearest neighbours
         with session.planned(Monitor(), fits, task_bytes):
-            stages = any(source.needs_ingest for source in session.sources)
+            stages = any(source.reading for source in session.sources)
             session.owner = scratch if stages else None
             plain = Weighting(skips_zero_rows=options.keep_zero_rows)
             session.load(scratch.folder if stages else None, plain if fits else None)

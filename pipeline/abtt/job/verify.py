@@ -3,17 +3,17 @@
 from typing import Any
 
 from abtt.errors import InputError
-from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.folders.pointer import newest
-from abtt.job.source import Source
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
 from abtt.passes.verify import find_dataset_problems, find_problems
-from abtt.publish.commit import receipt_of
 from abtt.publish.dataset import manifest_of
+from abtt.publish.destination import receipt_of
+from abtt.sources.input import reading_of
+from abtt.sources.source import StoreSource
 from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
 
@@ -22,10 +22,10 @@ _SHOWN_PROBLEMS = 20
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
     location = newest(location)
-    with expected_failures(location, reading=True):
+    with reading_of(location):
         if is_store(location):
             store = Store(location)
-            source = Source(store, options, location)
+            source = StoreSource(store, options)
             with open_runner(source.workload(False), options, Monitor()) as runner:
                 source.load(None, runner, None)
                 problems = find_problems(store, runner)
@@ -48,8 +48,8 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 f"{location} {problem}",
                 f"Give a folder that abtt wrote. A data set needs its {receipt_of(location).name}.",
             )
-    if problems:
-        listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
-        raise InputError(f"{location} has {len(problems):,} fault(s):{listed}", RESTORE)
+        if problems:
+            listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
+            raise InputError(f"{location} has {len(problems):,} fault(s):{listed}", RESTORE)
     counts = dict(zip(("words", "dimensions", "chunks"), shape, strict=True))
     return {"status": "ok", "store": str(location), **counts}

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.formats.reading import Decoded, Part, Reading, Remark
@@ -39,6 +41,7 @@ class Ingested:
 
     reading: Reading
     settings: Settings
+    limit: int | None
     parts: list[StagedPart] = field(default_factory=list)
     reparsed: list[ReparsedPart] = field(default_factory=list)
     examples: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -60,6 +63,34 @@ class Ingested:
         self.parts.append(part)
         self.rows += part.rows
         self.consumed += found.consumed
+
+    @property
+    def dropped_rows(self) -> int:
+        return self.counts["bad"]
+
+    @property
+    def missing_rows(self) -> int:
+        """Those that a header declares and the file lacks."""
+        declared = self.reading.declared_rows if self.rows != self.limit else None
+        return max(0, (declared or 0) - self.rows - self.dropped_rows)
+
+    @property
+    def null_rows(self) -> int:
+        return sum(part.null_rows for part in self.parts)
+
+    @property
+    def files_read(self) -> int:
+        """The others' results were there already."""
+        pairs = zip(self.reparsed, self.parts, strict=False)
+        return len({name for each, done in pairs if not done.reused for name in each.part.files})
+
+    @property
+    def drift_of_files(self) -> list[tuple[float, str]]:
+        """Of those that drift more than by chance."""
+        return [(score, name) for part in self.parts for name, score in part.drift_of_files.items()]
+
+    def drift_sums(self) -> np.ndarray:
+        return sum((np.array(p.drift_sums) for p in self.parts if p.drift_sums), np.zeros(1))
 
     def table(self, with_columns: bool) -> Table:
         """Without columns, rows that are parsed again are quicker to read."""
@@ -110,7 +141,8 @@ def ingest(
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
         profile=profile,
     )
-    task, tally, limit = partial(stage_part, settings), Ingested(reading, settings), options.limit
+    task, limit = partial(stage_part, settings), options.limit
+    tally = Ingested(reading, settings, limit)
     source = reading.parts(runner.plan.sizes)
     if relayed:
         source = (Decoded(list(part.parse())) for part in source)
@@ -164,7 +196,7 @@ def ingest(
 
 
 def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
-    reading, warn, dropped = tally.reading, runner.monitor.warn, tally.counts["bad"]
+    reading, warn, dropped = tally.reading, runner.monitor.warn, tally.dropped_rows
     declared, found = reading.declared_rows, tally.rows + dropped
     cut_short = tally.rows == options.limit
     if declared is not None and (found > declared or (found < declared and not cut_short)):
@@ -181,7 +213,7 @@ def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
             warn(f"dropped {count:,} bad row(s) of {reading.name} in all")
         else:
             warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
-    if not tally.rows:
+    if not (tally.rows or reading.has_rows_elsewhere):
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
     if reading.has_words and not tally.settings.reparses:
         warn_of_duplicates(tally.parts, tally.settings, runner)

@@ -77,7 +77,7 @@ def table_moments(
         return scan_parts("moments", table, runner, partial(_of_part, weighting), merge_pair)
     steps = []
     for part in table.split(runner.plan.sizes.part_rows):
-        name = f"moments-{weighting.kind}-{part.first_row}"
+        name = f"moments-{weighting.key}-{part.first_row}"
         steps.append(Step(name, partial(_saved, weighting, folder, name, part), part.rows))
     results = run_steps("moments", steps, folder, runner)
     return merge_saved([done.written[0] for done in results], folder, table.dim, runner)

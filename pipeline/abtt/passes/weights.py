@@ -1,11 +1,12 @@
 """How much each row counts in a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from abtt.files.digest import digest
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.word_arrays import Words
@@ -25,6 +26,12 @@ class Weighting:
     @property
     def kind(self) -> str:
         return "counts" if self.counts else "rank" if self.by_rank else "uniform"
+
+    @property
+    def key(self) -> str:
+        """A name for all that the weights depend on."""
+        counts = self.counts and digest(self.counts.hashes, self.counts.values)
+        return digest(ascii(replace(self, counts=None)).encode(), str(counts).encode())
 
     @property
     def is_plain(self) -> bool:

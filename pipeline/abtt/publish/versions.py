@@ -4,46 +4,55 @@ A version is written in its own folder, which no reader looks at until the point
 """
 
 import logging
-import re
+import os
+import shutil
 from dataclasses import dataclass, field, replace
 
 from abtt.errors import AbttError, DestinationExistsError
 from abtt.files import objects, system
 from abtt.files.disk import sync_tree
 from abtt.files.location import Location
-from abtt.files.system import sync
-from abtt.formats.folders.pointer import POINTER, Pointer, pointer_in
-from abtt.publish.commit import Destination, Record, receipt_of
-from abtt.publish.fence import Spread
+from abtt.formats.folders.pointer import POINTER, POINTERS, VERSION, Pointer, pointer_in
+from abtt.formats.npz import transform_to_bytes
+from abtt.publish.destination import Destination, Record, Result, receipt_of
+from abtt.publish.storage import Move, Spread
 from abtt.publish.workspace import Workspace
 from abtt.store.manifest import TRANSFORM
 
 log = logging.getLogger(__name__)
 
-_VERSION = re.compile(r"v(\d{6,})-[0-9a-f]{8}")
-
-
-def without_version(path: str) -> str:
-    """The same for each version's result in one folder."""
-    return _VERSION.sub("", path)
-
 
 def _number(name: str) -> int:
-    return int(found[1]) if (found := _VERSION.fullmatch(name)) else 0
+    return int(found[1]) if (found := VERSION.fullmatch(name)) else 0
+
+
+def _share(pair: Move) -> None:
+    """Parts are never changed in place, so on a disk two versions can hold one file."""
+    source, target = pair
+    if not source.is_local:
+        objects.copy(source, target)
+        return
+    target.parent.make_dir()
+    target.remove()
+    try:
+        os.link(source.url, target.url)
+    except OSError:
+        shutil.copy2(source.url, target.url)
 
 
 @dataclass(frozen=True)
 class VersionsDestination(Destination):
     inner: Destination = field(kw_only=True)  # stands for each version's own kind
     count: int = field(kw_only=True)
+    replaces = False
 
     def current(self) -> Destination | None:
         pointer = pointer_in(self.location)
         return replace(self.inner, location=self.location / pointer.path) if pointer else None
 
-    def kept_transform(self) -> Location | None:
+    def kept_transforms(self) -> list[Location]:
         pointer = pointer_in(self.location)
-        return self.location / pointer.transform if pointer and pointer.transform else None
+        return [self.location / pointer.transform] if pointer and pointer.transform else []
 
     def _read_record(self) -> Record | None:
         return current.record() if (current := self.current()) else None
@@ -76,34 +85,34 @@ class VersionsDestination(Destination):
         folder.make_dir()
         return folder
 
-    def publish(
-        self, staged: Location, workspace: Workspace, record: Record, spread: Spread
-    ) -> None:
-        folder, earlier = staged.parent, pointer_in(self.location)
+    def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+        """Completes the version in its own folder, and clears the saved work out of that."""
+        staged, folder = result.staged, result.staged.parent
         if folder.is_local:  # before the saved work is cleared away
             system.refuse_if_open([(self.location / POINTER).path])
-        result = replace(self.inner, location=staged)
-        result.finish_in_place(record, self.current(), spread)
-        own = {file.name for file in (*result.files_at(staged), receipt_of(staged))} | {TRANSFORM}
-        names = folder.children()
-        for name in set(names) - own:
+        if result.transform:
+            (folder / TRANSFORM).write_bytes(transform_to_bytes(result.transform))
+        version, result = replace(self.inner, location=staged), replace(result, transform=None)
+        version.prepare(result, workspace, spread)
+        if result.kept and (earlier := self.current()):
+            spread(_share, [(earlier.location / name, staged / name) for name in result.kept])
+        version.seal(result, staged, workspace)
+        own = {file.name for file in (*version.files_at(staged), receipt_of(staged))} | {TRANSFORM}
+        for name in set(folder.children()) - own:
             workspace.confirm_held()
             (folder / name).remove()
+
+    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
+        folder, earlier = result.staged.parent, pointer_in(self.location)
         pointer = Pointer(
-            f"{folder.name}/{staged.name}",
-            f"{folder.name}/{TRANSFORM}" if TRANSFORM in names else None,
+            f"{folder.name}/{result.staged.name}",
+            f"{folder.name}/{TRANSFORM}" if result.transform else None,
             [*(earlier.versions if earlier else ()), folder.name][-self.count :],
         )
-        (folder / POINTER).write_bytes(pointer.to_bytes())  # to go back to this version with
+        (folder / POINTER).write_bytes(POINTERS.encode(pointer))  # to go back to this version with
         if folder.is_local:
             sync_tree(folder.path)
-            with (self.location / POINTER).create(staging=folder) as file:
-                file.write(pointer.to_bytes())
-                file.flush()
-                system.sync_descriptor(file.fileno())
-            sync(self.location.path)
-        else:
-            workspace.fence.write(self.location / POINTER, pointer.to_bytes())
+        workspace.storage.write(self.location / POINTER, POINTERS.encode(pointer))
         self._remove_older(pointer, workspace)
 
     def _remove_older(self, pointer: Pointer, workspace: Workspace) -> None:

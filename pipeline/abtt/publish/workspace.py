@@ -16,9 +16,9 @@ from abtt.files import objects
 from abtt.files.digest import digest
 from abtt.files.location import Location
 from abtt.files.probe import require_fit_for_jobs
-from abtt.publish.fence import OWN_PREFIX, Fence
 from abtt.publish.lease import Lease
 from abtt.publish.locks import FileLock
+from abtt.publish.storage import OWN_PREFIX, Disk, Fence
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Workspace:
     def __init__(self, dest: Location) -> None:
         self.dest = dest
         self.root = dest.parent / f".{dest.name}.abtt-work"
-        self.fence = Fence(self.root, self.confirm_held)
+        self.storage = Disk(self.root) if dest.is_local else Fence(self.root, self.confirm_held)
         self._lock: FileLock | Lease | None = None
         self._has_begun = False
         self._is_empty = False  # but for the lock; known only on S3

@@ -20,7 +20,6 @@ from abtt.passes.assembling import (
     writes_in_place,
 )
 from abtt.passes.runner import Runner
-from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.sink import Output, Sink
 from abtt.table.block import Block
 from abtt.table.table import Table
@@ -28,10 +27,6 @@ from abtt.table.table import Table
 
 class FileSink(Sink):
     is_slow: ClassVar[bool] = False  # a block takes as long to encode as a part usually does
-
-    @property
-    def destination(self) -> Destination:
-        return FileDestination(self.location)
 
     def holds(self, value_type: ValueType) -> bool:
         return value_type == FLOAT32

@@ -1,7 +1,8 @@
 """A model of the source's own kind: its files again, with the rows of its table mapped."""
 
+from typing import Any
+
 from abtt.errors import UsageError
-from abtt.files.checkpoint import write_file
 from abtt.files.digest import HashedRange, hashed_file
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -13,11 +14,9 @@ from abtt.maths.value_types import ValueType
 from abtt.options import flag_of
 from abtt.passes.assembling import NewFile, assemble, writes_in_place
 from abtt.passes.runner import Runner
-from abtt.publish.commit import Destination, FileDestination
-from abtt.publish.dataset import STAGED_MANIFEST, DatasetManifest, PartEntry, is_left_by_readers
-from abtt.publish.model_folder import ModelFolderDestination
+from abtt.publish.dataset import ModelFolderDestination, PartEntry, is_left_by_readers
 from abtt.sinks.model_spans import Encoding
-from abtt.sinks.sink import Output, Seal, Sink
+from abtt.sinks.sink import Output, Sink
 
 _CHANGE_THE_WORDS = ("limit", "skip_bad_rows", "vocab", "tensor", "replace_whitespace")
 
@@ -41,10 +40,6 @@ class ModelFile(Sink):
         with expected_failures(source, reading=True):
             is_folder = is_hub_model(source) or source.is_dir()
         return ModelFolder(self.location, self.options) if is_folder else self
-
-    @property
-    def destination(self) -> Destination:
-        return FileDestination(self.location)
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         if reading and not reading.model and reading.format == "model":
@@ -81,9 +76,8 @@ class ModelFile(Sink):
         size = sum(encoding.size(piece) for pieces in files.values() for piece in pieces)
         return size if writes_in_place(self.location, runner) else 2 * size
 
-    def write(self, output: Output) -> Seal | None:
+    def write(self, output: Output) -> Any:
         self._write_files(output, self._rewrite(output.reading, output.table.dim))
-        return None
 
     def _write_files(self, output: Output, new: Rewrite) -> dict[str, HashedRange]:
         """Gives the hash of each file that one task wrote from end to end."""
@@ -103,12 +97,9 @@ class ModelFile(Sink):
 
 class ModelFolder(ModelFile):
     suffix = "/"
+    published_as = ModelFolderDestination
 
-    @property
-    def destination(self) -> Destination:
-        return ModelFolderDestination(self.location)
-
-    def write(self, output: Output) -> Seal:
+    def write(self, output: Output) -> dict[str, PartEntry]:
         folder, new = output.folder, self._rewrite(output.reading, output.table.dim)
         for path in list(filter(is_left_by_readers, new.files)):
             del new.files[path]
@@ -119,6 +110,4 @@ class ModelFolder(ModelFile):
             name = f"{self.output}/{path}"
             file = hashes.get(name) or hashed_file(folder, name)
             entries[path] = PartEntry(0, file.length, file.digest)
-        return lambda record: write_file(
-            folder, STAGED_MANIFEST, DatasetManifest(entries, record).to_bytes()
-        )
+        return entries

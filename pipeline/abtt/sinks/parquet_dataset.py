@@ -8,21 +8,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from abtt.files.checkpoint import Done, write_file
+from abtt.files.checkpoint import Done
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.reparsing import cut_between_files
 from abtt.passes.steps import Step, run_steps
-from abtt.publish.commit import Destination
 from abtt.publish.dataset import (
-    STAGED_MANIFEST,
-    SUCCESS,
     DatasetDestination,
-    DatasetManifest,
     PartEntry,
 )
-from abtt.sinks.sink import Output, Seal, Sink
+from abtt.sinks.sink import Output, Sink
 from abtt.table.block import Block
 from abtt.table.table import Table
 
@@ -42,12 +38,9 @@ class ParquetDataset(Sink):
     format = "parquet-dataset"
     suffix = "/"
     can_keep_columns = always_keeps_columns = True
+    published_as = DatasetDestination
 
-    @property
-    def destination(self) -> Destination:
-        return DatasetDestination(self.location)
-
-    def write(self, output: Output) -> Seal:
+    def write(self, output: Output) -> dict[str, PartEntry]:
         from abtt.sinks.parquet_rows import ParquetRows  # brings in Arrow's Parquet and kernels
 
         table, folder, rows = output.table, output.folder, ParquetRows.of(self, output)
@@ -62,7 +55,7 @@ class ParquetDataset(Sink):
         sources = (
             {f.name: (f.stamp, n) for f, n in output.reading.row_files} if output.reading else {}
         )
-        entries = dict(output.kept)
+        entries = {}
         for done in run_steps("write", steps, folder, output.runner):
             for file, (count, nulls) in zip(done.written, done.counts, strict=True):
                 path = file.name.removeprefix(f"{self.output}/")
@@ -70,15 +63,7 @@ class ParquetDataset(Sink):
                 entries[path] = PartEntry(
                     count, file.length, file.digest, source=stamp, dropped=read - count, nulls=nulls
                 )
-        return self.finish(folder, entries)
-
-    def finish(self, folder: Location, entries: dict[str, PartEntry]) -> Seal:
-        (folder / self.output).make_dir()
-        write_file(folder, f"{self.output}/{SUCCESS}")
-        parts = dict(sorted(entries.items()))
-        return lambda record: write_file(
-            folder, STAGED_MANIFEST, DatasetManifest(parts, record).to_bytes()
-        )
+        return entries
 
     def _write_parts(
         self, folder: Location, rows: "ParquetRows", part: Table, name: str | None
@@ -110,7 +95,7 @@ def _write_file(
 
     (folder / name).parent.make_dir()
     with (folder / name).create(staging=folder) as file:
-        rows.write(hashing := HashingWriter(file), schema, counted(), is_small)
+        rows.write(hashing := HashingWriter(file), schema, counted())
     count, nulls = map(sum, zip(*counts, strict=True))
     return hashing.cut(name), (count, nulls)
 

@@ -73,9 +73,7 @@ class ParquetRows:
             return source_schema
         return self.whole.vectors.schema_for(source_schema, self.dim, self.value_type)
 
-    def write(
-        self, file: Any, schema: pa.Schema, blocks: Iterable[Block], is_small: bool = False
-    ) -> None:
+    def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
         """A whole file, with a row group for each block."""
         with self.whole.writer(file, schema) as writer:
             for block in filter(len, blocks):

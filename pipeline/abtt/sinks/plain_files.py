@@ -16,7 +16,6 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import ValueType
 from abtt.passes.assembling import EncodedBlocks, NewFile, Stretch
 from abtt.passes.runner import Runner
-from abtt.publish.commit import Destination, FileDestination
 from abtt.sinks.file import FileSink
 from abtt.table import word_arrays
 from abtt.table.block import Block
@@ -100,10 +99,7 @@ class _Matrix(_Delimited):
     """The values back to back, and the words in a file beside them."""
 
     word_ends, opens_with_a_word = b"\n\r", True
-
-    @property
-    def destination(self) -> Destination:
-        return FileDestination(self.location, (SIDECAR_SUFFIX,))
+    sidecars = (SIDECAR_SUFFIX,)
 
     def encode(self, block: Block) -> Iterator[Any]:
         yield np.ascontiguousarray(block.vectors)

@@ -2,9 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.passes.runner import Runner, interruptible
 from abtt.passes.weights import Weighting
-from abtt.publish.commit import Destination, Record
-from abtt.publish.dataset import PartEntry
+from abtt.publish.destination import Destination
+from abtt.publish.file import FileDestination
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.table import Table
@@ -36,11 +36,6 @@ class Output:
     runner: Runner
     moments: Callable[[Weighting], Moments] | None = None  # given if the sink is to keep them
     reading: Reading | None = None  # of the source, unless that is a store or in memory
-    kept: Mapping[str, PartEntry] = field(default_factory=dict)  # of an earlier data set
-
-
-# Puts the run's record into a written result, just before the commit.
-Seal = Callable[[Record], object]
 
 
 @dataclass(frozen=True)
@@ -52,8 +47,9 @@ class Sink(ABC):
 
     format: ClassVar[str]
     suffix: ClassVar[str]
+    published_as: ClassVar[type[Destination]] = FileDestination
+    sidecars: ClassVar[tuple[str, ...]] = ()  # the suffixes of the files that go beside it
     can_gzip: ClassVar[bool] = False
-    keeps_transform: ClassVar[bool] = False
     can_keep_columns: ClassVar[bool] = False
     always_keeps_columns: ClassVar[bool] = False
 
@@ -103,9 +99,8 @@ class Sink(ABC):
         return False
 
     @property
-    @abstractmethod
     def destination(self) -> Destination:
-        """How the result is put in its place, and in what order."""
+        return self.published_as(self.location, self.sidecars)
 
     def for_source(self, source: Location) -> "Sink":
         """The sink to use, where that depends on the kind of source."""
@@ -116,8 +111,11 @@ class Sink(ABC):
         return []
 
     @abstractmethod
-    def write(self, output: Output) -> Seal | None:
-        """Cut the table into steps, run them, and finish the result under the name `output`."""
+    def write(self, output: Output) -> Any:
+        """Cut the table into steps, run them, and finish the result under the name `output`.
+
+        Gives the `Result.contents` that its kind of destination needs.
+        """
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         """`other_bytes` is what the rows hold beside their vectors."""

@@ -3,16 +3,13 @@
 from abtt.files.checkpoint import write_file
 from abtt.formats.npz import transform_to_bytes
 from abtt.passes.runner import Runner
-from abtt.publish.commit import Destination, TransformDestination
+from abtt.publish.file import TransformDestination
 from abtt.sinks.sink import Output, Sink
 
 
 class TransformFile(Sink):
-    format, suffix, keeps_transform = "transform", ".npz", True
-
-    @property
-    def destination(self) -> Destination:
-        return TransformDestination(self.location)
+    format, suffix = "transform", ".npz"
+    published_as = TransformDestination
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         return 0

@@ -1,7 +1,6 @@
 """Our Zarr store. Each task owns whole chunks, and one joins the vocabulary."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -16,10 +15,10 @@ from abtt.passes.plan import rows_for_words
 from abtt.passes.runner import Runner
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
-from abtt.publish.commit import Destination, StoreDestination
-from abtt.sinks.sink import Output, Seal, Sink
+from abtt.publish.store import StoreDestination
+from abtt.sinks.sink import Output, Sink
 from abtt.store import vocabulary, writer
-from abtt.store.manifest import MANIFEST, MOMENTS, TRANSFORM, VOCABULARY, ChunkEntry, Manifest
+from abtt.store.manifest import MOMENTS, TRANSFORM, VOCABULARY, ChunkEntry, Manifest
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -30,11 +29,7 @@ _RowGroups = Callable[[], Iterable[vocabulary.RowGroup]]
 
 class ZarrStore(Sink):
     format, suffix = "zarr", ".zarr"
-    keeps_transform = True
-
-    @property
-    def destination(self) -> Destination:
-        return StoreDestination(self.location)
+    published_as = StoreDestination
 
     def holds(self, value_type: ValueType) -> bool:
         return not value_type.is_packed
@@ -49,7 +44,7 @@ class ZarrStore(Sink):
         is_small = _has_few_words(rows, runner.plan.sizes.block_rows, other_bytes)
         return super().disk_bytes(rows, dim, other_bytes * (1 if is_small else 2), runner)
 
-    def write(self, output: Output) -> Seal:
+    def write(self, output: Output) -> Manifest:
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
         # A chunk's words are held together, and only now is their length known for any source.
         fitting = rows_for_words(sizes.block_rows, table.word_bytes // table.rows)
@@ -76,10 +71,7 @@ class ZarrStore(Sink):
         hashes = (chunk.digest for done in parts for chunk in done.written)
         chunks = [ChunkEntry(h, *entry) for h, entry in zip(hashes, words.chunks, strict=True)]
         files[VOCABULARY] = words.written[0].digest
-        manifest = Manifest(table.rows, table.dim, values.name, chunk_rows, chunks, files, {})
-        return lambda record: write_file(
-            folder, f"{self.output}/{MANIFEST}", replace(manifest, provenance=record).to_bytes()
-        )
+        return Manifest(table.rows, table.dim, values.name, chunk_rows, chunks, files, {})
 
     def _extras(self, output: Output) -> dict[str, bytes]:
         maps = output.table.maps

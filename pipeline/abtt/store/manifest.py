@@ -7,7 +7,7 @@ from typing import Any
 from abtt.errors import InputError
 from abtt.files.digest import digest
 from abtt.files.location import Location
-from abtt.formats.models.model import is_hub_model
+from abtt.formats.versioned import JsonFormat
 from abtt.maths.value_types import VALUE_TYPES
 
 FORMAT = "abtt-store"
@@ -46,14 +46,22 @@ class Manifest:
     def chunk_file_size(self) -> int:
         return self.chunk_rows * VALUE_TYPES[self.dtype].row_bytes(self.dim) + 4
 
-    def to_bytes(self) -> bytes:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **vars(self)}
-        content["chunks"] = list(map(vars, self.chunks))  # `asdict` would copy each value
-        return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode() + b"\n"
-
 
 def _checksum(content: dict[str, Any]) -> str:
     return digest(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
+
+
+class _Checksummed(JsonFormat[Manifest]):
+    def content_of(self, value: Manifest) -> dict[str, Any]:
+        content = super().content_of(value)
+        return content | {"checksum": _checksum(content)}
+
+    def check(self, content: dict[str, Any]) -> None:
+        if content.pop("checksum") != _checksum(content):
+            raise ValueError
+
+
+MANIFESTS = _Checksummed(FORMAT, FORMAT_VERSION, Manifest, RESTORE)
 
 
 def is_store(location: Location) -> bool:
@@ -61,8 +69,7 @@ def is_store(location: Location) -> bool:
 
     A copy by xarray or rechunker has our attributes but only Zarr's files, and is not one.
     """
-    # To list a hub model would need the network, although the model may be cached.
-    if location.is_http or is_hub_model(location) or not location.is_dir():
+    if not location.is_dir():
         return False
     names = location.children()
     if set(OWN_FILES).isdisjoint(names):
@@ -73,41 +80,14 @@ def is_store(location: Location) -> bool:
     )
 
 
-def manifest_bytes(store: Location) -> bytes | None:
-    """None if there is no manifest, or only the mark that a run leaves as it replaces one."""
-    try:
-        data = (store / MANIFEST).read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return None if data.startswith(b"abtt is replacing") else data
-
-
-def read_manifest(store: Location) -> Manifest:
-    return parse_manifest(manifest_bytes(store), store)
-
-
 def parse_manifest(data: bytes | None, store: Location) -> Manifest:
     if data is None:
         raise InputError(
             f"{store} has no {MANIFEST}, so it is incomplete or was never committed",
             "If a job is writing it, wait for that. If not, run the job that made it again.",
         )
-    try:
-        content = json.loads(data)
-        if content["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{store} has format version {content['format_version']}, "
-                "newer than this release reads",
-                "Upgrade abtt.",
-            )
-        if content.pop("checksum") != _checksum(content):
-            raise ValueError
-        if content["dtype"] not in VALUE_TYPES:
-            raise InputError(f"{store} holds a type that this release lacks", "Upgrade abtt.")
-        chunks = [ChunkEntry(c["vectors"], c["words"], c["word_bytes"]) for c in content["chunks"]]
-        shape = [content[key] for key in ("rows", "dim", "dtype", "chunk_rows")]
-        return Manifest(*shape, chunks, content["files"], content["provenance"])  # type: ignore[call-arg]
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError, RecursionError):
-        raise InputError(f"{store / MANIFEST} is damaged", RESTORE) from None
+    if not (manifest := MANIFESTS.decode(data, store / MANIFEST)):
+        raise InputError(f"{store / MANIFEST} is damaged", RESTORE)
+    if manifest.dtype not in VALUE_TYPES:
+        raise InputError(f"{store} holds a type that this release lacks", "Upgrade abtt.")
+    return manifest

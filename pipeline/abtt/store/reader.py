@@ -17,15 +17,16 @@ from abtt.files.digest import HashedRange, digest
 from abtt.files.failures import changed, comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.npz import moments_from_bytes
+from abtt.formats.versioned import bytes_at
 from abtt.maths.moments import Moments
 from abtt.maths.value_types import VALUE_TYPES
 from abtt.store.manifest import (
+    MANIFEST,
     MOMENTS,
     RESTORE,
     VOCABULARY,
     ChunkEntry,
     chunk_name,
-    manifest_bytes,
     parse_manifest,
 )
 from abtt.table import word_arrays
@@ -56,7 +57,7 @@ class _Shape:
 
     def damage(self, cause: str) -> AbttError:
         """Wrong bytes prove damage only while the manifest is still the one that was opened."""
-        if digest(manifest_bytes(self.store) or b"") != self.manifest_version:
+        if digest(bytes_at(self.store / MANIFEST) or b"") != self.manifest_version:
             return changed(self.store)
         return InputError(cause, RESTORE)
 
@@ -119,7 +120,7 @@ class Chunk:
 class Store:
     def __init__(self, location: Location) -> None:
         self.location = location
-        data = manifest_bytes(location)
+        data = bytes_at(location / MANIFEST)
         self.manifest = manifest = parse_manifest(data, location)
         self._shape = shape = _Shape(
             location,

@@ -45,6 +45,7 @@ class Parts:
     passed_over: tuple[Location, ...] = ()  # files that are not read, and might hold rows
     warnings: tuple[str, ...] = ()
     is_plain: bool = False  # a folder with no log to obey and no linked folder
+    folders: tuple[Location, ...] = ()  # each that a job may have been writing as one data set
 
     def fingerprint(self) -> dict[str, Any]:
         found = {file.name: {"size": file.size, "version": file.version} for file in self.files}
@@ -101,6 +102,17 @@ def _incomplete_series(source: Location, names: list[str]) -> list[str]:
     ]
 
 
+def _data_sets(root: Location, names: list[str], linked: list[str]) -> tuple[Location, ...]:
+    """The root and the folders that hold its parts. A partition stands for the folder above it."""
+    inner = {name.partition("=")[0].rpartition("/")[0] for name in names}
+    places = (root / name if name else root for name in sorted({"", *inner, *linked}))
+    return tuple(dict.fromkeys(map(_above_partitions, places)))
+
+
+def _above_partitions(folder: Location) -> Location:
+    return _above_partitions(folder.parent) if "=" in folder.name else folder
+
+
 def find_parts(source: Location, tree: Tree) -> Parts | None:
     """From one listing, with no request for each part. None if it holds no parts."""
     root, listing = tree.root, tree.listing(also=managed.FOLDERS)
@@ -108,9 +120,9 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     _refuse_unreadable(tree, listing)
     if not tree.pattern and delta.is_delta(files):
         return Parts(source, "parquet", delta.live_files(root, files))
-    folders = {posixpath.dirname(name) for name in files} | {"."}
+    parents = {posixpath.dirname(name) for name in files} | {"."}
     taken = sorted((name for name in files if tree.takes(name)), key=_natural)
-    unknown = [name for name in taken if name not in folders and not _NO_ROWS.search(name)]
+    unknown = [name for name in taken if name not in parents and not _NO_ROWS.search(name)]
     visible = [name for name in unknown if not is_hidden(name)]
     managed.refuse_within(root, files, taken)
     if not (form := _format_of(root, visible)):
@@ -134,4 +146,8 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     warnings += managed.warnings_for(source, files)
     warnings += [] if tree.pattern else _incomplete_series(source, names)
     parts = [PartFile(root / name, name, hive_partition(name), **files[name]) for name in names]
-    return Parts(source, form, parts, passed_over, tuple(warnings), not (linked or tree.pattern))
+    is_plain = not (linked or tree.pattern)
+    # Each folder would cost a request, and a remote listing shows whether any job is at work.
+    has_jobs = root.is_local or any(".abtt-work/" in name for name in files)
+    folders = _data_sets(root, names if has_jobs else [], linked)
+    return Parts(source, form, parts, passed_over, tuple(warnings), is_plain, folders)

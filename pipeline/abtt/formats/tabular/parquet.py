@@ -1,5 +1,6 @@
 """Reads Parquet: one file or a data set of parts, with the vectors in one column or in many."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -149,17 +150,24 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     dim = _dimension(filled, vector[0]) if columns.is_list else len(vector)
     check_shape(name, rows, dim)
 
-    footers = [each for each in every if each.rows or each.schema.equals(filled[0].schema)]
-    stored = dict.fromkeys(n for schema in {f.schema: 0 for f in footers} for n in schema.names)
+    every = [each if each.rows else replace(each, schema=filled[0].schema) for each in every]
+    footers = [each for each in every if each.file.rows_done is None]
+    footers.sort(key=lambda footer: footer.file.batch or 0)
+    rows = sum(footer.rows for footer in footers)
+    stored = dict.fromkeys(n for schema in {f.schema: 0 for f in every} for n in schema.names)
     partitions = tuple(field for field in partition_fields(files) if field.name not in stored)
     keeps = options.keep_columns
     reparses = keeps or not options.writes_rows
     decoder = Decoder(
         word, VectorColumns(vector, columns.is_list, dim), reparses, partitions, keeps
     )
-    groups = [group for footer in footers for group in footer.groups]
+    groups = [group for footer in every for group in footer.groups]
     read_bytes = sum(
-        n for g in groups for name, n in g.plain_bytes.items() if keeps or name == word
+        n
+        for footer in footers
+        for group in footer.groups
+        for name, n in group.plain_bytes.items()
+        if keeps or name == word
     )
     # Page headers and levels, and each file's footer and last disk block.
     framing = rows * dim // 32 + _FILE_BYTES * len(footers)
@@ -183,7 +191,8 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         vector_columns=vector,
         other_columns=tuple(n for n in (*stored, *(f.name for f in partitions)) if n not in used),
         other_bytes=max(0, read_bytes - 4 * rows * dim * keeps) + framing,
-        whole_rows=_whole_rows(footers, decoder) if keeps else None,
+        whole_rows=_whole_rows(every, decoder) if keeps else None,
         reparses=reparses,
+        has_rows_elsewhere=any(file.rows_done for file in files),
         row_files=tuple((footer.file, footer.rows) for footer in footers if footer.file.name),
     )

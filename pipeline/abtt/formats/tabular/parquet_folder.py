@@ -20,6 +20,7 @@ class PartFile:
     version: str | None = None  # changes with its content; None if the storage tells none
     partition_types: dict[str, pa.DataType] = field(default_factory=dict)  # where a log has them
     batch: int | None = None  # files of two batches never share a task, so each keeps its moments
+    rows_done: int | None = None  # by an earlier run, so that now it only tells the table's layout
 
     @property
     def stamp(self) -> str | None:

@@ -77,6 +77,7 @@ class Decoder:
 class _Stretch:
     file: PartFile
     groups: dict[int, RowGroup]  # by their number in the file
+    schema: pa.Schema
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,9 @@ class ParquetPart(Part):
 
     def _blocks(self, stretch: _Stretch) -> Iterator[ParsedBlock]:
         decoder = self.decoder
+        if not stretch.groups and decoder.keeps_columns:  # so that it is mirrored all the same
+            yield decoder.decode(pa.RecordBatch.from_pylist([], stretch.schema), stretch.file)
         with opened(stretch.file.location) as parquet:
-            if not stretch.groups and decoder.keeps_columns:  # so that it is mirrored all the same
-                yield decoder.decode(
-                    pa.RecordBatch.from_pylist([], parquet.schema_arrow), stretch.file
-                )
             for number, group in stretch.groups.items():
                 rows = self._rows_at_once(group)
                 for batch in parquet.iter_batches(rows, [number], decoder.names, use_threads=False):
@@ -151,7 +150,7 @@ class ParquetPart(Part):
 
 
 def parts_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iterator[Part]:
-    if footers[0].file.batch is None:
+    if all(footer.file.batch is None for footer in footers):
         yield from _parts(footers, decoder, sizes, _FILES_PER_PART)
         return
     # Moments that are kept for good must be small beside their rows.
@@ -171,7 +170,7 @@ def _parts(
         groups = {number: group for number, group in enumerate(footer.groups) if group.rows}
         is_large = footer.rows > sizes.part_rows
         if not is_large:
-            small.append(_Stretch(footer.file, groups))
+            small.append(_Stretch(footer.file, groups, footer.schema))
             small_rows += footer.rows
         if small and (is_large or small_rows >= sizes.part_rows or len(small) >= most_files):
             yield ParquetPart(small, decoder, sizes.block_rows)
@@ -180,7 +179,9 @@ def _parts(
         for number, group in groups.items() if is_large else ():
             run[number] = group
             if sum(each.rows for each in run.values()) >= sizes.part_rows or number == max(groups):
-                yield ParquetPart([_Stretch(footer.file, run)], decoder, sizes.block_rows)
+                yield ParquetPart(
+                    [_Stretch(footer.file, run, footer.schema)], decoder, sizes.block_rows
+                )
                 run = {}
     if small:
         yield ParquetPart(small, decoder, sizes.block_rows)

@@ -1,0 +1,41 @@
+"""Our Zarr store as a destination. Its manifest lies in it, and says which job made it."""
+
+from dataclasses import replace
+
+from abtt.files.location import Location
+from abtt.formats.arrays.foreign_zarr import is_zarr
+from abtt.publish.destination import Change, Destination, Record, Result, stored_files
+from abtt.publish.storage import Spread
+from abtt.publish.workspace import Workspace
+from abtt.store.manifest import MANIFEST, MANIFESTS, METADATA, TRANSFORM, chunk_name, is_store
+from abtt.store.reader import Store
+
+_MARKS = (*METADATA, MANIFEST)
+
+
+class StoreDestination(Destination):
+    """The contents of its result are a `Manifest`."""
+
+    def kept_transforms(self) -> list[Location]:
+        return [self.location / TRANSFORM]
+
+    def _read_record(self) -> Record | None:
+        store = Store(self.location) if is_store(self.location) else None
+        return store.manifest.provenance if store and store.is_complete() else None
+
+    def _may_replace_folder(self, workspace: Workspace) -> bool:
+        place = self.location
+        is_ours = is_zarr(place.children()) or is_store(place)
+        return is_ours or not stored_files(place) or workspace.was_publishing()
+
+    def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+        manifest = replace(result.contents, provenance=result.record)
+        (result.staged / MANIFEST).write_bytes(MANIFESTS.encode(manifest), result.staged.parent)
+
+    def change(self, result: Result) -> Change:
+        manifest, old = result.contents, set(stored_files(self.location))
+        chunks = map(chunk_name, range(len(manifest.chunks)))
+        data = [name for name in (*chunks, *manifest.files) if name not in _MARKS]
+        removed = [name for name in _MARKS[::-1] if name in old] + sorted(old - {*data, *_MARKS})
+        places = [self.location / name for name in removed]
+        return Change(places, self.moves(result, data), self.moves(result, _MARKS))

@@ -1,0 +1,1 @@
+"""Each kind of source: how it is found, identified, opened and loaded."""

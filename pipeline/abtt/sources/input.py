@@ -1,0 +1,138 @@
+"""A path or a URL, looked at once: what lies there, what identifies it, and how it is opened."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from abtt.errors import InputError, UsageError, keeps_work
+from abtt.files import system
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.files.survey import surveyed
+from abtt.files.tree import Tree
+from abtt.formats.detect import open_source, parts_at
+from abtt.formats.folders.parts import Parts
+from abtt.formats.folders.pointer import VERSION, newest
+from abtt.formats.models.model import Model
+from abtt.formats.registry import OWN_OPTIONS
+from abtt.formats.side.vocabulary import sidecar_of
+from abtt.formats.tabular.parquet_folder import PartFile
+from abtt.options import Options, flag_of
+from abtt.publish.dataset import refuse_half_published
+from abtt.publish.destination import followed
+from abtt.sources.source import ParsedSource, Source, StoreSource
+from abtt.store.manifest import is_store
+from abtt.store.reader import Store
+
+Fingerprint = dict[str, Any]  # its `version` is None where nothing identifies the content
+
+
+@contextmanager
+def reading_of(location: Location) -> Iterator[None]:
+    """What looks missing or damaged may only be halfway through its own job's commit."""
+    with expected_failures(location, reading=True):
+        try:
+            with expected_failures(location, reading=True):
+                yield
+        except InputError as error:
+            if not keeps_work(error):
+                glob = Tree.of_glob(location)
+                refuse_half_published(followed(glob.root if glob else location))
+            raise
+
+
+def _links_to(location: Location) -> list[int]:
+    """When each link on the way was made. One that is turned and turned back is a new link."""
+    paths = (location.path, *location.path.parents) if location.is_local else ()
+    return [path.lstat().st_ctime_ns for path in paths if system.is_link(path)]
+
+
+class Input:
+    """Every source and side input is one of these, so none can skip a check that others get."""
+
+    def __init__(self, given: Location) -> None:
+        with reading_of(given):
+            # On S3, later questions about it and its vocabulary get the answers of this moment.
+            self.location = location = newest(surveyed([given, sidecar_of(given)]))
+            self.links = _links_to(given)
+            self.store = Store(location) if is_store(location) else None
+            self._listed = None if self.store else parts_at(location)
+            for folder in self._listed.folders if self._listed else ():
+                refuse_half_published(followed(folder))
+        self.parts = self._listed
+        if self._listed and self._is_in_a_version:
+            files = [replace(file, version=_modified(file.version)) for file in self._listed.files]
+            self.parts = replace(self._listed, files=files)
+
+    @property
+    def _is_in_a_version(self) -> bool:
+        """Versions share parts by hard links, and each new link sets a part's change time."""
+        steps = os.path.realpath(self.location.url).split(os.sep) if self.location.is_local else ()
+        return any(map(VERSION.fullmatch, steps))
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        found = self._fingerprint_with(self.parts)
+        if self._is_in_a_version and not (self.parts or self.location.is_dir()):
+            found["version"] = _modified(found["version"])
+        return found
+
+    def fingerprint_in_release(self, release: int) -> Fingerprint:
+        """Release 1 took in every file of a folder. That stands only where it read them rightly."""
+        is_whole = release == 1 and self._listed and self._listed.is_plain
+        return self._fingerprint_with(None if is_whole else self._listed)
+
+    def _fingerprint_with(self, parts: Parts | None) -> Fingerprint:
+        location = self.location
+        with reading_of(location):
+            if location.is_hub_model:
+                return {"size": None, "version": Model(location).version()}
+            if self.store:
+                return self.store.fingerprint()
+            if not parts and Tree.of_glob(location):  # it matches no parts; opening it says so
+                return {"size": 0, "version": None}
+            found = (parts or location).fingerprint()
+            if not location.is_http and sidecar_of(location).exists_beside(location):
+                found["vocabulary"] = sidecar_of(location).fingerprint()
+            return found
+
+    def has_changed(self) -> bool:
+        if self.location.is_hub_model:
+            return False  # it is read at the commit that it had
+        try:
+            now = Input(self.location)
+            return (now.fingerprint, now.links) != (self.fingerprint, self.links)
+        except InputError as error:
+            if not keeps_work(error):
+                return True  # it is gone
+            if self.location.is_http:
+                return False  # a signed URL may expire once it has been read
+            raise
+
+    def only(self, files: list[PartFile]) -> "Input":
+        """The same source, with these of its parts."""
+        assert self.parts
+        chosen = copy(self)
+        chosen.parts = replace(self.parts, files=files)
+        return chosen
+
+    def open(self, options: Options, spool: Location) -> Source:
+        location = self.location
+        if not self.store:
+            with reading_of(location):
+                reading = open_source(location, options, spool, self.parts)
+            return ParsedSource(reading, options, location)
+        for name in options.changed(("member", *OWN_OPTIONS)):
+            raise UsageError(
+                f"{flag_of(name)} has no use with the store {location}", "Leave it out."
+            )
+        return StoreSource(self.store, options)
+
+
+def _modified(version: str | None) -> str | None:
+    """A local file's version, without its change time."""
+    return version and version.partition("-")[0]

@@ -1,0 +1,260 @@
+"""One source on its way to being a table: opened, then loaded, then asked for its moments."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from abtt.errors import UsageError
+from abtt.files.failures import expected_failures
+from abtt.files.location import Location
+from abtt.formats.reading import Reading
+from abtt.maths.drift import Profile
+from abtt.maths.lengths import Lengths
+from abtt.maths.moments import Moments
+from abtt.options import Options
+from abtt.passes.ingest import Ingested, ingest
+from abtt.passes.lengths import Census, census_of, table_census
+from abtt.passes.moments import merge_saved, table_moments
+from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
+from abtt.passes.runner import Runner
+from abtt.passes.scan import scan
+from abtt.passes.weights import Weighting, evident_order
+from abtt.store.manifest import MANIFEST
+from abtt.store.reader import Store
+from abtt.table.block import Block
+from abtt.table.limits import check_shape
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
+
+_LEAST_OTHER_BYTES = 12  # of a row, beside its vector
+
+
+def _drift_sums(profile: Profile, skips_zero_rows: bool, block: Block) -> np.ndarray:
+    return profile.sums(block.counted_rows(skips_zero_rows))
+
+
+class Source:
+    """A table that is already cut into blocks. Each other kind overrides where it differs."""
+
+    format = "store"
+    place: Location | None = None
+    reading: Reading | None = None
+    ingested: Ingested | None = None  # once a reading is loaded
+    _folder: Location | None = None
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.options, self.dim, self._stored = options, table.dim, table.stored
+        self.table = table.head(options.limit or table.rows)
+        self.whole_table = self.table  # with the columns that are kept
+
+    @property
+    def name(self) -> str:
+        return str(self.place or "the table")
+
+    @property
+    def rows(self) -> int:
+        """It may be an estimate, until the source is loaded."""
+        return self.table.rows
+
+    @property
+    def has_words(self) -> bool:
+        return not self.reading or self.reading.has_words
+
+    @property
+    def other_bytes(self) -> int:
+        """About what the rows hold beside their vectors."""
+        return _LEAST_OTHER_BYTES * self.rows
+
+    def leave_out_further_words(self) -> None:
+        """Those that only repeat a row, as spaCy's keys do. Call it before `load`."""
+
+    def workload(self, takes_moments: bool) -> Workload:
+        return Workload(self.dim, False, takes_moments, max(block.rows for block in self._stored))
+
+    def staged_bytes(self, runner: Runner) -> int:
+        """About what `load` leaves in its folder."""
+        return 0
+
+    def load(
+        self,
+        folder: Location | None,
+        runner: Runner,
+        weighting: Weighting | None,
+        profile: Profile | None = None,
+    ) -> None:
+        """A kind that reads its rows here takes in passing the moments and the drift to come."""
+        self._folder = folder
+        runner.check_storage(folder, [self.place / MANIFEST] if self.place else [])
+
+    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
+        """Those that need no pass over the rows."""
+        return None
+
+    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        known = self._known_moments(weighting, runner)
+        moments = known or table_moments(self.table, weighting, runner, self._folder)
+        if weighting.counts:
+            rows = min(self.table.rows, weighting.fit_rows or self.table.rows)
+            tell = runner.monitor.warn if 4 * moments.rows < rows else runner.monitor.note
+            tell(f"the counts cover {moments.rows:,} of {rows:,} words; the others get no weight")
+        return moments
+
+    def drift_sums(self, profile: Profile, runner: Runner) -> np.ndarray:
+        if self.ingested and self.ingested.settings.profile:
+            return self.ingested.drift_sums()
+        sums = partial(_drift_sums, profile, self.options.keep_zero_rows)
+        return scan("drift", self.table, runner, sums, np.add)
+
+    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
+        if lengths and lengths.kind == "counts" and not self.has_words:
+            raise UsageError(
+                f"lengths by counts need words, and {self.name} has none",
+                "Give --word-column or --vocab.",
+            )
+        return table_census(self.table, lengths, runner)
+
+    def warn_about(self, weighting: Weighting, runner: Runner) -> None:
+        """Weights by rank are only as good as the order of the rows."""
+        if weighting.by_rank:
+            self.warn_about_order("rows are weighted by 1/rank", "weights", runner)
+
+    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
+        runner.monitor.note(f"{doing}, which assumes most frequent words first")
+        middle = self.table.stored[len(self.table.stored) // 2]
+        if self.has_words and (order := evident_order(middle.words()[-2000:])):
+            runner.monitor.warn(
+                f"the words of {self.name} are sorted {order}, not by frequency, so {what} by "
+                "rank mean little; give --counts FILE"
+            )
+
+
+class StoreSource(Source):
+    def __init__(self, store: Store, options: Options) -> None:
+        super().__init__(store.table, options)
+        self.place, self._store = store.location, store
+
+    @property
+    def other_bytes(self) -> int:
+        return max(4 * self.rows + self.table.word_bytes, super().other_bytes)
+
+    def workload(self, takes_moments: bool) -> Workload:
+        work = super().workload(takes_moments)
+        words = max(block.word_bytes for block in self._stored)
+        each = words // work.stored_block_rows
+        return replace(work, task_overhead=COPIES_OF_A_BLOCK * words, word_bytes=each)
+
+    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
+        shifted = weighting.by_rank and weighting.rows_before
+        whole = self.rows == self._store.table.rows and weighting.fit_rows is None
+        usable = whole and not (weighting.skips_zero_rows or shifted)
+        return self._store.moments(weighting.kind) if usable else None
+
+
+class ParsedSource(Source):
+    """Opening it read no more than a header. Its table is empty until `load` has read every row."""
+
+    reading: Reading
+
+    def __init__(self, reading: Reading, options: Options, place: Location | None = None) -> None:
+        super().__init__(Table((), reading.dim, left_out=reading.left_out), options)
+        self.reading, self.format, self.place = reading, reading.format, place
+
+    @property
+    def rows(self) -> int:
+        rows = self.table.rows if self.ingested else self.reading.estimated_rows
+        return min(rows, self.options.limit or rows)
+
+    @property
+    def other_bytes(self) -> int:
+        told = self.reading.other_bytes * self.rows // max(1, self.reading.estimated_rows)
+        return max(told, super().other_bytes)
+
+    def leave_out_further_words(self) -> None:
+        if own := self.reading.own_rows:
+            self.options = replace(self.options, limit=min(own, self.options.limit or own))
+
+    def workload(self, takes_moments: bool) -> Workload:
+        reading = self.reading
+        return Workload(
+            self.dim,
+            reading.access == "stream",
+            takes_moments,
+            task_overhead=reading.task_overhead,
+            word_bytes=reading.word_bytes_per_row,
+            other_bytes=reading.other_bytes_per_row,
+            is_parquet=reading.format == "parquet",
+        )
+
+    def staged_bytes(self, runner: Runner) -> int:
+        reading, rows, sizes = self.reading, self.rows, runner.plan.sizes
+        rereads = reading.reread is not None and reading.access != "stream"
+        rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
+        parts = 1 + rows // max(rows_per_part, self.dim)
+        if reading.format == "parquet" and not self.options.limit:  # its footers tell
+            parts = sum(1 for _ in reading.parts(sizes))
+        moments = 8 * self.dim**2 * parts
+        if reading.reparses and reading.access == "shared":
+            return moments
+        return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments
+
+    def load(
+        self,
+        folder: Location | None,
+        runner: Runner,
+        weighting: Weighting | None,
+        profile: Profile | None = None,
+    ) -> None:
+        assert folder is not None
+        self._folder, reading = folder, self.reading
+        runner.check_storage(folder, reading.files if reading.access == "shared" else ())
+        takes_moments = bool(weighting and weighting.is_plain)
+        with expected_failures(self.place or folder):
+            self.ingested = ingest(reading, self.options, folder, runner, takes_moments, profile)
+        self.table, self.whole_table = self.ingested.table(False), self.ingested.table(True)
+
+    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        if (own := self.reading.own_rows) and own < self.table.rows:
+            last = weighting.rows_before + own  # a row counts once, however many words it has
+            weighting = replace(weighting, fit_rows=min(last, weighting.fit_rows or last))
+        return super().moments(weighting, runner)
+
+    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
+        assert self.ingested and self._folder
+        saved = [part.moments for part in self.ingested.parts if part.moments]
+        fits = weighting.is_plain and weighting.skips_zero_rows == self.options.keep_zero_rows
+        return merge_saved(saved, self._folder, self.dim, runner) if saved and fits else None
+
+
+class ArraySource(Source):
+    """An array to fit on where it is. It is not copied, so float64 keeps its digits."""
+
+    def __init__(self, words: Words | None, array: Any, options: Options) -> None:
+        from abtt.passes.arrays import as_matrix
+
+        self._words, self._array = words, as_matrix(array)[: options.limit]
+        check_shape("the array", *self._array.shape)
+        super().__init__(Table((), self._array.shape[1]), options)
+
+    @property
+    def rows(self) -> int:
+        return len(self._array)
+
+    def workload(self, takes_moments: bool) -> Workload:
+        return Workload(self.dim)
+
+    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        from abtt.passes.arrays import array_moments
+
+        if weighting.counts and self._words is None:
+            raise UsageError("counts need words, and an array has none", "Give an Embeddings.")
+        return array_moments(self._words, self._array, weighting, runner)
+
+    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
+        if self._words is None:
+            raise UsageError("lengths need words, and an array has none", "Give an Embeddings.")
+        return census_of([(self._words[: self.rows], 0)], lengths)
+
+    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
+        """Its order is the caller's own doing."""
