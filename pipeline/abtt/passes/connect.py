@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import dask
 import distributed
 import psutil
 from distributed.utils import LoopRunner
@@ -16,6 +17,8 @@ from abtt.files.location import Location
 from abtt.options import Options
 
 CONNECT_SECONDS = 10
+# With Dask's setting, each block's memory goes back to the system and is zeroed again.
+_NO_TRIMMING = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 def _kill(nannies: Iterable[Any]) -> None:
@@ -100,7 +103,7 @@ def connect(address: str | None, is_file: bool, options: Options) -> Iterator[An
             seconds = max(options.stall_timeout, CONNECT_SECONDS)
             local = _local_cluster(options.workers, options.memory_limit, seconds)
             # Ctrl-C reaches a whole process group, but only the client is to act on it.
-            with system.interrupts_held():
+            with system.interrupts_held(), dask.config.set(_NO_TRIMMING):
                 target = {"address": stack.enter_context(local)}
         name = printable(redacted(address or "the local cluster"))
         try:
