@@ -10,6 +10,7 @@ import threading
 import time
 import uuid
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from support.forked import ForkedPython, a_fork_will_do
 
@@ -34,10 +35,11 @@ def is_listening(port):
 
 
 @contextmanager
-def running(folder, module, *arguments, env=None):
-    command = [sys.executable, "-m", module, *map(str, arguments)]
+def running(folder, *arguments, env=None):
+    """Python, with those arguments."""
+    command = [sys.executable, *map(str, arguments)]
     log = folder / f"{uuid.uuid4().hex}.log"
-    if module == "dask" and a_fork_will_do(env):
+    if a_fork_will_do(env):
         process = ForkedPython(command, env, folder, log=log)
     else:
         with log.open("w") as file:
@@ -70,7 +72,7 @@ def storage_options(env):
 @contextmanager
 def moto(folder):
     port = free_port()
-    with running(folder, "moto.server", "-H", "127.0.0.1", "-p", port):
+    with running(folder, Path(__file__).with_name("s3_server.py"), port):
         wait_until(lambda: is_listening(port))
         yield s3_environment(port)
 
@@ -128,7 +130,7 @@ class Cluster(ExitStack):
 
     def _start(self, *arguments, env=None):
         environment = self.env | (env or {})
-        process = running(self.folder, "dask", *arguments, *self._LOOPBACK, env=environment)
+        process = running(self.folder, "-m", "dask", *arguments, *self._LOOPBACK, env=environment)
         return self.enter_context(process)
 
     def add_worker(self, env=None):
