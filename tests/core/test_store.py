@@ -123,8 +123,11 @@ def test_format_1_still_opens():
 
 @pytest.mark.parametrize("last_word", ["café".encode(), b"caf\xe9"])
 @pytest.mark.parametrize("chunk_rows", [2, 7])
-def test_the_vocabulary_is_one_file_however_many_tasks_encode_it(tmp_path, chunk_rows, last_word):
-    words, vectors = make_table(901, 3)
+def test_the_vocabulary_is_one_file_however_many_tasks_encode_it(
+    tmp_path, monkeypatch, chunk_rows, last_word
+):
+    monkeypatch.setattr("abtt.sinks.zarr_store._FEW_CHUNKS", 50)
+    words, vectors = make_table(141, 3)
     words[-1] = last_word
     # The reader cuts this file by bytes, so its blocks straddle the chunks.
     (source := tmp_path / "in.bin").write_bytes(word2vec_binary(words, vectors))
@@ -134,6 +137,6 @@ def test_the_vocabulary_is_one_file_however_many_tasks_encode_it(tmp_path, chunk
     file = pq.ParquetFile(tmp_path / "a.zarr/vocab.parquet", page_checksum_verification=True)
     expected = words if last_word == b"caf\xe9" else [word.decode() for word in words]
     groups = [file.read_row_group(i)["word"].to_pylist() for i in range(file.num_row_groups)]
-    assert groups == [expected[i : i + chunk_rows] for i in range(0, 901, chunk_rows)]
-    assert file.metadata.num_rows == 901
+    assert groups == [expected[i : i + chunk_rows] for i in range(0, 141, chunk_rows)]
+    assert file.metadata.num_rows == 141
     assert_reads_as(tmp_path / "a.zarr", (words, vectors))

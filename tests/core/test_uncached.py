@@ -57,8 +57,8 @@ def test_the_bytes_are_those_of_a_plain_file(tmp_path, hindered, writes, offset,
 def test_a_source_taken_for_huge_gives_the_same_result(table, tmp_path, monkeypatch, encode, pack):
     (source := tmp_path / "source").write_bytes(pack(encode(*table)))
     monkeypatch.setattr(uncached, "_STEP", 4096)
-    abtt.run(source, tmp_path / "usual.zarr", chunk_rows=16)
+    abtt.run(source, tmp_path / "usual.zarr", chunk_rows=48)
     monkeypatch.setattr(ingest, "_LARGEST_CACHED_COPY", 0)
     monkeypatch.setattr(uncached, "outgrows_cache", lambda file: True)
-    abtt.run(source, tmp_path / "huge.zarr", chunk_rows=16)
+    abtt.run(source, tmp_path / "huge.zarr", chunk_rows=48)
     assert content_of(tmp_path / "huge.zarr") == content_of(tmp_path / "usual.zarr")

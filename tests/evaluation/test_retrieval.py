@@ -86,7 +86,7 @@ def test_it_agrees_with_trec_eval(collection, chunk_rows):
 
 
 @pytest.mark.parametrize("options", [{}, {"chunk_rows": 32}, {"chunk_rows": 64, "workers": 1}])
-def test_bits_tie_as_in_trec_eval(collection, options):
+def test_bits_tie_as_in_trec_eval(collection, options, warm_workers):
     result = collection.evaluate(dtype="bit", **options)
     names = [score["dataset"] for score in result["scores"]]
     assert names[2:] == ["ndcg@10, bit queries", "recall@100, bit queries"]

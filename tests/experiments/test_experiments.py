@@ -21,6 +21,7 @@ from support.systems import needs_signals
 from support.tables import read
 
 need(importlib.util.find_spec("torch"), "install the torch extra")
+pytestmark = pytest.mark.xdist_group("torch")  # the import alone takes seconds
 WORDS = [f"w{row}" for row in range(60)]
 
 
@@ -37,7 +38,6 @@ def folder(tmp_path, monkeypatch):
     )
     (tmp_path / "texts.tsv").write_text("".join(lines))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     return tmp_path
 
 

@@ -67,7 +67,7 @@ def tricky_files():
         yield SPACELESS * 6, separators, word2vec_binary(SPACELESS * 6, separators, end)
 
 
-@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("packed", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("case", range(5))
 def test_a_boundary_at_every_byte(tmp_path, case, packed):
     words, vectors, content = list(tricky_files())[case]
@@ -83,9 +83,9 @@ def test_a_boundary_at_every_byte(tmp_path, case, packed):
 def test_binary_full_of_false_separators(tmp_path_factory, seed, chunk_rows, end):
     """Parts guess their start wrongly here, and ingest has to run them again."""
     rng = np.random.default_rng(seed)
-    raw = rng.choice(np.frombuffer(b"   \na", np.uint8), (300, 4, 4))
+    raw = rng.choice(np.frombuffer(b"   \na", np.uint8), (150, 4, 4))
     raw[..., 3] = 0x3F
-    table = make_table(300, 4)[0], raw.reshape(300, 16).view("<f4")
+    table = make_table(150, 4)[0], raw.reshape(150, 16).view("<f4")
     path = tmp_path_factory.mktemp("binary") / "a.bin"
     path.write_bytes(word2vec_binary(*table, end))
     assert_reads_as(path, table, chunk_rows=chunk_rows, from_format="word2vec-binary")

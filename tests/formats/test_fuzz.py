@@ -4,10 +4,13 @@ import abtt
 from support.fuzz import FORMATS, attempt, seeds_of
 
 
+@pytest.mark.parametrize(
+    "numbers", [range(80), pytest.param(range(80, 400), marks=pytest.mark.exhaustive)], ids=str
+)
 @pytest.mark.parametrize("name", FORMATS)
-def test_mutants_are_read_or_refused(name, tmp_path):
+def test_mutants_are_read_or_refused(name, numbers, tmp_path):
     seeds = seeds_of(name)
-    outcomes = {attempt(name, seeds, number, tmp_path) for number in range(400)}
+    outcomes = {attempt(name, seeds, number, tmp_path) for number in numbers}
     assert outcomes == {True, False}
 
 

@@ -45,11 +45,11 @@ def test_a_late_bad_line_is_named_or_skipped(table, path, pack, line, cause, cap
     lines[400:400] = [b"", line]
     path.write_bytes(pack(b"\n".join(lines) + b"\n"))
     with pytest.raises(abtt.InputError, match=f"line 402: .*{cause}.*--skip-bad-rows"):
-        abtt.open(path, chunk_rows=32)
-    assert_reads_as(path, table, chunk_rows=32, skip_bad_rows=True)
+        abtt.open(path, chunk_rows=96)
+    assert_reads_as(path, table, chunk_rows=96, skip_bad_rows=True)
     assert "line 402" in caplog.text
     assert "dropped 1 bad row" in caplog.text
-    assert_reads_as(path, (table[0][:400], table[1][:400]), chunk_rows=32, limit=400)
+    assert_reads_as(path, (table[0][:400], table[1][:400]), chunk_rows=96, limit=400)
 
 
 def test_late_odd_lines_are_read(table, path, caplog):

@@ -50,7 +50,7 @@ def path(tmp_path):
 )
 def test_to_csv(table, wide, path, options):
     wide.to_csv(path, **options)
-    assert_reads_as(path, table, chunk_rows=16)
+    assert_reads_as(path, table, chunk_rows=48)
 
 
 @pytest.mark.parametrize("save", ["to_csv", "to_parquet"])

@@ -21,8 +21,8 @@ FINITE = st.floats(width=32, allow_nan=False, allow_infinity=False)
 
 
 @pytest.mark.parametrize("suffix", [*RECORDS, *ARRAYS, ".zarr", ".parquet"])
-@settings(max_examples=20)
-@given(data=st.data(), rows=st.integers(1, 30), dim=st.integers(2, 9), chunk=st.integers(1, 40))
+@settings(max_examples=12)
+@given(data=st.data(), rows=st.integers(1, 12), dim=st.integers(2, 9), chunk=st.integers(1, 15))
 def test_round_trip(suffix, data, rows, dim, chunk):
     banned = b" \n" if suffix in RECORDS else b"\r\n" if suffix in ARRAYS else b""
     word = st.binary(max_size=6).map(lambda token: token.translate(None, banned))

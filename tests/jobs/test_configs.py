@@ -25,14 +25,13 @@ ROOT = Path(__file__).parents[2]
 CONFIGS = ROOT / "configs"
 
 
-def test_paths_variables_and_overrides(source, tmp_path):
+def test_paths_variables_and_overrides(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAME", "new")
     job = tmp_path / "job.toml"
     job.write_text(
         'source = "source.bin"\ndest = "${NAME}/$$a.zarr"\ncomponents = 2\nnormalize = true'
     )
-    record = result_of(
-        "run", "--config", job, "-D", 3, "--no-normalize", env={"NAME": "new"}, cwd="/"
-    )
+    record = result_of("run", "--config", job, "-D", 3, "--no-normalize", cwd="/")
     assert record["dest"] == str(tmp_path / "new/$a.zarr")
     assert record["settings"] == {"components": 3}
 
@@ -64,12 +63,13 @@ def test_a_written_job_file_reads_back(tmp_path):
     assert read_job(tmp_path / "job.toml", {}) == settings
 
 
-def test_the_laptop_jobs_run(source, table, tmp_path):
+def test_the_laptop_jobs_run(source, table, tmp_path, monkeypatch):
+    monkeypatch.setenv("VECTORS", str(tmp_path))
     (tmp_path / "word2vec-google-news-300.gz").write_bytes(gzip.compress(source.read_bytes()))
     with zipfile.ZipFile(tmp_path / "glove.840B.300d.zip", "w") as archive:
         archive.writestr("glove.840B.300d.txt", glove_text(*table))
     for name in ("googlenews-laptop.toml", "glove.toml"):
-        record = result_of("run", "--config", CONFIGS / name, env={"VECTORS": str(tmp_path)})
+        record = result_of("run", "--config", CONFIGS / name)
         assert abtt.open(record["dest"]).shape == (500, 12)
 
 

@@ -136,8 +136,8 @@ def test_neighbours_and_evaluate_compose_unseen_words(model, tmp_path):
     assert score["before"] == pytest.approx(100, abs=0.1)
 
 
-def test_a_cluster_writes_the_same_bytes(model, tmp_path):
-    flags = ("--to", "model", "--chunk-rows", 16)
-    result_of("run", model, tmp_path / "threads.bin", *flags)
-    result_of("run", model, tmp_path / "cluster.bin", *flags, "--workers", 1)
+def test_a_cluster_writes_the_same_bytes(model, tmp_path, warm_workers):
+    job = {"to_format": "model", "chunk_rows": 16}
+    abtt.run(model, tmp_path / "threads.bin", **job)
+    abtt.run(model, tmp_path / "cluster.bin", **job, workers=1)
     assert (tmp_path / "cluster.bin").read_bytes() == (tmp_path / "threads.bin").read_bytes()

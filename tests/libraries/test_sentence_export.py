@@ -12,7 +12,7 @@ from support.needs import need
 
 need(importlib.util.find_spec("sentence_transformers"), "install the export extra")
 # The import alone takes seconds.
-pytestmark = [pytest.mark.exhaustive, pytest.mark.xdist_group("sentence-transformers")]
+pytestmark = [pytest.mark.exhaustive, pytest.mark.xdist_group("torch")]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = ["The wing stalls at a high angle.", "Bread needs time to rise.", ""]
 

@@ -11,6 +11,7 @@ import abtt
 from support.cli import result_of
 from support.models import all_but_the_top, contents
 
+pytestmark = pytest.mark.xdist_group("spacy")
 WORDS = ["King", "number", "X", "naïve", "eightchr", "a word of over sixteen bytes"]
 WORDS += [f"w{n}" for n in range(34)]
 FURTHER = {"king": 0, "KING": 0, "Number": 1}

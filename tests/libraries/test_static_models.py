@@ -73,6 +73,7 @@ def test_a_mapping_or_weights_that_do_not_fit_are_refused(tmp_path, extra):
         abtt.open(tmp_path)
 
 
+@pytest.mark.xdist_group("torch")  # the import alone takes seconds
 @pytest.mark.parametrize("inner", ["", "0_StaticEmbedding"])
 def test_sentence_transformers_encodes_the_map_of_its_old_encoding(tmp_path, inner):
     need(find_spec("sentence_transformers"), "install the export extra")

@@ -76,9 +76,9 @@ def test_a_volume_without_full_syncs_gets_plain_ones(macos, source):
 def test_without_direct_io_the_bytes_are_the_same(table, tmp_path, monkeypatch, request):
     (source := tmp_path / "a.txt").write_bytes(glove_text(*table))
     monkeypatch.setattr(uncached, "outgrows_cache", lambda file: True)
-    abtt.run(source, tmp_path / "usual.zarr", chunk_rows=16)
+    abtt.run(source, tmp_path / "usual.zarr", chunk_rows=48)
     request.getfixturevalue("macos")
-    abtt.run(source, tmp_path / "out.zarr", chunk_rows=16)
+    abtt.run(source, tmp_path / "out.zarr", chunk_rows=48)
     assert content_of(tmp_path / "out.zarr") == content_of(tmp_path / "usual.zarr")
     found = read(tmp_path / "out.zarr")[1]
     np.testing.assert_allclose(found, all_but_the_top(table[1], 1), atol=1e-5)

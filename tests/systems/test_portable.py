@@ -57,7 +57,7 @@ def test_each_destination_is_written_left_alone_and_overwritten(table, tmp_path,
     (text := folder / "a.txt").write_bytes(glove_text(*table, end=b"\r\n"))
     dest, path = f"{folder}{os.sep}{name.replace('/', os.sep)}", folder / name
     for source, components in ((packed, 1), (text, 2)):
-        options = {"chunk_rows": 32, "overwrite": source == text}
+        options = {"chunk_rows": 56, "overwrite": source == text}
         assert abtt.run(source, dest, components, **options)["status"] == "done"
         assert_processed(path, table, components)
         assert read(path)[0] == table[0]

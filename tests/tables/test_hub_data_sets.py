@@ -8,6 +8,7 @@ import threading
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from huggingface_hub import HfFileSystem, constants
 
 from support.cli import result_of
 from support.lakes import documents, read_lake, write_lake
@@ -50,21 +51,26 @@ class Hub(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub_env(tmp_path, table):
+def hub_server(tmp_path, table, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         lake = write_lake(tmp_path / "lake", documents(table[1]))
         server.files = content_of(lake) | {"README.md": b"A card", ".gitattributes": b"*"}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
-        yield {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
+        # The library reads HF_ENDPOINT and the rest once, when it is imported.
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+        template = f"{endpoint}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        yield
+        HfFileSystem.clear_instance_cache()
         server.shutdown()
 
 
-def test_a_repository_and_a_file_in_it(hub_env, tmp_path):
+def test_a_repository_and_a_file_in_it(hub_server, tmp_path):
     def run(inside, dest):
-        return result_of(
-            "run", f"hf://datasets/owner/name{inside}", f"{tmp_path}/{dest}", env=hub_env
-        )
+        HfFileSystem.clear_instance_cache()  # as in a new process
+        return result_of("run", f"hf://datasets/owner/name{inside}", f"{tmp_path}/{dest}")
 
     assert run("", "out/")["words"] == 500
     assert read_lake(tmp_path / "out")["id"] == read_lake(tmp_path / "lake")["id"]

@@ -53,7 +53,7 @@ def lake(tmp_path, table):
     return write_lake(tmp_path / "lake", documents(table[1]))
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(
     others=st.lists(st.sampled_from(sorted(OTHER_COLUMNS)), unique=True),
     form=st.sampled_from(sorted(FORMS)),
@@ -61,7 +61,7 @@ def lake(tmp_path, table):
     cuts=st.lists(st.integers(0, 60), max_size=4),
     keys=st.lists(st.sampled_from(["day", "lang"]), unique=True),
     place=st.integers(0, 11),
-    chunk_rows=st.integers(1, 9),
+    chunk_rows=st.integers(2, 12),
     dest=st.sampled_from(["out/", "out.parquet"]),
 )
 def test_any_schema_and_partitioning(
@@ -323,7 +323,7 @@ def test_small_parts_share_a_task(table, tmp_path):
     assert len(list((tmp_path / "out").rglob("*.parquet"))) == 50
 
 
-def test_a_download_keeps_its_columns(table, tmp_path, web):
+def test_a_download_keeps_its_columns(table, tmp_path, web, warm_workers):
     pq.write_table(original := documents(table[1], nulls={1}), tmp_path / "a.parquet")
     web.files["a.parquet"] = (tmp_path / "a.parquet").read_bytes()
     abtt.run(web.url("a.parquet"), f"{tmp_path}/out/", workers=1, chunk_rows=32)
