@@ -7,8 +7,7 @@ from typing import Any
 from abtt.errors import InputError, UsageError, printable, redacted, require
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.models.model import Model, is_hub_model
-from abtt.formats.models.static import MODULES
+from abtt.formats.models.model import MODULES, Model
 from abtt.formats.side.vocabulary import read_json
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
@@ -61,12 +60,12 @@ def _check_layers(model: Model) -> None:
 
 
 def _load(location: Location) -> Any:
-    if not (location.is_local or is_hub_model(location)):
+    if not (location.is_local or location.is_hub_model):
         raise UsageError(f"{location} cannot be a model", "Give a folder, or hf://OWNER/MODEL.")
     with expected_failures(location, reading=True):
         _check_layers(model := Model(location))
         name, commit = location.url, None
-        if is_hub_model(location):
+        if location.is_hub_model:
             name, commit = name.removeprefix("hf://").partition("@")[0], model.version()
     library = require("sentence_transformers", "export")
     try:

@@ -7,7 +7,6 @@ from abtt.files.digest import HashedRange, hashed_file
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import Copied, Rewrite
-from abtt.formats.models.model import is_hub_model
 from abtt.formats.reading import Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import ValueType
@@ -38,7 +37,7 @@ class ModelFile(Sink):
 
     def for_source(self, source: Location) -> Sink:
         with expected_failures(source, reading=True):
-            is_folder = is_hub_model(source) or source.is_dir()
+            is_folder = source.is_hub_model or source.is_dir()
         return ModelFolder(self.location, self.options) if is_folder else self
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from abtt.files.location import Location
-from abtt.formats.arrays.raw import RawMatrix  # noqa: F401  (its former home)
 from abtt.formats.reading import ParsedBlock, Part, Reading, Reread
 from abtt.formats.side.vocabulary import Vocabulary
 from abtt.table import word_arrays

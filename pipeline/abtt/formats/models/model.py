@@ -43,10 +43,6 @@ _SETTINGS = (_CONFIG, MODULES, "config_sentence_transformers.json", "README.md")
 _OTHER_WEIGHTS = re.compile(r".*\.(onnx|onnx_data|safetensors|bin|pt|h5)|openvino/.*")
 
 
-def is_hub_model(location: Location) -> bool:
-    return location.is_hub_model
-
-
 def is_model_folder(names: list[str]) -> bool:
     has_weights = _INDEX in names or any(name.endswith(".safetensors") for name in names)
     return has_weights or MODULES in names
