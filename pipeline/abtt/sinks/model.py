@@ -53,8 +53,8 @@ class ModelFile(Sink):
                 "--to model takes the path of a fastText .bin, or the folder of a spaCy pipeline, "
                 "a model2vec model or a static model of sentence-transformers.",
             )
-        if (dtype := self.value_type.name) not in model.dtypes:
-            raise UsageError(f"{model.title} has no {dtype}", "Leave out --dtype.")
+        if self.value_type not in model.value_types:
+            raise UsageError(f"{model.title} has no {self.value_type.name}", "Leave out --dtype.")
         for name in ("lengths", "normalize", "keep_zero_rows"):
             why = model.averages or "several words may share a row" * (name == "lengths")
             if why and (getattr(self.options, name) or getattr(given, name, None)):
@@ -66,7 +66,7 @@ class ModelFile(Sink):
 
     def _rewrite(self, reading: Reading | None, dim: int) -> Rewrite:
         assert reading and reading.model, "check comes first"
-        return reading.model.rewrite(dim, self.value_type.name)
+        return reading.model.rewrite(dim, self.value_type)
 
     def disk_bytes_for(
         self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner

@@ -123,7 +123,7 @@ class Npy(_Matrix):
         return True
 
     def header(self, rows: int, dim: int) -> bytes:
-        return npy.header(rows, self.value_type.width(dim), self.value_type.element)
+        return npy.header(rows, dim, self.value_type)
 
 
 class Safetensors(_Matrix):
@@ -133,4 +133,4 @@ class Safetensors(_Matrix):
         return value_type.safetensors is not None
 
     def header(self, rows: int, dim: int) -> bytes:
-        return safetensors.header(rows, dim, self.value_type.name)
+        return safetensors.header(rows, dim, self.value_type)

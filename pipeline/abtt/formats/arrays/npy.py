@@ -14,6 +14,7 @@ from abtt.formats.arrays.npy_header import read_header
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.table.limits import check_shape
 
@@ -52,9 +53,9 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     return reading
 
 
-def header(rows: int, dim: int, dtype: str) -> bytes:
+def header(rows: int, dim: int, values: ValueType) -> bytes:
     out = io.BytesIO()
-    descriptor = np.dtype(dtype).newbyteorder("<").str
-    description = {"descr": descriptor, "fortran_order": False, "shape": (rows, dim)}
+    descriptor = np.dtype(values.element).newbyteorder("<").str
+    description = {"descr": descriptor, "fortran_order": False, "shape": (rows, values.width(dim))}
     np.lib.format.write_array_header_1_0(out, description)
     return out.getvalue()

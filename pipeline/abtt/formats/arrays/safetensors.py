@@ -15,7 +15,7 @@ from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
-from abtt.maths.value_types import VALUE_TYPES
+from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
@@ -127,11 +127,10 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     return matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
 
 
-def _header(tensors: dict[str, tuple[tuple[int, ...], str]]) -> bytes:
-    """For tensors of these shapes and dtypes, stored in this order."""
+def _header(tensors: dict[str, tuple[tuple[int, ...], ValueType]]) -> bytes:
+    """For tensors of these shapes and types, stored in this order."""
     entries, offset = {}, 0
-    for name, (shape, dtype) in tensors.items():
-        values = VALUE_TYPES[dtype]
+    for name, (shape, values) in tensors.items():
         span = [offset, offset := offset + values.row_bytes(math.prod(shape))]
         entries[name] = {"dtype": values.safetensors, "shape": shape, "data_offsets": span}
     text = json.dumps(entries, separators=(",", ":")).encode()
@@ -139,11 +138,11 @@ def _header(tensors: dict[str, tuple[tuple[int, ...], str]]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def header(rows: int, dim: int, dtype: str, name: str = "vectors") -> bytes:
-    return _header({name: ((rows, dim), dtype)})
+def header(rows: int, dim: int, values: ValueType, name: str = "vectors") -> bytes:
+    return _header({name: ((rows, dim), values)})
 
 
 def to_bytes(tensors: dict[str, np.ndarray]) -> bytes:
     """A whole file of float32 tensors."""
-    head = _header({name: (array.shape, "float32") for name, array in tensors.items()})
+    head = _header({name: (array.shape, FLOAT32) for name, array in tensors.items()})
     return b"".join([head, *(array.astype("<f4").tobytes() for array in tensors.values())])

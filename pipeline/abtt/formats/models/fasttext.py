@@ -15,6 +15,7 @@ from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.models.kind import Copied, ModelKind, Piece, Rewrite, Zeros
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary
+from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
@@ -128,7 +129,7 @@ class FastTextModel(ModelKind):
             found |= {word: row for word, row in zip(some, vectors, strict=True) if row.any()}
         return found
 
-    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
         if self.is_supervised:
             raise UsageError(
                 f"{self.name} is a supervised model, whose classifier depends on its rows",

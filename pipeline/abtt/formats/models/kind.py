@@ -12,6 +12,7 @@ import numpy as np
 from abtt.errors import InputError
 from abtt.files.location import Location
 from abtt.formats.arrays.raw import GatheredRows, RawMatrix
+from abtt.maths.value_types import FLOAT32, ValueType
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class ModelKind(ABC):
     """A model whose table can change while the rest of it stays."""
 
     title: ClassVar[str]
-    dtypes: ClassVar[tuple[str, ...]] = ("float32",)
+    value_types: ClassVar[tuple[ValueType, ...]] = (FLOAT32,)
     # What the model averages rows into, if it does. Only an affine map commutes with that.
     averages: ClassVar[str] = ""
 
     @abstractmethod
-    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
         """The model with rows of this width and type, or an error if there can be none."""
 
     def row_names(self, words: Iterable[bytes]) -> dict[bytes, bytes]:

@@ -30,6 +30,7 @@ from abtt.formats.arrays.safetensors import Tensors, pick_tensor
 from abtt.formats.models.kind import Copied, ModelKind, Rewrite, copy_of
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
+from abtt.maths.value_types import FLOAT16, FLOAT32, ValueType
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE
 
@@ -212,10 +213,10 @@ class StaticModel(ModelKind):
     tensor: str
 
     title = "a static sentence model"
-    dtypes = ("float32", "float16")
+    value_types = (FLOAT32, FLOAT16)
     averages = "a sentence's vector is the mean of its tokens' rows"
 
-    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
         model, layers = self.model, [kind for kind, _ in self.model.modules()]
         config = read_json(file) if (file := model.file(_CONFIG)) else {}
         if not isinstance(config, dict):
@@ -237,9 +238,9 @@ class StaticModel(ModelKind):
             new.warnings.append(f"these files would hold the old rows, and are left out: {listed}")
         for name in stale:
             del new.files[name]
-        header = safetensors.header(self.rows.rows, dim, dtype, self.tensor)
+        header = safetensors.header(self.rows.rows, dim, values, self.tensor)
         new.files[weights] = [header, self.rows]
-        if (changed := self._settings(config, dim, dtype)) != config:
+        if (changed := self._settings(config, dim, values.name)) != config:
             new.files[_CONFIG] = [json.dumps(changed, indent=4).encode()]
         if isinstance(self.rows, GatheredRows) and self.rows.rows > self.rows.matrix.rows:
             new.warnings.append(

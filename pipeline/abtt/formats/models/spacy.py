@@ -20,6 +20,7 @@ from abtt.formats.models.kind import ModelKind, Rewrite, copy_of
 from abtt.formats.models.spacy_keys import words_of_keys
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json
+from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
@@ -118,9 +119,9 @@ class _Pipeline(ModelKind):
 
     title = "a spaCy pipeline"
 
-    def rewrite(self, dim: int, dtype: str) -> Rewrite:
+    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
         new, matrix = copy_of(self.folder), self.table.matrix
-        new.files[_VECTORS] = [npy.header(matrix.rows, dim, dtype), matrix]
+        new.files[_VECTORS] = [npy.header(matrix.rows, dim, values), matrix]
         readers = ", ".join(map(quoted, _components_that_read_vectors(self.folder / _CONFIG)))
         if readers and dim != matrix.dim:
             raise UsageError(
