@@ -52,7 +52,7 @@ def _refuse_features(root: Location, table: Any) -> None:
         raise InputError(f"the Delta table {root} uses {used}, which abtt cannot read", EXPORT)
 
 
-def _additions(root: Location, names: Collection[str]) -> pa.Table:
+def _additions(root: Location, names: Collection[str]) -> tuple[int, pa.Table]:
     deltalake = require("deltalake", "lake")
     with tempfile.TemporaryDirectory() as copy:
         try:
@@ -60,7 +60,7 @@ def _additions(root: Location, names: Collection[str]) -> pa.Table:
                 _copy_log(root, names, Location(copy))
             table = deltalake.DeltaTable(root.url if root.is_local else copy)
             _refuse_features(root, table)
-            return pa.table(table.get_add_actions(flatten=True))
+            return table.version(), pa.table(table.get_add_actions(flatten=True))
         except (OSError, AbttError):
             raise
         except Exception as error:  # deltalake raises plain Exceptions too
@@ -81,9 +81,9 @@ def _mirrored_name(path: str, partition: dict[str, str | None]) -> str:
     return "/".join([*folders, path.rpartition("/")[2]])
 
 
-def live_files(root: Location, listed: dict[str, dict[str, Any]]) -> list[PartFile]:
-    """Oldest first."""
-    added = _additions(root, listed)
+def live_files(root: Location, listed: dict[str, dict[str, Any]]) -> tuple[int, list[PartFile]]:
+    """The table's version, and its files with the oldest first."""
+    version, added = _additions(root, listed)
     if not len(added):
         raise InputError(f"the Delta table {root} has no rows", "Check that it is the right table.")
     added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
@@ -102,4 +102,4 @@ def live_files(root: Location, listed: dict[str, dict[str, Any]]) -> list[PartFi
         partition = {key: values[row] for key, values in texts.items()}
         name = _mirrored_name(path, partition)
         files.append(PartFile(root / path, name, partition, **listed[path], partition_types=types))
-    return files
+    return version, files

@@ -46,6 +46,7 @@ class Parts:
     warnings: tuple[str, ...] = ()
     is_plain: bool = False  # a folder with no log to obey and no linked folder
     folders: tuple[Location, ...] = ()  # each that a job may have been writing as one data set
+    delta_version: int | None = None
 
     def fingerprint(self) -> dict[str, Any]:
         found = {file.name: {"size": file.size, "version": file.version} for file in self.files}
@@ -119,7 +120,8 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     files = listing.files
     _refuse_unreadable(tree, listing)
     if not tree.pattern and delta.is_delta(files):
-        return Parts(source, "parquet", delta.live_files(root, files))
+        version, live = delta.live_files(root, files)
+        return Parts(source, "parquet", live, delta_version=version)
     parents = {posixpath.dirname(name) for name in files} | {"."}
     taken = sorted((name for name in files if tree.takes(name)), key=_natural)
     unknown = [name for name in taken if name not in parents and not _NO_ROWS.search(name)]
