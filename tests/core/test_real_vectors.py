@@ -11,24 +11,19 @@ import abtt
 from support.needs import gensim_models
 from support.tables import all_but_the_top, read
 
-pytestmark = pytest.mark.xdist_group("glove")
+LIMITS = [20_000, pytest.param(None, marks=pytest.mark.exhaustive)]
 STEP = 2048  # rows at a time, since the whole slice in float64 takes a gigabyte
 
 
-@pytest.fixture(scope="module")
-def original(glove):
-    return plain_word2vec((glove / "glove.bin").read_bytes())
-
-
-def plain_word2vec(data):
-    at = data.index(b"\n") + 1
-    (count, dim), words, rows = map(int, data[:at].split()), [], []
-    for _ in range(count):
-        space = data.index(b" ", at)
-        words.append(data[at:space].lstrip(b"\n").decode())
-        at = space + 1 + 4 * dim
-        rows.append(memoryview(data)[space + 1 : at])
-    return words, np.frombuffer(b"".join(rows), "<f4").reshape(count, dim)
+def original(glove, limit):
+    """The words and vectors, read without the product."""
+    with (glove / "glove.bin").open("rb") as file:
+        count, dim = map(int, file.readline().split())
+        words, vectors = [], np.empty((limit or count, dim), "<f4")
+        for row in vectors:
+            words.append(b"".join(iter(lambda: file.read(1), b" ")).decode())
+            file.readinto(row)
+    return words, vectors
 
 
 def assert_close(vectors, expected):
@@ -49,20 +44,23 @@ def assert_all_but_the_top(vectors, *results):
             assert_close(result[rows], part)
 
 
-@pytest.mark.parametrize("limit", [20_000, pytest.param(None, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("limit", LIMITS)
 @pytest.mark.parametrize("name", ["glove.bin", "glove.txt"])
-def test_the_glove_slice_is_exact_and_gensim_loads_it(glove, original, tmp_path, name, limit):
+def test_the_glove_slice_is_exact_and_gensim_loads_it(glove, tmp_path, name, limit):
+    words, vectors = original(glove, limit)
     abtt.run(glove / name, tmp_path / "out.bin", limit=limit)
     loaded = gensim_models().KeyedVectors.load_word2vec_format(tmp_path / "out.bin", binary=True)
     (tmp_path / "out.bin").unlink()
-    assert loaded.index_to_key == original[0][:limit]
-    assert_all_but_the_top(original[1][:limit], loaded.vectors)
+    assert loaded.index_to_key == words
+    assert_all_but_the_top(vectors, loaded.vectors)
 
 
-def test_dask_and_xarray_open_the_glove_store(glove, original, tmp_path):
-    abtt.run(glove / "glove.bin", store := tmp_path / "out.zarr")
+@pytest.mark.parametrize("limit", LIMITS)
+def test_dask_and_xarray_open_the_glove_store(glove, tmp_path, limit):
+    abtt.run(glove / "glove.bin", store := tmp_path / "out.zarr", limit=limit)
     by_dask = da.from_zarr(store, component="vectors").compute()
-    assert_all_but_the_top(original[1], by_dask, xarray.open_zarr(store)["vectors"].values)
+    by_xarray = xarray.open_zarr(store)["vectors"].values
+    assert_all_but_the_top(original(glove, limit)[1], by_dask, by_xarray)
     shutil.rmtree(store)
 
 

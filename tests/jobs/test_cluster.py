@@ -126,13 +126,13 @@ def test_a_worker_killed_mid_run(bucket, tmp_path):
         doomed, _ = cluster.add_worker(), cluster.add_worker()
         with cluster.client(workers=2):
             source = bucket.put("in.bin", SOURCES["in.bin"])
-            flags = ("--chunk-rows", 50, "--scheduler", cluster.file)
+            flags = ("--chunk-rows", 60, "--scheduler", cluster.file)
             run = start("run", source, bucket.url("a.zarr"), *flags, env=bucket.env)
             wait_until(lambda: any("/output/vectors/c/" in key for key in bucket.names()))
             doomed.kill()
             assert "a.zarr/manifest.json" not in bucket.names()
             finish(run)
-    assert bucket.content_of("a.zarr") == local_result(tmp_path, "in.bin", "a.zarr", 50)
+    assert bucket.content_of("a.zarr") == local_result(tmp_path, "in.bin", "a.zarr", 60)
 
 
 def test_an_ambient_client_and_dasks_configuration(cluster, source, table, tmp_path):

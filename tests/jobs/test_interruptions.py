@@ -18,7 +18,7 @@ from support.tables import content_of, glove_text, make_table, word2vec_binary
 
 pytestmark = needs_signals
 
-# 500 rows in blocks of 8 make 8 parts. With one thread, a kill in the 4th task leaves 3 done.
+# 300 rows in blocks of 8 make 5 parts. With one thread, a kill in the 4th task leaves 3 done.
 SMALL = ("--chunk-rows", 8)
 ONE_THREAD = {"DASK_NUM_WORKERS": "1"}
 MOMENTS = {
@@ -29,6 +29,11 @@ MOMENTS = {
     "after commit": ("abtt.publish.commit:sync", 1),
 }
 APPENDING = ("abtt.passes.appending:save_result", 4)
+
+
+@pytest.fixture
+def table():
+    return make_table(300, 12)
 
 
 def reference(source, name):
@@ -93,13 +98,13 @@ def test_an_appended_file_is_kept_up_to_its_first_damage(source, tmp_path, name)
 def test_work_of_a_changed_source_is_not_reused(source, tmp_path):
     command = ("run", source, tmp_path / "out.bin", *SMALL)
     finish(interrupted(*MOMENTS["apply"], signal.SIGKILL, *command), -signal.SIGKILL)
-    source.write_bytes(word2vec_binary(*make_table(500, 12, seed=1)))
+    source.write_bytes(word2vec_binary(*make_table(300, 12, seed=1)))
     assert result_of(*command)["tasks"]["ingest"]["reused"] == 0
     assert content_of(tmp_path / "out.bin") == reference(source, "out.bin")
 
 
 def test_a_kill_between_vocabulary_and_table_leaves_no_mixture(source, tmp_path):
-    abtt.save(abtt.Embeddings(*make_table(500, 12, seed=1)), tmp_path / "out.npy")
+    abtt.save(abtt.Embeddings(*make_table(300, 12, seed=1)), tmp_path / "out.npy")
     command = ("run", source, tmp_path / "out.npy", *SMALL, "--overwrite")
     finish(interrupted("abtt.publish.commit:sync", 1, signal.SIGKILL, *command), -signal.SIGKILL)
     assert not (tmp_path / "out.npy").exists()

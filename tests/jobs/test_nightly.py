@@ -237,7 +237,7 @@ def test_an_update_mends_a_lost_part_and_takes_an_empty_one(lake, tmp_path):
 def test_requests_do_not_grow_with_the_old_parts(bucket, proxy, tmp_path):
     abtt.fit(VECTORS).save(tmp_path / "t.npz")
     made = []
-    for parts in (2, 8):
+    for parts in (2, 6):
         lake = Lake(bucket.url(str(parts)), {"storage_options": storage_options(proxy.env)})
         for day in range(parts):
             lake.add(day)

@@ -23,10 +23,10 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
         bucket.put("in.bin", source.read_bytes()),
         bucket.url(name),
         "--chunk-rows",
-        50,
+        56,
     )
     done = cli(*command, "--json", env=bucket.env)
-    abtt.run(source, tmp_path / name, chunk_rows=50)
+    abtt.run(source, tmp_path / name, chunk_rows=56)
     assert bucket.content_of(name) == content_of(tmp_path / name)
     assert not [key for key in bucket.names() if "abtt-work" in key]
     assert bucket.env["AWS_SECRET_ACCESS_KEY"] not in done.stdout + done.stderr

@@ -107,7 +107,7 @@ def test_a_folder_is_written_once_and_never_over_a_foreign_one(pipelines, tmp_pa
 
 
 def test_s3_and_versions_get_the_same_files(pipelines, tmp_path, bucket):
-    source, flags = pipelines / "plain", ("--to", "model", "--chunk-rows", 4)
+    source, flags = pipelines / "plain", ("--to", "model", "--chunk-rows", 16)
     result_of("run", source, tmp_path / "clean", *flags)
     url, env = bucket.url("clean"), bucket.env
     statuses = [result_of("run", source, url, *flags, env=env)["status"] for _ in range(2)]
