@@ -39,8 +39,8 @@ def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
 @pytest.mark.parametrize("name", ["out.zarr", "out.bin"])
 def test_a_job_of_100_rows(name, proxy, bucket):
     requests = requests_of_a_job(proxy, bucket, name, 100, delay=DELAY_SECONDS)
-    assert longest_chain(requests) <= 34  # the target of 30 is missed
-    assert len(requests) <= 44
+    assert longest_chain(requests) <= 31  # the target of 30 is missed
+    assert len(requests) <= 41
 
 
 @pytest.mark.parametrize(
