@@ -14,9 +14,10 @@ import pytest
 
 import abtt
 from support.forked import fork, run_job
+from support.imitations import IMITATIONS
 from support.lakes import documents
-from support.proxy import s3_error
-from support.servers import storage_options
+from support.proxy import Proxy, s3_error
+from support.servers import Bucket, storage_options
 from support.systems import needs_signals
 from support.tables import content_of, make_table
 
@@ -154,14 +155,13 @@ def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, pro
     assert play(nth, "frozen", name, sources, bucket, proxy, clock, local_results(sources, name))
 
 
-def test_uploads_that_a_kill_left_are_aborted(source, bucket):
-    key = ".out.bin.abtt-work/job/output"
-    bucket.put(".out.bin.abtt-work/job/part-0.json", b"{}")
-    for name in (key, "out.bin", "out.binary"):
-        bucket.client.create_multipart_upload(Bucket=bucket.name, Key=name)
-    abtt.run(source, bucket.url("out.bin"), storage_options=storage_options(bucket.env))
-    uploads = bucket.client.list_multipart_uploads(Bucket=bucket.name)["Uploads"]
-    assert [upload["Key"] for upload in uploads] == ["out.binary"]
+@pytest.mark.parametrize(("how", "name", "nth"), [("frozen", "out.npy", 4), ("killed", "out/", 6)])
+@pytest.mark.parametrize("imitation", IMITATIONS)
+def test_on_other_object_stores(imitation, how, name, nth, sources, s3_server, clock):
+    with imitation(s3_server) as store, Proxy(store.env) as proxy:
+        bucket = Bucket(store.env)
+        assert play(nth, how, name, sources, bucket, proxy, clock, local_results(sources, name))
+        assert not [key for key in bucket.names() if "abtt-work" in key]
 
 
 @pytest.mark.parametrize("name", ["out.zarr", "out/"])

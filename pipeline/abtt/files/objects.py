@@ -5,18 +5,20 @@ S3 checks a condition itself, by ETag. On other file systems the request is a pl
 
 import errno
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import remote_fingerprint
 from abtt.files.location import Found, Location
+from abtt.files.together import together
 from abtt.files.uploads import part_size
 
 _DELETES_AT_ONCE = 1000
 _NAMES_ALIKE = 100
 _USUAL_COPY_PART = 50 << 20
+_MARKERS = ("ContinuationToken", "KeyMarker", "UploadIdMarker")
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
 
 
@@ -47,6 +49,16 @@ def _key(place: Location) -> str:
     return str(fs.split_path(path)[1])
 
 
+def _pages(place: Location, action: str, prefix: str) -> Iterator[dict[str, Any]]:
+    """A directory bucket takes only a prefix that ends in a slash, and lists in no order."""
+    markers: dict[str, str] = {}
+    while True:
+        yield (page := _call(place, action, None, Prefix=prefix, **markers))
+        markers = {name: page[f"Next{name}"] for name in _MARKERS if page.get(f"Next{name}")}
+        if not page.get("IsTruncated"):
+            return
+
+
 def _fingerprints(page: dict[str, Any]) -> dict[str, dict[str, Any]]:
     listed = page.get("Contents", ())
     return {each["Key"]: remote_fingerprint({**each, "size": each["Size"]}) for each in listed}
@@ -56,15 +68,11 @@ def listing(folder: Location) -> dict[str, dict[str, Any]]:
     """`Location.listing`, without the two requests by which s3fs makes sure of an empty one."""
     if not folder.is_s3:
         return folder.listing()
-    key, more = _key(folder), dict[str, str]()
+    key = _key(folder)
     found: dict[str, dict[str, Any]] = {}
     with suppress(FileNotFoundError), at_storage(folder):
-        while True:
-            page = _call(folder, "list_objects_v2", None, Prefix=f"{key}/", **more)
+        for page in _pages(folder, "list_objects_v2", f"{key}/"):
             found |= _fingerprints(page)
-            if not page.get("IsTruncated"):
-                break
-            more = {"ContinuationToken": page["NextContinuationToken"]}
     return {posixpath.relpath(name, key): found[name] for name in sorted(found)}
 
 
@@ -114,20 +122,30 @@ def delete_listed(
     folder: Location, listing: Mapping[str, Any], before_each: Callable[[], object]
 ) -> None:
     """Delete the objects of a listing of `folder`, but none that has changed since."""
+
+    def delete_one(name: str) -> None:
+        before_each()
+        delete_if(folder / name, listing[name]["version"])
+
     names = list(listing)
     if not folder.is_s3:
-        for name in names:
-            before_each()
-            (folder / name).remove()
+        together(delete_one, names, at_once=1)
         return
     prefix = _key(folder)
     for start in range(0, len(names), _DELETES_AT_ONCE):
-        objects = [
-            {"Key": f"{prefix}/{name}", "ETag": listing[name]["version"]}
-            for name in names[start : start + _DELETES_AT_ONCE]
-        ]
+        batch = names[start : start + _DELETES_AT_ONCE]
+        objects = [{"Key": f"{prefix}/{name}", "ETag": listing[name]["version"]} for name in batch]
         before_each()
-        answer = _call(folder, "delete_objects", None, Delete={"Objects": objects, "Quiet": True})
+        try:
+            answer = _call(
+                folder, "delete_objects", None, Delete={"Objects": objects, "Quiet": True}
+            )
+        except OSError as error:
+            # Servers with no batch delete refuse it with many codes. A true fault comes again.
+            if not _code(error):
+                raise
+            together(delete_one, names[start:])
+            return
         for failure in answer.get("Errors", ()):
             if failure.get("Code") not in _CONDITION_FAILED:
                 number = errno.EACCES if failure.get("Code") == "AccessDenied" else errno.EIO
@@ -136,15 +154,15 @@ def delete_listed(
                 )
 
 
-def copy(source: Location, target: Location) -> None:
-    """On the server."""
+def copy(source: Location, target: Location) -> str:
+    """On the server. Gives the ETag of a small copy on S3, which need not be the original's."""
     fs, path = source.remote()
     target.parent.make_dir()
     if source.is_s3:
         bucket, key, _ = fs.split_path(path)
         try:
-            _call(target, "copy_object", CopySource={"Bucket": bucket, "Key": key})
-            return
+            answer = _call(target, "copy_object", CopySource={"Bucket": bucket, "Key": key})
+            return str(answer["CopyObjectResult"]["ETag"])
         except OSError as error:
             if _code(error) not in ("InvalidRequest", "EntityTooLarge"):  # over 5 GB
                 raise
@@ -152,16 +170,17 @@ def copy(source: Location, target: Location) -> None:
     part_bytes = part_size(fs.size(path)) if source.is_s3 else 0
     options = {"block": part_bytes} if part_bytes > _USUAL_COPY_PART else {}
     fs.cp_file(path, target.remote()[1], **options)
+    return ""
 
 
-def abort_uploads(place: Location, before_each: Callable[[], object]) -> None:
-    """Unfinished uploads at or below `place` cost money, and their run could still finish them."""
-    if not place.is_s3:
-        return
-    key = _key(place)
+def abort_uploads(folder: Location, names: Collection[str], before_each: Callable[[], Any]) -> None:
+    """Those at or below these names. They cost money, and their run could still finish them."""
+    prefix = posixpath.join(_key(folder), "")
     with suppress(PermissionError, FileNotFoundError):
-        for upload in _call(place, "list_multipart_uploads", "Prefix").get("Uploads", ()):
-            if f"{upload['Key']}/".startswith(f"{key}/"):
-                before_each()
-                names = {"Key": upload["Key"], "UploadId": upload["UploadId"]}
-                _call(place, "abort_multipart_upload", None, **names)
+        for page in list(_pages(folder, "list_multipart_uploads", prefix)):
+            for upload in page.get("Uploads", ()):
+                if upload["Key"].removeprefix(prefix).partition("/")[0] in names:
+                    before_each()
+                    which = {"Key": upload["Key"], "UploadId": upload["UploadId"]}
+                    with suppress(FileNotFoundError):
+                        _call(folder, "abort_multipart_upload", None, **which)

@@ -80,7 +80,7 @@ class Tree:
         return Listing(
             {
                 posixpath.relpath(name, path): remote_fingerprint(info)
-                for name, info in found.items()
+                for name, info in sorted(found.items())  # a directory bucket lists in no order
                 if info["size"] or not name.endswith("/")  # S3's marker of a folder
             }
         )

@@ -47,9 +47,9 @@ class Disk:
                 system.sync(folder)
 
 
-def _copy(pair: Move) -> None:
+def _copy(pair: Move) -> str:
     try:
-        objects.copy(*pair)
+        return objects.copy(*pair)
     except FileNotFoundError:
         raise TemporaryError(
             f"the work file {pair[0]} was removed during the run", "Run the command again."
@@ -100,9 +100,5 @@ class Fence:
     def delete(self, targets: Sequence[Location]) -> None:
         """A condition on the old ETag would not do: a later result may hold the very same bytes."""
         for target in targets:
-            self.move([(self._tombstone, target)])
-            objects.delete_if(target, self._tombstone_version)
-
-    @cached_property
-    def _tombstone_version(self) -> str:
-        return str(self._tombstone.fingerprint()["version"])
+            self._confirm_held()
+            objects.delete_if(target, _copy((self._tombstone, target)))

@@ -73,8 +73,8 @@ class Workspace:
 
     def _fence_off_earlier_runs(self) -> None:
         if self._clear(lambda name: name.startswith(OWN_PREFIX)):
-            for place in (self.root, self.dest):
-                objects.abort_uploads(place, self.confirm_held)
+            names = (self.root.name, self.dest.name)
+            objects.abort_uploads(self.root.parent, names, self.confirm_held)
         else:
             self._is_empty = self.root.is_s3
 
