@@ -8,7 +8,7 @@ import os
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from airflow.sdk import dag, task
+from airflow.sdk import BaseOperator, Context, dag
 
 try:
     from airflow.sdk.exceptions import AirflowFailException
@@ -16,6 +16,38 @@ except ImportError:  # Airflow 3.1 and earlier
     from airflow.exceptions import AirflowFailException
 
 NOT_WORTH_RETRYING = {2, 65, 73}
+
+
+class AbttOperator(BaseOperator):
+    """An operator, since Airflow tells of a stop through `on_kill`, which a @task lacks."""
+
+    _process: subprocess.Popen[str] | None = None
+
+    def execute(self, context: Context) -> None:
+        executable = os.environ.get("ABTT_COMMAND", "abtt")
+        with subprocess.Popen(
+            [executable, "run", "--config", os.environ["ABTT_JOB"]],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            # Airflow may signal the task's whole group, and a second signal ends abtt untidily.
+            start_new_session=True,
+        ) as process:
+            self._process = process
+            try:
+                for line in process.stdout or ():
+                    print(line, end="", flush=True)
+            except BaseException:
+                process.terminate()  # the task timed out or was interrupted
+                raise
+        if process.returncode in NOT_WORTH_RETRYING:
+            raise AirflowFailException(f"abtt exited with {process.returncode}")
+        if process.returncode:
+            raise RuntimeError(f"abtt exited with {process.returncode}; a retry resumes its work")
+
+    def on_kill(self) -> None:
+        if self._process:
+            self._process.terminate()
 
 
 @dag(
@@ -26,29 +58,7 @@ NOT_WORTH_RETRYING = {2, 65, 73}
     max_active_runs=1,
 )
 def pipeline() -> None:
-    @task(retries=3, retry_delay=timedelta(minutes=5))
-    def post_process() -> None:
-        command = [
-            os.environ.get("ABTT_COMMAND", "abtt"),
-            "run",
-            "--config",
-            os.environ["ABTT_JOB"],
-        ]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        ) as process:
-            try:
-                for line in process.stdout or ():
-                    print(line, end="")
-            except BaseException:
-                process.terminate()  # the task was stopped or timed out
-                raise
-        if process.returncode in NOT_WORTH_RETRYING:
-            raise AirflowFailException(f"abtt exited with {process.returncode}")
-        if process.returncode:
-            raise RuntimeError(f"abtt exited with {process.returncode}; a retry resumes its work")
-
-    post_process()
+    AbttOperator(task_id="post_process", retries=3, retry_delay=timedelta(minutes=5))
 
 
 pipeline()

@@ -5,6 +5,8 @@ import gzip
 import os
 import shlex
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import zipfile
@@ -19,6 +21,7 @@ from abtt.job.config import job_text, read_job
 from support.cli import cli, result_of
 from support.lakes import documents
 from support.needs import need
+from support.servers import wait_until
 from support.tables import glove_text
 
 ROOT = Path(__file__).parents[2]
@@ -131,7 +134,7 @@ def test_the_cronjob_and_its_dockerfile(scheduled):
 
 
 @pytest.mark.exhaustive
-def test_airflow_runs_the_dag_and_then_has_nothing_to_do(nightly, tmp_path):
+def test_airflow_runs_the_dag_then_has_nothing_to_do_and_can_stop_it(nightly, tmp_path):
     airflow = os.environ.get("ABTT_AIRFLOW")
     need(airflow, "set ABTT_AIRFLOW to an Airflow 3 executable")
     env = os.environ | {
@@ -154,6 +157,25 @@ def test_airflow_runs_the_dag_and_then_has_nothing_to_do(nightly, tmp_path):
     pointer = (tmp_path / "clean/current.json").read_bytes()
     assert "nothing to do" in call("dags", "test", "abtt")
     assert (tmp_path / "clean/current.json").read_bytes() == pointer
+
+    # Airflow's supervisor stops a task with SIGTERM, to its process alone or to its whole group.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(100)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/in.txt"
+        (job := tmp_path / "waits.toml").write_text(f'source = "{url}"\ndest = "out.npy"')
+        env |= {"ABTT_JOB": str(job)}
+        for send in (os.kill, os.killpg):
+            with (log := tmp_path / "log").open("w") as file:
+                task = subprocess.Popen(
+                    [airflow, "dags", "test", "abtt"], env=env, stdout=file, start_new_session=True
+                )
+            try:
+                with silent.accept()[0]:
+                    send(task.pid, signal.SIGTERM)
+                    wait_until(lambda log=log: "stopped by SIGTERM" in log.read_text(), 20)
+            finally:
+                os.killpg(task.pid, signal.SIGKILL)
+                task.wait()
 
 
 def test_no_config_is_left_untested():
