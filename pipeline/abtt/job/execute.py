@@ -219,7 +219,6 @@ class Job:
                 record |= fit_record(moments, session.affine, options)
             affine = session.described_affine() if is_kept or self._saved else session.affine
         record |= gates.compare_with_earlier_rows(session, new_rows, affine, reference)
-        gates.check_drift(record["drift"], options)
         are_additions = bool(update and update.has_old_parts)
         gates.check_drift_of_files(new_rows, options.max_drift, are_additions, self.monitor)
         if self._saved and affine:

@@ -5,7 +5,7 @@ import numpy as np
 from abtt.errors import InputError, UsageError, quoted
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
-from abtt.maths.drift import largest_angle
+from abtt.maths.drift import Profile, largest_angle
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.publish.destination import Record
@@ -68,15 +68,20 @@ def check_drift_of_files(
     monitor.warn(f"{problem}; check that they are from the same model")
 
 
-def check_drift(drift: dict[str, float] | None, options: Options) -> None:
-    if drift and options.max_drift is not None and drift["score"] > options.max_drift:
+def _check_drift(drift: dict[str, float], profile: Profile, limit: float, monitor: Monitor) -> None:
+    problem = (
+        f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
+        f"is {limit:g}"
+    )
+    if profile.score_beyond_chance(drift) > limit:
         raise InputError(
-            f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
-            f"is {options.max_drift:g}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
+            f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
             f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
             f"the removed directions {drift['removed_variance']:.3g} times",
             _CHECK_THE_MODEL,
         )
+    if drift["score"] > limit:
+        monitor.warn(f"{problem}, but they pass, since chance can give so few rows that score")
 
 
 def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[str, float] | None:
@@ -97,7 +102,7 @@ def _directions(affine: AffineMap) -> np.ndarray:
 def compare_with_earlier_rows(
     session: Session, sources: list[Source], affine: AffineMap | None, earlier: AffineMap | None
 ) -> Record:
-    """`earlier` is the frozen transform, or the one that a refit replaces."""
+    """`earlier` is the frozen transform, or the one that a refit replaces. Drift stops the job."""
     options, monitor = session.options, session.runner.monitor
     found: Record = {"drift": None, "angle_to_previous": None}
     if earlier and affine and earlier.dim != affine.dim:
@@ -114,7 +119,9 @@ def compare_with_earlier_rows(
         )
     if not (earlier and affine):
         return found
-    found["drift"] = _drift(session, sources, earlier)
+    found["drift"] = drift = _drift(session, sources, earlier)
+    if drift and earlier.profile and options.max_drift is not None:
+        _check_drift(drift, earlier.profile, options.max_drift, monitor)
     if not session.given and len(_directions(affine)) and len(_directions(earlier)):
         found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
         if angle > _NOTABLE_DEGREES:

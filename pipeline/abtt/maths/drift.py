@@ -8,6 +8,8 @@ from abtt.maths.moments import Moments
 
 _MAX_DIRECTIONS, _DIRECTIONS_OF_A_DENSE_MAP = 32, 3
 _LARGEST_RATIO = 1e12
+_RARE_DEVIANCE = 16  # as rare as four standard deviations
+_MOST_FREEDOM = 8  # real rows differ in length, however many directions they spread over
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,24 @@ class Profile:
             "removed_variance": float(removed),
             "score": max(shift, *(abs(float(np.log(ratio))) / 2 for ratio in (scale, removed))),
         }
+
+    def score_beyond_chance(self, drift: dict[str, float]) -> float:
+        """The score of only those figures that a random draw of so many fitted rows hardly gives.
+
+        Each figure is a mean square. The fewer directions hold the variance, the more the shift
+        varies, so its degrees of freedom are the fewest that this profile allows.
+        """
+        rows, shift = drift["rows"], drift["mean_shift"]
+        share = self.variances[1] / self.variances[0]
+        freedom = min(_MOST_FREEDOM, 1 / (share**2 + (1 - share) * share / len(self.directions)))
+        ratios = (drift["scale"] ** 2, drift["removed_variance"])
+        scores = [abs(float(np.log(ratio))) / 2 for ratio in ratios if _is_rare(ratio, rows)]
+        return max([shift if _is_rare(max(1, rows * shift**2), freedom) else 0.0, *scores])
+
+
+def _is_rare(ratio: float, freedom: float) -> bool:
+    """For a mean of that many squared normal values, as a ratio to what is expected of it."""
+    return bool(freedom * (ratio - 1 - np.log(ratio)) > _RARE_DEVIANCE)
 
 
 def _variances(covariance: np.ndarray, directions: np.ndarray) -> np.ndarray:

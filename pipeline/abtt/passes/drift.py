@@ -8,8 +8,6 @@ from abtt.formats.reading import Part
 from abtt.maths.drift import Profile
 from abtt.table.block import Block
 
-_CHANCE = 3  # by chance alone, n rows hardly ever score more than this over √n
-
 
 class PartDrift:
     def __init__(self, profile: Profile, part: Part, skips_zero_rows: bool) -> None:
@@ -30,8 +28,5 @@ class PartDrift:
 
     def scores_beyond_chance(self) -> dict[str, float]:
         found = {name: self._profile.drift(sums) for name, sums in self._sums.items() if name}
-        return {
-            name: drift["score"]
-            for name, drift in found.items()
-            if drift and drift["score"] > _CHANCE / np.sqrt(drift["rows"])
-        }
+        scores = {name: self._profile.score_beyond_chance(d) for name, d in found.items() if d}
+        return {name: score for name, score in scores.items() if score}
