@@ -118,13 +118,15 @@ class Workspace:
         if self._lock is None or not self._lock.is_held():
             raise self._lost()
 
-    def mark_publishing(self) -> None:
+    def mark_publishing(self, job: str = "") -> None:
         """Notes that whatever is incomplete at the destination from now on is our own doing."""
         self.confirm_held()
-        (self.root / _PUBLISHING).write_bytes(uuid.uuid4().hex.encode())
+        (self.root / _PUBLISHING).write_bytes(f"{job} {uuid.uuid4().hex}".encode())
 
-    def was_publishing(self) -> bool:
-        return (self.root / _PUBLISHING).exists()
+    def was_publishing(self, job: str = "") -> bool:
+        """Whether that job was, or any job if none is named."""
+        file = self.root / _PUBLISHING
+        return file.exists() and (not job or file.read_bytes().startswith(job.encode()))
 
 
 class Scratch:
