@@ -8,8 +8,9 @@ _SHOWN_CHARACTERS = 60
 # A password may hold slashes. What follows the colon is none if it is a port, or part of an ARN.
 _PASSWORD = r"(?!arn:)[^/\s:@\[]*:(?!\d+/)[^\s@]*@"
 _CREDENTIALS = re.compile(rf"(?<=://)(?:{_PASSWORD}(?:[^/\s]*@)?|[^/\s]*@)")
-_FRAGMENT = re.compile(r"(https?://[^#\s]*)#\S*", re.I)  # elsewhere, # is part of a name
-_QUERY = re.compile(r"(://[^?\s]*)\?\S*")
+_UP_TO_AT = re.compile(r"(?<!\S)\S*@")  # without an @ ahead, each :// would start a vain search
+_FRAGMENT = re.compile(r"(https?://[^#\s]*)\S*", re.I)  # elsewhere, # is part of a name
+_QUERY = re.compile(r"(://[^?\s]*)\S*")
 
 
 class AbttError(Exception):
@@ -93,7 +94,8 @@ def printable(text: str) -> str:
 
 def redacted(text: str) -> str:
     """Text without the passwords, signed queries and fragments of the URLs in it."""
-    return _FRAGMENT.sub(r"\1", _QUERY.sub(r"\1", _CREDENTIALS.sub("", text)))
+    text = _UP_TO_AT.sub(lambda found: _CREDENTIALS.sub("", found[0]), text)
+    return _FRAGMENT.sub(r"\1", _QUERY.sub(r"\1", text))
 
 
 def redacted_url(url: str) -> str:

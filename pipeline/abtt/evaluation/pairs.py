@@ -2,7 +2,6 @@
 
 import logging
 import re
-from itertools import combinations
 from typing import Any
 
 from abtt.evaluation.items import rows_of
@@ -11,25 +10,29 @@ from abtt.formats.side.rows import SAMPLE_LINES, as_number, bad_line, heading_of
 
 log = logging.getLogger(__name__)
 
+_UNRATED = ("", "NA", "N/A", "NaN", "nan", "NULL", "null", "None", "#N/A", "\\N")
 _SCORE_NAMES = (r"^score$", r"score|similarity|relatedness|simlex999$|gold|human")
 
 
-def _twins(left: str, right: str) -> bool:
+def _twins(names: list[str], among: list[int]) -> tuple[int, int] | None:
     """Such as word1 and word2, or sentence_A and sentence_B. Bare numbers name nothing."""
-    ends = (left[-1:] + right[-1:]).lower()
-    return left[:-1] == right[:-1] and ends in ("12", "ab") and not left.isdigit()
+    places = {(names[i][:-1], names[i][-1:].lower()): i for i in reversed(among)}
+    for i in among:
+        end = {"1": "2", "a": "b"}.get(names[i][-1:].lower())
+        if end and not names[i].isdigit() and (twin := places.get((names[i][:-1], end), 0)) > i:
+            return i, twin
+    return None
 
 
 def _text_columns(
     names: list[str], columns: list[tuple[str, ...]], numeric: list[int]
 ) -> tuple[int, int] | None:
     """From a header and a sample of each column. None if it would be a guess."""
-    texts = [i for i, cells in enumerate(columns) if i not in numeric and any(cells)]
+    texts = sorted({i for i, cells in enumerate(columns) if any(cells)} - set(numeric))
     if len(texts) < 2:  # the words are numbers themselves
         return (0, 1) if len(columns) == 3 and 2 in numeric else None
-    for pair in combinations(texts, 2) if names else ():
-        if _twins(*(names[i] for i in pair)):
-            return pair
+    if names and (pair := _twins(names, texts)):
+        return pair
     first, second, *others = texts
     # Labels, such as parts of speech, may follow the score. They repeat more than the texts do.
     variety = [len(set(columns[i])) for i in texts]
@@ -65,19 +68,25 @@ def read_pairs(path: Any, wanted: str) -> list[tuple]:
     numeric = [
         column
         for column, cells in enumerate(columns)
-        if 2 * sum(as_number(cell) is not None for cell in cells) > sum(map(bool, cells))
+        if 2 * sum(as_number(cell) is not None for cell in cells)
+        > sum(cell not in _UNRATED for cell in cells)
     ]
     texts = _text_columns(names, columns, numeric)
     if texts is None or (score := _score_column(file, names, numeric, texts)) is None:
         header = "a header that names them, as in word1, word2 and score, if it has other columns"
         raise bad_line(file, *rows[0], f"{wanted}; and the file needs {header}")
     first, second = texts
-    items = []
+    items, unrated = [], []
     for number, fields in rows:
         if not heading.fits(fields):
             raise bad_line(file, number, fields, wanted)
         if (value := as_number(fields[score])) is not None:
             items.append((fields[first], fields[second], value))
-        elif fields[score]:  # an empty score marks an item that nobody rated
+        elif fields[score] in _UNRATED:
+            unrated.append(number)
+        else:
             raise bad_line(file, number, fields, wanted)
+    if unrated:
+        note = "%s: %d pair(s) have no score and are left out, the first on line %d"
+        log.warning(note, file, len(unrated), unrated[0])
     return items

@@ -14,7 +14,7 @@ from abtt.files import system
 
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
-_KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@")
+_KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@", re.DOTALL)
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
 given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 
@@ -43,7 +43,7 @@ class Address:
         text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
         if not text or "\0" in text:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
-        if keyed := _KEYS_IN_URL.search(text):
+        if keyed := _KEYS_IN_URL.search(text, 0, text.rfind("@") + 1):
             raise UsageError(
                 f"a URL of the scheme {keyed[1]} cannot hold a key and a secret",
                 "Leave them out, and put them in the environment or in storage_options.",

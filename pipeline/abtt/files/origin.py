@@ -84,7 +84,7 @@ class Origin:
     def suffix(self) -> str:
         """Of the innermost file's name, leaving out that of any compression."""
         name = [self.location.name, *self._members.values()][-1].lower()
-        return posixpath.splitext(re.sub(r"(\.(gz|bz2|xz|zstd?))+$", "", name))[1]
+        return posixpath.splitext(re.sub(r"(\.(gz|bz2|xz|zstd?)){1,4}$", "", name))[1]
 
     @property
     def is_plain(self) -> bool:

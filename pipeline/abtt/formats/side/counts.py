@@ -54,7 +54,7 @@ def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] 
         return None if spaced else (0, 1)
     if spaced and counts == [last] and not (names and all(names)):
         return None
-    words = [i for i, cells in enumerate(columns) if i not in counts and any(cells)]
+    words = sorted({i for i, cells in enumerate(columns) if any(cells)} - set(counts))
     # Labels repeat where words do not, and an index in front counts up or has no name.
     words = [i for i in words if len(set(columns[i])) > max(1, len(columns[i]) // 5)]
     if names[:1] == [""] or columns[0][:3] in (("0", "1", "2"), ("1", "2", "3")):
@@ -63,7 +63,7 @@ def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] 
     counts = [i for i, name in enumerate(names) if name == "count"] or counts
     if names[:1] == [""] and not words and counts == [1, 2]:  # the words are numbers
         return 1, 2
-    if len(words) != 1 or len(counts := [i for i in counts if i not in words]) != 1:
+    if len(words) != 1 or len(counts := sorted(set(counts) - set(words))) != 1:
         raise InputError(
             f"it is unclear which columns of {file} hold the word and its count",
             "Name those two 'word' and 'count' in a header, or remove the others.",

@@ -52,7 +52,7 @@ def column_under_header(name: object, lines: Iterator[bytes]) -> int | None:
     names = [cell.decode(errors="replace").strip(' "').lower() for cell in rows[0]]
     columns = list(zip(*rows[1:], strict=False))[: len(names)]
     texts = [i for i, cells in enumerate(columns) if not all(is_number(c or b"0") for c in cells)]
-    if len(texts) == 1 and not any(any(c) for i, c in enumerate(columns) if i not in texts):
+    if len(texts) == 1 == sum(map(any, columns)):
         return None  # each line merely ends in a tab
     found = [i for i in texts if names[i] in WORD_NAMES] or texts
     if len(found) != 1 or len(rows[0]) != len(rows[1]):

@@ -79,7 +79,9 @@ def splitter_for(
 
     def splitter(separator: str) -> Splitter:
         # Between tabs or spaces a quote is data, unless every line has a cell in quotes.
-        in_quotes = re.compile(rf'(^|{separator})"[^\t]{{0,1000}}?"({separator}|$)')
+        mark = re.escape(separator)
+        inside = rf'(?:(?!{mark}"[^{mark}])[^\t]){{0,1000}}?'  # it ends where another opens
+        in_quotes = re.compile(rf'(^|{mark})"{inside}"({mark}|$)')
         always = all(map(in_quotes.search, sample[len(sample) // 10 :]))
         return Splitter(separator, always or separator not in "\t ")
 
