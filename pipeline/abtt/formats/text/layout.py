@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 from abtt.errors import InputError, quoted
 from abtt.files.origin import Origin
-from abtt.formats.reading import SAMPLE_ROWS
+from abtt.formats.reading import SAMPLE_ROWS, bytes_warning
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.tabular.csv import best_separator
 from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
-from abtt.formats.text.lines import LINE_TOO_LONG, sample_lines
+from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.formats.text.quoting import Quoting, quoting_of
 from abtt.formats.word2vec.binary import HEADER
@@ -41,12 +42,8 @@ class Start:
 
 def trailing_numbers(line: bytes) -> int:
     """How many numbers end the line, leaving a first field for the token."""
-    fields = _GAP.split(line.rstrip(), MAX_DIMENSION + 2)[1:]
-    if len(fields) > MAX_DIMENSION + 1:
-        return len(fields)
-    return next(
-        (n for n, field in enumerate(reversed(fields)) if not is_number(field)), len(fields)
-    )
+    backwards = _GAP.split(ascii_minus(line).rstrip()[::-1], MAX_DIMENSION + 1)[:-1]
+    return len(list(takewhile(is_number, (field[::-1] for field in backwards))))
 
 
 def commonest(counts: list[int]) -> int:
@@ -90,9 +87,7 @@ def sniff(origin: Origin, options: Options) -> Start:
     if any(len(line) >= MAX_LINE_BYTES for line in sample):
         raise InputError(f"{origin}: near its start, {LINE_TOO_LONG}", CHECK_THE_FILE)
     dim = commonest([trailing_numbers(line) for line in sample])
-    # In a table of one dimension, two integers are a row unless the second is that dimension.
-    is_row = header and dim == 1 != int(header[2]) and options.from_format != "word2vec-text"
-    if options.from_format == "glove" or is_row:
+    if options.from_format == "glove":
         header = None
     elif options.from_format == "word2vec-text" and not header:
         raise InputError(f"{origin} has no header of rows and dimensions", "Try --from glove.")
@@ -100,6 +95,7 @@ def sniff(origin: Origin, options: Options) -> Start:
     rows, has_words = None, True
     notes: tuple[str, ...] = ()
     quoting: Quoting = "none"
+    labels = None
     if header:
         rows, first = int(header[1]), header.end()
         check_shape(origin, rows, int(header[2]))
@@ -110,6 +106,8 @@ def sniff(origin: Origin, options: Options) -> Start:
                 "Correct the first line, or remove it.",
             )
         dim = int(header[2])
+        if sample and options.from_format is None:
+            quoting = quoting_of(origin, head[first:], sample, dim, False)
     elif options.from_format != "glove":
         if labels := _column_labels(head, sample, dim):
             notes += (f"the first line of {origin} is taken for column labels and left out",)
@@ -117,6 +115,7 @@ def sniff(origin: Origin, options: Options) -> Start:
         numbers = [line for line in sample if not line.startswith(b"#")]
         whole = _are_whole_numbers(numbers)
         has_ids = whole and not options.vocab and could_be_ids([n.split()[0] for n in numbers])
+        notes += (bytes_warning(origin),) * whole
         if has_ids:
             notes += (ids_warning(origin),)
         elif whole or _is_bare_matrix(numbers):
@@ -124,8 +123,14 @@ def sniff(origin: Origin, options: Options) -> Start:
             first += len(next(_COMMENTS.finditer(head[first:]))[0])
         elif dim:
             quoting = quoting_of(origin, head[first:], sample, dim, bool(labels))
-            if quoting != "none" and not labels:
-                notes += (f"the quotes around words of {origin} go; --from glove keeps them",)
+        if dim == 1:
+            raise InputError(
+                f"the lines of {origin} end in only one number, as in {quoted(sample[-1])}",
+                "Check the file. If its vectors do have one dimension, pass --from glove.",
+            )
+    if quoting != "none" and not labels:
+        form = "word2vec-text" if header else "glove"
+        notes += (f"the quotes around words of {origin} go; --from {form} keeps them",)
     if not dim:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
@@ -146,7 +151,7 @@ def _column_labels(head: bytes, sample: list[bytes], dim: int) -> int | None:
     """The end of a first line that only labels the columns, as pandas and R write it."""
     if len(sample) < 2 or len(fields := sample[0].split()) < 2:
         return None
-    end = head.index(b"\n", head.index(sample[0])) + 1
+    end = head.index(b"\n", len(head) - len(head.lstrip())) + 1
     if _names_columns(fields, dim):
         return end
     fields = list(map(unquoted, fields)) if fields[0] == b'""' else fields

@@ -73,9 +73,14 @@ def split_lines(data: bytes) -> Words:
     return word_arrays.from_offsets(np.concatenate([[0], ends, last]), data)
 
 
+def ascii_minus(text: bytes) -> bytes:
+    """Typeset text, and some locales, write the sign of a number as U+2212."""
+    return text.replace("\N{MINUS SIGN}".encode(), b"-")
+
+
 def sample_lines(head: bytes, is_whole: bool, count: int) -> list[bytes]:
-    """The first lines that are not blank, without their line ends."""
-    lines = head.split(b"\n", 50 * count)
+    """The first lines that are not blank, without their line ends, to tell a layout by."""
+    lines = ascii_minus(head).split(b"\n", 50 * count)
     if len(lines) > 1 and (not is_whole or len(lines) > 50 * count):
         lines.pop()
     return [line.rstrip(b"\r")[:MAX_LINE_BYTES] for line in lines if line.strip()][:count]

@@ -61,7 +61,7 @@ def without_quotes(parsed: ParsedBlock, quoting: Quoting) -> ParsedBlock:
             else:
                 faults[row] = (
                     f"{quoted(word)} is not in quotes, as the first words are "
-                    "(--from glove keeps all quotes)"
+                    "(naming the format with --from keeps all quotes)"
                 )
         elif quoting == "needed" and _needed_quotes(word):
             words[row] = unquoted(word)

@@ -17,6 +17,7 @@ from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
+    ascii_minus,
     limiting_blank_lines,
     line_runs,
     split_lines,
@@ -38,7 +39,7 @@ def _parse_odd_line(line: bytes, layout: LineShape) -> tuple[bytes, np.ndarray] 
     fields = line.rsplit(None, dim)
     if layout.has_words and len(fields) == dim and line[:1].isspace():
         fields.insert(0, b"")
-    values = parse_fields(fields[-dim:])
+    values = parse_fields(list(map(ascii_minus, fields[-dim:])))
     if len(fields) != dim + layout.has_words or isinstance(values, bytes):
         found = trailing_numbers(line if layout.has_words else b"_ " + line)
         start = quoted(line.split(None, 1)[0] if line.split(None, 1) else line)
@@ -61,7 +62,7 @@ def _judge_tokens(parsed: ParsedBlock, dim: int) -> ParsedBlock:
     faults, remarks = {}, []
     for row in word_arrays.rows_of_bytes(words, (data == ord(" ")) | (data == ord("\t"))).tolist():
         word = parsed.block.word(row)
-        if _VECTOR_INSIDE.search(word):
+        if _VECTOR_INSIDE.search(ascii_minus(word)):
             faults[row] = (
                 f"ragged row: expected {dim} numbers for {quoted(word)}, but there are more"
             )
