@@ -9,6 +9,7 @@ from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.tree import Tree
+from abtt.formats.arrays.npz_members import only_matrix
 from abtt.formats.folders.parts import Parts, find_parts
 from abtt.formats.impostors import refuse_impostors
 from abtt.formats.reading import Reading
@@ -97,7 +98,7 @@ def _open(
         form = next(form for form in FORMATS if form.kind == "hub")
         reading = _call(form.read, location, options)
     elif not (tree := Tree.of(location)):
-        origin = Origin(location, options.member)
+        origin = Origin(location, options.member or only_matrix(location))
         form = _file_format(origin, wanted)
         return form, _call(form.read, origin, options, spool)
     elif marked := _folder_format(tree):

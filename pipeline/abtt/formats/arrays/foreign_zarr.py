@@ -14,7 +14,7 @@ from abtt.errors import InputError, printable, quoted
 from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.arrays.matrix import matrix_reading
-from abtt.formats.arrays.npy import check_matrix
+from abtt.formats.arrays.npy import check_matrix, doubting_integers
 from abtt.formats.arrays.safetensors import pick_tensor
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, tokens_of, vocabulary_for
@@ -155,4 +155,4 @@ def read(location: Location, options: Options) -> Reading:
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])
     decoded = math.prod(array.chunks) * array.dtype.itemsize * min(chunks_across, 10)
-    return replace(reading, task_overhead=2 * decoded)
+    return replace(doubting_integers(reading, [array.dtype]), task_overhead=2 * decoded)

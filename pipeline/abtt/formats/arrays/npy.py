@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -44,13 +45,18 @@ def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
     return matrix
 
 
+def doubting_integers(reading: Reading, dtypes: list[Any]) -> Reading:
+    """An array has no place to say that it holds bits, and any integer type can pack them."""
+    if all(np.dtype(dtype).kind == "f" for dtype in dtypes):
+        return reading
+    return replace(reading, warnings=(*reading.warnings, bytes_warning(reading.name)))
+
+
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     matrix = matrix_in(origin, lambda: origin.as_file(spool))
     vocabulary, shape = vocabulary_for(origin.location, options), (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
-    if np.dtype(matrix.dtype) == np.uint8:  # the format has no place to say that they are bits
-        return replace(reading, warnings=(*reading.warnings, bytes_warning(origin)))
-    return reading
+    return doubting_integers(reading, [matrix.dtype])
 
 
 def header(rows: int, dim: int, values: ValueType) -> bytes:

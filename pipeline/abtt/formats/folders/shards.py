@@ -11,7 +11,7 @@ import numpy as np
 from abtt.errors import InputError, quoted
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
-from abtt.formats.arrays.npy import matrix_in
+from abtt.formats.arrays.npy import doubting_integers, matrix_in
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.folders.parts import Parts
 from abtt.formats.reading import Reading
@@ -80,5 +80,6 @@ def read(parts: Parts, options: Options) -> Reading:
     vocabulary, shape = vocabulary_for(parts.source, options), (starts[-1], first.dim)
     joined = _Joined(shards, starts)
     reading = matrix_reading(str(parts.source), "npy", shape, joined, vocabulary, first.file)
+    reading = doubting_integers(reading, [shard.dtype for shard in shards])
     counts = (shard.rows for shard in shards)
     return replace(reading, row_files=tuple(zip(parts.files, counts, strict=True)))

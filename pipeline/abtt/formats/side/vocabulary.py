@@ -2,7 +2,6 @@
 
 import json
 import sys
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +15,7 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
 from abtt.formats.arrays.npy_header import MAGIC, read_header
+from abtt.formats.arrays.npz_members import may_be_npz, words_in
 from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.formats.side.numbered_words import column_under_header, word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs
@@ -181,19 +181,6 @@ def read_vocabulary(
     return _from_json(origin) if is_json and not verbatim else _from_lines(origin, verbatim)
 
 
-def _words_in_npz(location: Location) -> str | None:
-    """The name of its only array of strings."""
-    try:
-        with location.open() as file:
-            is_zip = file.read(2) == b"PK"
-            listed = zipfile.ZipFile(file).namelist() if is_zip else []
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
-        return None  # reading it says what is wrong
-    names = [name for name in listed if name.endswith(".npy")]
-    found = [name for name in names[:100] if read_header(Origin(location, name))[2].kind in "US"]
-    return found[0] if len(found) == 1 else None
-
-
 def sidecar_of(table: Location) -> Location:
     return replace(table, url=table.url + SIDECAR_SUFFIX)
 
@@ -202,12 +189,15 @@ def vocabulary_for(table: Location, options: Options) -> Vocabulary:
     """--vocab, else the file that we write beside a table, else an .npz's, else row numbers."""
     if options.vocab:
         file = Location.parse(options.vocab)
-        return read_vocabulary(file, member=_words_in_npz(file))
+        return read_vocabulary(file, member=words_in(file)[0])
     if not table.is_http and sidecar_of(table).exists_beside(table):
         return read_vocabulary(sidecar_of(table), verbatim=True)
-    if options.member and (member := _words_in_npz(table)):
+    is_archive = options.member or (may_be_npz(table) and not table.is_dir())
+    member, doubt = words_in(table, options.member) if is_archive else (None, "")
+    if member:
         return read_vocabulary(table, member=member)
-    note = f"{table} has no words, so rows are named by number; --vocab FILE supplies them"
+    doubt = doubt or "has no words"
+    note = f"{table} {doubt}, so rows are named by number; --vocab FILE supplies them"
     return Vocabulary("row numbers", None, lambda: (b"%d" % row for row in count()), (note,))
 
 

@@ -1,0 +1,55 @@
+"""Which array of an .npz holds the vectors, and which names their rows."""
+
+import re
+import zipfile
+
+import numpy as np
+
+from abtt.errors import quoted
+from abtt.files.location import Location
+from abtt.files.origin import Origin
+from abtt.formats.arrays.npy_header import read_header
+
+_LIKE_IDS = re.compile(r"(ids|(\b|_|doc|[pqu])id|keys?|index|idx|nodes?|words?)\.npy$", re.I)
+_NOT_IDS = re.compile(r"count|freq|label|class|target|len|size|shape|offset|^y\b", re.I)
+
+
+def _arrays(file: Location) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """Their shapes and types, by name."""
+    try:
+        with file.open() as stream:
+            listed = zipfile.ZipFile(stream).namelist() if stream.read(4) == b"PK\3\4" else []
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        return {}  # reading it says what is wrong
+    names = [name for name in listed if name.endswith(".npy")][:100]
+    return {name: read_header(Origin(file, name))[::2] for name in names}
+
+
+def may_be_npz(file: Location) -> bool:
+    return file.name.lower().endswith(".npz")
+
+
+def only_matrix(file: Location) -> str | None:
+    """The name of its matrix, if each other array just has a value for every row."""
+    shapes = {name: shape for name, (shape, _) in _arrays(file).items()} if may_be_npz(file) else {}
+    matrices = [name for name, shape in shapes.items() if len(shape) != 1]
+    is_plain = len(matrices) == len({shape[:1] for shape in shapes.values()}) == 1
+    return matrices[0] if is_plain else None
+
+
+def words_in(file: Location, matrix: str | None = None) -> tuple[str | None, str]:
+    """The array that names the rows, or else what kept each candidate from it, if there is one."""
+    arrays = _arrays(file)
+    rows = {shape[:1] for name, (shape, _) in arrays.items() if matrix in (None, name, name[:-4])}
+    kinds = {name: dtype.kind for name, (shape, dtype) in arrays.items() if len(shape) == 1}
+    texts = [name for name, kind in kinds.items() if kind in "US"]
+    pickled = [name for name, kind in kinds.items() if kind == "O"]
+    numbers = [name for name, kind in kinds.items() if kind in "iu" and not _NOT_IDS.search(name)]
+    fitting = [name for name in texts + pickled + numbers if arrays[name][0] in rows]
+    for found in (texts, list(filter(_LIKE_IDS.search, fitting)), fitting):
+        if len(found) == 1 and found[0] not in pickled:
+            return found[0], ""
+    if pickled:
+        return None, f"has pickled objects in {quoted(pickled[0])} (save them with .astype(str))"
+    listed = ", ".join(map(quoted, fitting[:8]))
+    return None, listed and f"has several arrays that could be its words ({listed})"
