@@ -26,6 +26,8 @@ def _new_store(job, folder):
     cases = {
         "from 7.7 MB on disk": {"rows": 6400, "chunk_rows": 64, "local_folder": folder},
         "from 7.7 MB on S3": {"rows": 6400, "chunk_rows": 64},
+        "from 15 MB on disk": {"rows": 12800, "chunk_rows": 128, "local_folder": folder},
+        "from 15 MB on S3": {"rows": 12800, "chunk_rows": 128},
     }
     counts = {case: len(job("out.zarr", **settings)) for case, settings in cases.items()}
     return (

@@ -30,7 +30,7 @@ def test_a_chain_is_not_hidden_by_a_long_request_beside_it():
 def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
     requests = requests_of_a_job(proxy, bucket, "out.zarr", 1600, chunk_rows=16)
     assert len(bucket.names("out.zarr/vectors/c/")) == 100
-    assert len(requests) <= 625  # the target of 300 is missed: see docs/performance.md
+    assert len(requests) <= 425  # with its source on S3, the target of 300 is missed
     (source := tmp_path / "in.bin").write_bytes(bucket.get("in.bin"))
     abtt.run(source, tmp_path / "out.zarr", chunk_rows=16)
     assert bucket.content_of("out.zarr") == content_of(tmp_path / "out.zarr")
@@ -39,8 +39,8 @@ def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
 @pytest.mark.parametrize("name", ["out.zarr", "out.bin"])
 def test_a_job_of_100_rows(name, proxy, bucket):
     requests = requests_of_a_job(proxy, bucket, name, 100, delay=DELAY_SECONDS)
-    assert longest_chain(requests) <= 31  # the target of 30 is missed
-    assert len(requests) <= 41
+    assert longest_chain(requests) <= 30
+    assert len(requests) <= 39
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.table import StoredBlock, Table
 
 _LARGEST_CACHED_COPY = 2 << 30
+_FEW_ROWS = 10_000  # their words take too little memory to plan for
 # A part of a stream is one block; wider than this, its moments would outweigh its rows.
 _WIDEST_STREAM_WITH_MOMENTS = 1024
 
@@ -140,6 +141,7 @@ def ingest(
         keep_zero_rows=options.keep_zero_rows,
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
         profile=profile,
+        passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,
     )
     task, limit = partial(stage_part, settings), options.limit
     tally = Ingested(reading, settings, limit)

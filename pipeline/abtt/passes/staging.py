@@ -28,6 +28,7 @@ from abtt.table.block import Block
 from abtt.table.word_arrays import Words
 
 EXAMPLES_PER_KIND = 10
+_SHORT_WORD_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Settings:
     keep_zero_rows: bool
     bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
     profile: Profile | None  # to measure the rows' drift from
+    passes_words: bool  # short ones, with the result: to fetch them would cost requests
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class BlockIndex:
     in_source: tuple[tuple[int, ...], str] | None = None
     columns: HashedRange | None = None  # as an Arrow stream
     null_rows: tuple[int, ...] = ()
+    passed_words: bytes = b""  # a copy of what `words` holds
 
 
 @dataclass(frozen=True)
@@ -109,15 +112,17 @@ def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
     return checkpointed(settings.folder, assignment.name, StagedPart, work)
 
 
-def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, rereads: bool) -> BlockIndex:
+def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings) -> BlockIndex:
     block, vectors = parsed.block, np.ascontiguousarray(parsed.block.vectors)
-    out.write(word_arrays.pack(block.words))
-    if rereads and parsed.address:
-        return BlockIndex(len(block), out.cut(name), in_source=(parsed.address, digest(vectors)))
-    words = out.cut(name)
+    out.write(packed := word_arrays.pack(block.words))
+    index = BlockIndex(len(block), out.cut(name))
+    if settings.passes_words and len(packed) <= _SHORT_WORD_BYTES * len(block):
+        index = replace(index, passed_words=bytes(packed))
+    if settings.reread and parsed.address:
+        return replace(index, in_source=(parsed.address, digest(vectors)))
     out.write(vectors)
     nulls = () if block.nulls is None else tuple(np.flatnonzero(block.nulls).tolist())
-    index = BlockIndex(len(block), words, out.cut(name), null_rows=nulls)
+    index = replace(index, vectors=out.cut(name), null_rows=nulls)
     if block.columns is None:
         return index
     with pa.ipc.new_stream(out, block.columns.schema) as writer:
@@ -145,7 +150,7 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
             if settings.reparses:
                 seen.update(block.vectors.data)
             else:
-                blocks.append(_keep(parsed, out, f"{name}.rows", settings.reread is not None))
+                blocks.append(_keep(parsed, out, f"{name}.rows", settings))
                 hashes.append(word_arrays.hashes(block.words))
             if accumulator:
                 accumulator.add_rows(block.vectors, block.counted(settings.keep_zero_rows))
@@ -188,7 +193,10 @@ class StagedBlock:
         return self.index.words.length - 4 * self.rows
 
     def words(self) -> Words:
-        return word_arrays.unpack(self.index.words.read(self.settings.folder), self.rows)
+        packed: np.ndarray = np.frombuffer(self.index.passed_words, np.uint8)
+        if digest(packed) != self.index.words.digest:
+            packed = self.index.words.read(self.settings.folder)
+        return word_arrays.unpack(packed, self.rows)
 
     def blocks(self) -> Iterator[Block]:
         words, index, folder = self.words(), self.index, self.settings.folder
