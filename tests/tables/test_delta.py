@@ -1,6 +1,5 @@
 """A Delta table gives the rows that deltalake gives, or is refused."""
 
-import json
 
 import numpy as np
 import pyarrow as pa
@@ -64,14 +63,6 @@ def test_storage_options_reach_the_log(delta, table, bucket):
 def test_a_missing_live_file_is_refused(delta):
     next(delta.glob("shelf=7/*/*.parquet")).unlink()
     with pytest.raises(abtt.InputError, match="not in that folder"):
-        abtt.open(delta)
-
-
-def test_deletion_vectors_are_refused(delta):
-    features = {key: ["deletionVectors"] for key in ("readerFeatures", "writerFeatures")}
-    protocol = {"minReaderVersion": 3, "minWriterVersion": 7, **features}
-    (delta / f"_delta_log/{4:020}.json").write_text(json.dumps({"protocol": protocol}))
-    with pytest.raises(abtt.InputError, match=r"uses deletion vectors.*Export"):
         abtt.open(delta)
 
 

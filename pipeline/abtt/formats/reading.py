@@ -203,6 +203,7 @@ class Reading:
     other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
     has_rows_elsewhere: bool = False  # in parts that an incremental run does not read
     row_files: tuple[tuple["PartFile", int], ...] = ()  # each file of a data set, and its rows
+    schema_ids: dict[str, str] = field(default_factory=dict)  # of each file whose footer was read
 
     @property
     def left_out(self) -> tuple[str, ...]:

@@ -6,8 +6,6 @@ from functools import partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from abtt.files.checkpoint import Done
 from abtt.files.digest import HashedRange, HashingWriter
 from abtt.files.disk import write_behind
@@ -43,7 +41,10 @@ class ParquetDataset(Sink):
     def write(self, output: Output) -> dict[str, PartEntry]:
         from abtt.sinks.parquet_rows import ParquetRows  # brings in Arrow's Parquet and kernels
 
-        table, folder, rows = output.table, output.folder, ParquetRows.of(self, output)
+        return self.write_rows(output, ParquetRows.of(self, output))
+
+    def write_rows(self, output: Output, rows: "ParquetRows") -> dict[str, PartEntry]:
+        table, folder = output.table, output.folder
         mirrors = cut_between_files(table)
         parts = mirrors or table.split(output.runner.plan.sizes.part_rows)
         (folder / self.output).make_dir()
@@ -83,7 +84,10 @@ def _write_file(
     folder: Location, name: str, rows: "ParquetRows", blocks: Iterator[Block], mirrors: bool
 ) -> tuple[HashedRange, tuple[int, int]]:
     first, counts = next(blocks), []
-    schema = rows.schema_for(_own_schema(first, rows) if mirrors else rows.whole.one_schema())
+    own = first.columns.schema if mirrors and first.columns is not None else None
+    schema = rows.schema_for(
+        rows.whole.one_schema() if own is None else rows.whole.part_schema(own)
+    )
     is_small = first.vectors.nbytes < _SMALL_BYTES
 
     def counted() -> Iterator[Block]:
@@ -98,9 +102,3 @@ def _write_file(
         rows.write(hashing := HashingWriter(file), schema, counted())
     count, nulls = map(sum, zip(*counts, strict=True))
     return hashing.cut(name), (count, nulls)
-
-
-def _own_schema(block: Block, rows: "ParquetRows") -> pa.Schema:
-    """That of the block's file, whose partition stays in the names of its folders."""
-    assert block.columns is not None
-    return block.columns.drop_columns(list(rows.whole.partitions)).schema

@@ -75,9 +75,9 @@ class ParquetRows:
 
     def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
         """A whole file, with a row group for each block."""
-        with self.whole.writer(file, schema) as writer:
-            for block in filter(len, blocks):
-                writer.write_table(self._table(block, schema), len(block))
+        self.whole.write(
+            file, schema, (self._table(block, schema) for block in filter(len, blocks))
+        )
 
     def as_file(self, schema: pa.Schema, *blocks: Block) -> pa.Buffer:
         self.write(out := pa.BufferOutputStream(), schema, blocks)

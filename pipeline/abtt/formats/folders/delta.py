@@ -1,30 +1,42 @@
 """The live files of a Delta table, as its log gives them."""
 
+import re
 import tempfile
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote, unquote
 
+import numpy as np
 import orjson
 import pyarrow as pa
 
 from abtt.errors import AbttError, InputError, printable, quoted, require
+from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.files.together import together
 from abtt.formats.folders.managed import EXPORT
 from abtt.formats.tabular.parquet_folder import NULL_PARTITION, PartFile, hive_partition
 
 _LOG = "_delta_log/"
 # The reader features that change nothing about how a data file is read.
 _HARMLESS = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"}
-_IN_WORDS = {"deletionVectors": "deletion vectors"}
+_DELETIONS = "deletionVectors"
+_DELETION_FILE = re.compile(r"(^|/)deletion_vector_[^/]*\.bin$")
 
 
 def is_delta(names: Collection[str]) -> bool:
     return any(name.startswith(_LOG) for name in names)
 
 
-def _copy_log(root: Location, names: Collection[str], copy: Location) -> None:
+def _fetch(root: Location, names: list[str], copy: Location) -> None:
+    def fetch(name: str) -> None:
+        (copy / name).parent.make_dir()
+        (copy / name).path.write_bytes((root / name).read_bytes())
+
+    together(fetch, names, 16)
+
+
+def copy_log(root: Location, names: Collection[str], copy: Location) -> None:
     """From its last checkpoint on.
 
     deltalake has a storage client of its own, which knows neither fsspec's options nor all of
@@ -33,34 +45,51 @@ def _copy_log(root: Location, names: Collection[str], copy: Location) -> None:
     first, pointer = 0, f"{_LOG}_last_checkpoint"
     if pointer in names:
         first = orjson.loads((root / pointer).read_bytes())["version"]
-
-    def fetch(name: str) -> None:
-        (copy / name).parent.make_dir()
-        (copy / name).path.write_bytes((root / name).read_bytes())
-
     log = [name for name in names if name.startswith(_LOG) and not name.endswith(".crc")]
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(fetch, [name for name in log if name >= f"{_LOG}{first:020}"]))
+    _fetch(root, [name for name in log if name >= f"{_LOG}{first:020}"], copy)
 
 
 def _refuse_features(root: Location, table: Any) -> None:
-    features = sorted(set(table.protocol().reader_features or ()) - _HARMLESS)
+    features = sorted(set(table.protocol().reader_features or ()) - {*_HARMLESS, _DELETIONS})
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
         features.append("column mapping")
     if features:
-        used = printable(", ".join(_IN_WORDS.get(feature, feature) for feature in features))
+        used = printable(", ".join(features))
         raise InputError(f"the Delta table {root} uses {used}, which abtt cannot read", EXPORT)
 
 
-def _additions(root: Location, names: Collection[str]) -> tuple[int, pa.Table]:
+def _deleted_rows(root: Location, table: Any) -> dict[str, bytes]:
+    """For each file that has a deletion vector, by its path."""
+    if not hasattr(table, "deletion_vectors"):
+        raise InputError(
+            f"the Delta table {root} uses deletion vectors, which this deltalake cannot give",
+            "Run: pip install --upgrade deltalake",
+        )
+    deleted, folder = {}, unquote(table.table_uri).rstrip("/") + "/"
+    for batch in map(pa.record_batch, table.deletion_vectors()):
+        for url, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
+            bits = np.packbits(~kept.values.to_numpy(zero_copy_only=False))
+            deleted[unquote(url).removeprefix(folder)] = bits.tobytes().rstrip(b"\0")
+    return deleted
+
+
+def _read_log(
+    root: Location, names: Collection[str]
+) -> tuple[int, pa.Schema, pa.Table, dict[str, bytes]]:
+    """The version, the schema, the files and their deleted rows."""
     deltalake = require("deltalake", "lake")
     with tempfile.TemporaryDirectory() as copy:
         try:
             if not root.is_local:
-                _copy_log(root, names, Location(copy))
-            table = deltalake.DeltaTable(root.url if root.is_local else copy)
+                copy_log(root, names, Location(copy))
+            table, deleted = deltalake.DeltaTable(root.url if root.is_local else copy), {}
             _refuse_features(root, table)
-            return table.version(), pa.table(table.get_add_actions(flatten=True))
+            if _DELETIONS in (table.protocol().reader_features or ()):
+                vectors = [n for n in names if not root.is_local and _DELETION_FILE.search(n)]
+                _fetch(root, vectors, Location(copy))
+                deleted = _deleted_rows(root, table)
+            added = pa.table(table.get_add_actions(flatten=True))
+            return table.version(), pa.schema(table.schema().to_arrow()), added, deleted
         except (OSError, AbttError):
             raise
         except Exception as error:  # deltalake raises plain Exceptions too
@@ -83,12 +112,11 @@ def _mirrored_name(path: str, partition: dict[str, str | None]) -> str:
 
 def live_files(root: Location, listed: dict[str, dict[str, Any]]) -> tuple[int, list[PartFile]]:
     """The table's version, and its files with the oldest first."""
-    version, added = _additions(root, listed)
+    version, schema, added, deleted = _read_log(root, listed)
     if not len(added):
         raise InputError(f"the Delta table {root} has no rows", "Check that it is the right table.")
     added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
     keys = {n.partition(".")[2]: n for n in added.column_names if n.startswith("partition.")}
-    types = {key: added[column].type for key, column in keys.items()}
     texts = {key: added[column].cast(pa.string()).to_pylist() for key, column in keys.items()}
     files = []
     for row, action in enumerate(added.select(["path", "size_bytes"]).to_pylist()):
@@ -101,5 +129,10 @@ def live_files(root: Location, listed: dict[str, dict[str, Any]]) -> tuple[int, 
             )
         partition = {key: values[row] for key, values in texts.items()}
         name = _mirrored_name(path, partition)
-        files.append(PartFile(root / path, name, partition, **listed[path], partition_types=types))
+        size, stamp = listed[path]["size"], listed[path]["version"]
+        if (gone := deleted.pop(path, b"")) and stamp:
+            stamp = f"{digest(gone)}+{stamp}"
+        files.append(PartFile(root / path, name, partition, size, stamp, schema, gone))
+    if deleted:
+        raise InputError(f"{root} has a deletion vector for a file that it does not list", EXPORT)
     return version, files

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ from abtt.formats.tabular.arrow_vectors import (
 )
 from abtt.formats.tabular.columns import Kind, choose_columns
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
-from abtt.formats.tabular.parquet_footer import Footer, RowGroup, opened, read_footer
+from abtt.formats.tabular.parquet_footer import Footer, RowGroup, batches, read_footer
 from abtt.formats.tabular.parquet_parts import Decoder, parts_of
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
@@ -42,13 +43,10 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
 def _sample(footers: list[Footer], name: str) -> pa.Array:
     """The first values of a column that are not null."""
     for footer in footers:
-        with opened(footer.file.location) as parquet:
-            batch = None
-            for batch in parquet.iter_batches(_SAMPLE_ROWS, columns=[name], use_threads=False):
-                if batch[0].null_count < len(batch):
-                    return batch[0].drop_null()
-            if batch is None and footer.rows:
-                raise pa.ArrowInvalid("it lacks the rows that it declares")
+        groups = dict(enumerate(footer.groups)) if name in footer.codecs else {}
+        for batch in batches(footer, groups, lambda _: _SAMPLE_ROWS, [name]):
+            if batch[0].null_count < len(batch):
+                return batch[0].drop_null()
     return pa.nulls(0, footers[0].schema.field(name).type)
 
 
@@ -59,7 +57,8 @@ def _kinds(footers: list[Footer], options: Options) -> list[Kind]:
     has_floats = any(kind_of(dtype) == "list" and holds_floats(dtype) for dtype in dtypes)
     for index, name in enumerate(names):
         may_be = name == options.vector_column or not (has_floats or options.vector_column)
-        if kinds[index] == "text" and may_be and holds_written_vectors(_sample(footers[:1], name)):
+        first = [*islice((each for each in footers if name in each.codecs), 1)] or footers[:1]
+        if kinds[index] == "text" and may_be and holds_written_vectors(_sample(first, name)):
             kinds[index] = "list"
     return kinds
 
@@ -114,12 +113,12 @@ def _refuse_packed(footers: list[Footer], name: str) -> None:
 
 
 def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
-    first, partitions = footers[0], decoder.partitions
-    distinct = dict.fromkeys(footer.schema for footer in footers)
-    schemas = tuple(pa.schema([*schema, *partitions], schema.metadata) for schema in distinct)
-    codec = next((c for n, c in first.codecs.items() if n not in decoder.vectors.names), "snappy")
+    first, vectors, partitions = footers[0], decoder.vectors, decoder.partitions
+    codec = next((c for name, c in first.codecs.items() if name not in vectors.names), "snappy")
+    distinct = dict.fromkeys((footer.schema, footer.schema_id) for footer in footers)
+    schemas = tuple(pa.schema([*each, *partitions], each.metadata) for each, _ in distinct)
     in_names = tuple(field.name for field in partitions)
-    return WholeRows(schemas, decoder.vectors, in_names, _CODECS.get(codec, codec), first.has_int96)
+    return WholeRows(schemas, vectors, in_names, _CODECS.get(codec, codec))
 
 
 def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
@@ -128,7 +127,8 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
 
 
 def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
-    every = together(read_footer, files, 1 if files[0].location.is_local else _FOOTERS_AT_ONCE)
+    at_once = 1 if files[0].location.is_local else _FOOTERS_AT_ONCE
+    every = together(partial(read_footer, keeps_columns=options.keep_columns), files, at_once)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
     rows = sum(footer.rows for footer in filled)
@@ -194,5 +194,6 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         whole_rows=_whole_rows(every, decoder) if keeps else None,
         reparses=reparses,
         has_rows_elsewhere=any(file.rows_done for file in files),
+        schema_ids={footer.file.name: footer.schema_id for footer in every},
         row_files=tuple((footer.file, footer.rows) for footer in footers if footer.file.name),
     )

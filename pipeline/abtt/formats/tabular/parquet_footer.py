@@ -3,9 +3,9 @@
 import io
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,10 +14,13 @@ import pyarrow.parquet as pq
 from abtt.errors import InputError, printable
 from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
+from abtt.formats.tabular.one_schema import conformed, schema_id
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.formats.tabular.parquet_pages import Page, decoded_bytes, first_pages, held_bytes
+from abtt.formats.tabular.parquet_types import noted
 from abtt.table.limits import CHECK_THE_FILE
 
+_SPARK = b"org.apache.spark.version"
 _STREAMED_FROM = 16 << 20
 _SMALL_CHUNK = 2 << 20
 _FEW_TEXTS = 256
@@ -30,13 +33,7 @@ def _stream(file: Location, read_ahead: bool = True) -> Any:
 
 
 @contextmanager
-def opened(file: Location) -> Iterator[pq.ParquetFile]:
-    with _stream(file) as stream, _read(stream, file) as parquet:
-        yield parquet
-
-
-@contextmanager
-def _read(stream: Any, file: Location) -> Iterator[pq.ParquetFile]:
+def _read(stream: Any, file: Location, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
     size = stream.seek(0, io.SEEK_END)
     try:
         yield pq.ParquetFile(
@@ -45,6 +42,7 @@ def _read(stream: Any, file: Location) -> Iterator[pq.ParquetFile]:
             # It then allocates whatever a page's header claims, so small files go without.
             buffer_size=1 << 16 if size >= _STREAMED_FROM else 0,
             pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
             # Arrow allocates a list as long as a damaged footer says; no true one is longer
             # than the file.
@@ -53,6 +51,11 @@ def _read(stream: Any, file: Location) -> Iterator[pq.ParquetFile]:
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if comes_from_storage(error):
             raise
+        if "encrypt" in str(error).lower() or "decrypt" in str(error).lower():
+            raise InputError(
+                f"the Parquet file {file} is encrypted, and abtt takes no keys",
+                "Save a copy without Parquet's encryption. That of a disk or a bucket is no bar.",
+            ) from None
         raise InputError(
             f"the Parquet file {file} is truncated or damaged ({printable(str(error))[:200]})",
             CHECK_THE_FILE,
@@ -68,11 +71,12 @@ def column_of(path: str, names: set[str]) -> str:
 
 @dataclass(frozen=True)
 class RowGroup:
+    first_row: int  # in the file, counting deleted rows
     rows: int
-    values: dict[str, int]  # of each column, counting every element of a list
-    plain_bytes: dict[str, int]  # of each column, once decoded
-    held_bytes: dict[str, int]  # of each column: the pages that Arrow holds as it reads
-    huge_row: dict[str, int]  # of each column: about the length of a row that fills a huge page
+    values: Counter[str]  # of each column, counting every element of a list
+    plain_bytes: Counter[str]  # of each column, once decoded
+    held_bytes: Counter[str]  # of each column: the pages that Arrow holds as it reads
+    huge_row: Counter[str]  # of each column: about the length of a row that fills a huge page
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,34 @@ class Footer:
     schema: pa.Schema
     groups: list[RowGroup]
     codecs: dict[str, str]  # of each column
-    has_int96: bool  # Spark's timestamps
+    schema_id: str  # of the file's own columns, which a log's may differ from
+    int96_unit: str  # the one that holds its INT96 timestamps
 
     @property
     def rows(self) -> int:
         return sum(group.rows for group in self.groups)
+
+
+def batches(
+    footer: Footer,
+    groups: dict[int, RowGroup],
+    rows_at_once: Callable[[RowGroup], int],
+    names: list[str] | None,
+) -> Iterator[pa.RecordBatch]:
+    """The live rows of these row groups, which are given by their numbers."""
+    file, schema = footer.file, footer.schema
+    schema = schema if names is None else pa.schema(map(schema.field, names))
+    with _stream(file.location) as stream, _read(stream, file.location, footer.int96_unit) as read:
+        for number, group in groups.items():
+            row, size = group.first_row, rows_at_once(group)
+            for batch in read.iter_batches(size, [number], names, use_threads=False):
+                rows = conformed(batch, schema) if file.log_schema or names is None else batch
+                rows = rows.filter(file.are_live(row, len(batch))) if file.deleted else rows
+                row += len(batch)
+                if len(rows):
+                    yield rows
+            if row == group.first_row and group.rows:
+                raise pa.ArrowInvalid("it lacks the rows that it declares")
 
 
 def _is_ragged(chunk: Any, rows: int) -> bool:
@@ -97,8 +124,10 @@ def _is_ragged(chunk: Any, rows: int) -> bool:
 def _row_groups(stream: Any, metadata: pq.FileMetaData, owners: list[str]) -> list[RowGroup]:
     """Page headers cost a read, so a column's are read again only where it has grown."""
     groups, pages, seen_size = [], dict[int, list[Page]](), Counter[int]()
+    first_row = 0
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        own = RowGroup(group.num_rows, *(dict.fromkeys(owners, 0) for _ in range(4)))
+        own = RowGroup(first_row, group.num_rows, *(Counter() for _ in range(4)))
+        first_row += own.rows
         for leaf, name in enumerate(owners[: group.num_columns]):
             chunk = group.column(leaf)
             size, values = chunk.total_uncompressed_size, chunk.num_values
@@ -118,11 +147,39 @@ def _row_groups(stream: Any, metadata: pq.FileMetaData, owners: list[str]) -> li
     return groups
 
 
-def read_footer(file: PartFile) -> Footer:
-    with (
-        _stream(file.location, read_ahead=False) as stream,
-        _read(stream, file.location) as parquet,
-    ):
+def _without_deleted(group: RowGroup, file: PartFile) -> RowGroup:
+    rows = int(file.are_live(group.first_row, group.rows).sum())
+    values, plain_bytes = (
+        Counter({name: count * rows // max(1, group.rows) for name, count in counts.items()})
+        for counts in (group.values, group.plain_bytes)
+    )
+    return replace(group, rows=rows, values=values, plain_bytes=plain_bytes)
+
+
+def _int96_unit(stream: Any, file: Location, columns: list[str]) -> str:
+    """Microseconds reach every year, and nanoseconds only those from 1678 to 2261."""
+    with _read(stream, file) as micro, _read(stream, file, "ns") as nano:
+        both = (each.iter_batches(columns=columns, use_threads=False) for each in (micro, nano))
+        has_nanoseconds = is_far = False
+        for coarse, fine in zip(*both, strict=True):
+            has_nanoseconds |= coarse.cast(fine.schema, safe=False) != fine
+            try:
+                coarse.cast(fine.schema)
+            except pa.ArrowInvalid:
+                is_far = True
+    if has_nanoseconds and is_far:
+        raise InputError(
+            f"the INT96 timestamps of {file} cannot be kept: they have both nanoseconds and "
+            "years outside 1678 to 2261",
+            "Save them as microseconds.",
+        )
+    return "ns" if has_nanoseconds else "us"
+
+
+def read_footer(file: PartFile, keeps_columns: bool = False) -> Footer:
+    """Its schema is the table's where a log gives one, and otherwise the file's own."""
+    place, unit = file.location, "us"
+    with _stream(place, read_ahead=False) as stream, _read(stream, place) as parquet:
         schema, metadata = parquet.schema_arrow, parquet.metadata
         leaves = list(map(parquet.schema.column, range(metadata.num_columns)))
         names = set(schema.names)
@@ -131,5 +188,15 @@ def read_footer(file: PartFile) -> Footer:
         if groups:
             chunks = map((first := metadata.row_group(0)).column, range(first.num_columns))
             codecs = {name: each.compression for name, each in zip(owners, chunks, strict=False)}
-        has_int96 = any(leaf.physical_type == "INT96" for leaf in leaves)
-    return Footer(file, schema, groups, codecs, has_int96)
+        if keeps_columns and not file.log_schema:
+            int96 = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
+            if int96 and _SPARK not in (schema.metadata or {}):  # which has no nanoseconds
+                unit = _int96_unit(stream, place, int96)
+            schema = noted(parquet, unit, place)
+    own_id = schema_id(schema)
+    if file.log_schema:
+        fields = [field for field in file.log_schema if field.name not in file.partition]
+        schema = pa.schema(fields, schema.metadata)
+    if file.deleted:
+        groups = [_without_deleted(group, file) for group in groups]
+    return Footer(file, schema, groups, codecs, own_id, unit)

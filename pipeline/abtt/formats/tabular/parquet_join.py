@@ -50,6 +50,10 @@ def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
     footer = unpacked(split(empty)[1])
     footer[_FILE_ROWS][1] = rows
     footer[_ROW_GROUPS][1] = (TType.STRUCT, groups)
+    return ending(footer)
+
+
+def ending(footer: Struct) -> bytes:
     data = packed(footer)
     return data + len(data).to_bytes(4, "little") + MAGIC
 

@@ -11,7 +11,7 @@ from abtt.files.digest import digest
 from abtt.formats.reading import ParsedBlock, Part
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of, nulls_of
 from abtt.formats.tabular.parquet_folder import PartFile
-from abtt.formats.tabular.parquet_footer import Footer, RowGroup, opened
+from abtt.formats.tabular.parquet_footer import Footer, RowGroup, batches
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 
@@ -75,9 +75,16 @@ class Decoder:
 
 @dataclass(frozen=True)
 class _Stretch:
-    file: PartFile
+    footer: Footer  # without its row groups, of which a task needs only its own
     groups: dict[int, RowGroup]  # by their number in the file
-    schema: pa.Schema
+
+    @classmethod
+    def of(cls, footer: Footer, groups: dict[int, RowGroup]) -> "_Stretch":
+        return cls(replace(footer, groups=[]), groups)
+
+    @property
+    def file(self) -> PartFile:
+        return self.footer.file
 
 
 @dataclass(frozen=True)
@@ -121,12 +128,10 @@ class ParquetPart(Part):
     def _blocks(self, stretch: _Stretch) -> Iterator[ParsedBlock]:
         decoder = self.decoder
         if not stretch.groups and decoder.keeps_columns:  # so that it is mirrored all the same
-            yield decoder.decode(pa.RecordBatch.from_pylist([], stretch.schema), stretch.file)
-        with opened(stretch.file.location) as parquet:
-            for number, group in stretch.groups.items():
-                rows = self._rows_at_once(group)
-                for batch in parquet.iter_batches(rows, [number], decoder.names, use_threads=False):
-                    yield decoder.decode(batch, stretch.file)
+            empty = pa.RecordBatch.from_pylist([], stretch.footer.schema)
+            yield decoder.decode(empty, stretch.file)
+        for batch in batches(stretch.footer, stretch.groups, self._rows_at_once, decoder.names):
+            yield decoder.decode(batch, stretch.file)
 
     def parse(self) -> Iterator[ParsedBlock]:
         blocks = (parsed for stretch in self.stretches for parsed in self._blocks(stretch))
@@ -170,7 +175,7 @@ def _parts(
         groups = {number: group for number, group in enumerate(footer.groups) if group.rows}
         is_large = footer.rows > sizes.part_rows
         if not is_large:
-            small.append(_Stretch(footer.file, groups, footer.schema))
+            small.append(_Stretch.of(footer, groups))
             small_rows += footer.rows
         if small and (is_large or small_rows >= sizes.part_rows or len(small) >= most_files):
             yield ParquetPart(small, decoder, sizes.block_rows)
@@ -179,9 +184,7 @@ def _parts(
         for number, group in groups.items() if is_large else ():
             run[number] = group
             if sum(each.rows for each in run.values()) >= sizes.part_rows or number == max(groups):
-                yield ParquetPart(
-                    [_Stretch(footer.file, run, footer.schema)], decoder, sizes.block_rows
-                )
+                yield ParquetPart([_Stretch.of(footer, run)], decoder, sizes.block_rows)
                 run = {}
     if small:
         yield ParquetPart(small, decoder, sizes.block_rows)

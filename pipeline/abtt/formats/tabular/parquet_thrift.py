@@ -60,6 +60,16 @@ def unpacked(data: bytes) -> Struct:
     return read_thrift(TCompactProtocol(TMemoryBuffer(data)), TType.STRUCT)
 
 
+def schema_in(footer: bytes) -> list[Struct]:
+    """Its first list, without the cost of the row groups that follow."""
+    stream = TCompactProtocol(TMemoryBuffer(footer))
+    stream.readStructBegin()
+    while (kind := stream.readFieldBegin()[1]) != TType.LIST:
+        read_thrift(stream, kind)
+        stream.readFieldEnd()
+    return read_thrift(stream, kind)[1]
+
+
 def packed(struct: Struct) -> bytes:
     _write(TCompactProtocol(buffer := TMemoryBuffer()), TType.STRUCT, struct)
     return buffer.getvalue()

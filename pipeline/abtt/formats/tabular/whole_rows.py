@@ -1,14 +1,17 @@
 """A source's rows with all their columns, as they go back into Parquet."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from abtt.errors import InputError, printable
+from abtt.errors import InputError, quoted
+from abtt.formats.tabular import parquet_join, parquet_types
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of
+from abtt.formats.tabular.one_schema import conformed, is_widened, schema_id, unified
 from abtt.formats.tabular.parquet_footer import column_of
 from abtt.table.block import Block
 
@@ -21,26 +24,41 @@ class WholeRows:
     vectors: VectorColumns
     partitions: tuple[str, ...] = ()  # columns that the source keeps in its folders' names
     codec: str = "snappy"
-    has_int96: bool = False
+
+    @cached_property
+    def _unified(self) -> tuple[pa.Schema, list[str]]:
+        return unified(self.schemas, self.vectors.names)
+
+    @property
+    def clashes(self) -> list[str]:
+        """The columns whose types differ too much among the parts to become one."""
+        return self._unified[1]
 
     def one_schema(self) -> pa.Schema:
-        """For a single file. A column that some parts lack is null in their rows."""
-        first, own = self.schemas[0], self.vectors.names
-        shared = set.intersection(*(set(schema.names) for schema in self.schemas))
-
-        def reconciled(field: pa.Field) -> pa.Field:
-            if field.name in own:
-                return first.field(field.name)
-            return field if field.name in shared else field.with_nullable(True)
-
-        try:
-            schemas = [pa.schema(map(reconciled, s), s.metadata) for s in self.schemas]
-            return pa.unify_schemas(schemas)
-        except pa.ArrowException as error:
+        """With the partitions. A column that some parts lack is null in their rows."""
+        if self.clashes:
             raise InputError(
-                f"the parts' columns cannot go into one file ({printable(str(error))})",
-                "End DEST in / to write a data set, where each part keeps its own columns.",
-            ) from None
+                f"the parts' columns cannot go into one file or table: {quoted(self.clashes[0])} "
+                "has types that cannot be made one",
+                "End DEST in / to write a data set, where each part then keeps its own columns.",
+            )
+        return self._unified[0]
+
+    def part_schema(self, own: pa.Schema) -> pa.Schema:
+        """For the result of a part, whose partition stays in the names of its folders.
+
+        It keeps its own metadata, such as the range of a pandas index.
+        """
+        schema = own if self.clashes else self.one_schema()
+        return pa.schema([f for f in schema if f.name not in self.partitions], own.metadata)
+
+    def written_id(self, own_id: str | None) -> str | None:
+        """Names the `part_schema` of a part whose own schema has that id."""
+        return own_id if self.clashes else self._one_id
+
+    @cached_property
+    def _one_id(self) -> str:
+        return schema_id(self.part_schema(self.schemas[0]))
 
     def table(self, block: Block, schema: pa.Schema, is_changed: bool) -> pa.Table:
         """Vectors that nothing changed stay as they were read, so float64 keeps its digits."""
@@ -48,30 +66,42 @@ class WholeRows:
         columns = dict(zip(block.columns.column_names, block.columns.columns, strict=True))
         own = [name for name in self.vectors.names if name in schema.names]
         if is_changed or any(
-            n not in columns or columns[n].type != schema.field(n).type for n in own
+            n not in columns or not is_widened(columns[n].type, schema.field(n).type) for n in own
         ):
             columns |= self.vectors.written(schema, block.vectors, block.nulls)
-        arrays = [
-            columns[f.name] if f.name in columns else pa.nulls(len(block), f.type) for f in schema
-        ]
-        return pa.Table.from_arrays(arrays, schema=schema)
+        return conformed(pa.table(columns), schema)
 
-    def writer(self, file: Any, schema: pa.Schema) -> pq.ParquetWriter:
+    def write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        """A whole file, with a row group for each table."""
+        if not any(map(parquet_types.is_noted, schema)):
+            self._write(file, schema, tables, False)
+            return
+        stored, int96 = parquet_types.for_pages(schema)
+        joiner = parquet_join.Joiner(file)
+        for table in tables:
+            self._write(out := pa.BufferOutputStream(), stored, [conformed(table, stored)], int96)
+            joiner.add(out.getvalue())
+        joiner.finish(parquet_types.empty_file(schema))
+
+    def _write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table], int96: bool) -> None:
         """Floats hardly compress or repeat, so only other columns get the usual treatment."""
         floats = {n for n in self.vectors.names if n in schema.names}
-        floats -= {field.name for field in schema if kind_of(field.type) == "text"}
-        names = set(schema.names)
+        floats -= {each.name for each in schema if kind_of(each.type) == "text"}
+        # Arrow would order a noted column's values as those of another type.
+        names, noted = set(schema.names), {f.name for f in schema if parquet_types.is_noted(f)}
         others = [path for path in _leaves(schema) if column_of(path, names) not in floats]
-        return pq.ParquetWriter(
+        with pq.ParquetWriter(
             file,
             schema,
             compression=dict.fromkeys(others, self.codec),
             use_dictionary=others,
-            write_statistics=others,
+            write_statistics=[path for path in others if column_of(path, names) not in noted],
             write_page_checksum=True,
             write_page_index=False,
-            use_deprecated_int96_timestamps=self.has_int96,
-        )
+            use_deprecated_int96_timestamps=int96,
+        ) as writer:
+            for table in tables:
+                writer.write_table(table, len(table))
 
 
 @lru_cache(maxsize=32)
