@@ -37,9 +37,9 @@ FORMATS = (
     Format("npy", "binary", "arrays.npy:read", magic=rb"\x93NUMPY", options=_MATRIX),
     Format("safetensors", "binary", "arrays.safetensors:read", magic=rb"....\0{4}\{",
            options=_TENSORS),
-    # Text can start with PAR1 too, but no control character follows it there.
+    # PARE starts an encrypted file. Text can start so too, but with no control character after.
     Format("parquet", "binary", "tabular.parquet:read",
-           magic=rb"PAR1.{0,59}[\x00-\x08\x0e-\x1a\x1c-\x1f]", options=_COLUMNS),
+           magic=rb"PAR[1E].{0,59}[\x00-\x08\x0e-\x1a\x1c-\x1f]", options=_COLUMNS),
     Format("word2vec-binary", "binary", "word2vec.binary:read", sniff="word2vec.sniff:is_binary"),
     Format("word2vec-text", "text", "text.rows:read", sniff="text.layout:has_header"),
     Format("csv", "text", "tabular.csv:read", sniff="text.layout:is_csv", options=_COLUMNS),

@@ -16,12 +16,15 @@ from abtt.files.failures import comes_from_storage
 from abtt.files.location import Location
 from abtt.formats.tabular.one_schema import conformed, schema_id
 from abtt.formats.tabular.parquet_folder import PartFile
+from abtt.formats.tabular.parquet_join import MAGIC, split
 from abtt.formats.tabular.parquet_pages import Page, decoded_bytes, first_pages, held_bytes
 from abtt.formats.tabular.parquet_types import noted
 from abtt.table.limits import CHECK_THE_FILE
 
 _SPARK = b"org.apache.spark.version"
 _STREAMED_FROM = 16 << 20
+_TAIL_BYTES = 1 << 16
+_SIGNATURE_BYTES = 28
 _SMALL_CHUNK = 2 << 20
 _FEW_TEXTS = 256
 _HUGE_PAGE = 1 << 25  # values; more than DuckDB puts in one, unless a single row has them
@@ -51,11 +54,6 @@ def _read(stream: Any, file: Location, int96_unit: str = "us") -> Iterator[pq.Pa
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if comes_from_storage(error):
             raise
-        if "encrypt" in str(error).lower() or "decrypt" in str(error).lower():
-            raise InputError(
-                f"the Parquet file {file} is encrypted, and abtt takes no keys",
-                "Save a copy without Parquet's encryption. That of a disk or a bucket is no bar.",
-            ) from None
         raise InputError(
             f"the Parquet file {file} is truncated or damaged ({printable(str(error))[:200]})",
             CHECK_THE_FILE,
@@ -176,11 +174,41 @@ def _int96_unit(stream: Any, file: Location, columns: list[str]) -> str:
     return "ns" if has_nanoseconds else "us"
 
 
+def _tail(stream: Any) -> bytes:
+    """The file's end, with all of its footer."""
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(max(0, size - _TAIL_BYTES))
+    tail = stream.read()
+    if len(tail) < (length := 8 + int.from_bytes(tail[-8:-4], "little")) <= size and tail.endswith(
+        MAGIC
+    ):
+        stream.seek(size - length)
+        return stream.read()
+    return tail
+
+
+def _encrypted(file: Location) -> InputError:
+    return InputError(
+        f"the Parquet file {file} is encrypted, and abtt takes no keys",
+        "Save a copy without Parquet's own encryption. That of a disk or a bucket may stay.",
+    )
+
+
 def read_footer(file: PartFile, keeps_columns: bool = False) -> Footer:
     """Its schema is the table's where a log gives one, and otherwise the file's own."""
+    with _stream(file.location, read_ahead=False) as stream:
+        if (tail := _tail(stream)).endswith(b"PARE"):
+            raise _encrypted(file.location)
+        return _footer_in(tail, stream, file, keeps_columns)
+
+
+def _footer_in(tail: bytes, stream: Any, file: PartFile, keeps_columns: bool) -> Footer:
     place, unit = file.location, "us"
-    with _stream(place, read_ahead=False) as stream, _read(stream, place) as parquet:
-        schema, metadata = parquet.schema_arrow, parquet.metadata
+    with _read(pa.BufferReader(tail), place) as parquet:
+        schema, metadata, footer = parquet.schema_arrow, parquet.metadata, split(tail)[1]
+        # Arrow would abort the process at the first encrypted column under a plain footer.
+        if len(footer) - metadata.serialized_size == _SIGNATURE_BYTES:
+            raise _encrypted(place)
         leaves = list(map(parquet.schema.column, range(metadata.num_columns)))
         names = set(schema.names)
         owners = [column_of(leaf.path, names) for leaf in leaves]
@@ -192,7 +220,7 @@ def read_footer(file: PartFile, keeps_columns: bool = False) -> Footer:
             int96 = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
             if int96 and _SPARK not in (schema.metadata or {}):  # which has no nanoseconds
                 unit = _int96_unit(stream, place, int96)
-            schema = noted(parquet, unit, place)
+            schema = noted(parquet, footer, unit, place)
     own_id = schema_id(schema)
     if file.log_schema:
         fields = [field for field in file.log_schema if field.name not in file.partition]

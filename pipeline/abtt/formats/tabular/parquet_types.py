@@ -80,12 +80,11 @@ def without_notes(schema: pa.Schema) -> pa.Schema:
     return pa.schema([_with_note(field, []) for field in schema], schema.metadata)
 
 
-def noted(parquet: pq.ParquetFile, int96_unit: str, file: object) -> pa.Schema:
+def noted(parquet: pq.ParquetFile, footer: bytes, int96_unit: str, file: object) -> pa.Schema:
     """The file's schema with its notes. An INT96 is an instant, so it gains the zone UTC."""
     schema, notes = parquet.schema_arrow, dict[str, list[Any]]()
-    parquet.metadata.write_metadata_file(out := pa.BufferOutputStream())
     written = _arrows_own(schema.remove_metadata())
-    for path, source in _by_path(schema_in(parquet_join.split(out.getvalue())[1])).items():
+    for path, source in _by_path(schema_in(footer)).items():
         if _comes_back(source, result := written.get(path, {})):
             continue
         if not result or _value(source, _PHYSICAL) not in (_INT96, _value(result, _PHYSICAL)):
