@@ -22,9 +22,18 @@ PARTS = {
     "all NaN": lambda rows, first: documents(rows * np.nan, first),
     "empty": lambda rows, first: documents(rows[:0], first),
     "empty, untyped": lambda rows, first: pa.table({"id": [], "text": [], "embedding": []}),
+    "one more column": lambda rows, first: documents(rows, first).append_column(
+        "more", pa.array(range(len(rows)))
+    ),
+    "large text": lambda rows, first: _with_text(documents(rows, first), pa.large_string()),
+    "numbers for text": lambda rows, first: _with_text(documents(rows, first), pa.int64()),
     "narrower": lambda rows, first: documents(rows[:, 1:], first),
     "wider": lambda rows, first: documents(np.hstack([rows, rows[:, :1]]), first),
 }
+
+
+def _with_text(table, kind):
+    return table.set_column(1, "text", table["id"].cast(kind))
 
 
 def outcome(*arguments, **options):
@@ -40,7 +49,11 @@ def rows_in(folder):
     tables = {file.name: pq.read_table(file) for file in folder.glob("*.parquet")}
     cells = {name: plain_rows(table["embedding"]) for name, table in sorted(tables.items())}
     layout = {
-        name: (tables[name].drop_columns("embedding").to_pylist(), [row is None for row in rows])
+        name: (
+            tables[name].schema,
+            tables[name].drop_columns("embedding").to_pylist(),
+            [row is None for row in rows],
+        )
         for name, rows in cells.items()
         if rows
     }

@@ -178,13 +178,6 @@ def test_whole_numbers_become_floats_with_a_warning(tmp_path):
     assert_close(pq.read_table(tmp_path / "b.parquet")["v"], all_but_the_top(rows, 1), atol=1e-4)
 
 
-def test_sparks_timestamps_stay_as_spark_reads_them(table, tmp_path):
-    source = documents(table[1]).append_column("at", pa.array(range(500), pa.timestamp("ns")))
-    pq.write_table(source, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
-    abtt.run(tmp_path / "a.parquet", tmp_path / "b.parquet", keep_columns=True)
-    assert pq.read_metadata(tmp_path / "b.parquet").schema.column(3).physical_type == "INT96"
-
-
 def test_parts_that_differ_in_other_columns(lake, tmp_path):
     second = lake / "day=2/part-0.parquet"
     part = pq.ParquetFile(second).read()

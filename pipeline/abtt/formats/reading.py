@@ -133,6 +133,10 @@ class Part:
         return ()
 
     @property
+    def row_groups(self) -> int:
+        return 0
+
+    @property
     def key(self) -> str | None:
         """A name for its content, where its results are to be kept for later jobs."""
         return None

@@ -124,6 +124,8 @@ class Job:
             sources = [self._update.selection()]
         seen.refuse_unless_free(self._overwrites, self._workspace)
         session = Session(sources, self._side, spool, self._fits)
+        if self._update and self._update.finds_outdated(session.source):
+            session = Session([self._update.selection()], self._side, spool, self._fits)
         self._tell_of_columns(session.source)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)

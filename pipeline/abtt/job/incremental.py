@@ -57,6 +57,7 @@ class Update:
                 self._unchanged[file.name] = part
 
         self.kept = {} if fits else self._unchanged  # the output parts that stay as they are
+        self._outdated: set[str] = set()  # unchanged, but of a schema that the result has no more
         self.cut: list[Any] = []  # what decides how the work is cut into tasks
         self._kept_folder = kept_folder(dest.location)
         self.moments_folder: Location | None = None
@@ -84,11 +85,15 @@ class Update:
 
     def _new_files(self) -> list[PartFile]:
         """With the old parts that tell the table's layout, so that it is that of a whole run."""
-        read = {name: part.rows + part.dropped for name, part in self._unchanged.items()}
+        old = {name: part for name, part in self._unchanged.items() if name not in self._outdated}
+        read = {name: part.rows + part.dropped for name, part in old.items()}
         with_rows = [name for name in read if read[name]]
         with_vectors = [name for name in with_rows if read[name] > self._unchanged[name].nulls]
         with_results = [name for name in with_rows if self._unchanged[name].rows]
         telling = {*[*read][:1], *with_rows[:1], *with_vectors[:1], *with_results[:1]}
+        first_of_schema = {old[name].own_schema: name for name in reversed(with_rows)}
+        telling.update(first_of_schema.values())
+        telling.update(name for name, part in self.kept.items() if not part.own_schema)
         return [
             replace(file, rows_done=self._unchanged[file.name].rows) if file.name in read else file
             for file in self._files
@@ -103,6 +108,20 @@ class Update:
             files = self._new_files()
         self.cut = [(file.name, file.batch, file.rows_done) for file in files]
         return self._input.only(files)
+
+    def finds_outdated(self, source: Source) -> bool:
+        """Whether old parts must be written again, because the result's schema has changed."""
+        if not (source.reading and (whole := source.reading.whole_rows)):
+            return False
+        kept, self.kept = self.kept, {}
+        for name, part in kept.items():
+            own = part.own_schema or source.reading.schema_ids[name]
+            # Release 2 gave each part its own schema, without the types that Arrow loses.
+            given = part.given_schema or (None if whole.has_noted_types else own)
+            if given == whole.given_id(own):
+                self.kept[name] = replace(part, own_schema=own, given_schema=given)
+        self._outdated = kept.keys() - self.kept.keys()
+        return bool(self._outdated)
 
     def _in_batches(self, folder: Location) -> list[PartFile]:
         """The batches whose moments were kept, and then a batch of the other parts."""
@@ -120,7 +139,10 @@ class Update:
 
     def new_rows(self, session: Session, work: Location, last: AffineMap | None) -> list[Source]:
         """Under a refit, the parts that the gates look at: old rows would dilute a bad part."""
-        if not self._unchanged:
+        if (
+            not (self._unchanged and self._record)
+            or self._record["dimensions"] != session.source.dim
+        ):
             return session.sources
         source = self._input.only(self._new_files()).open(session.options, work)
         profile, name = None, "new-parts"

@@ -28,6 +28,9 @@ class PartEntry:
     source: str | None = None  # the size and version of the file that it mirrors
     dropped: int = 0
     nulls: int = 0
+    # Ids, which release 2 did not note: of the source file's schema, and of the one it was given.
+    own_schema: str | None = None
+    given_schema: str | None = None
 
 
 @dataclass(frozen=True)

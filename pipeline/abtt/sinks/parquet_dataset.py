@@ -44,9 +44,12 @@ class ParquetDataset(Sink):
         return self.write_rows(output, ParquetRows.of(self, output))
 
     def write_rows(self, output: Output, rows: "ParquetRows") -> dict[str, PartEntry]:
+        from abtt.sinks.parquet_rows import warn_of_row_groups
+
         table, folder = output.table, output.folder
         mirrors = cut_between_files(table)
         parts = mirrors or table.split(output.runner.plan.sizes.part_rows)
+        warn_of_row_groups(parts, output)
         (folder / self.output).make_dir()
         steps = []
         for number, part in enumerate(parts):
@@ -61,8 +64,16 @@ class ParquetDataset(Sink):
             for file, (count, nulls) in zip(done.written, done.counts, strict=True):
                 path = file.name.removeprefix(f"{self.output}/")
                 stamp, read = sources[path] if mirrors else (None, count)
+                own = output.reading.schema_ids[path] if mirrors and output.reading else None
                 entries[path] = PartEntry(
-                    count, file.length, file.digest, source=stamp, dropped=read - count, nulls=nulls
+                    count,
+                    file.length,
+                    file.digest,
+                    source=stamp,
+                    dropped=read - count,
+                    nulls=nulls,
+                    own_schema=own,
+                    given_schema=own and rows.whole.given_id(own),
                 )
         return entries
 

@@ -30,8 +30,12 @@ class ParquetFile(FileSink):
         return True
 
     def write(self, output: Output) -> None:
-        from abtt.sinks.parquet_rows import ParquetRows  # brings in Arrow's Parquet and kernels
+        from abtt.sinks.parquet_rows import (
+            ParquetRows,
+            warn_of_row_groups,
+        )  # brings in Arrow's Parquet
 
+        warn_of_row_groups([output.table], output)
         rows = ParquetRows.of(self, output)
         ready = replace(self, rows=rows, schema=rows.schema_for(rows.whole.one_schema()))
         FileSink.write(ready, output)

@@ -11,11 +11,29 @@ from abtt.errors import UsageError, quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, retyped
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.maths.value_types import FLOAT16, ValueType
+from abtt.passes.reparsing import ReparsedPart
 from abtt.passes.scan import scan_parts
 from abtt.sinks.sink import Output, Sink
+from abtt.sinks.spark_schema import true_for_spark
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.table import Table
+
+_MOST_ROW_GROUPS = 32_767
+
+
+def warn_of_row_groups(files: list[Table], output: Output) -> None:
+    """A file has one for each block, and a block never spans two of the source's."""
+    for rows in files:
+        parts = [each.part for each in rows.stored if isinstance(each, ReparsedPart)]
+        blocks = -(-rows.rows // output.runner.plan.sizes.block_rows)
+        if max(blocks, sum(part.row_groups for part in parts)) > _MOST_ROW_GROUPS:
+            output.runner.monitor.warn(
+                f"a file of the result will have over {_MOST_ROW_GROUPS:,} row groups, which some "
+                "readers refuse, such as deltalake; raise --chunk-rows, or save the source in "
+                "more files or with longer row groups"
+            )
+            return
 
 
 def _has_own_range_index(schema: pa.Schema) -> bool:
@@ -50,6 +68,11 @@ class ParquetRows:
                     f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
                     f"written as {sink.value_type.name}"
                 )
+            if whole.clashes:
+                output.runner.monitor.warn(
+                    f"the parts of {output.reading.name} have types of {quoted(whole.clashes[0])} "
+                    "that cannot be made one, so each part of the result keeps its own columns"
+                )
             lacks_rows = table.rows != output.reading.declared_rows
             if lacks_rows and any(map(_has_own_range_index, whole.schemas)):
                 output.runner.monitor.warn(
@@ -68,10 +91,10 @@ class ParquetRows:
         whole = WholeRows((schema,), VectorColumns(("vector",), True, table.dim), codec="zstd")
         return cls(whole, table.dim, asked, True, False)
 
-    def schema_for(self, source_schema: pa.Schema) -> pa.Schema:
-        if not (self.is_mapped or self.value_type):
-            return source_schema
-        return self.whole.vectors.schema_for(source_schema, self.dim, self.value_type)
+    def schema_for(self, schema: pa.Schema) -> pa.Schema:
+        if self.is_mapped or self.value_type:
+            schema = self.whole.vectors.schema_for(schema, self.dim, self.value_type)
+        return true_for_spark(schema, self.whole.schemas)
 
     def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
         """A whole file, with a row group for each block."""

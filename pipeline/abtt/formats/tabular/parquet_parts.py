@@ -104,6 +104,10 @@ class ParquetPart(Part):
         return tuple(sum(g.rows for g in each.groups.values()) for each in self.stretches)
 
     @property
+    def row_groups(self) -> int:
+        return sum(len(stretch.groups) for stretch in self.stretches)
+
+    @property
     def key(self) -> str | None:
         if self.stretches[0].file.batch is None:
             return None

@@ -52,13 +52,17 @@ class WholeRows:
         schema = own if self.clashes else self.one_schema()
         return pa.schema([f for f in schema if f.name not in self.partitions], own.metadata)
 
-    def written_id(self, own_id: str | None) -> str | None:
+    def given_id(self, own_id: str) -> str:
         """Names the `part_schema` of a part whose own schema has that id."""
         return own_id if self.clashes else self._one_id
 
     @cached_property
     def _one_id(self) -> str:
         return schema_id(self.part_schema(self.schemas[0]))
+
+    @property
+    def has_noted_types(self) -> bool:
+        return any(map(parquet_types.is_noted, self._unified[0]))
 
     def table(self, block: Block, schema: pa.Schema, is_changed: bool) -> pa.Table:
         """Vectors that nothing changed stay as they were read, so float64 keeps its digits."""
