@@ -187,10 +187,13 @@ def test_format_2_stays_readable(name, lengths):
     np.testing.assert_allclose(found, (vectors - vectors.mean(axis=0)) * lengths)
 
 
-def test_a_job_file_on_a_cluster(source, table, tmp_path, warm_workers):
+def test_a_job_file_on_a_cluster(source, table, tmp_path):
     job = 'source = "source.bin"\ndest = "out.npy"\nlengths = "sif"\nworkers = 1\nchunk_rows = 64\n'
     (tmp_path / "job.toml").write_text(job)
-    assert result_of("run", "--config", tmp_path / "job.toml")["plan"]["scheduler"] == "cluster"
+    assert (
+        result_of("run", "--config", tmp_path / "job.toml", env={})["plan"]["scheduler"]
+        == "cluster"
+    )
     assert_close(np.load(tmp_path / "out.npy"), plain(table) * by_rank(500))
 
 
