@@ -131,13 +131,11 @@ class Options:
         "The rows' words, if the table has none: one on each line, or JSON.",
         is_path=True,
     )
-    word_column: str | None = _option(
-        "reading", "NAME", "The Parquet or CSV column of words or ids."
-    )
+    word_column: str | None = _option("reading", "NAME", "A table's column of words or ids.")
     vector_column: str | None = _option(
         "reading",
         "NAME",
-        "The Parquet or CSV column of vectors, or the prefix of numbered columns such as dim_0.",
+        "A table's column of vectors, the prefix of numbered columns such as dim_0, or A,B,C.",
     )
 
     method: str = _option(

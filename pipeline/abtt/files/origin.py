@@ -145,13 +145,17 @@ class Origin:
             shutil.copyfileobj(stream, file, 1 << 20)
         return copy
 
-    def _read_head(self) -> None:
+    def read_long_head(self) -> None:
+        if len(self.head) < _LONG_HEAD_BYTES:
+            self._read_head(_LONG_HEAD_BYTES)
+
+    def _read_head(self, size: int = _HEAD_BYTES) -> None:
         with ExitStack() as stack:
             file = stack.enter_context(self.location.open(ahead_bytes=_HEAD_BYTES))
             reader = Reader(self._content(stack, file))
-            self.head = reader.read(_HEAD_BYTES)
+            self.head = reader.read(size)
             if max(map(self.head.count, b"\n\r")) < 4 and not reader.is_damaged:
-                self.head += reader.read(_LONG_HEAD_BYTES - _HEAD_BYTES)
+                self.head += reader.read(_LONG_HEAD_BYTES - size)
             if len(self.head) < _USABLE_BYTES:
                 reader.raise_damage()
             self.is_whole = reader.at_end

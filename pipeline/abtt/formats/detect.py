@@ -1,6 +1,8 @@
 """Finds a source's format in the registry, and opens it with that format's reader."""
 
 import re
+import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
@@ -16,6 +18,8 @@ from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
 from abtt.options import SIDE_INPUTS, Options, flag_of
+
+_TYPED = {"parquet": "parquet", "arrow": "arrow_files", "jsonl": "json_lines"}  # and their modules
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -69,7 +73,7 @@ def parts_at(location: Location) -> Parts | None:
 def _no_table(location: Location, tree: Tree) -> InputError:
     if tree.pattern:
         return InputError(
-            f"{location} was not found, and as a glob it matches no Parquet or numbered .npy files",
+            f"{location} was not found, and as a glob it matches no Parquet or other parts",
             "Check the path.",
         )
     return InputError(
@@ -111,6 +115,24 @@ def _open(
     return form, reading
 
 
+def table_batches(location: Location) -> Iterator[Any] | None:
+    """All the columns of a Parquet, Arrow or JSON Lines file or folder, as Arrow record batches."""
+    if parts := parts_at(location):
+        name, files = parts.format, [file.location for file in parts.files]
+    else:
+        origin, files = Origin(location), [location]
+        typed = (form for form in FORMATS if form.name in _TYPED and form.kind != "parts")
+        name = next((form.name for form in typed if _fits(form, origin)), "")
+
+    def batches() -> Iterator[Any]:
+        with tempfile.TemporaryDirectory() as spool:
+            for file in files:
+                opener = f"tabular.{_TYPED[name]}:batches_in"
+                yield from _call(opener, Origin(file), Location.parse(spool)).read(None)
+
+    return batches() if name in _TYPED else None
+
+
 def open_source(
     location: Location, options: Options, spool: Location, parts: Parts | None = None
 ) -> Reading:
@@ -129,6 +151,6 @@ def open_source(
             )
     if any(spool.contains(file) for file in reading.files):
         reading = replace(reading, access="private")
-    if reading.has_words or (reading.vector_columns and not options.needs_words):
+    if reading.has_words or (reading.columns and not options.needs_words):
         return reading
     return labelled(reading, vocabulary_for(location, options))

@@ -21,11 +21,8 @@ _IMPOSTORS = (
         "is a Python pickle, such as gensim's .kv and .model, which could run code when loaded",
         _GENSIM_LINE,
     ),
-    (
-        rb'\s*+\[?\s*+\{\s*"[^"\n]*"\s*:',
-        "is JSON or JSON Lines, which is not read",
-        "Save it as Parquet.",
-    ),
+    (rb"(?s)I[xwvBHNRLM]\w\w..\0\0", "is a faiss index", "Save its reconstruct_n() as .npy."),
+    (rb"FEA1\0", "is in Feather's first version, which is not read", "Save it as version 2."),
     (
         rb"(\d++ ){6}[^\s\d]++ [^\s\d]++ ?\r?\n0 ",
         "is a floret table, whose rows are hash buckets of n-grams and not words",
@@ -35,6 +32,7 @@ _IMPOSTORS = (
     (rb"\xd0\xcf\x11\xe0", "is an Excel workbook", "Save the sheet as CSV."),
     (rb"7z\xbc\xaf|Rar!\x1a", "is a 7z or RAR archive, which is not read", "Unpack it first."),
 )
+_JSON = re.compile(rb'\s*+\[?\s*+\{\s*"[^"\n]*"\s*:')
 _MARKUP = re.compile(rb"\s*<(!doctype|html|head|body|\?xml|!--)", re.IGNORECASE)
 # Wrapped over lines with no quotes to hold it together, or after a word and a mere space.
 _PRINTED_ARRAY = re.compile(
@@ -44,6 +42,12 @@ _PRINTED_ARRAY = re.compile(
 )
 
 
+def is_json_lines(origin: Origin) -> bool:
+    lines = [line.strip() for line in sample_lines(origin.head, origin.is_whole, 2)]
+    is_many = len(lines) > 1 or origin.suffix in (".jsonl", ".ndjson")
+    return is_many and bool(_JSON.match(lines[0])) and lines[0][:1] + lines[0][-1:] == b"{}"
+
+
 def refuse_impostors(origin: Origin) -> None:
     head = origin.head
     if not head.strip() and origin.is_whole:
@@ -51,6 +55,11 @@ def refuse_impostors(origin: Origin) -> None:
     for magic, problem, remedy in _IMPOSTORS:
         if re.match(magic, head):
             raise InputError(f"{origin} {problem}", remedy)
+    if _JSON.match(head) and not is_json_lines(origin):
+        raise InputError(
+            f"{origin} is JSON, but not an object on each line",
+            "Save it as Parquet, or as JSON Lines with a row on each line.",
+        )
     if _PRINTED_ARRAY.search(head[: 1 << 17]):
         raise InputError(
             f"{origin} holds arrays as NumPy prints them, in square brackets, which is not read",

@@ -5,7 +5,7 @@ where it decodes into `ParsedBlock`s. A part does not know its first line's numb
 trouble as `Remark`s with relative positions, and ingest words them once the earlier parts are in.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -167,9 +167,28 @@ class Decoded(Part):
 
 def bytes_warning(source: object) -> str:
     return (
-        f"{source} holds bytes, and each is read as a number from 0 to 255; if they are packed "
+        f"{source} holds whole numbers, and each is read as one value; if they are packed "
         "bits, as --dtype bit writes them, the result means nothing: give the floats instead"
     )
+
+
+def looks_packed(rows: np.ndarray) -> bool:
+    """Packed bits fill an integer's range evenly. Quantised values keep to its middle."""
+    if rows.size < 16 or rows.shape[1] < 2 or not np.isfinite(rows).all() or (rows % 1).any():
+        return False
+    values = rows.astype(np.float64)
+    spread = 4.6 * values.std(axis=1, ddof=1).mean()  # 1.3 times the range of even values
+    return any(np.ptp(values) <= 2.0**bits < spread for bits in (8, 16, 32, 64))
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """What a table with named columns tells of them."""
+
+    word: str | None
+    vector: tuple[str, ...]
+    others: tuple[str, ...]
+    whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
 
 
 Reread = Callable[[tuple[int, ...], Words], np.ndarray]
@@ -198,25 +217,26 @@ class Reading:
     warnings: tuple[str, ...] = ()
     model: "ModelKind | None" = None  # given if the source can be written back as a model
     own_rows: int | None = None  # any rows after these repeat one of them under another word
-    # For a table with named columns:
-    word_column: str | None = None
-    vector_columns: tuple[str, ...] = ()
-    other_columns: tuple[str, ...] = ()
-    whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
+    columns: NamedColumns | None = None
     reparses: bool = False  # a second pass parses the parts again, so nothing is staged
     other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
     has_rows_elsewhere: bool = False  # in parts that an incremental run does not read
-    row_files: tuple[tuple["PartFile", int], ...] = ()  # each file of a data set, and its rows
+    # Each file of a data set, and its rows. A stream adds them as it comes to them.
+    row_files: Sequence[tuple["PartFile", int]] = ()
     schema_ids: dict[str, str] = field(default_factory=dict)  # of each file whose footer was read
 
     @property
+    def whole_rows(self) -> "WholeRows | None":
+        return self.columns.whole_rows if self.columns else None
+
+    @property
     def left_out(self) -> tuple[str, ...]:
-        return () if self.whole_rows else self.other_columns
+        return self.columns.others if self.columns and not self.whole_rows else ()
 
     def place(self, position: int) -> str:
         """Where a line or record is, given its position from 0."""
         for file, rows in self.row_files:
             if position < rows:
-                return f"{file.location}, row {position + 1:,}"
+                return f"{file.location}, {self.unit} {position + 1:,}"
             position -= rows
         return f"{self.name}, {self.unit} {self.first_position + position:,}"

@@ -40,7 +40,12 @@ FORMATS = (
     # PARE starts an encrypted file. Text can start so too, but with no control character after.
     Format("parquet", "binary", "tabular.parquet:read",
            magic=rb"PAR[1E].{0,59}[\x00-\x08\x0e-\x1a\x1c-\x1f]", options=_COLUMNS),
+    # A file, which Feather is too, or a stream.
+    Format("arrow", "binary", "tabular.arrow_files:read", options=_COLUMNS,
+           magic=rb"ARROW1\0\0|\xff{4}...\0...\0"),
     Format("word2vec-binary", "binary", "word2vec.binary:read", sniff="word2vec.sniff:is_binary"),
+    Format("jsonl", "text", "tabular.json_lines:read", sniff="impostors:is_json_lines",
+           options=_COLUMNS),
     Format("word2vec-text", "text", "text.rows:read", sniff="text.layout:has_header"),
     Format("csv", "text", "tabular.csv:read", sniff="text.layout:is_csv", options=_COLUMNS),
     Format("glove", "text", "text.rows:read", sniff="text.layout:spaced_numbers"),
@@ -49,7 +54,8 @@ FORMATS = (
     Format("spacy", "folder", "models.spacy:read", holds="models.spacy:is_pipeline"),
     Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",
            options=_TENSORS),
-    Format("parquet", "parts", "folders.data_set:read", options=_COLUMNS),
+    *(Format(name, "parts", "folders.data_set:read", options=_COLUMNS)
+      for name in ("parquet", "arrow", "jsonl", "csv")),
     Format("npy", "parts", "folders.shards:read", options=_MATRIX),
     Format("model", "hub", "models.model:read", options=_TENSORS),
 )

@@ -23,10 +23,10 @@ def transform_id_in(record: Record | None) -> str | None:
 
 
 def _columns_of(source: Source) -> dict[str, Any]:
-    if not (reading := source.reading) or not reading.vector_columns:
+    if not (reading := source.reading) or not reading.columns:
         return {}
-    vector, left_out = list(reading.vector_columns), list(reading.left_out)
-    return {"columns": {"word": reading.word_column, "vector": vector, "left_out": left_out}}
+    vector, left_out = list(reading.columns.vector), list(reading.left_out)
+    return {"columns": {"word": reading.columns.word, "vector": vector, "left_out": left_out}}
 
 
 def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:

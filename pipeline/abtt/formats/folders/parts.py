@@ -20,21 +20,29 @@ def _named(pattern: str) -> re.Pattern[str]:
 
 
 _PARQUET = _named(r".*\.(parquet|parq|pq)")
-_SHARD = _named(r"[^/]*[0-9][^/]*\.npy")
+_PACKED = r"(\.(gz|bz2|xz|zstd?))?"
+# Spark calls its JSON Lines part-….json.
+_SUFFIXES = {
+    "arrow": _named(r".*\.(arrows?|feather|ipc)"),
+    "jsonl": _named(rf"(.*\.(jsonl|ndjson)|part-[^/]*\.json){_PACKED}"),
+    "csv": _named(rf".*\.(csv|tsv){_PACKED}|[0-9]+\.part"),  # the last is Dask's
+}
+_TEXT = ("jsonl", "csv")  # in which a part with no rows has no bytes
+_SHARD = _named(r"[^/0-9]*+[0-9][^/]*\.npy")
 _OTHER_ROWS = _named(
-    r".*\.(csv|tsv|jsonl|ndjson|arrow|feather|orc|avro|np[yz]|vec|bin|h5|xlsx|pkl|pt|zip|tar"
+    r".*\.(csv|tsv|jsonl|ndjson|arrow|feather|ipc|orc|avro|np[yz]|vec|bin|h5|xlsx|pkl|pt|zip|tar"
     r"|tmp|part|partial|inprogress|incomplete|crdownload|bak)(\.(gz|bz2|xz|zstd?))?"
     r"|part-[^/]*\.(json|txt)(\.\w+)?"
 )
 _NO_ROWS = _named(
     r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_]\w+)?(\.(txt|rst|cff|bib))?"
     r"|.*\.(md|crc|md5|sha256|ya?ml|toml|py|ipynb|sh|html|pdf|png|jpe?g|gif|svg)"
-    r"|[^/]*(card|infos?|config|croissant|manifest|metadata|schema|state|stats)\.json"
+    r"|[^/]*(card|infos?|config|croissant|dataset_dict|manifest|metadata|schema|state|stats)\.json"
     r"|.*_\$folder\$|thumbs\.db|desktop\.ini|\._[^/]*"
     r"|metadata/part-[0-9]+(-[\w-]+\.txt)?"  # the settings of a Spark model
 )
 _MAYBE_ROWS = _named(r".*\.(json|txt|log|xml)")
-_ONE_OF = re.compile(r"(.*?)[0-9]+-of-([0-9]+)")
+_ONE_OF = re.compile(r"(.*?)(?<![0-9])[0-9]++-of-([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,9 @@ def _format_of(root: Location, names: list[str]) -> str | None:
     if any(map(_SHARD.search, names)) and all(name.startswith("metadata") for name in parquet):
         return "npy"
     heads = ((root / name).read_range(0, 4).tobytes() for name in names[:3])
-    return "parquet" if parquet or b"PAR1" in heads else None
+    if parquet or b"PAR1" in heads:
+        return "parquet"
+    return next((form for form, named in _SUFFIXES.items() if any(map(named.search, names))), None)
 
 
 def _refuse_unreadable(tree: Tree, listing: Listing) -> None:
@@ -83,9 +93,14 @@ def _visible_parts(root: Location, form: str, names: list[str]) -> list[str]:
         series = {re.sub("[0-9]+", "0", name).removesuffix("npy") for name in parts}
         others = sorted(set(names) - set(parts))
         strays = [n for n in others if re.sub("[0-9]+", "0", n).startswith(tuple(series))]
-    else:
+    elif form == "parquet":
         parts = [name for name in names if not _MAYBE_ROWS.search(name)]
         strays = list(filter(_OTHER_ROWS.search, names))
+    else:
+        parts = list(filter(_SUFFIXES[form].search, names))
+        strays = sorted(set(filter(_OTHER_ROWS.search, names)) - set(parts))
+        # datasets keeps what map() and filter() computed beside the rows that it saved.
+        parts = [name for name in parts if not re.search(r"(^|/)cache-\w+\.arrow$", name)]
     if strays:
         raise InputError(
             f"{root} holds {quoted(strays[0])} among its .{form} parts, and it might hold rows",
@@ -96,7 +111,12 @@ def _visible_parts(root: Location, form: str, names: list[str]) -> list[str]:
 
 def _incomplete_series(source: Location, names: list[str]) -> list[str]:
     counts = Counter(found.groups() for name in names if (found := _ONE_OF.match(name)))
+    starts = Counter(start for start, _ in counts)
     return [
+        f"{source} has several series of parts named {quoted(start + '…')}, and all are read"
+        for start in starts
+        if starts[start] > 1
+    ] + [
         f"{source} has only {count:,} of the {int(total):,} parts named {quoted(start + '…')}"
         for (start, total), count in counts.items()
         if count < int(total)
@@ -132,9 +152,11 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     linked = [name for name in listing.links if name not in files]
     managed.refuse_around([root, *(root / name for name in linked)])
     names = _visible_parts(root, form, visible)
-    if empty := [name for name in names if not files[name]["size"]]:
+    if empty := [name for name in names if not files[name]["size"] and form not in _TEXT]:
         raise InputError(f"the part {root / empty[0]} is empty", CHECK_THE_FILE)
-    read = set(names)
+    read, names = set(names), [name for name in names if files[name]["size"]]
+    if not names:
+        return None
     passed_over = tuple(
         root / name
         for name in unknown

@@ -49,7 +49,7 @@ def _holds_lists(dtype: pa.DataType) -> bool:
 
 
 def kind_of(dtype: pa.DataType) -> Kind:
-    """A column of text may still prove to hold vectors: see `holds_written_vectors`."""
+    """Text and nested lists may still prove to hold vectors: see `holds_vectors`."""
     if types.is_dictionary(dtype):
         return kind_of(dtype.value_type)
     if types.is_floating(dtype) or types.is_decimal(dtype):
@@ -66,13 +66,21 @@ def kind_of(dtype: pa.DataType) -> Kind:
     if _is_spark(dtype):
         return "list"
     if _holds_lists(dtype) and holds_floats(dtype):
-        return "unreadable"
+        return "sparse" if "indices" in getattr(dtype, "names", ()) else "unreadable"
     return "text" if _is_text(dtype) else "other"
 
 
-def holds_written_vectors(sample: pa.Array) -> bool:
-    """Whether text is numbers in brackets, such as [0.1,0.2]."""
-    cells = sample.drop_null().cast(pa.large_binary())
+def _is_list_of_lists(dtype: pa.DataType) -> bool:
+    return _is_list(dtype) and _is_list(dtype.value_type) and kind_of(dtype.value_type) == "list"
+
+
+def holds_vectors(sample: pa.Array) -> bool:
+    """Whether text is numbers in brackets, or nested lists are a model's batches of one."""
+    if _is_list_of_lists(sample.type):
+        return set(_lengths(sample)) == {1}
+    if kind_of(sample.type) != "text":
+        return False
+    cells = sample.cast(pa.large_binary())
     pattern = r"^\s*[\[{(]\s*[-+]?\.?\d[-+\d.eE]*([\s,]+[-+]?[\d.][-+\d.eE]*)+[\s,]*[\]})]\s*$"
     return 2 * (pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0) > len(cells)
 
@@ -113,6 +121,10 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 def _plain_lists(column: pa.Array) -> pa.Array:
+    if _is_list_of_lists(column.type):
+        inner = column.flatten()
+        ends = np.append(0, np.cumsum(_lengths(inner)))[np.append(0, np.cumsum(_lengths(column)))]
+        return pa.LargeListArray.from_arrays(ends, inner.flatten())
     if isinstance(column, pa.ExtensionArray):
         return column.storage
     return column.flatten()[-1] if types.is_struct(column.type) else column
@@ -173,6 +185,10 @@ def _nested(dtype: pa.DataType, rows: int, nulls: Any, children: list, *more: An
     return pa.Array.from_buffers(dtype, rows, [_validity(nulls), *more], children=children)
 
 
+def _items(dtype: pa.DataType, dim: int) -> int:
+    return 1 if _is_list_of_lists(dtype) else dim
+
+
 def retyped(dtype: pa.DataType, dim: int, element: str | None) -> pa.DataType:
     """The same form for `dim` values. They keep their type if it is a float and none is given."""
     if isinstance(dtype, pa.FixedShapeTensorType):
@@ -186,7 +202,7 @@ def retyped(dtype: pa.DataType, dim: int, element: str | None) -> pa.DataType:
         item = dtype.value_field.with_type(retyped(dtype.value_type, dim, element))
         if types.is_large_list(dtype):
             return pa.large_list(item)
-        return pa.list_(item, dim if types.is_fixed_size_list(dtype) else -1)
+        return pa.list_(item, _items(dtype, dim) if types.is_fixed_size_list(dtype) else -1)
     if kind_of(dtype) == "text":
         return dtype
     keeps = element is None and types.is_floating(dtype)
@@ -206,10 +222,6 @@ def _quantised(schema: pa.Schema, name: str, dim: int, values: ValueType) -> pa.
 
 def marked_type(field: pa.Field) -> ValueType | None:
     return next((t for t in VALUE_TYPES.values() if t.mark in (field.metadata or {})), None)
-
-
-def holds_bytes(dtype: pa.DataType) -> bool:
-    return _is_list(dtype) and types.is_uint8(dtype.value_type)
 
 
 def element_of(dtype: pa.DataType) -> np.dtype:
@@ -232,17 +244,17 @@ def _written(dtype: pa.DataType, vectors: np.ndarray, nulls: np.ndarray | None) 
             dense = pa.repeat(pa.scalar(1, dtype.field(0).type), rows)
             fields = [dense, *(pa.nulls(rows, dtype.field(i).type) for i in (1, 2)), *fields]
         return _nested(dtype, rows, nulls, fields)
+    items = _items(dtype, dim)
     if types.is_fixed_size_list(dtype):
-        return _nested(
-            dtype, rows, nulls, [_written(dtype.value_type, vectors.reshape(-1, 1), None)]
-        )
+        values = _written(dtype.value_type, vectors.reshape(-1, dim // items), None)
+        return _nested(dtype, rows, nulls, [values])
     if _is_list(dtype):
         present = np.ones(rows, bool) if nulls is None else ~nulls
-        offsets = np.append(0, np.cumsum(present) * dim)
+        offsets = np.append(0, np.cumsum(present) * items)
         offsets = offsets.astype(np.int64 if types.is_large_list(dtype) else np.int32)
-        values = (vectors if nulls is None else vectors[present]).reshape(-1, 1)
-        items = _written(dtype.value_type, values, None)
-        return _nested(dtype, rows, nulls, [items], pa.py_buffer(offsets))
+        values = (vectors if nulls is None else vectors[present]).reshape(-1, dim // items)
+        inner = _written(dtype.value_type, values, None)
+        return _nested(dtype, rows, nulls, [inner], pa.py_buffer(offsets))
     if kind_of(dtype) == "text":
         lines = [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY) for row in vectors]
         return pa.array(lines, pa.binary(), mask=nulls).cast(pa.string()).cast(dtype)
@@ -256,6 +268,7 @@ class VectorColumns:
     names: tuple[str, ...]
     is_list: bool
     dim: int
+    member: str | None = None  # of a struct of named vectors
 
     def read(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (n, d) vectors, each row's true length, and whether it is null and so zero."""
@@ -265,6 +278,10 @@ class VectorColumns:
             vectors[nulls] = 0
             return vectors, np.where(nulls, 0, self.dim), nulls
         column = batch[self.names[0]]
+        if column.null_count == len(column):  # pandas then gives it any type
+            rows = len(column)
+            return np.zeros((rows, self.dim), np.float32), np.zeros(rows, int), np.ones(rows, bool)
+        column = column if self.member is None else pc.struct_field(column, [self.member])
         read = _read_text if kind_of(column.type) == "text" else _read_lists
         return read(column, self.dim), lengths_in(column), nulls_of(column)
 

@@ -1,28 +1,31 @@
-"""Which columns of a Parquet or CSV table are the word and the vector."""
+"""Which columns of a table are the word and the vector."""
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Literal
 
 from abtt.errors import InputError, quoted
+from abtt.formats.tabular.lookalikes import could_be_words, form_of
 from abtt.formats.text.numbers import is_fraction
 from abtt.options import Options
 
-Kind = Literal["text", "integer", "real", "list", "unreadable", "other"]
+Kind = Literal["text", "integer", "real", "list", "sparse", "unreadable", "other"]
 
 WORD_NAMES = {"word", "words", "token", "tokens", "term"}
+# What pandas, Dask, polars and R call a data frame's row numbers.
+_ROW_NUMBERS = re.compile(r"|unnamed: 0(\.\d+)?|__\w+__|level_0|row_nr|\.\.\.1", re.I)
 _NOT_A_DIMENSION = re.compile(
-    r"|id|idx|index|row|rank|counts?|freq(uency)?|label|tokens|words|unnamed: 0"
-    r"|__index_level_\d+__",
-    re.I,
+    rf"{_ROW_NUMBERS.pattern}|id|idx|index|row|rank|counts?|freq(uency)?|label|tokens|words", re.I
 )
 # Names never pick the vectors. They only cast doubt on a pick, which then has to be confirmed.
 _LIKE_VECTORS = re.compile(r"(embed(ding)?|vector|(\b|_)(emb|vec))s?(_?(bytes|blob|b64))?$", re.I)
 _LIKE_METADATA = re.compile(
     r"(\b|_)(id|indices|mask|token|label|offset|position|shape|b?box|score|norm|weight|idf|count"
-    r"|len(gth)?|size|year|time(stamp)?|prob(ability)?|distance|similarity|price|rating)s?$",
+    r"|len(gth)?|size|year|time(stamp)?|prob(ability)?|distance|similarity|price|rating"
+    r"|start|end|page|index)s?$",
     re.I,
 )
 _FEW_COLUMNS = 8  # of loose floats, as any table may have beside its vectors
@@ -75,159 +78,193 @@ def ids_warning(source: object) -> str:
     )
 
 
-def _listed(names: list[str], among: list[int], most: int = 8) -> str:
-    return ", ".join(quoted(names[i]) for i in among[:most]) + ", …" * (len(among) > most)
+@dataclass(frozen=True)
+class Candidates:
+    """A table's columns, as far as choosing among them needs."""
+
+    source: object
+    names: list[str]
+    kinds: list[Kind]
+    cells: Callable[[int], list[bytes]]  # a column's first, if it is stored as text or bytes
+
+    def listed(self, among: list[int], most: int = 8) -> str:
+        return ", ".join(quoted(self.names[i]) for i in among[:most]) + ", …" * (len(among) > most)
+
+    def of_kind(self, among: list[int], *kinds: Kind) -> list[int]:
+        return [i for i in among if self.kinds[i] in kinds]
+
+    def named(self, among: list[int], pattern: re.Pattern[str]) -> list[int]:
+        return [i for i in among if pattern.search(self.names[i])]
 
 
-def choose_columns(
-    source: object, names: list[str], kinds: list[Kind], options: Options, needs_words: bool = True
-) -> Columns:
+def choose_columns(table: Candidates, options: Options) -> Columns:
+    source, names = table.source, table.names
     every = list(range(len(names)))
-    word = None
-    if options.word_column is not None:
-        if options.word_column not in names:
-            raise InputError(
-                f"{source} has no column {quoted(options.word_column)}",
-                f"Its columns are {_listed(names, every)}.",
-            )
+    if options.word_column is None:
+        word = _named_word(table, options.needs_words)
+    elif options.word_column in names:
         word = names.index(options.word_column)
     else:
-        word = _named_word(source, names, kinds, needs_words)
+        raise InputError(
+            f"{source} has no column {quoted(options.word_column)}",
+            f"Its columns are {table.listed(every)}.",
+        )
 
-    among = [i for i in every if i != word]
-    vector = _vector_columns(source, names, kinds, among, options)
-    if options.vector_column is None:
-        _refuse_doubtful(source, names, kinds, vector, sorted(set(among) - set(vector)))
-    # Tools that sort columns by name put d10 before d2. Joined tables repeat their names.
-    distinct = {names[i].encode() for i in vector}
-    if len(distinct) == len(vector) and not any(map(is_fraction, distinct)):
-        vector.sort(key=lambda i: [int(digits) for digits in re.findall(r"[0-9]{1,9}", names[i])])
-    spare = sorted(set(every) - {word} - set(vector))
-    if not needs_words:
+    among, notes = [i for i in every if i != word], []
+    if options.vector_column is not None:
+        vector = _wanted_vector(table, among, options.vector_column)
+    else:
+        vector, is_loose = _guessed_vector(table, among)
+        _refuse_doubtful(table, vector, among, is_loose)
+        if is_loose:
+            notes.append(
+                f"the vectors of {source} are put together from its {len(vector):,} columns "
+                f"{table.listed(vector, 20)}; --vector-column A,B,… names them"
+            )
+    spare = sorted(set(among) - set(vector))
+    if not options.needs_words:
         word = None
     elif word is None:
-        texts = [i for i in spare if kinds[i] == "text" and not _LIKE_VECTORS.search(names[i])]
-        integers = [i for i in spare if kinds[i] == "integer"]
-        candidates = texts or ([] if options.vocab else integers)
-        if len(candidates) > 1:
-            raise _which_words(source, names, texts + integers)
-        word = candidates[0] if candidates else None
+        word = _guessed_word(table, spare, bool(options.vocab))
 
-    is_list = kinds[vector[0]] == "list"
-    unused = [i for i in spare if i != word and kinds[i] in ("integer", "real") and names[i]]
-    notes: tuple[str, ...] = ()
+    is_list = table.kinds[vector[0]] == "list"
+    unused = [i for i in table.of_kind(spare, "integer", "real") if i != word and names[i]]
     if unused and not is_list and options.vector_column is None:
-        notes = (
-            f"these columns of {source} are left out of the vectors: {_listed(names, unused)}",
+        notes.append(
+            f"these columns of {source} are left out of the vectors: {table.listed(unused)}"
         )
-    return Columns(word, vector, is_list, notes)
+    return Columns(word, vector, is_list, tuple(notes))
 
 
-def _which_words(source: object, names: list[str], candidates: list[int]) -> InputError:
+def _which_words(table: Candidates, among: list[int]) -> InputError:
     return InputError(
-        f"{source} has several columns that could hold the words",
-        f"Name one with --word-column: {_listed(names, candidates, 20)}.",
+        f"{table.source} has several columns that could hold the words",
+        f"Name one with --word-column: {table.listed(among, 20)}.",
     )
 
 
-def _named_word(
-    source: object, names: list[str], kinds: list[Kind], needs_words: bool
-) -> int | None:
+def _named_word(table: Candidates, needs_words: bool) -> int | None:
     """Numbers under `tokens` are lengths. Under `token` they may be ids, or the words."""
+    kinds = table.kinds
     named = [
         i
-        for i, name in enumerate(name.strip().lower() for name in names)
+        for i, name in enumerate(name.strip().lower() for name in table.names)
         if name in WORD_NAMES
-        and kinds[i] not in ("list", "unreadable")
+        and kinds[i] not in ("list", "sparse", "unreadable")
         and (kinds[i] == "text" or not name.endswith("s"))
     ]
     if len(named) != 1:
         return None
     texts = [i for i, kind in enumerate(kinds) if kind == "text"]
     if needs_words and texts and named[0] not in texts:
-        raise _which_words(source, names, named + texts)
+        raise _which_words(table, named + texts)
     return named[0]
 
 
-def _unread(names: list[str], kinds: list[Kind], among: list[int]) -> list[int]:
-    """Columns that seem to hold vectors, in a form that we cannot read."""
-    return [
-        i
-        for i in among
-        if kinds[i] == "unreadable"
-        or (kinds[i] in ("text", "other") and _LIKE_VECTORS.search(names[i]))
-    ]
+def _guessed_word(table: Candidates, spare: list[int], has_vocabulary: bool) -> int | None:
+    spare = [i for i in table.of_kind(spare, "text", "integer") if could_be_words(table.cells(i))]
+    texts = [i for i in table.of_kind(spare, "text") if not _LIKE_VECTORS.search(table.names[i])]
+    integers = table.of_kind(spare, "integer")
+    ids = [i for i in integers if not _ROW_NUMBERS.fullmatch(table.names[i])] or integers
+    candidates = texts or ([] if has_vocabulary else ids)
+    if len(candidates) > 1:
+        raise _which_words(table, texts + integers)
+    return candidates[0] if candidates else None
 
 
-def _cannot_read(source: object, names: list[str], unread: list[int], more: str = "") -> InputError:
-    return InputError(
-        f"{source} may hold its vectors in {_listed(names, unread)}, in a form that is not read",
-        f"Save them as one flat list of numbers a row.{more}",
-    )
+def _in_order(table: Candidates, columns: list[int]) -> list[int]:
+    """Tools that sort columns by name put d10 before d2. Joined tables repeat their names."""
+    distinct = {table.names[i].encode() for i in columns}
+    if len(distinct) < len(columns) or any(map(is_fraction, distinct)):
+        return columns
+    return sorted(columns, key=lambda i: list(map(int, re.findall("[0-9]{1,9}", table.names[i]))))
+
+
+def _refuse_unread(table: Candidates, among: list[int], more: str = "") -> None:
+    """If one of these columns seems to hold vectors, in a form that we cannot read."""
+    for i in among:
+        kind = table.kinds[i]
+        form = {"sparse": "sparse vectors", "unreadable": "nested values"}.get(kind)
+        form = form or (form_of(table.cells(i)) if kind in ("text", "integer") else None)
+        if form or (kind in ("text", "other") and _LIKE_VECTORS.search(table.names[i])):
+            raise InputError(
+                f"{table.source} may hold its vectors in {table.listed([i])}, in a form that is "
+                f"not read{f' ({form})' if form else ''}",
+                f"Save them as one flat list of numbers a row.{more}",
+            )
 
 
 def _refuse_doubtful(
-    source: object, names: list[str], kinds: list[Kind], picked: list[int], others: list[int]
+    table: Candidates, picked: list[int], among: list[int], is_loose: bool
 ) -> None:
     """The only columns that we can read as vectors need not be the table's vectors."""
-    is_list = kinds[picked[0]] == "list"
-    stems = [re.sub(r"[ _.-]?\d+$", "", names[i]) for i in picked]
-    is_named = bool(_LIKE_VECTORS.search(stems[0]))
-    confirm = "If they are, pass --vector-column" + (
-        f" {quoted(names[picked[0]])}." if is_list else " with the start of their numbered names."
+    names, others = table.names, sorted(set(among) - set(picked))
+    stems = [re.sub(r"[ _.-]?(?<!\d)\d+$", "", names[i]) for i in picked]
+    is_named, is_list = bool(_LIKE_VECTORS.search(stems[0])), table.kinds[picked[0]] == "list"
+    flag = quoted(names[picked[0]]) if len(picked) == 1 else "with their names, as in A,B,C"
+    confirm = "If they are, pass --vector-column " + (
+        f"{flag}." if is_list or is_loose else "with the start of their numbered names."
     )
-    unread = _unread(names, kinds, others)
-    if unread := [i for i in unread if not is_named or _LIKE_VECTORS.search(names[i])]:
-        more = f" Or are the vectors {_listed(names, picked)}? {confirm}"
-        raise _cannot_read(source, names, unread, more)
-    loose = [i for i in others if kinds[i] == "real" and not _LIKE_METADATA.search(names[i])]
-    if not is_named and len(loose) > max(len(picked), _FEW_COLUMNS):
+    if is_loose or not (is_named or is_list or table.of_kind(picked, "real")):
+        rivals = among
+    else:  # a dense vector often has a sparse one beside it
+        rivals = [i for i in table.named(others, _LIKE_VECTORS) if table.kinds[i] != "sparse"]
+        rivals += [] if is_named else table.of_kind(others, "unreadable")
+    _refuse_unread(table, rivals, f" Or are the vectors {table.listed(picked)}? {confirm}")
+    loose = [i for i in table.of_kind(others, "real") if not _LIKE_METADATA.search(names[i])]
+    if len(picked) == 1 and not is_list:
+        reason = "each would be only one number"
+    elif not is_named and len(loose) > max(len(picked), _FEW_COLUMNS):
         reason = f"it has {len(loose):,} other columns of floats"
     elif 2 * sum(bool(_LIKE_METADATA.search(stem)) for stem in stems) >= len(picked):
         reason = "vectors are rarely named so"
     else:
         return
     raise InputError(
-        f"it is unclear whether the vectors of {source} are {_listed(names, picked)}: {reason}",
+        f"it is unclear whether the vectors of {table.source} are {table.listed(picked)}: {reason}",
         confirm,
     )
 
 
-def _vector_columns(
-    source: object, names: list[str], kinds: list[Kind], among: list[int], options: Options
-) -> list[int]:
-    lists = [i for i in among if kinds[i] == "list"]
-    numeric = [i for i in among if kinds[i] in ("integer", "real")]
+def _no_vector(table: Candidates, problem: str, choices: list[int]) -> InputError:
+    return InputError(
+        f"{table.source} {problem}",
+        "--vector-column takes a list column, the common start of numbered columns, or names "
+        f"with commas between them. There are {table.listed(choices)}.",
+    )
+
+
+def _wanted_vector(table: Candidates, among: list[int], wanted: str) -> list[int]:
+    names, lists = table.names, table.of_kind(among, "list")
+    if found := [i for i in lists if names[i] == wanted][:1]:
+        return found
+    if found := table.named(among, re.compile(rf"^{re.escape(wanted)}[ _.-]?\d+$")):
+        return _in_order(table, found)
+    _refuse_unread(table, [i for i in among if names[i] == wanted])
+    numeric = {names[i]: i for i in table.of_kind(among, "integer", "real")}
+    if numeric.keys() >= set(each := wanted.split(",")):
+        return [numeric[name] for name in dict.fromkeys(each)]
+    problem = f"has no list column {quoted(wanted)}, and no numbered columns of that name"
+    raise _no_vector(table, problem, lists or among)
+
+
+def _guessed_vector(table: Candidates, among: list[int]) -> tuple[list[int], bool]:
+    """The columns, and whether they are loose: neither a list nor a numbered series."""
+    names, lists = table.names, table.of_kind(among, "list")
+    dimensions = [i for i in among if not _NOT_A_DIMENSION.fullmatch(names[i])]
     families = defaultdict(list)
-    for i in among:
-        if not _NOT_A_DIMENSION.fullmatch(names[i]) and re.search(r"\d", names[i]):
-            families[re.sub(r"\d+", "", names[i])].append(i)
+    for i in table.named(dimensions, re.compile(r"\d")):
+        families[re.sub(r"\d+", "", names[i])].append(i)
     # A numbered column belongs with its siblings even if it is empty or holds text: the rows
     # then say what is wrong with it, where leaving it out would lose a dimension in silence.
-    series = [family for family in families.values() if len(set(family) & set(numeric)) > 1]
-
-    if (wanted := options.vector_column) is not None:
-        found = [i for i in lists if names[i] == wanted][:1] or [
-            i for i in among if re.fullmatch(re.escape(wanted) + r"[ _.-]?\d+", names[i])
-        ]
-        if found:
-            return found
-        if unread := [i for i in _unread(names, kinds, among) if names[i] == wanted]:
-            raise _cannot_read(source, names, unread)
-        problem = f"has no list column {quoted(wanted)}, and no numbered columns of that name"
-    elif len(lists) + len(series) > 1:
+    series = [each for each in families.values() if len(table.of_kind(each, "integer", "real")) > 1]
+    if len(lists) + len(series) > 1:
         problem = "has several sets of columns that could be the vectors"
-    elif lists or series:
-        return lists or series[0]
-    elif found := [i for i in numeric if not _NOT_A_DIMENSION.fullmatch(names[i])]:
-        return found
-    elif unread := _unread(names, kinds, among):
-        raise _cannot_read(source, names, unread)
-    else:
-        problem = "has no column of numbers or of lists of numbers"
-    choices = lists + [family[0] for family in series] or among
-    raise InputError(
-        f"{source} {problem}",
-        "--vector-column takes a list column, or the common start of numbered columns. "
-        f"There are {_listed(names, choices)}.",
-    )
+        raise _no_vector(table, problem, lists + [each[0] for each in series])
+    if lists or series:
+        return lists or _in_order(table, series[0]), False
+    if numeric := table.of_kind(dimensions, "integer", "real"):
+        counters = table.named(table.of_kind(numeric, "integer"), _LIKE_METADATA)
+        return _in_order(table, sorted(set(numeric) - set(counters)) or numeric), True
+    _refuse_unread(table, among)
+    raise _no_vector(table, "has no column of numbers or of lists of numbers", among)

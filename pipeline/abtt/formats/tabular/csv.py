@@ -3,19 +3,30 @@
 A quoted field can hold a newline, so one reader cuts the records.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import mode
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.reading import Part, Reading, Remark, fatal
+from abtt.formats.reading import (
+    NamedColumns,
+    Part,
+    Reading,
+    Remark,
+    bytes_warning,
+    fatal,
+    looks_packed,
+)
 from abtt.formats.tabular.columns import (
     WORD_NAMES,
+    Candidates,
     Columns,
     choose_columns,
     could_be_ids,
@@ -25,26 +36,32 @@ from abtt.formats.tabular.csv_dialect import (
     SEPARATORS,
     Dialect,
     is_quoted,
+    lacks_a_row,
     list_items,
     numbers_per_row,
+    quotes_properly,
     records,
     sniff,
     unquoted,
 )
 from abtt.formats.tabular.csv_rows import CsvColumns, CsvRows
+from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs, unended_remark
 from abtt.options import Options
 from abtt.table.block import BlockSizes
-from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, check_shape
+from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, MAX_ROWS, check_shape
 
 if TYPE_CHECKING:
     from abtt.formats.tabular.whole_rows import WholeRows
 
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
+_PGVECTOR = re.compile(rb"\[[^ ]*\]")
 
 
 def best_separator(origin: Origin) -> tuple[bytes, int]:
     """The separator that finds the most numbers in a row, and how many."""
+    if not origin.is_whole and lacks_a_row(origin.head):
+        origin.read_long_head()
     found = [(sep, numbers_per_row(origin.head, origin.is_whole, sep)) for sep in SEPARATORS]
     return max(found, key=lambda pair: pair[1])
 
@@ -52,15 +69,15 @@ def best_separator(origin: Origin) -> tuple[bytes, int]:
 def _names_by_place(dialect: Dialect, has_vocabulary: bool) -> list[str]:
     """Names for a file with no header, such that the run of numbers reads as one series."""
     kinds = dialect.kinds
-    last = max(i for i, kind in enumerate(kinds) if kind in ("integer", "real", "list"))
+    last = max(i for i, kind in enumerate(kinds) if kind in ("integer", "real", "list", "sparse"))
     texts = [i for i, kind in enumerate(kinds[:last]) if kind == "text"]
     ids = kinds[0] == "integer" and "text" not in kinds and last > 0
-    if ids and not {"real", "list"} & set(kinds):
+    if ids and not {"real", "list", "sparse"} & set(kinds):
         ids = not has_vocabulary and could_be_ids([unquoted(row[0]) for row in dialect.rows])
     first = texts[0] + 1 if texts else int(ids)
     while kinds[first] == "text":
         first += 1
-    inside = range(first, last + 1) if "list" not in kinds else ()
+    inside = range(first, last + 1) if not {"list", "sparse"} & set(kinds) else ()
     names = [f"column {i + 1}" if i in inside else _letters(i) for i in range(len(kinds))]
     return ["id", *names[1:]] if ids else names
 
@@ -108,30 +125,38 @@ def _whole_rows(origin: Origin, layout: CsvColumns) -> "WholeRows":
     own = tuple(names[i] for i in columns.vector)
     types = dict.fromkeys(names, pa.string())
     types |= dict.fromkeys(own, pa.list_(pa.float32()) if columns.is_list else pa.float32())
-    return WholeRows((pa.schema(types),), VectorColumns(own, columns.is_list, layout.dim))
+    return WholeRows(
+        (pa.schema([*types.items(), *layout.partitions]),),
+        VectorColumns(own, columns.is_list, layout.dim),
+    )
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    origin.treat_as_text()
-    head, separator = origin.head, best_separator(origin)[0]
-    dialect = sniff(head, origin.is_whole, separator)
-    if dialect is None or not {"integer", "real", "list"} & set(dialect.kinds):
-        raise InputError(f"{origin} has no rows of numbers near its start", CHECK_THE_FILE)
+def _copy_form(head: bytes, separator: bytes, lists: list[bytes]) -> Literal["csv", "text", None]:
+    """pgvector writes no space in a list. Only an escape or a null shows the text form."""
+    if not lists or not all(map(_PGVECTOR.fullmatch, lists)):
+        return None
+    if separator != b"\t":
+        return "csv"
+    escaped = set(re.findall(rb"(?s)\\(.)", head))
+    return "text" if escaped <= {bytes([each]) for each in b"\\tnrbfvN"} and escaped else None
+
+
+def _layout(
+    origin: Origin, separator: bytes, dialect: Dialect, files: Sequence[PartFile], options: Options
+) -> CsvColumns:
     names = dialect.names or _names_by_place(dialect, bool(options.vocab))
-    columns = choose_columns(origin, names, dialect.kinds, options, options.needs_words)
+    columns = choose_columns(Candidates(origin, names, dialect.kinds, dialect.cells), options)
     names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]  # as pandas reads them
     beside = sorted(set(range(len(names))) - set(columns.vector))
-    dim = len(columns.vector)
-    if columns.is_list:
-        lengths = [len(list_items(unquoted(row[columns.vector[0]]))) for row in dialect.rows]
-        dim = mode([length for length in lengths if length] or [0])
-        if b"..." in list_items(unquoted(dialect.rows[0][columns.vector[0]])):
-            raise InputError(
-                f"the vectors in {origin} were shortened with '...' when it was saved",
-                "Save the table again, as Parquet or with a column for each dimension.",
-            )
+    lists = dialect.cells(columns.vector[0]) if columns.is_list else []
+    dim = mode(len(list_items(cell)) for cell in lists) if lists else len(columns.vector)
+    if lists and b"..." in list_items(lists[0]):
+        raise InputError(
+            f"the vectors in {origin} were shortened with '...' when it was saved",
+            "Save the table again, as Parquet or with a column for each dimension.",
+        )
     check_shape(origin, None, dim)
-    layout = CsvColumns(
+    return CsvColumns(
         separator,
         len(names),
         columns,
@@ -141,60 +166,139 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         names,
         tuple(beside) if options.keep_columns else None,
         options.keep_columns or not options.writes_rows,
+        _copy_form(origin.head, separator, lists),
+        tuple(field for field in partition_fields(list(files)) if field.name not in names),
     )
 
-    def lines(run_bytes: int) -> Iterator[bytes]:
+
+def _parts(
+    origin: Origin, file: PartFile | None, layout: CsvColumns, dialect: Dialect, budget: int
+) -> Iterator[CsvRows]:
+    unended: list[bytes] = []
+
+    def lines() -> Iterator[bytes]:
         with origin.open() as stream:
-            for run in line_runs(limiting_blank_lines(stream, origin), run_bytes):
+            for run in line_runs(limiting_blank_lines(stream, origin), budget):
                 *whole, last = run.split(b"\n")
                 yield from (line + b"\n" for line in whole)
                 if last:
                     unended.append(last)
                     yield last
 
-    unended: list[bytes] = []
+    separator, numbers_from = layout.separator, layout.numbers_from
+    skipped = _lines_before_rows(origin, layout, dialect) if file else dialect.data_line
+    text = islice(lines(), skipped, None)
+    found = records(text, separator, quotes_properly(origin.head, separator))
+    if layout.copy_form == "text":
+        found = ((line.rstrip(b"\r\n"), 1) for line in text)
+    rows, size, last_word = CsvRows(layout, file, consumed=skipped), 0, b""
+    for record, count in found:
+        if record is None or len(record) > MAX_LINE_BYTES:
+            problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
+            rows.remarks.append(fatal(rows.consumed, problem))
+            break
+        if record == dialect.header:
+            rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
+        elif record.strip(separator + b" "):
+            rows.add(record, numbers_from)
+        rows.consumed += count
+        if unended:
+            rows.remarks += unended_remark(unended.pop(), rows.consumed - 1)
+        if (size := size + len(record) + 100) >= budget:
+            yield rows
+            last_word = rows.words[-1] if rows.words else last_word
+            rows, size = CsvRows(layout, file), 0
+    if (last_word := rows.words[-1] if rows.words else last_word) in _TOTALS:
+        remark = f"the last row, {quoted(last_word)}, is kept, but may be a spreadsheet's total"
+        rows.remarks.append(Remark(rows.consumed - 1, "total", remark))
+    yield rows
+
+
+def _lines_before_rows(part: Origin, layout: CsvColumns, dialect: Dialect) -> int:
+    """A folder's part starts as the first one does, or with its rows."""
+    start = [line.rstrip(b"\r") for line in part.head.split(b"\n", dialect.data_line + 1)]
+    if dialect.header in start[: dialect.data_line]:
+        return dialect.data_line if dialect.title_lines else start.index(dialect.header) + 1
+    own = sniff(part.head, part.is_whole, layout.separator)
+    if own and own.names:
+        raise InputError(
+            f"{part} has another header than the first part", "Keep one table in the folder."
+        )
+    return own.data_line if own and dialect.title_lines else 0
+
+
+def _may_be_bits(layout: CsvColumns, dialect: Dialect) -> bool:
+    cells = ([unquoted(row[i]) for i in layout.columns.vector] for row in dialect.rows)
+    rows = [items for each in cells if len(items := list_items(b" ".join(each))) == layout.dim]
+    is_whole = all(item.removeprefix(b"-").isdigit() for row in rows for item in row)
+    return is_whole and looks_packed(np.array([list(map(float, row)) for row in rows]))
+
+
+def _text(location: Location) -> Origin:
+    origin = Origin(location)
+    origin.treat_as_text()
+    return origin
+
+
+def read(origin: Origin, options: Options, spool: Location) -> Reading:
+    origin.treat_as_text()
+    return _read(str(origin), iter([origin]), (), options)
+
+
+def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
+    return _read(name, (_text(file.location) for file in files), files, options)
+
+
+def _read(
+    name: str, origins: Iterator[Origin], files: Sequence[PartFile], options: Options
+) -> Reading:
+    for origin in origins:  # a folder's first parts may have no rows
+        separator = best_separator(origin)[0]
+        dialect = sniff(origin.head, origin.is_whole, separator)
+        if dialect and (not files or origin.head.strip().count(b"\n") or len(files) == 1):
+            break
+    if dialect is None or set(dialect.kinds) <= {"text", "other"}:
+        raise InputError(f"{name} has no rows of numbers near its start", CHECK_THE_FILE)
+    layout = _layout(origin, separator, dialect, files, options)
+    names, columns, head = layout.names, layout.columns, origin.head
+    row_files: list[tuple[PartFile, int]] = []
 
     def parts(sizes: BlockSizes) -> Iterator[Part]:
-        budget, numbers_from = sizes.text_bytes(dim), layout.numbers_from
-        rows, size, last_word = CsvRows(layout), 0, b""
-        for record, count in records(islice(lines(budget), dialect.data_line, None), separator):
-            if record is None or len(record) > MAX_LINE_BYTES:
-                problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
-                rows.remarks.append(fatal(rows.consumed, problem))
-                break
-            if record == dialect.header:
-                rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
-            elif record.strip(separator + b" "):
-                rows.add(record, numbers_from)
-            rows.consumed += count
-            if unended:
-                rows.remarks += unended_remark(unended.pop(), rows.consumed - 1)
-            if (size := size + len(record) + 100) >= budget:
+        budget = sizes.text_bytes(layout.dim)
+        if not files:
+            yield from _parts(origin, None, layout, dialect, budget)
+        row_files.clear()
+        for file in files:
+            row_files.append((file, MAX_ROWS))
+            lines = 0
+            for rows in _parts(_text(file.location), file, layout, dialect, budget):
+                lines += rows.consumed
                 yield rows
-                last_word = rows.words[-1] if rows.words else last_word
-                rows, size = CsvRows(layout), 0
-        if (last_word := rows.words[-1] if rows.words else last_word) in _TOTALS:
-            text = f"the last row, {quoted(last_word)}, is kept, but may be a spreadsheet's total"
-            rows.remarks.append(Remark(rows.consumed - 1, "total", text))
-        yield rows
+            row_files[-1] = file, lines
 
     notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
     notes += _doubts(origin, dialect, columns)
+    notes += [bytes_warning(name)] if _may_be_bits(layout, dialect) else []
+    if layout.copy_form == "text" and b"\\" in head:
+        notes.append(f"{name} is read as COPY's text form, in which a backslash starts an escape")
+    beside = sorted(set(range(len(names))) - {columns.word, *columns.vector})
+    others = [names[i] for i in beside if not _is_filler(dialect, i)]
+    size = origin.estimated_size * max(1, len(files))
     return Reading(
-        str(origin),
+        name,
         "csv",
-        dim,
+        layout.dim,
         parts,
         "stream",
-        estimated_rows=int(origin.estimated_size * max(1, head.count(b"\n")) / len(head)),
+        estimated_rows=int(size * max(1, head.count(b"\n")) / len(head)),
         unit="line",
-        first_position=dialect.data_line + 1,
         has_words=columns.word is not None,
         warnings=(*notes, *columns.warnings),
-        word_column=None if columns.word is None else names[columns.word],
-        vector_columns=tuple(names[i] for i in columns.vector),
-        other_columns=tuple(
-            names[i] for i in beside if i != columns.word and not _is_filler(dialect, i)
+        columns=NamedColumns(
+            None if columns.word is None else names[columns.word],
+            tuple(names[i] for i in columns.vector),
+            (*others, *(field.name for field in layout.partitions)),
+            _whole_rows(origin, layout) if options.keep_columns else None,
         ),
-        whole_rows=_whole_rows(origin, layout) if options.keep_columns else None,
+        row_files=row_files,
     )

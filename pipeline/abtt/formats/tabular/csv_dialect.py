@@ -5,21 +5,29 @@ and a table's tokens include `"` and `"c`: with those they join rows without a s
 numbers a bad row by records and not lines, and cannot report one that is not UTF-8.
 """
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from statistics import median_high
 
 from abtt.formats.reading import SAMPLE_ROWS
 from abtt.formats.tabular.columns import Kind, numbers_its_columns
+from abtt.formats.tabular.lookalikes import SPARSE
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.table.limits import MAX_LINE_BYTES
 
 SEPARATORS = (b"\t", b";", b"|", b",")  # a comma last: it may be a decimal mark
-_DECIMAL_COMMA = re.compile(rb"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
+NULLS = (b"", b"\\N", b"NULL", b"null", b"None", b"NA", b"<NA>", b"#N/A")  # in place of a number
+MINUS = "\N{MINUS SIGN}".encode()
+_DASH = re.compile(rb"\xe2\x88\x92|\xe2\x80[\x90-\x95]")  # a minus sign, or what passes for one
+_DECIMAL_COMMA = re.compile(rb"[+-]?\d++,\d++(?:[eE][+-]?\d++)?")
+_QUOTED_LIST = re.compile(rb',"\[-?\d[\d.eE+-]*+,|^"\[-?\d', re.MULTILINE)
+_BARE_LIST = re.compile(rb"\[-?\d[\d.eE+-]*+,")
+_NUMERIC: tuple[Kind, ...] = ("integer", "real", "list", "sparse")
+_SAMPLE_BYTES = 1 << 17  # wide rows need only a few of them looked at
 _NUMPY_HEADER = b"# "
 _LIST_NOISE = re.compile(rb"np\.float\d+|dtype=\w+|array|tensor")
 _LIST_PUNCTUATION = bytes.maketrans(b"[](){},", b"       ")
@@ -50,11 +58,18 @@ def unquoted(field: bytes) -> bytes:
     return field[1:-1].replace(b'""', b'"') if field[:1] == b'"' and is_quoted(field) else field
 
 
-def records(lines: Iterator[bytes], separator: bytes) -> Iterator[tuple[bytes | None, int]]:
+def quotes_properly(head: bytes, separator: bytes) -> bool:
+    """A writer that quotes its lists for their commas leaves no lone quote in a token."""
+    return separator == b"," and _QUOTED_LIST.search(head) is not None
+
+
+def records(
+    lines: Iterator[bytes], separator: bytes, is_proper: bool = False
+) -> Iterator[tuple[bytes | None, int]]:
     """Each record with its count of lines. None stands for a quote that is never closed."""
     for record in lines:
         count = 1
-        if b'"' in record and _is_open(split_fields(record.rstrip(b"\r\n"), separator)):
+        if b'"' in record and _is_open(split_fields(record.rstrip(b"\r\n"), separator), is_proper):
             parts, size, quotes = [record], len(record), record.count(b'"')
             while quotes % 2:
                 more = next(lines, None)
@@ -67,13 +82,14 @@ def records(lines: Iterator[bytes], separator: bytes) -> Iterator[tuple[bytes | 
         yield record.rstrip(b"\r\n"), count
 
 
-def _is_open(fields: list[bytes]) -> bool:
+def _is_open(fields: list[bytes], is_proper: bool) -> bool:
     """A lone quote with a row's numbers after it is a token, not the start of a long field."""
     for place, field in enumerate(fields):
         if field[:1] == b'"' and not is_quoted(field):
             rest = fields[place + 1 :]
             opens_list = field[1:2] == b"[" and is_fraction(b"".join(field[2:].split()[:1]))
-            return opens_list or not rest or any(_kind_of(f) == "text" for f in rest)
+            has_text = (_kind_of(each) == "text" for each in rest)
+            return is_proper or opens_list or not rest or any(has_text)
     return False
 
 
@@ -84,11 +100,13 @@ def list_items(cell: bytes) -> list[bytes]:
 
 
 def _kind_of(field: bytes) -> Kind:
-    cell = unquoted(field).strip()
-    if not cell:
+    cell = _DASH.sub(b"-", unquoted(field).strip())
+    if cell in NULLS:
         return "other"
     if is_number(cell) or _DECIMAL_COMMA.fullmatch(cell):
         return "integer" if cell.lstrip(b"+-").isdigit() else "real"
+    if SPARSE.match(cell):
+        return "sparse"
     items = list_items(cell)
     enough = len(items) > 1 and (cell[:1] == b"[" or any(map(is_fraction, items)))
     if (enough or cell[:1] == b"[") and items and all(is_number(i) or i == b"..." for i in items):
@@ -98,34 +116,41 @@ def _kind_of(field: bytes) -> Kind:
 
 def _sample(head: bytes, is_whole: bool, separator: bytes) -> list[tuple[int, list[bytes]]]:
     """The first records that are not blank, each with the number of lines before it."""
-    lines = re.findall(rb"[^\n]*\n|[^\n]+" if is_whole else rb"[^\n]*\n", head[: _cut(head)])
-    found, before = [], 0
-    for record, count in islice(records(iter(lines), separator), 10 * SAMPLE_ROWS):
-        if record and record.strip(separator + b" "):
+    text = io.BytesIO(head if is_whole else head[: head.rfind(b"\n") + 1])
+    # A dump may start with many rows that have no vector yet.
+    first_list = _BARE_LIST.search(head)
+    found: list[tuple[int, list[bytes]]] = []
+    before, skips_to = 0, first_list.start() if first_list else 0
+    for record, count in records(text, separator, quotes_properly(head, separator)):
+        is_wanted = len(found) < SAMPLE_ROWS // 2 or text.tell() > skips_to
+        if record and is_wanted and record.strip(separator + b" "):
             found.append((before, split_fields(record, separator)))
         before += count
-        if len(found) == SAMPLE_ROWS:
+        is_enough = len(found) > 3 and text.tell() > skips_to + _SAMPLE_BYTES
+        if is_enough or len(found) == SAMPLE_ROWS:
             break
     return found
 
 
-def _cut(head: bytes) -> int:
-    """Wide rows need only a few of them looked at."""
-    position = 1 << 17
-    for _ in range(3):
-        position = head.find(b"\n", position) + 1 or len(head)
-    return position
+def lacks_a_row(head: bytes) -> bool:
+    """Whether a quoted cell of many lines takes up all of it."""
+    return b'"' in head and min(len(_sample(head, False, each)) for each in (b",", b"\t")) < 3
 
 
 def numbers_per_row(head: bytes, is_whole: bool, separator: bytes) -> int:
     def count(field: bytes) -> int:
         kind = _kind_of(field)
-        return len(list_items(unquoted(field))) if kind == "list" else kind in ("integer", "real")
+        return len(list_items(unquoted(field))) if kind in ("list", "sparse") else kind in _NUMERIC
 
-    if separator not in head:
+    def is_row(fields: list[bytes]) -> bool:
+        return len(fields) > 1 or unquoted(fields[0]).startswith(b"[")
+
+    if separator not in head and not _BARE_LIST.search(head):
         return 0
     rows = [fields for _, fields in _sample(head, is_whole, separator)][-8:]
-    return median_high([sum(map(count, fields)) * (len(fields) > 1) for fields in rows] or [0])
+    counts = [sum(map(count, fields)) * is_row(fields) for fields in rows] or [0]
+    has_lists = any(_kind_of(field) == "list" for fields in rows for field in fields)
+    return max(counts) if has_lists else median_high(counts)
 
 
 @dataclass(frozen=True)
@@ -137,8 +162,11 @@ class Dialect:
     rows: list[list[bytes]]  # a sample
     header: bytes | None = None  # as it is written
 
+    def cells(self, column: int) -> list[bytes]:
+        return [cell for row in self.rows if (cell := unquoted(row[column])) not in NULLS]
+
     def has_decimal_commas(self, columns: list[int]) -> bool:
-        cells = (unquoted(row[i]).strip() for row in self.rows for i in columns)
+        cells = (_DASH.sub(b"-", unquoted(row[i]).strip()) for row in self.rows for i in columns)
         return any(_DECIMAL_COMMA.fullmatch(cell) for cell in cells)
 
 
@@ -146,18 +174,21 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
     sample = _sample(head, is_whole, separator)
 
     def numeric(fields: list[bytes]) -> int:
-        return sum(_kind_of(field) in ("integer", "real", "list") for field in fields)
+        return sum(_kind_of(field) in _NUMERIC for field in fields)
 
     widths = Counter(len(fields) for _, fields in sample if numeric(fields))
     if not widths:
         return None
     width = widths.most_common(1)[0][0]
 
+    has_lists = any(_kind_of(cell) == "list" for _, each in sample for cell in each[:2])
     titles = []
     while len(sample) > 1 and not numeric(fields := sample[0][1]):
         filled = sum(bool(field.strip()) for field in fields)
         one_named_column = width == 2 and filled == 1 and not fields[0]
-        if one_named_column or (filled > 1 and len(fields) >= width - 1):
+        # Above lists, it names their column, or is a row that has no vector.
+        is_whole_row = len(fields) == width <= 2 and has_lists
+        if one_named_column or is_whole_row or (filled > 1 and len(fields) >= width - 1):
             break
         titles.append(sample.pop(0)[0] + 1)
 
@@ -179,8 +210,8 @@ def _column_kinds(rows: list[list[bytes]]) -> list[Kind]:
     for column in zip(*rows, strict=True):
         tally = Counter(map(_kind_of, column))
         numbers = tally["integer"] + tally["real"]
-        if tally["list"] > max(numbers, tally["text"]):
-            kinds.append("list")
+        if max(tally["list"], tally["sparse"]) > max(numbers, tally["text"]):
+            kinds.append("list" if tally["list"] >= tally["sparse"] else "sparse")
         elif tally["text"] and (tally["text"] >= numbers or not kinds):
             kinds.append("text")
         else:
@@ -192,10 +223,11 @@ def _is_header(cells: list[bytes], kinds: list[Kind]) -> bool:
     above = [
         cell.removeprefix(_NUMPY_HEADER).strip()
         for cell, kind in zip(cells, kinds, strict=True)
-        if kind in ("integer", "real", "list")
+        if kind in _NUMERIC
     ]
     named = [cell for cell in above if _kind_of(cell) == "text"]
     numbered = [cell for cell in above if _kind_of(cell) not in ("text", "other")]
     if not numbered:
-        return bool(named) and len(set(named)) == len(named)
+        has_index = kinds[0] == "integer" and not cells[0] and all(cells[1:]) and len(above) == 1
+        return has_index or (bool(named) and len(set(named)) == len(named))
     return numbers_its_columns(cells[0], numbered, "real" in kinds)

@@ -1,7 +1,9 @@
 """Turns CSV records into blocks, once `csv` has settled what each column holds."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +11,16 @@ import pyarrow as pa
 from abtt.errors import quoted
 from abtt.formats.reading import ParsedBlock, Part, Remark, fatal
 from abtt.formats.tabular.columns import Columns
-from abtt.formats.tabular.csv_dialect import list_items, split_fields, unquoted
+from abtt.formats.tabular.csv_dialect import MINUS, NULLS, list_items, split_fields, unquoted
+from abtt.formats.tabular.parquet_folder import PartFile, with_partitions
 from abtt.formats.text.numbers import parse_fields, parse_rows
 from abtt.table import word_arrays
 from abtt.table.block import Block
 
 _JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
+_ESCAPES = dict(zip(b"\\tnrbfv", b"\\\t\n\r\b\f\v", strict=True))
+_ESCAPE = re.compile(rb"\\([\\tnrbfv])")
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,9 @@ class CsvColumns:
     names: list[str]
     kept: tuple[int, ...] | None  # the columns beside the vectors, if they are carried along
     keeps_nulls: bool
+    # As PostgreSQL's COPY writes: its CSV quotes an empty text, and its text form has escapes.
+    copy_form: Literal["csv", "text", None]
+    partitions: tuple[pa.Field, ...]
 
     @property
     def numbers_from(self) -> int | None:
@@ -42,11 +50,17 @@ class CsvColumns:
 
     def text(self, fields: list[bytes], column: int) -> bytes:
         cell = fields[column]
+        if self.copy_form == "text":
+            return _ESCAPE.sub(lambda found: bytes([_ESCAPES[found[1][0]]]), cell)
         # A TSV is often written with no quoting at all: quotes that nothing called for are data.
         plain = self.separator == b"\t" and column not in self.always_quoted
         if plain and not any(special in cell[1:-1] for special in b'"\t\r\n'):
             return cell
         return unquoted(cell)
+
+    def kept_text(self, fields: list[bytes], column: int) -> str | None:
+        null = {"csv": b"", "text": b"\\N", None: None}[self.copy_form]
+        return None if fields[column] == null else self.text(fields, column).decode()
 
 
 @dataclass(eq=False)
@@ -54,12 +68,13 @@ class CsvRows(Part):
     """Records cut into word and numbers; parsing the numbers is left to a worker."""
 
     layout: CsvColumns
+    file: PartFile | None
     words: list[bytes] = field(default_factory=list)
     numbers: list[bytes] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     consumed: int = 0
-    texts: list[list[str]] = field(default_factory=list)  # each row's kept cells
+    texts: list[list[str | None]] = field(default_factory=list)  # each row's kept cells
     null_rows: list[int] = field(default_factory=list)
 
     def add(self, record: bytes, numbers_from: int | None) -> None:
@@ -67,10 +82,11 @@ class CsvRows(Part):
         fields = record.split(separator, numbers_from) if numbers_from is not None else []
         is_plain = len(fields) - 1 == numbers_from and b'"' not in record
         is_null = False
-        if is_plain and fields[-1].strip(separator + b" "):
+        if is_plain and fields[-1].lstrip(separator + b" ")[:1] not in b"\\Nn<#":
             numbers = fields[-1].rstrip(separator).replace(separator, _JOINER)
         else:
-            fields = split_fields(record, separator)
+            has_quoting = layout.copy_form != "text"
+            fields = split_fields(record, separator) if has_quoting else record.split(separator)
             if len(fields) < layout.width or any(f.strip() for f in fields[layout.width :]):
                 text = (
                     f"ragged row: expected {layout.width} fields in the row that starts "
@@ -79,13 +95,20 @@ class CsvRows(Part):
                 self.remarks.append(Remark(self.consumed, "bad", text))
                 return
             cells = [unquoted(fields[i]) for i in layout.columns.vector]
-            is_null = layout.keeps_nulls and not any(map(bytes.strip, cells))
+            is_null = all(cell.strip() in NULLS for cell in cells)
+            if is_null and not layout.keeps_nulls:
+                text = (
+                    f"ragged row: the vector in the row that starts {quoted(fields[0])} is null; "
+                    "--keep-columns keeps such rows"
+                )
+                self.remarks.append(Remark(self.consumed, "bad", text))
+                return
             if layout.columns.is_list and (b"[" in cells[0]) != (b"]" in cells[0]):
                 cells[0] += b" (truncated)"
             numbers = _JOINER.join(list_items(cells[0]) if layout.columns.is_list else cells)
         if layout.kept is not None:
             try:
-                self.texts.append([layout.text(fields, i).decode() for i in layout.kept])
+                self.texts.append([layout.kept_text(fields, i) for i in layout.kept])
             except UnicodeDecodeError:
                 problem = "a cell is not UTF-8, which a text column of Parquet must be"
                 self.remarks.append(fatal(self.consumed, problem, "Save the file as UTF-8."))
@@ -93,7 +116,7 @@ class CsvRows(Part):
         if is_null:
             self.null_rows.append(len(self.words))
         self.words.append(layout.word(fields))
-        self.numbers.append(numbers)
+        self.numbers.append(numbers.replace(MINUS, b"-"))
         self.positions.append(self.consumed)
 
     def _columns(self, kept: tuple[int, ...]) -> pa.Table:
@@ -101,7 +124,8 @@ class CsvRows(Part):
         cells = zip(*self.texts, strict=True) if self.texts else [()] * len(kept)
         columns = {names[i]: pa.array(c, pa.string()) for i, c in zip(kept, cells, strict=True)}
         # With no column at all, a table would have no rows. The vectors take this one's place.
-        return pa.table(columns or {names[0]: pa.nulls(len(self.words))})
+        table = pa.table(columns or {names[0]: pa.nulls(len(self.words))})
+        return with_partitions(table, self.layout.partitions, self.file)
 
     def parse(self) -> Iterator[ParsedBlock]:
         dim, numbers = self.layout.dim, self.numbers

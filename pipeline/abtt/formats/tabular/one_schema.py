@@ -79,10 +79,12 @@ def unified(schemas: Sequence[pa.Schema], vectors: Sequence[str]) -> tuple[pa.Sc
 
 
 def conformed(rows: Rows, schema: pa.Schema) -> Rows:
-    """A column that the rows lack is null."""
+    """A column that the rows lack is null, as is one of only nulls, whatever its type."""
     own, columns = dict(zip(rows.column_names, rows.columns, strict=True)), []
     for field in schema:
-        column = own[field.name] if field.name in own else pa.nulls(len(rows), field.type)
+        column = own.get(field.name)
+        if column is None or (column.type != field.type and column.null_count == len(rows)):
+            column = pa.nulls(len(rows), field.type)
         try:
             columns.append(column if column.type == field.type else column.cast(field.type))
         except pa.ArrowException as error:

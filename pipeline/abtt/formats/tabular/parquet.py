@@ -2,35 +2,33 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.together import together
-from abtt.formats.reading import Reading, bytes_warning
-from abtt.formats.tabular.arrow_vectors import (
-    VectorColumns,
-    holds_bytes,
-    holds_floats,
-    holds_written_vectors,
-    kind_of,
-    lengths_in,
-    marked_type,
+from abtt.formats.reading import Reading
+from abtt.formats.tabular.arrow_vectors import kind_of
+from abtt.formats.tabular.batches import Batches
+from abtt.formats.tabular.decoding import (
+    SAMPLE_VALUES,
+    Decoder,
+    decoder_for,
+    refuse_packed,
+    refuse_repeated_names,
 )
-from abtt.formats.tabular.columns import Kind, choose_columns
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.tabular.parquet_footer import Footer, RowGroup, batches, read_footer
-from abtt.formats.tabular.parquet_parts import Decoder, parts_of
+from abtt.formats.tabular.parquet_parts import parts_of
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, check_shape
 
 _FILE_BYTES = 8192
-_SAMPLE_ROWS = 16
+_BATCH_ROWS = 4096
+_UNTYPED = (pa.null(), pa.float64())
 _MAX_SPARE_VALUES = 1 << 24  # in a row group, beyond those that its rows should have
 _FOOTERS_AT_ONCE = 16
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "snappy"}
@@ -40,27 +38,40 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     return read_files(str(origin), [PartFile(origin.as_file(spool))], options)
 
 
+def batches_in(origin: Origin, spool: Location) -> Batches:
+    footer = read_footer(PartFile(origin.as_file(spool)))
+    read = partial(batches, footer, dict(enumerate(footer.groups)), lambda _: _BATCH_ROWS)
+    return Batches(str(origin), footer.schema, read, origin.estimated_size)
+
+
 def _sample(footers: list[Footer], name: str) -> pa.Array:
-    """The first values of a column that are not null."""
-    for footer in footers:
-        groups = dict(enumerate(footer.groups)) if name in footer.codecs else {}
-        for batch in batches(footer, groups, lambda _: _SAMPLE_ROWS, [name]):
+    """The first values of a column that are not null. Text is sought in one file alone."""
+    dtype = footers[0].schema.field(name).type
+    holders = [footer for footer in footers if name in footer.codecs]
+    _refuse_huge_rows(holders, name, None)
+    for footer in holders[:1] if kind_of(dtype) == "text" else holders:
+        for batch in batches(
+            footer, dict(enumerate(footer.groups)), lambda _: SAMPLE_VALUES, [name]
+        ):
             if batch[0].null_count < len(batch):
                 return batch[0].drop_null()
-    return pa.nulls(0, footers[0].schema.field(name).type)
+    return pa.nulls(0, dtype)
 
 
-def _kinds(footers: list[Footer], options: Options) -> list[Kind]:
-    """Text is looked at only where the vectors are not plainly somewhere else."""
-    names, dtypes = footers[0].schema.names, footers[0].schema.types
-    kinds = list(map(kind_of, dtypes))
-    has_floats = any(kind_of(dtype) == "list" and holds_floats(dtype) for dtype in dtypes)
-    for index, name in enumerate(names):
-        may_be = name == options.vector_column or not (has_floats or options.vector_column)
-        first = [*islice((each for each in footers if name in each.codecs), 1)] or footers[:1]
-        if kinds[index] == "text" and may_be and holds_written_vectors(_sample(first, name)):
-            kinds[index] = "list"
-    return kinds
+def _typed(footers: list[Footer]) -> list[Footer]:
+    """Where a part has only nulls in a column, pandas gives it no type, or that of NaN."""
+    fields = (field for schema in {f.schema: 0 for f in reversed(footers)} for field in schema)
+    lists = {field.name: field for field in fields if kind_of(field.type) == "list"}
+
+    def typed(footer: Footer) -> Footer:
+        schema = footer.schema
+        for name in lists.keys() & set(schema.names):
+            index = schema.names.index(name)
+            if schema[index].type in _UNTYPED and not len(_sample([footer], name)):
+                schema = schema.set(index, lists[name].with_nullable(True))
+        return replace(footer, schema=schema)
+
+    return list(map(typed, footers)) if lists else footers
 
 
 def _refuse_huge_rows(footers: list[Footer], name: str, dim: int | None) -> None:
@@ -76,40 +87,24 @@ def _refuse_huge_rows(footers: list[Footer], name: str, dim: int | None) -> None
                 )
 
 
-def _dimension(footers: list[Footer], name: str) -> int:
-    _refuse_huge_rows(footers, name, None)
-    lengths = lengths_in(_sample(footers, name))
-    seen, times = np.unique(lengths[lengths > 0], return_counts=True)
-    dim = int(seen[times.argmax()]) if len(seen) else 0
-    _refuse_huge_rows(footers, name, dim)
-    return dim
-
-
-def _require_columns(footers: list[Footer], names: list[str]) -> None:
+def _require_columns(footers: list[Footer], fields: list[pa.Field]) -> None:
     """The parts may differ in any column but these."""
-    first = footers[0]
     for footer in {footer.schema: footer for footer in reversed(footers)}.values():
-        if len(set(footer.schema.names)) < len(footer.schema.names):
-            raise InputError(f"{footer.file.location} has two columns of one name", "Rename one.")
-        for name in names:
-            found = kind_of(footer.schema.field(name).type) if name in footer.schema.names else None
-            if found != kind_of(first.schema.field(name).type):
+        schema, place = footer.schema, footer.file.location
+        refuse_repeated_names(place, schema)
+        for field in fields:
+            index = schema.get_field_index(field.name)
+            if index < 0 or not _fits(schema[index].type, field.type):
                 raise InputError(
-                    f"{footer.file.location} has other columns than {first.file.location}: "
-                    f"its {quoted(name)} is {'of another type' if found else 'missing'}",
+                    f"{place} has other columns than {footers[0].file.location}: "
+                    f"its {quoted(field.name)} is {'missing' if index < 0 else 'of another type'}",
                     "Keep one table in the folder.",
                 )
+            refuse_packed(place, schema[index])
 
 
-def _refuse_packed(footers: list[Footer], name: str) -> None:
-    for footer in footers:
-        if (values := marked_type(footer.schema.field(name))) and values.is_packed:
-            raise InputError(
-                f"{footer.file.location} holds packed {values.name}s in {quoted(name)}, "
-                "not numbers",
-                "Give the table that it was made from. "
-                f"To score {values.name}s, pass evaluate --dtype {values.name}.",
-            )
+def _fits(own: pa.DataType, wanted: pa.DataType) -> bool:
+    return own == pa.null() or kind_of(own) == kind_of(wanted)
 
 
 def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
@@ -129,38 +124,25 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
 def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     at_once = 1 if files[0].location.is_local else _FOOTERS_AT_ONCE
     every = together(partial(read_footer, keeps_columns=options.keep_columns), files, at_once)
+    every = _typed(every)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
-    rows = sum(footer.rows for footer in filled)
-    check_shape(name, rows, 1)
-    _require_columns(filled[:1], [])
-    names, kinds = filled[0].schema.names, _kinds(filled, options)
-    columns = choose_columns(name, names, kinds, options, options.needs_words)
-    word = None if columns.word is None else names[columns.word]
-    vector = tuple(names[index] for index in columns.vector)
-    if odd := [i for i in columns.vector if kinds[i] not in ("list", "integer", "real")]:
-        raise InputError(
-            f"the column {quoted(names[odd[0]])} of {name} does not hold numbers",
-            "Convert it to floats and save the table again.",
-        )
+    check_shape(name, sum(footer.rows for footer in filled), 1)
+    typed = sorted(filled, key=lambda footer: footer.schema.types.count(pa.null()))
+    stored = dict.fromkeys(n for schema in {f.schema: 0 for f in every} for n in schema.names)
+    partitions = [field for field in partition_fields(files) if field.name not in stored]
+    schema = typed[0].schema
+    decoder, warnings = decoder_for(name, schema, partial(_sample, typed), options, partitions)
+    word, vector, dim = decoder.word, decoder.vectors.names, decoder.vectors.dim
     used = [*vector, *([] if word is None else [word])]
-    _require_columns(filled, used)
-    _refuse_packed(filled, vector[0])
-    has_bytes = holds_bytes(filled[0].schema.field(vector[0]).type)
-    dim = _dimension(filled, vector[0]) if columns.is_list else len(vector)
-    check_shape(name, rows, dim)
+    _require_columns(typed, list(map(schema.field, used)))
+    _refuse_huge_rows(filled, vector[0], None if decoder.vectors.member else dim)
 
-    every = [each if each.rows else replace(each, schema=filled[0].schema) for each in every]
+    every = [each if each.rows else replace(each, schema=schema) for each in every]
     footers = [each for each in every if each.file.rows_done is None]
     footers.sort(key=lambda footer: footer.file.batch or 0)
     rows = sum(footer.rows for footer in footers)
-    stored = dict.fromkeys(n for schema in {f.schema: 0 for f in every} for n in schema.names)
-    partitions = tuple(field for field in partition_fields(files) if field.name not in stored)
     keeps = options.keep_columns
-    reparses = keeps or not options.writes_rows
-    decoder = Decoder(
-        word, VectorColumns(vector, columns.is_list, dim), reparses, partitions, keeps
-    )
     groups = [group for footer in every for group in footer.groups]
     read_bytes = sum(
         n
@@ -173,6 +155,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     framing = rows * dim // 32 + _FILE_BYTES * len(footers)
     carried = list(stored) if keeps else used
     beside = [name for name in carried if name not in vector]
+    whole_rows = _whole_rows(every, decoder) if keeps else None
     return Reading(
         name,
         "parquet",
@@ -186,13 +169,10 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
         has_words=word is not None,
-        warnings=columns.warnings + (bytes_warning(name),) * has_bytes,
-        word_column=word,
-        vector_columns=vector,
-        other_columns=tuple(n for n in (*stored, *(f.name for f in partitions)) if n not in used),
+        warnings=warnings,
+        columns=decoder.named([*stored, *(f.name for f in partitions)], whole_rows),
         other_bytes=max(0, read_bytes - 4 * rows * dim * keeps) + framing,
-        whole_rows=_whole_rows(every, decoder) if keeps else None,
-        reparses=reparses,
+        reparses=decoder.keeps_nulls,
         has_rows_elsewhere=any(file.rows_done for file in files),
         schema_ids={footer.file.name: footer.schema_id for footer in every},
         row_files=tuple((footer.file, footer.rows) for footer in footers if footer.file.name),

@@ -41,7 +41,7 @@ def hive_partition(name: str) -> dict[str, str | None]:
 
 def partition_fields(files: list[PartFile]) -> list[pa.Field]:
     """Whole numbers where every value is written as one. Otherwise text, which loses nothing."""
-    if schema := files[0].log_schema:
+    if files and (schema := files[0].log_schema):
         return list(map(schema.field, files[0].partition))
     fields = []
     for key in dict.fromkeys(key for file in files for key in file.partition):
@@ -49,3 +49,12 @@ def partition_fields(files: list[PartFile]) -> list[pa.Field]:
         whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", v) for v in values if v is not None)
         fields.append(pa.field(key, pa.int64() if whole else pa.string()))
     return fields
+
+
+def with_partitions(
+    table: pa.Table, fields: tuple[pa.Field, ...], file: PartFile | None
+) -> pa.Table:
+    for each in fields:
+        value = pa.scalar(file and file.partition.get(each.name), pa.string()).cast(each.type)
+        table = table.append_column(each, pa.repeat(value, len(table)))
+    return table

@@ -4,73 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-import numpy as np
 import pyarrow as pa
 
 from abtt.files.digest import digest
 from abtt.formats.reading import ParsedBlock, Part
-from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of, nulls_of
+from abtt.formats.tabular.decoding import Decoder
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.formats.tabular.parquet_footer import Footer, RowGroup, batches
-from abtt.table import word_arrays
-from abtt.table.block import Block, BlockSizes
+from abtt.table.block import BlockSizes
 
 _FILES_PER_PART = 256
 _KEPT_ROWS_PER_DIMENSION = 40
 _SMALLEST_BUDGET = 1 << 20
 _LONG_BLOCKS = 64
-
-
-@dataclass(frozen=True)
-class Decoder:
-    word: str | None
-    vectors: VectorColumns
-    keeps_nulls: bool
-    partitions: tuple[pa.Field, ...]
-    keeps_columns: bool
-
-    @property
-    def names(self) -> list[str] | None:
-        """The columns to read, or None for all."""
-        needed = [name for name in (self.word, *self.vectors.names) if name is not None]
-        return None if self.keeps_columns else needed
-
-    def _words(self, batch: pa.Table, faults: dict[int, str]) -> word_arrays.Words:
-        if self.word is None:
-            return word_arrays.from_lengths(np.zeros(len(batch), np.int64), b"")
-        column = batch[self.word]
-        if kind_of(column.type) != "text":
-            column = column.cast(pa.large_string())
-        words = column.cast(pa.large_binary())
-        if not self.keeps_nulls:
-            missing = np.flatnonzero(nulls_of(words)).tolist()
-            faults |= dict.fromkeys(missing, "the word is missing (null)")
-        return words.fill_null(b"") if words.null_count else words
-
-    def _columns(self, batch: pa.RecordBatch, file: PartFile) -> pa.Table:
-        table = pa.Table.from_batches([batch])
-        for field in self.partitions:
-            value = pa.scalar(file.partition.get(field.name), pa.string()).cast(field.type)
-            table = table.append_column(field, pa.repeat(value, len(table)))
-        return table
-
-    def decode(self, batch: pa.RecordBatch, file: PartFile) -> ParsedBlock:
-        faults: dict[int, str] = {}
-        vectors, lengths, nulls = self.vectors.read(batch)
-        block = Block(self._words(batch, faults), vectors, nulls=nulls if nulls.any() else None)
-        if self.keeps_columns:
-            block = replace(block, columns=self._columns(batch, file), file=file.name)
-        for row in np.flatnonzero(lengths != self.vectors.dim).tolist():
-            if not nulls[row]:
-                faults[row] = (
-                    f"ragged row: expected {self.vectors.dim} numbers in {block.describe(row)}, "
-                    f"but it has {lengths[row]}"
-                )
-            elif not self.keeps_nulls:
-                faults[row] = (
-                    f"ragged row: {block.describe(row)} is null; --keep-columns keeps such rows"
-                )
-        return ParsedBlock.of(block).without(faults)
 
 
 @dataclass(frozen=True)

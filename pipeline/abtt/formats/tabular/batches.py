@@ -1,0 +1,130 @@
+"""Any Arrow record batches that are read in order, as a source."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+import pyarrow as pa
+
+from abtt.errors import InputError, quoted
+from abtt.formats.reading import ParsedBlock, Part, Reading
+from abtt.formats.tabular.decoding import SAMPLE_VALUES, Decoder, decoder_for, refuse_repeated_names
+from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
+from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
+from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.options import Options
+from abtt.table.block import BlockSizes
+from abtt.table.limits import MAX_ROWS, check_shape
+
+_LARGE = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A file, a table in memory, or a partition of a data frame."""
+
+    name: str
+    schema: pa.Schema
+    read: Callable[[list[str] | None], Iterator[pa.RecordBatch]]  # these columns, or all
+    size: int  # about their bytes in memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch(Part):
+    batch: pa.RecordBatch
+    decoder: Decoder
+    file: PartFile | None
+
+    def parse(self) -> Iterator[ParsedBlock]:
+        yield self.decoder.decode(self.batch, self.file)
+
+
+def one_schema(source: object, schemas: list[pa.Schema]) -> pa.Schema:
+    """Every column of each, in a type that holds them all and that Arrow can filter."""
+    for each in schemas:
+        refuse_repeated_names(source, each)
+    schema, clashes = unified(schemas, ())
+    if clashes:
+        raise InputError(
+            f"the column {quoted(clashes[0])} of {source} has types that do not agree",
+            "Give it one type throughout, and keep one table in a folder.",
+        )
+    fields = [with_leaves(field, _without_views) for field in schema]
+    return pa.schema(fields, schema.metadata)
+
+
+def _without_views(dtype: pa.DataType) -> pa.DataType:
+    return _LARGE.get(str(dtype), dtype)
+
+
+def _conformed(source: Batches, schema: pa.Schema, is_whole: bool) -> Iterator[pa.RecordBatch]:
+    own = [name for name in schema.names if name in source.schema.names]
+    return (conformed(each, schema) for each in source.read(own if own and not is_whole else None))
+
+
+def _blocks(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    """Copies of `rows` rows each: a slice would take its whole batch along to a worker."""
+    held: list[pa.RecordBatch] = []
+    room = rows
+    for batch in batches:
+        while len(batch):
+            held.append(batch[:room])
+            batch, room = batch[room:], room - len(held[-1])
+            if not room:
+                yield pa.concat_batches(held)
+                held, room = [], rows
+    if held:
+        yield pa.concat_batches(held)
+
+
+def read_batches(
+    name: str, form: str, sources: list[Batches], options: Options, files: Sequence[PartFile] = ()
+) -> Reading:
+    """`files` are those of the sources, if they are a folder's parts."""
+    schema = one_schema(name, [source.schema for source in sources])
+
+    def filled(names: list[str]) -> Iterator[pa.RecordBatch]:
+        wanted = pa.schema(map(schema.field, names))
+        return filter(len, (batch for each in sources for batch in _conformed(each, wanted, False)))
+
+    def sample(column: str) -> pa.Array:
+        found = (batch[0].drop_null()[:SAMPLE_VALUES] for batch in filled([column]))
+        return next(filter(len, found), pa.nulls(0, schema.field(column).type))
+
+    first = list(islice(filled(schema.names), 1))
+    check_shape(name, sum(map(len, first)), 1)
+    decoder, warnings = decoder_for(name, schema, sample, options, partition_fields(list(files)))
+    dim, keeps = decoder.vectors.dim, options.keep_columns
+    carried = schema if keeps else pa.schema(map(schema.field, decoder.names or ()))
+    others = [first[0][n].nbytes for n in carried.names if n not in decoder.vectors.names]
+    other_bytes = sum(others) // len(first[0])
+    rows = max(1, sum(each.size for each in sources) * len(first[0]) // max(1, first[0].nbytes))
+    row_files: list[tuple[PartFile, int]] = []
+
+    def parts(sizes: BlockSizes) -> Iterator[Part]:
+        step = max(1, sizes.block_rows * 4 * dim // max(4 * dim, other_bytes))
+        row_files.clear()
+        for source, file in zip_longest(sources, files):
+            count = 0
+            row_files.extend([(file, MAX_ROWS)] if file else [])
+            for batch in _blocks(_conformed(source, carried, keeps), step):
+                count += len(batch)
+                yield _Batch(batch, decoder, file)
+            row_files[-1:] = [(file, count)] if file else []
+
+    whole = pa.schema([*schema, *decoder.partitions], schema.metadata)
+    return Reading(
+        name,
+        form,
+        dim,
+        parts,
+        "stream",
+        estimated_rows=rows,
+        task_overhead=first[0].get_total_buffer_size(),
+        other_bytes_per_row=other_bytes,
+        other_bytes=other_bytes * rows,
+        has_words=decoder.word is not None,
+        warnings=warnings,
+        columns=decoder.named(whole.names, WholeRows((whole,), decoder.vectors) if keeps else None),
+        row_files=row_files,
+    )

@@ -1,0 +1,171 @@
+"""The one way from Arrow columns to blocks: which columns are read, and how a batch is decoded."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from abtt.errors import InputError, UsageError, quoted
+from abtt.formats.reading import NamedColumns, ParsedBlock, bytes_warning, looks_packed
+from abtt.formats.tabular.arrow_vectors import (
+    VectorColumns,
+    element_of,
+    holds_floats,
+    holds_vectors,
+    kind_of,
+    lengths_in,
+    marked_type,
+    nulls_of,
+)
+from abtt.formats.tabular.columns import Candidates, Kind, choose_columns
+from abtt.formats.tabular.parquet_folder import PartFile, with_partitions
+from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.options import Options
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.limits import check_shape
+
+SAMPLE_VALUES = 16
+Sample = Callable[[str], pa.Array]  # the first values of a column that are not null
+
+
+@dataclass(frozen=True)
+class Decoder:
+    word: str | None
+    vectors: VectorColumns
+    keeps_nulls: bool
+    partitions: tuple[pa.Field, ...]
+    keeps_columns: bool
+
+    @property
+    def names(self) -> list[str] | None:
+        """The columns to read, or None for all."""
+        needed = [name for name in (self.word, *self.vectors.names) if name is not None]
+        return None if self.keeps_columns else needed
+
+    def named(self, every: Iterable[str], whole_rows: WholeRows | None) -> NamedColumns:
+        used = {self.word, *self.vectors.names}
+        others = tuple(name for name in every if name not in used)
+        return NamedColumns(self.word, self.vectors.names, others, whole_rows)
+
+    def _words(self, batch: pa.Table, faults: dict[int, str]) -> word_arrays.Words:
+        if self.word is None:
+            return word_arrays.from_lengths(np.zeros(len(batch), np.int64), b"")
+        column = batch[self.word]
+        if kind_of(column.type) != "text":
+            column = column.cast(pa.large_string())
+        words = column.cast(pa.large_binary())
+        if not self.keeps_nulls:
+            missing = np.flatnonzero(nulls_of(words)).tolist()
+            faults |= dict.fromkeys(missing, "the word is missing (null)")
+        return words.fill_null(b"") if words.null_count else words
+
+    def decode(self, batch: pa.RecordBatch, file: PartFile | None) -> ParsedBlock:
+        faults: dict[int, str] = {}
+        vectors, lengths, nulls = self.vectors.read(batch)
+        block = Block(self._words(batch, faults), vectors, nulls=nulls if nulls.any() else None)
+        if self.keeps_columns:
+            columns = with_partitions(pa.Table.from_batches([batch]), self.partitions, file)
+            block = replace(block, columns=columns, file=file.name if file else "")
+        for row in np.flatnonzero(lengths != self.vectors.dim).tolist():
+            if not nulls[row]:
+                faults[row] = (
+                    f"ragged row: expected {self.vectors.dim} numbers in {block.describe(row)}, "
+                    f"but it has {lengths[row]}"
+                )
+            elif not self.keeps_nulls:
+                faults[row] = (
+                    f"ragged row: {block.describe(row)} is null; --keep-columns keeps such rows"
+                )
+        return ParsedBlock.of(block).without(faults)
+
+
+def _kinds(schema: pa.Schema, sample: Sample, wanted: str | None) -> list[Kind]:
+    """Values are looked at only where the vectors are not plainly somewhere else."""
+    kinds = list(map(kind_of, schema.types))
+    has_floats = any(kind_of(dtype) == "list" and holds_floats(dtype) for dtype in schema.types)
+    for index, name in enumerate(schema.names):
+        may_be = name == wanted or not (has_floats or wanted)
+        if kinds[index] in ("text", "unreadable") and may_be and holds_vectors(sample(name)):
+            kinds[index] = "list"
+    return kinds
+
+
+def _member(schema: pa.Schema, options: Options) -> tuple[str, pa.Field] | None:
+    """The struct and its field, if the vectors are asked for by a name such as vector.text."""
+    name, _, inner = (options.vector_column or "").partition(".")
+    dtype = schema.field(name).type if name in schema.names else None
+    if options.vector_column in schema.names or inner not in getattr(dtype, "names", ()):
+        return None
+    if options.keep_columns:
+        raise UsageError(
+            f"vectors cannot be written back into the struct {quoted(name)}",
+            "Give them a column of their own, or write one file without --keep-columns.",
+        )
+    return name, schema.field(name).type.field(inner)
+
+
+def refuse_repeated_names(source: object, schema: pa.Schema) -> None:
+    if len(set(schema.names)) < len(schema):
+        raise InputError(f"{source} has two columns of one name", "Rename one.")
+
+
+def refuse_packed(source: object, field: pa.Field) -> None:
+    if (values := marked_type(field)) and values.is_packed:
+        raise InputError(
+            f"{source} holds packed {values.name}s in {quoted(field.name)}, not numbers",
+            "Give the table that it was made from. "
+            f"To score {values.name}s, pass evaluate --dtype {values.name}.",
+        )
+
+
+def _may_be_bits(field: pa.Field, vectors: VectorColumns, sample: pa.Array) -> bool:
+    if marked_type(field):
+        return False
+    is_bytes = not holds_floats(field.type) and element_of(field.type) == np.uint8
+    return is_bytes or looks_packed(vectors.read(pa.record_batch({field.name: sample}))[0])
+
+
+def decoder_for(
+    source: object, schema: pa.Schema, sample: Sample, options: Options, partitions: list[pa.Field]
+) -> tuple[Decoder, tuple[str, ...]]:
+    """With the warnings about its choice."""
+    refuse_repeated_names(source, schema)
+    names, sample, member = schema.names, cache(sample), _member(schema, options)
+    if member:
+        schema = schema.set(names.index(member[0]), member[1].with_name(member[0]))
+        options = replace(options, vector_column=member[0])
+
+    def cells(index: int) -> list[bytes]:
+        is_text = kind_of(schema.field(index).type) == "text"
+        return sample(names[index]).cast(pa.large_binary()).to_pylist() if is_text else []
+
+    kinds = _kinds(schema, sample, options.vector_column)
+    chosen = choose_columns(Candidates(source, names, kinds, cells), options)
+    if odd := [i for i in chosen.vector if kinds[i] not in ("list", "integer", "real")]:
+        raise InputError(
+            f"the column {quoted(names[odd[0]])} of {source} does not hold numbers",
+            "Convert it to floats and save the table again.",
+        )
+    own, field = tuple(names[i] for i in chosen.vector), schema.field(chosen.vector[0])
+    refuse_packed(source, field)
+    vectors, warnings = VectorColumns(own, chosen.is_list, len(own)), chosen.warnings
+    if chosen.is_list:
+        first = pc.struct_field(sample(own[0]), [member[1].name]) if member else sample(own[0])
+        lengths = lengths_in(first)
+        seen, times = np.unique(lengths[lengths > 0], return_counts=True)
+        vectors = replace(vectors, dim=int(seen[times.argmax()]) if len(seen) else 0)
+    check_shape(source, None, vectors.dim)
+    if chosen.is_list and _may_be_bits(field, vectors, first):
+        warnings += (bytes_warning(source),)
+    decoder = Decoder(
+        None if chosen.word is None else names[chosen.word],
+        replace(vectors, member=member[1].name) if member else vectors,
+        options.keep_columns or not options.writes_rows,
+        tuple(each for each in partitions if each.name not in names),
+        options.keep_columns,
+    )
+    return decoder, warnings
