@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, QueryBuilder, WriterProperties, write_deltalake
+from deltalake import DeltaTable, Field, QueryBuilder, WriterProperties, write_deltalake
 
 import abtt
 from support.lakes import documents, plain_rows, read_lake
@@ -92,6 +92,10 @@ def test_the_schema_is_the_logs_after_an_update_and_a_new_column(tmp_path, table
     assert len(schemas_in(out)) == 1
     assert read_lake(out)["more"].to_pylist() == [None] * 200 + list(range(300))
     assert read_lake(out)["text"][0].as_py() == "changed"
+
+    DeltaTable(path).alter.add_columns(Field("empty", "string"))
+    abtt.run(path, f"{out}/", **nightly)
+    assert read_lake(out)["empty"].null_count == 500
 
 
 def test_a_vector_column_that_was_added_later(tmp_path, table):

@@ -124,6 +124,20 @@ def test_old_parts_are_written_again_only_when_the_schema_changes(tmp_path):
         assert nights.run_as_from_scratch()[1]["parts"]["kept"] == kept
 
 
+@pytest.mark.parametrize(("kind", "kept"), [("plain", 3), ("one more column", 0)])
+def test_a_manifest_that_names_no_schemas(tmp_path, kind, kept):
+    """As release 2 wrote it."""
+    nights = Nights(tmp_path)
+    nights.run()
+    content = json.loads((manifest := tmp_path / ".clean.abtt.json").read_text())
+    for part in content["parts"].values():
+        del part["own_schema"], part["given_schema"]
+    manifest.write_text(json.dumps(content))
+    nights.put("d", kind)
+    assert nights.run_as_from_scratch()[1]["parts"]["kept"] == kept
+    assert all(part["own_schema"] for part in json.loads(manifest.read_text())["parts"].values())
+
+
 @DESTS
 @pytest.mark.parametrize(("groups", "chunk_rows", "warns"), [(1, 50, 0), (1, 5, 1), (20, 50, 1)])
 def test_too_many_row_groups(table, tmp_path, monkeypatch, dest, groups, chunk_rows, warns):

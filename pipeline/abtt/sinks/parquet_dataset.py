@@ -64,7 +64,7 @@ class ParquetDataset(Sink):
             for file, (count, nulls) in zip(done.written, done.counts, strict=True):
                 path = file.name.removeprefix(f"{self.output}/")
                 stamp, read = sources[path] if mirrors else (None, count)
-                own = output.reading.schema_ids[path] if mirrors and output.reading else None
+                own = output.reading.schema_ids.get(path) if mirrors and output.reading else None
                 entries[path] = PartEntry(
                     count,
                     file.length,

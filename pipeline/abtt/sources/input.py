@@ -10,6 +10,7 @@ from typing import Any
 
 from abtt.errors import InputError, UsageError, keeps_work
 from abtt.files import system
+from abtt.files.digest import digest
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.survey import surveyed
@@ -79,6 +80,8 @@ class Input:
         found = self._fingerprint_with(self.parts)
         if self._is_in_a_version and not (self.parts or self.location.is_dir()):
             found["version"] = _modified(found["version"])
+        if self.parts and (schema := self.parts.files[0].log_schema):  # it can change by itself
+            found["schema"] = digest(str(schema).encode())
         return found
 
     def fingerprint_in_release(self, release: int) -> Fingerprint:
