@@ -1,118 +1,127 @@
-"""Reads a user's queries, and the judgements of which documents are relevant to them."""
+"""Reads the judgements of which documents are relevant to which queries."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from abtt.errors import InputError, UsageError, human_size, quoted
+from abtt.errors import InputError, quoted
 from abtt.evaluation.items import numbered_lines
+from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.side.rows import SAMPLE_LINES, as_number, bad_line, splitter_for
-from abtt.job.session import open_session
-from abtt.options import Options
-from abtt.table import word_arrays
-
-MAX_QUERY_BYTES = 256_000_000
-_LAYOUTS = "a query's id, a document's id and a whole grade, or TREC's four columns"
+from abtt.formats.detect import table_batches
+from abtt.formats.side.rows import SAMPLE_LINES, Row, as_number, bad_line, heading_of, splitter_for
 
 Grades = dict[bytes, int]  # by the document's id
 
+_LAYOUTS = "a query's id, a document's id and a whole grade, or TREC's four columns"
+_COMMENT = re.compile(r"#\B")  # an id may be a hashtag
+# Names in lower case and without punctuation. Beside query_id, query holds the text.
+_QUERY, _ID = "(q|query|topic|question)", "(id|idx|no|num|number)"
+_DOCUMENT = "(c|d|p|corpus|doc|document|passage|article|product|item)"
+_ROLES = (
+    (_QUERY + _ID, _QUERY, "(q|topic).*"),
+    (_DOCUMENT + _ID, _DOCUMENT),
+    ("q?rel|relevan(t|ce(score|grade|label|level)?)|grade|label|judge?ment|rating", "score"),
+)
+_FILLER = re.compile(r"|unnamed\d+|index(level\d+)?|nulldaskindex|iter(ation)?|q?0")
+
+
+def _by_name(file: Location, header: list[str]) -> list[int]:
+    """The columns of the query, the document and the grade."""
+    plain = (re.sub("[^a-z0-9]", "", name.lower()) for name in header)
+    names = {i: name for i, name in enumerate(plain) if not _FILLER.fullmatch(name)}
+
+    def column_of(patterns: tuple[str, ...]) -> int | None:
+        found = ([i for i in names if re.fullmatch(each, names[i])] for each in patterns)
+        return next((columns[0] for columns in found if len(columns) == 1), None)
+
+    named = list(map(column_of, _ROLES))
+    others = [i for i in names if i not in named]
+    if None in named[1:] and named[0] is not None and len(names) == 3:
+        named = [others.pop(0) if i is None else i for i in named]
+    if len(columns := [i for i in dict.fromkeys(named) if i is not None]) < 3:
+        raise InputError(
+            f"it is unclear which columns of {file} hold the query, the document and the grade",
+            f"Name them query-id, corpus-id and score. It has {quoted(', '.join(header))}.",
+        )
+    return columns
+
+
+def _by_place(columns: list[tuple[str, ...]]) -> list[int]:
+    """With no header, a fourth column is TREC's iteration, or else a row number in front."""
+    if len(columns) == 3:
+        return [0, 1, 2]
+    is_zero = [set(column) <= {"0", "Q0"} for column in columns]
+    if is_zero[1]:
+        return [0, 2, 3]
+    if is_zero[3] and len(set(columns[1])) >= len(set(columns[2])):  # as ir_datasets exports them
+        return [0, 1, 2]
+    return [1, 2, 3] if columns[0] == tuple(map(str, range(len(columns[0])))) else [0, 2, 3]
+
+
+def _has_grade(fields: list[str]) -> bool:
+    return len(fields) > 2 and any(as_number(field) is not None for field in fields)
+
+
+def _from_text(file: Location, path: Any) -> Iterator[Row]:
+    lines = (each for each in numbered_lines(path) if not _COMMENT.match(each[1]))
+    if not (sample := list(islice(lines, SAMPLE_LINES))):
+        return
+    splitter = splitter_for([line for _, line in sample], _has_grade, "\t,;| ")
+    rows = [(number, splitter.fields(line)) for number, line in sample]
+    heading = heading_of(file, rows)
+    if not heading.names and len(heading.columns) not in (3, 4):
+        odd = next((row for row in rows if len(row[1]) not in (3, 4)), rows[0])
+        raise bad_line(file, *odd, f"{_LAYOUTS}; and other columns need a header")
+    places = _by_name(file, heading.names) if heading.names else _by_place(heading.columns)
+    for number, line in chain(sample[heading.rows :], lines):
+        if not heading.fits(fields := splitter.fields(line)):
+            raise bad_line(file, number, fields, _LAYOUTS)
+        yield number, [fields[place] for place in places]
+
+
+def _from_batches(file: Location, batches: Iterator[pa.RecordBatch]) -> Iterator[list[str]]:
+    for batch in batches:
+        try:
+            columns = [batch[i].cast(pa.string()) for i in _by_name(file, batch.schema.names)]
+        except pa.ArrowException as error:
+            problem = f"the judgements in {file} cannot be read ({quoted(str(error))})"
+            raise InputError(problem, f"Each row needs {_LAYOUTS}.") from None
+        yield from map(list, zip(*(c.fill_null("").to_pylist() for c in columns), strict=True))
+
+
+def _ending(ids: Iterable[bytes]) -> bytes:
+    """What each id ends in if pandas took the column for floats, and wrote 12 as 12.0."""
+    return b".0" if all(re.fullmatch(rb"\d{1,15}\.0", each) for each in ids) else b""
+
 
 def read_qrels(path: Any) -> dict[bytes, Grades]:
-    """By the query's id, from BEIR's three columns or TREC's four."""
-    file, lines = Location.parse(path), numbered_lines(path)
-    if not (sample := list(islice(lines, SAMPLE_LINES))):
+    """By the query's id."""
+    file, judged = Location.parse(path), dict[bytes, Grades]()
+    with expected_failures(file, reading=True):
+        batches = table_batches(file)
+        unit = "row" if batches else "line"
+        rows = enumerate(_from_batches(file, batches), 1) if batches else _from_text(file, path)
+        for number, fields in rows:
+            query, document, grade = fields[0], fields[1], as_number(fields[2])
+            if not query or not document or grade is None or not grade.is_integer():
+                raise bad_line(file, number, fields, _LAYOUTS, unit)
+            grades = judged.setdefault(query.encode(), {})
+            if grades.setdefault(document.encode(), int(grade)) != grade:
+                raise InputError(
+                    f"{file}, {unit} {number:,}: the document {quoted(document)} already has "
+                    f"another grade for the query {quoted(query)}",
+                    "Keep one of them.",
+                )
+    if not judged:
         raise InputError(f"{file} has no judgements", "Check the file.")
-    splitter = splitter_for([line for _, line in sample], lambda f: len(f) in (3, 4), "\t ,;")
-    first = splitter.fields(sample[0][1])
-    if len(first) not in (3, 4):
-        raise bad_line(file, sample[0][0], first, _LAYOUTS)
-    has_header = as_number(first[-1]) is None
-    if has_header and not re.match(r"q|topic", first[0], re.IGNORECASE):
-        raise bad_line(file, sample[0][0], first, f"{_LAYOUTS}, with the query first")
-    judged: dict[bytes, Grades] = {}
-    for number, line in chain(sample[has_header:], lines):
-        fields = splitter.fields(line)
-        grade = as_number(fields[-1]) if len(fields) == len(first) and all(fields) else None
-        if grade is None or not grade.is_integer():
-            raise bad_line(file, number, fields, _LAYOUTS)
-        grades = judged.setdefault(fields[0].encode(), {})
-        if grades.setdefault(fields[-2].encode(), int(grade)) != grade:
-            raise InputError(
-                f"{file}, line {number:,}: the document {quoted(fields[-2])} already has another "
-                f"grade for the query {quoted(fields[0])}",
-                "Keep one of them.",
-            )
     if not any(grade > 0 for grades in judged.values() for grade in grades.values()):
         raise InputError(f"{file} judges no document relevant", "Give those a grade of 1 or more.")
-    return judged
-
-
-@dataclass(frozen=True, eq=False)
-class Queries:
-    name: str
-    rows: int  # of their table, judged or not
-    first_id: bytes
-    vectors: dict[bytes, np.ndarray]  # of the judged ones
-    relevant: dict[bytes, Grades]  # to each of those
-    missing: list[bytes]  # judged, but with no vector
-    dim: int
-    warnings: list[str]
-    # How often the table holds each relevant document. The first `cover` finds that out.
-    copies: dict[bytes, int] = field(default_factory=dict)
-
-    @property
-    def judged(self) -> int:
-        return len(self.vectors) + len(self.missing)
-
-
-def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
-    """The documents' column names apply to the queries too, where these have such columns."""
-    plain = Options(scheduler="threads", memory_limit=options.memory_limit)
-    by_id = replace(plain, word_column=options.word_column)
-    *named, last = dict.fromkeys(
-        [replace(by_id, vector_column=options.vector_column), by_id, plain]
-    )
-    refusal = None
-    for attempt in named:
-        with suppress(UsageError):  # its format has no columns
-            try:
-                return _read_queries(source, judged, attempt)
-            except InputError as error:
-                refusal = error
-    try:
-        return _read_queries(source, judged, last)
-    except InputError as error:
-        raise refusal or error from None
-
-
-def _read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
-    wanted, vectors, repeated = word_arrays.from_list(list(judged)), dict[bytes, np.ndarray](), []
-    with open_session(source, options, fits=False) as session:
-        table, warnings = session.table, session.runner.monitor.warnings
-        name = session.source.name if session.source.place else "the table of queries"
-        if (size := 4 * table.dim * min(table.rows, len(judged))) > MAX_QUERY_BYTES:
-            raise InputError(
-                f"the judged queries of {name} take {human_size(size)}, and the limit is "
-                f"{human_size(MAX_QUERY_BYTES)}",
-                "Give a sample of them.",
-            )
-        for block in table.blocks():
-            for row in word_arrays.rows_among(block.words, wanted):
-                if block.word(row) in vectors:
-                    repeated.append(block.word(row))
-                else:
-                    vectors[block.word(row)] = block.vectors[row].copy()
-        first_id = table.stored[0].words()[0].as_py()
-    if repeated:
-        warnings.append(
-            f"{len(repeated):,} row(s) of {name} repeat a judged query's id, such as "
-            f"{quoted(repeated[0])}; the first row is used"
-        )
-    relevant = {query: {d: g for d, g in judged[query].items() if g > 0} for query in vectors}
-    missing = [query for query in judged if query not in vectors]
-    return Queries(name, table.rows, first_id, vectors, relevant, missing, table.dim, warnings)
+    of_query, of_document = _ending(judged), _ending(chain(*judged.values()))
+    return {
+        query.removesuffix(of_query): {d.removesuffix(of_document): g for d, g in grades.items()}
+        for query, grades in judged.items()
+    }

@@ -10,8 +10,9 @@ import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.items import Dataset
-from abtt.evaluation.judgements import Grades, Queries, read_qrels, read_queries
+from abtt.evaluation.judgements import Grades, read_qrels
 from abtt.evaluation.lexicon import Lexicon
+from abtt.evaluation.queries import Queries, read_queries
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask

@@ -135,8 +135,10 @@ def heading_of(file: object, sample: list[Row]) -> Heading:
     return Heading(count, names, columns)
 
 
-def bad_line(file: object, number: int, fields: list[str], wanted: str) -> InputError:
+def bad_line(
+    file: object, number: int, fields: list[str], wanted: str, unit: str = "line"
+) -> InputError:
     return InputError(
-        f"{file}, line {number:,}: {quoted(' | '.join(fields))} cannot be read",
-        f"Each line needs {wanted}.",
+        f"{file}, {unit} {number:,}: {quoted(' | '.join(fields))} cannot be read",
+        f"Each {unit} needs {wanted}.",
     )
