@@ -1,6 +1,6 @@
-"""Mutates sound files of each format. Each mutant must be read or cleanly refused.
+"""Mutates sound files of each parser. Each mutant must be read or cleanly refused.
 
-For a longer run than the test's, from tests/: python -m support.fuzz SECONDS_EACH [FORMAT ...]
+For a longer run than the test's, from tests/: python -m support.fuzz SECONDS_EACH [PARSER ...]
 """
 
 import io
@@ -11,48 +11,46 @@ import sys
 import tempfile
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
 from abtt.errors import AbttError
+from abtt.evaluation.judgements import read_qrels
+from abtt.evaluation.pairs import read_pairs
+from abtt.evaluation.tasks import analogy, categorization
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.system import peak_memory
 from abtt.formats.detect import open_source
+from abtt.formats.folders.pointer import POINTERS
+from abtt.formats.npz import load_map
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
+from abtt.job.config import read_job
 from abtt.options import Options
+from abtt.publish.dataset import _MANIFESTS
+from abtt.publish.file import RECEIPTS
+from abtt.store.manifest import parse_manifest
 from abtt.table.block import BlockSizes
 
-INPUTS = Path(__file__).parents[1] / "fixtures/inputs"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 PATTERNS = {
     "binary": ["w2v_*.bin"],
     "text": ["glove_*.txt", "w2v_*.txt", "*.vec"],
     "csv": ["*.csv", "*.tsv"],
     "fasttext": ["fasttext_model.bin"],
     "parquet": ["*.parquet"],
+    "arrow": ["*.ipc"],
+    "jsonl": ["*.jsonl"],
     "wrapped": ["*.gz", "*.xz", "*.bz2", "*.zip"],
 }
-FORMATS = [*PATTERNS, "arrays", "side files"]
 SPLICES = [
     *(bytes([byte]) for byte in b' \n\r\t,;"[]\0\xff-.e'),
     *(b"nan", b"99999999999", b"\xff\xff\xff\x7f", b"\xff\xff\xff\xff", b"\xef\xbb\xbf", b"null"),
 ]
-
-
-def seeds_of(name):
-    if name == "arrays":
-        np.save(out := io.BytesIO(), matrix := np.ones((3, 4), "f4"))
-        return [out.getvalue(), safetensors.numpy.save({"a": matrix, "b": matrix[0]})]
-    if name == "side files":
-        tokenizer = {"model": {"vocab": {"a": 0}}, "added_tokens": [{"id": 1, "content": "b"}]}
-        np.save(words := io.BytesIO(), ["a", "bc"])
-        lines = [b'["a", "b"]', b"the 10\nof 5.5\n", b'0,a\n1,"b"\n', b"a 0\nb 1\n"]
-        return [json.dumps(tokenizer).encode(), words.getvalue(), *lines]
-    paths = sorted(path for pattern in PATTERNS[name] for path in INPUTS.glob(pattern))
-    return [path.read_bytes() for path in paths]
 
 
 def mutated(data, rng):
@@ -74,23 +72,79 @@ def _read_table(file):
             assert block.vectors.shape == (len(block.words), reading.dim)
 
 
+def _files(*patterns):
+    return [path.read_bytes() for pattern in patterns for path in sorted(FIXTURES.glob(pattern))]
+
+
+def _arrays():
+    matrix = np.ones((3, 4), "f4")
+    np.save(npy := io.BytesIO(), matrix)
+    return [npy.getvalue(), safetensors.numpy.save({"a": matrix, "b": matrix[0]})]
+
+
+def _npz():
+    np.savez(npz := io.BytesIO(), vectors=np.ones((3, 40), "f4"), ids=[7, 8, 9])
+    return [npz.getvalue()]
+
+
+def _vocabularies():
+    tokenizer = {"model": {"vocab": {"a": 0}}, "added_tokens": [{"id": 1, "content": "b"}]}
+    np.save(words := io.BytesIO(), ["a", "bc"])
+    return [json.dumps(tokenizer).encode(), words.getvalue(), b'["a", "b"]', *COUNTS]
+
+
+def _by_path(read):
+    return lambda file: read(file.path)
+
+
+COUNTS = [b"the 10\nof 5.5\n", b'0,a\n1,"b"\n', b"a 0\nb 1\n", b"word\tcount\na\t1\nb\t2\n"]
+JUDGEMENTS = [b"# by hand\n1 0 d7 1\n1 Q0 d8 0\n", b',doc_id,qid,score\n0,"7",1,2.0\n1,8,1,0\n']
+PAIRS = [b"a\tb\t1.5\nc\td\t2\n", b',word1,word2,pos,score\n0,"a",b,N,1\n1,c,d,V,\n2,e,f,N,3\n']
+JOB = b'source = "a$$.bin"\ndest = \'b/\'\ncomponents = 2\nmemory_limit = "1GB"\nnormalize = true\n'
+# For each parser: what gives its sound files, and what reads one.
+PARSERS = {
+    **{
+        name: (partial(_files, *(f"inputs/{pattern}" for pattern in patterns)), _read_table)
+        for name, patterns in PATTERNS.items()
+    },
+    "arrays": (_arrays, _read_table),
+    "mutant.npz": (_npz, _read_table),
+    "mutant.fvecs": (partial(_files, "inputs/*.fvecs"), _read_table),
+    "vocabularies": (_vocabularies, lambda file: list(read_vocabulary(file).tokens())),
+    "counts": (lambda: COUNTS, read_counts),
+    "judgements": (lambda: JUDGEMENTS, _by_path(read_qrels)),
+    "pairs": (lambda: PAIRS, _by_path(partial(read_pairs, wanted="pairs"))),
+    "analogies": (lambda: [b": kin\na b c d\ne,f,g,h\n"], _by_path(analogy.TASK.read)),
+    "classes": (lambda: [b"word,class\na,x\nb,x\nc,y\n"], _by_path(categorization.TASK.read)),
+    "jobs": (lambda: [JOB], _by_path(partial(read_job, overrides={}))),
+    "transforms": (partial(_files, "format-[12]/*.npz"), load_map),
+    "store manifests": (
+        partial(_files, "format-1/**/manifest.json"),
+        lambda file: parse_manifest(file.read_bytes(), file),
+    ),
+    "data set manifests": (partial(_files, "dataset-1/.*.json"), _MANIFESTS.read),
+    "pointers": (partial(_files, "versions-1/**/current.json"), POINTERS.read),
+    "receipts": (partial(_files, "release-2/.*.np?.abtt.json"), RECEIPTS.read),
+}
+
+
 def attempt(name, seeds, number, folder):
     """Whether mutant `number` was read. Anything but a clean refusal is raised."""
-    rng, file = random.Random(number), Location.parse(Path(folder, "mutant"))
+    rng, file = random.Random(number), Location.parse(Path(folder, name))
     file.path.write_bytes(mutated(rng.choice(seeds), rng))
-    read = rng.choice([read_counts, read_vocabulary]) if name == "side files" else _read_table
+    read = PARSERS[name][1]
     try:
         with expected_failures(file):
             read(file)
     except AbttError as refusal:
-        assert refusal.exit_code == 65, refusal
+        assert refusal.exit_code == (2 if name == "jobs" else 65), refusal
         return False
     return True
 
 
 def main(seconds, names):
-    for name in names or FORMATS:
-        seeds, started, slowest, faults = seeds_of(name), time.monotonic(), 0, set()
+    for name in names or PARSERS:
+        seeds, started, slowest, faults = PARSERS[name][0](), time.monotonic(), 0, set()
         with tempfile.TemporaryDirectory() as folder:
             for number in itertools.count():
                 if (now := time.monotonic()) - started > seconds:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from abtt.files import system
 from abtt.files.fingerprints import local_fingerprint, remote_fingerprint
 from abtt.files.location import Location
 
-_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_WILDCARD = re.compile(r"[*?]|^[^\[]*\[.+\]")
 
 
 def is_hidden(name: str) -> bool:
@@ -24,7 +25,8 @@ def is_hidden(name: str) -> bool:
     return any(step.startswith((".", "_")) for step in (*plain, file))
 
 
-def _matches(pattern: tuple[str, ...], steps: list[str], partly: bool) -> bool:
+@lru_cache(4096)  # or else each further ** would multiply the work
+def _matches(pattern: tuple[str, ...], steps: tuple[str, ...], partly: bool) -> bool:
     if not pattern or not steps:
         return not pattern or partly
     if pattern[0] == "**":
@@ -66,10 +68,10 @@ class Tree:
         return cls.of_glob(location) or (cls(location) if location.is_dir() else None)
 
     def takes(self, name: str) -> bool:
-        return _matches(self.pattern, name.split("/"), partly=False)
+        return _matches(self.pattern, tuple(name.split("/")), partly=False)
 
     def may_take_from(self, folder: str) -> bool:
-        return _matches(self.pattern, folder.split("/"), partly=True)
+        return _matches(self.pattern, tuple(folder.split("/")), partly=True)
 
     def listing(self, also: Collection[str] = ()) -> Listing:
         """At least the files that it takes, and those of folders named in `also` on the way."""

@@ -59,6 +59,8 @@ def read_job(
     try:
         if len(data) > _MAX_BYTES:
             raise ValueError("it is over 1 MiB")
+        if re.search(rb"(?:\.[ \t]*+[\w-]++[ \t]*+){100}", data):  # tomllib takes minutes
+            raise ValueError("a name in it has over 100 dots")
         content = tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         remedy = _BACKSLASHES if re.search(rb'"[^"\n]*\\', data) else ""
