@@ -190,8 +190,8 @@ class Options:
     to_format: str | None = _option(
         "writing",
         "FORMAT",
-        "DEST's format, if its suffix does not tell. 'model' writes a fastText, spaCy or static "
-        "sentence model back as one.",
+        "DEST's format, if its suffix does not tell. 'delta' writes a Delta table, and 'model' "
+        "writes a fastText, spaCy or static sentence model back as one.",
         flag="--to",
     )
     dtype: str | None = _option(

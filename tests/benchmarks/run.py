@@ -23,6 +23,7 @@ TARGETS = [
     targets.gzip,
     targets.text,
     targets.parquet,
+    targets.delta,
     cluster_cases.two_workers,
     request_cases.s3_requests,
     cluster_cases.scaling,

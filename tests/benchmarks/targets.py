@@ -91,3 +91,24 @@ def parquet(bench):
     yield _faster(work, one, "Streaming", streaming, 1.6, 600)
     work = f"The same in {DOCUMENT_PARTS} parts, to a data set"
     yield _faster(work, many, "Streaming, one file", streaming, 2)
+
+
+def delta(bench):
+    rows, parts = bench.rows // 3, bench.folder / "documents"
+    try:
+        table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
+        table, plain = bench.alternate(
+            _ours(bench, parts, "o", "--to", "delta"), _ours(bench, parts, "o/")
+        )
+    finally:
+        shutil.rmtree(parts)
+    ratio = median(_seconds(table)) / median(_seconds(plain))
+    memory, plain_memory = (median(run.peak_bytes for run in runs) for runs in (table, plain))
+    is_met = ratio <= 1.15 and memory <= 1.05 * plain_memory
+    yield (
+        f"{rows:,} × {DOCUMENT_DIM} in {DOCUMENT_PARTS} parts, to a Delta table",
+        "≤ 1.15×, in the same memory (within 5%)",
+        _described(table),
+        f"A data set: {_described(plain)}",
+        f"{ratio:.2f}× its time, {memory / plain_memory:.2f}× its memory: {_verdict(is_met)}",
+    )

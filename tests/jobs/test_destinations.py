@@ -25,6 +25,7 @@ KINDS = {
     "file with words beside it": ("out.npy", {}),
     "store": ("out.zarr", {}),
     "data set": ("out/", {}),
+    "Delta table": ("out", {"to_format": "delta"}),
     "model": ("out", {"to_format": "model"}),
     "versions": ("out.zarr", {"keep_versions": 1}),
 }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from abtt.errors import DeniedError, InputError, UsageError, quoted, redacted_url
 from abtt.files.disk import require_space
@@ -17,7 +17,7 @@ from abtt.formats.npz import transform_id
 from abtt.job import gates
 from abtt.job.embeddings import Embeddings
 from abtt.job.identity import Identity, key_of, versions
-from abtt.job.incremental import Update
+from abtt.job.incremental import Update, unreported_changes
 from abtt.job.record import fit_record, plan_record, transform_id_in
 from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session
@@ -26,6 +26,7 @@ from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
 from abtt.publish.commit import publish
+from abtt.publish.dataset import DatasetDestination
 from abtt.publish.destination import Destination, Record, Result
 from abtt.publish.locks import Busy
 from abtt.publish.storage import Spread
@@ -113,13 +114,18 @@ class Job:
         if self._saved and not self._saved.holds(transform_id_in(record)):
             self._overwrites = True  # the job is done again, to get its transform back
             return None
+        if "changes" in record:
+            record = record | {"changes": unreported_changes(record, self._workspace)}
         return record | {"status": "already-done", "dest": str(self._dest.location)}
 
     def _work(self, seen: Destination, spool: Location) -> Record:
         """`seen` is the destination as it was before the work."""
         sources: Sequence[Any] = self._sources
+        self._dest = self._dest.following(seen)
         if self.options.incremental:
-            self._update = Update(self._identity, self._side, self._dest, self._fits)
+            self._update = Update(
+                self._identity, self._side, self._dest, self._workspace, self._fits
+            )
             self._overwrites |= self._update.continues
             sources = [self._update.selection()]
         seen.refuse_unless_free(self._overwrites, self._workspace)
@@ -151,13 +157,13 @@ class Job:
                 session.moments if keeps_moments else None,
                 session.source.reading,
             )
-            contents, kept = self._sink.write(output), self._update.kept if self._update else {}
             result = Result(
                 folder / self._sink.output,
                 record,
-                contents | kept if kept else contents,
+                self._sink.write(output),
                 affine if keeps_map else None,
-                kept,
+                self._update.kept if self._update else {},
+                bool(self._update and self._update.continues),
             )
             self._commit(result, affine, partial(session.runner.map, "publish"))
         if self._update:
@@ -236,6 +242,11 @@ class Job:
             record |= self._measures() | {"transform": self._named(affine) if affine else None}
             if self.options.keep_versions:
                 record["version"] = result.staged.parent.name
+            if self._update:
+                own = (
+                    self._dest.inner if isinstance(self._dest, VersionsDestination) else self._dest
+                )
+                record["changes"] = self._update.changes(cast(DatasetDestination, own), result)
             with self._saved.saved(affine, workspace) if self._saved and affine else nullcontext():
                 publish(self._dest, result, workspace, spread)
 

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from abtt.errors import AbttError, UsageError
 from abtt.files.location import Location
@@ -16,8 +16,9 @@ from abtt.job.identity import Identity, key_of, versions
 from abtt.job.record import transform_id_in
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
-from abtt.publish.dataset import PartEntry, kept_folder, manifest_of, parts_in
-from abtt.publish.destination import Destination, Record
+from abtt.publish.dataset import DatasetDestination, PartEntry, kept_folder
+from abtt.publish.destination import Destination, Record, Result
+from abtt.publish.workspace import Workspace
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import Source
@@ -32,8 +33,21 @@ def _mirrors(part: PartEntry, file: PartFile) -> bool:
     return bool(file.stamp) and f"{part.source}-".startswith(f"{file.stamp}-")
 
 
+def unreported_changes(record: Record, workspace: Workspace) -> dict[str, list[str]]:
+    """Those of a run that was stopped after its commit, and so gave its record to nobody."""
+    is_unreported = "changes" in record and workspace.was_publishing(record["job"])
+    return record["changes"] if is_unreported else {"added": [], "removed": []}
+
+
 class Update:
-    def __init__(self, identity: Identity, side: SideInputs, dest: Destination, fits: bool) -> None:
+    def __init__(
+        self,
+        identity: Identity,
+        side: SideInputs,
+        dest: Destination,
+        workspace: Workspace,
+        fits: bool,
+    ) -> None:
         self._identity, self._side, self._fits = identity, side, fits
         self._input = identity.inputs[0]
         if not (parts := self._input.parts) or parts.format != "parquet":
@@ -44,15 +58,17 @@ class Update:
                 "Give a folder or a glob, or leave out --incremental.",
             )
         self._files = parts.files
-        current = dest.current()
-        manifest = manifest_of(current.location) if current else None
+        current = cast(DatasetDestination | None, dest.current())
+        manifest = current.manifest() if current else None
+        self._unreported = unreported_changes(manifest.record if manifest else {}, workspace)
         self._earlier = manifest.parts if manifest else {}
         self._record = manifest.record if manifest and self._goes_on(manifest.record) else None
         self._unchanged: dict[str, PartEntry] = {}
-        found = parts_in(current.location) if current and self._record else {}
+        found = current.found_parts() if current and self._record else {}
         for file in self._files:
             part = self._earlier.get(file.name)
-            is_whole = part and found.get(file.name) == (part.size, part.stamp)
+            path = current.path_of(file.name, part) if current and part else ""
+            is_whole = part and found.get(path) == (part.size, part.stamp)
             if part and is_whole and _mirrors(part, file):
                 self._unchanged[file.name] = part
 
@@ -167,19 +183,37 @@ class Update:
                     if name.partition(".")[0] not in used:
                         (results / name).remove()
 
+    def changes(self, dest: DatasetDestination, result: Result) -> dict[str, list[str]]:
+        """A part that is written again is both removed and added."""
+
+        def paths(parts: dict[str, PartEntry]) -> set[str]:
+            return {dest.path_of(name, part) for name, part in parts.items()}
+
+        kept, before = paths(self.kept), self._unreported
+        gone = paths(self._earlier).difference(kept, before["added"])
+        return {
+            "added": sorted(paths(dest.new_parts(result)) | kept.intersection(before["added"])),
+            "removed": sorted(gone.union(before["removed"])),
+        }
+
     def for_whole_result(self, record: Record, source: Source) -> Record:
         """The record of the parts that are written, with the kept ones counted in."""
         names, kept = {file.name for file in self._files}, self.kept.values()
         written = len(names) - len(kept)
         fitted = self.moments_folder and source.ingested
-        return record | {
-            "words": record["words"] + sum(part.rows for part in kept),
-            "dropped_rows": record["dropped_rows"] + sum(part.dropped for part in kept),
-            "null_vectors": record["null_vectors"] + sum(part.nulls for part in kept),
-            "parts": {
-                "read": fitted.files_read if fitted else written,
-                "written": written,
-                "kept": len(kept),
-                "removed": len(self._earlier.keys() - names),
-            },
-        }
+        unknown = dict.fromkeys(("drift", "angle_to_previous"))  # in a plan
+        return (
+            unknown
+            | record
+            | {
+                "words": record["words"] + sum(part.rows for part in kept),
+                "dropped_rows": record["dropped_rows"] + sum(part.dropped for part in kept),
+                "null_vectors": record["null_vectors"] + sum(part.nulls for part in kept),
+                "parts": {
+                    "read": fitted.files_read if fitted else written,
+                    "written": written,
+                    "kept": len(kept),
+                    "removed": len(self._earlier.keys() - names),
+                },
+            }
+        )

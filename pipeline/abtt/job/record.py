@@ -15,6 +15,7 @@ from abtt.maths.spectrum import suits_lanczos
 from abtt.options import Options
 from abtt.publish.destination import Record
 from abtt.sinks.sink import Sink
+from abtt.sources.input import Input
 from abtt.sources.source import Source
 
 
@@ -27,6 +28,11 @@ def _columns_of(source: Source) -> dict[str, Any]:
         return {}
     vector, left_out = list(reading.columns.vector), list(reading.left_out)
     return {"columns": {"word": reading.columns.word, "vector": vector, "left_out": left_out}}
+
+
+def _version_of(source: Input | None) -> dict[str, int]:
+    version = source.parts.delta_version if source and source.parts else None
+    return {} if version is None else {"delta_version": version}
 
 
 def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
@@ -43,7 +49,10 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "sources": [
             {"path": source.name, "format": source.format, "fingerprint": found}
             | _columns_of(source)
-            for source, found in zip(sources, [*identity.prints, None], strict=False)
+            | _version_of(given)
+            for source, found, given in zip(
+                sources, [*identity.prints, None], [*identity.inputs, None], strict=False
+            )
         ],
         "dest": str(sink.destination.location),
         "dest_format": sink.format,

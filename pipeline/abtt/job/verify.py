@@ -10,7 +10,9 @@ from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
 from abtt.passes.scheduler import open_runner
 from abtt.passes.verify import find_dataset_problems, find_problems
-from abtt.publish.dataset import manifest_of
+from abtt.publish.dataset import DatasetDestination
+from abtt.publish.delta import DeltaDestination
+from abtt.publish.delta_log import LOG
 from abtt.publish.destination import receipt_of
 from abtt.sources.input import reading_of
 from abtt.sources.source import StoreSource
@@ -18,6 +20,11 @@ from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
 
 _SHOWN_PROBLEMS = 20
+
+
+def _folder_at(location: Location) -> DatasetDestination:
+    is_delta = location.is_dir() and (location / LOG).exists()
+    return (DeltaDestination if is_delta else DatasetDestination)(location)
 
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
@@ -30,10 +37,19 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 source.load(None, runner, None)
                 problems = find_problems(store, runner)
             shape = store.manifest.rows, store.manifest.dim, len(store.manifest.chunks)
-        elif location.exists() and (manifest := manifest_of(location)):
+        elif location.exists() and (manifest := (dest := _folder_at(location)).manifest()):
+            if (
+                not dest.replaces
+                and dest.record()
+                and len(dest.found_parts()) < len(manifest.parts)
+            ):
+                raise InputError(
+                    f"{location} was compacted, so abtt has no hashes of its files",
+                    "To check that its rows can be read, use abtt inspect.",
+                )
             with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
-                runner.check_storage(None, [receipt_of(location)])
-                problems = find_dataset_problems(location, manifest, runner)
+                runner.check_storage(None, [receipt_of(location)] if dest.replaces else [])
+                problems = find_dataset_problems(dest, manifest, runner)
             record = manifest.record
             shape = record["words"], record["output_dimensions"], len(manifest.parts)
         elif location.exists() and not location.is_dir():

@@ -6,7 +6,7 @@ from abtt.errors import InputError
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.passes.runner import Runner, interruptible
-from abtt.publish.dataset import DatasetManifest, PartEntry, parts_in
+from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.store.reader import Store
 from abtt.table.table import Table
 
@@ -40,8 +40,11 @@ def _is_intact(folder: Location, item: tuple[str, PartEntry]) -> bool:
     return HashedRange(name, 0, part.size, part.hash).is_intact(folder)
 
 
-def find_dataset_problems(folder: Location, manifest: DatasetManifest, runner: Runner) -> list[str]:
-    found, parts = parts_in(folder), list(manifest.parts.items())
+def find_dataset_problems(
+    dest: DatasetDestination, manifest: DatasetManifest, runner: Runner
+) -> list[str]:
+    folder, found = dest.location, dest.found_parts()
+    parts = [(dest.path_of(name, part), part) for name, part in manifest.parts.items()]
     with runner.monitor.stage("verify", sum(part.rows for _, part in parts)) as advance:
         check = partial(_is_intact, folder)
         intact = runner.map("verify", check, parts, lambda i, _: advance(parts[i][1].rows))
@@ -50,5 +53,5 @@ def find_dataset_problems(folder: Location, manifest: DatasetManifest, runner: R
         for (name, part), is_intact in zip(parts, intact, strict=True)
         if not is_intact or found[name][0] != part.size
     ]
-    strays = sorted(found.keys() - manifest.parts.keys())
+    strays = sorted(found.keys() - dict(parts).keys())
     return problems + [f"{folder / name} is no part of the result" for name in strays]

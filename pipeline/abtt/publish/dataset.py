@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from abtt.errors import AbttError, DeniedError, TemporaryError
+from abtt.errors import AbttError, DeniedError, DestinationExistsError, TemporaryError
 from abtt.files.location import Location
 from abtt.formats.npz import transform_id, transform_to_bytes
 from abtt.formats.versioned import JsonFormat
@@ -17,6 +17,7 @@ from abtt.publish.workspace import Workspace
 
 SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect
 _LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)|\.")
+Found = dict[str, tuple[int, str | None]]  # the size and stamp of each file, by its path
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ def is_left_by_readers(name: str) -> bool:
     return _LEFT_BY_READERS.fullmatch(name) is not None
 
 
-def parts_in(folder: Location) -> dict[str, tuple[int, str | None]]:
-    """The size and stamp of each file. A local stamp survives the renaming of the folder."""
+def parts_in(folder: Location) -> Found:
+    """A local stamp survives the renaming of the folder."""
     return {
         name: (file["size"], file["version"].split("-")[0] if folder.is_local else file["version"])
         for name, file in folder.listing().items()
@@ -92,10 +93,14 @@ class _FolderDestination(Destination):
         """Only one that holds nothing but our own files: a lake looks just like a result."""
         manifest = manifest_of(self.location)
         foreign = parts_in(self.location).keys() - (manifest.parts if manifest else ())
+        if any(name.startswith("_delta_log/") for name in foreign):
+            raise DestinationExistsError(
+                f"{self.location} is a Delta table", "Pass --to delta, or choose another name."
+            )
         return not foreign or workspace.was_publishing()
 
     def _new_files(self, result: Result) -> list[str]:
-        return [name for name in result.contents if name not in result.kept]
+        return list(result.contents)
 
     def change(self, result: Result) -> Change:
         """The old parts go first, so that a reader never meets them beside new ones.
@@ -103,9 +108,9 @@ class _FolderDestination(Destination):
         In an update, each part changes in one step. The old manifest stays, so that it can resume.
         """
         old = sorted(stored_files(self.location), key=self._is_mark, reverse=True)
-        stays = result.contents if result.kept else ()
+        stays = {*result.contents, *result.kept} if result.kept else ()
         removed = [self.location / name for name in old if name not in stays]
-        if not result.kept and (receipt := receipt_of(self.location)).exists():
+        if not result.is_update and (receipt := receipt_of(self.location)).exists():
             removed.insert(0, receipt)
         new = self._new_files(result)
         data = [name for name in new if not self._is_mark(name)]
@@ -113,10 +118,10 @@ class _FolderDestination(Destination):
         return Change(removed, self.moves(result, data), self.moves(result, marks))
 
     def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
-        found = parts_in(at)
-        if result.contents.keys() - found.keys():
+        found, whole = parts_in(at), {**result.contents, **result.kept}
+        if whole.keys() - found.keys():
             raise TemporaryError(f"{at} lost files during the run", "Run the command again.")
-        parts = {n: replace(p, stamp=found[n][1]) for n, p in sorted(result.contents.items())}
+        parts = {n: replace(p, stamp=found[n][1]) for n, p in sorted(whole.items())}
         data = _MANIFESTS.encode(DatasetManifest(parts, result.record))
         workspace.storage.write(receipt_of(self.location), data)
 
@@ -136,6 +141,19 @@ class DatasetDestination(_FolderDestination):
         record = super()._read_record()
         return record if record and (self.location / SUCCESS).exists() else None
 
+    def manifest(self) -> DatasetManifest | None:
+        return manifest_of(self.location)
+
+    def found_parts(self) -> Found:
+        return parts_in(self.location)
+
+    def path_of(self, name: str, part: PartEntry) -> str:
+        """Where in the destination a part lies, or will lie."""
+        return name
+
+    def new_parts(self, result: Result) -> dict[str, PartEntry]:
+        return dict(result.contents)
+
     def _new_files(self, result: Result) -> list[str]:
         return [*super()._new_files(result), SUCCESS]
 
@@ -146,6 +164,9 @@ class DatasetDestination(_FolderDestination):
     def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
         result.staged.make_dir()
         (result.staged / SUCCESS).write_bytes(b"", result.staged.parent)
+        self.keep_transform(result)
+
+    def keep_transform(self, result: Result) -> None:
         if result.transform:  # beside the old one, since the commit may yet be stopped
             (folder := kept_folder(self.location)).make_dir()
             file = folder / f"{transform_id(result.transform)}.npz"
@@ -153,6 +174,9 @@ class DatasetDestination(_FolderDestination):
 
     def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
         super().seal(result, at, workspace)
+        self.drop_other_transforms(result)
+
+    def drop_other_transforms(self, result: Result) -> None:
         with suppress(OSError, AbttError):  # a transform that stays costs only its space
             for file in self.kept_transforms() if result.transform else ():
                 if file.name != f"{result.record['transform']['id']}.npz":

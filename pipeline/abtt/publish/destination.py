@@ -1,9 +1,9 @@
 """What every kind of destination says of itself, so that one routine can publish to all."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from abtt.errors import DestinationExistsError, UsageError
@@ -34,6 +34,18 @@ def stored_files(folder: Location) -> list[str]:
     return [name for name in objects.listing(folder) if name != "."]
 
 
+def not_this_jobs(place: Location, is_whole: bool) -> DestinationExistsError:
+    why = (
+        "it was made from another source, or version of it, or with other settings"
+        if is_whole
+        else "something else wrote it, or it has changed since"
+    )
+    return DestinationExistsError(
+        f"{place} exists and is not this job's result: {why}",
+        "Pass --overwrite to replace it, or choose another name.",
+    )
+
+
 @dataclass(frozen=True)
 class Result:
     """A finished output, not yet in its place."""
@@ -42,7 +54,9 @@ class Result:
     record: Record
     contents: Any = None  # what its sink tells its kind of destination, such as a list of parts
     transform: AffineMap | None = None  # given if it is to be kept for the next run
-    kept: Collection[str] = ()  # its parts that the earlier result holds, and `staged` does not
+    # Its parts that the earlier result holds, and `staged` and `contents` do not.
+    kept: Mapping[str, Any] = field(default_factory=dict)
+    is_update: bool = False  # it goes on from the earlier result
 
 
 @dataclass(frozen=True)
@@ -90,6 +104,10 @@ class Destination:
 
     def current(self) -> "Destination | None":
         """The result that readers get now."""
+        return self
+
+    def following(self, seen: "Destination") -> "Destination":
+        """The one to publish to, for a run that began when it was as `seen`."""
         return self
 
     def kept_transforms(self) -> list[Location]:
@@ -141,12 +159,4 @@ class Destination:
         is_whole = self.record() is not None
         unfinished = not (place.is_local and place in found) and not is_whole
         if not (unfinished and workspace.was_publishing()):
-            why = (
-                "it was made from another source, or version of it, or with other settings"
-                if is_whole
-                else "something else wrote it, or it has changed since"
-            )
-            raise DestinationExistsError(
-                f"{found[0]} exists and is not this job's result: {why}",
-                "Pass --overwrite to replace it, or choose another name.",
-            )
+            raise not_this_jobs(found[0], is_whole)

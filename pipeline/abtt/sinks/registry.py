@@ -7,6 +7,7 @@ from dataclasses import replace
 from abtt.errors import UsageError
 from abtt.files.location import Location
 from abtt.options import Options
+from abtt.sinks.delta import DeltaTable
 from abtt.sinks.model import ModelFile
 from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.parquet_file import ParquetFile
@@ -25,7 +26,7 @@ SINKS: tuple[type[Sink], ...] = (
     Npy,
     Safetensors,
 )
-_BY_NAME: tuple[type[Sink], ...] = (*SINKS, ModelFile)  # no suffix asks for a model
+_BY_NAME: tuple[type[Sink], ...] = (*SINKS, DeltaTable, ModelFile)  # no suffix asks for these
 
 
 def _writable(address: str | os.PathLike[str]) -> Location:

@@ -62,7 +62,10 @@ class Sink(ABC):
                 "With --keep-columns, end DEST in .parquet, or in / for a folder of parts.",
             )
         if self.options.incremental and not self.always_keeps_columns:
-            raise UsageError("--incremental updates only a Parquet data set", "End DEST in /.")
+            raise UsageError(
+                "--incremental updates only a Parquet data set or a Delta table",
+                "End DEST in /, or pass --to delta.",
+            )
         text = self.options.replace_whitespace
         if text is not None and self.options.keep_columns:
             raise UsageError("kept columns are not changed", "Leave out --replace-whitespace.")

@@ -1,0 +1,37 @@
+"""A Delta table: the parts of a data set, in the types that Delta has."""
+
+from abtt.errors import UsageError, require
+from abtt.maths.value_types import FLOAT32
+from abtt.passes.reparsing import cut_between_files
+from abtt.publish.delta import DeltaDestination, DeltaParts
+from abtt.sinks.parquet_dataset import ParquetDataset
+from abtt.sinks.sink import Output
+
+
+class DeltaTable(ParquetDataset):
+    format = "delta"
+    published_as = DeltaDestination
+
+    def __post_init__(self) -> None:
+        if self.value_type.element != FLOAT32.element:
+            raise UsageError(
+                f"Delta has no type for --dtype {self.value_type.name}",
+                "Leave that out, or leave out --to delta for a Parquet data set.",
+            )
+        if self.options.keep_versions:
+            raise UsageError("a Delta table keeps its own versions", "Leave out --keep-versions.")
+        super().__post_init__()
+        require("deltalake", "lake")
+
+    def write(self, output: Output) -> DeltaParts:  # type: ignore[override]
+        from abtt.sinks.delta_rows import DeltaRows, partition_values
+
+        rows = DeltaRows.of(self, output)
+        schema = rows.schema_for(rows.whole.one_schema())
+        # Parts that mirror no files hold all their columns themselves.
+        files = (
+            output.reading.row_files if output.reading and cut_between_files(output.table) else ()
+        )
+        keys = list(rows.whole.partitions) if files else []
+        values = {file.name: partition_values(file, schema, keys) for file, _ in files}
+        return DeltaParts(self.write_rows(output, rows), values, schema, keys)

@@ -1,0 +1,82 @@
+"""Rows in Delta's types, which are fewer than Arrow's. No value changes, or the run is refused."""
+
+from contextlib import suppress
+
+import pyarrow as pa
+from pyarrow import types
+
+from abtt.errors import InputError, quoted
+from abtt.formats.tabular.parquet_folder import PartFile
+from abtt.formats.tabular.parquet_types import is_noted
+from abtt.sinks.parquet_rows import ParquetRows
+
+_REMEDY = "Convert it in the source, or leave out --to delta for a Parquet data set."
+_NAMES = [
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float",
+    "double",
+    "string",
+    "binary",
+    "date32",
+]
+_TYPES = {dtype: dtype for dtype in map(pa.type_for_alias, _NAMES)} | {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    **dict.fromkeys([pa.large_string(), pa.string_view(), pa.null()], pa.string()),
+    **dict.fromkeys([pa.large_binary(), pa.binary_view()], pa.binary()),
+}
+
+
+def _delta_type(dtype: pa.DataType) -> pa.DataType:
+    dtype = getattr(dtype, "storage_type", dtype)
+    if types.is_dictionary(dtype):
+        return _delta_type(dtype.value_type)
+    if types.is_timestamp(dtype):
+        return pa.timestamp("us", dtype.tz and "UTC")
+    if types.is_decimal(dtype) and dtype.precision <= 38:
+        return pa.decimal128(dtype.precision, dtype.scale)
+    if types.is_struct(dtype):
+        return pa.struct(map(_delta_field, dtype))
+    if types.is_map(dtype):
+        return pa.map_(_delta_field(dtype.key_field), _delta_field(dtype.item_field))
+    if dtype.num_fields == 1:  # some kind of list
+        return pa.list_(_delta_field(dtype.field(0)).with_name("element"))
+    return pa.binary() if types.is_fixed_size_binary(dtype) else _TYPES[dtype]
+
+
+def _delta_field(field: pa.Field) -> pa.Field:
+    """Other metadata could turn on features of the source's table, such as generated columns."""
+    comment = {key: text for key, text in (field.metadata or {}).items() if key == b"comment"}
+    # Of the types that only Parquet names, such as VARIANT, INT96 alone has its like in Delta.
+    if not is_noted(field) or "timestamp" in str(field.type):
+        with suppress(KeyError):
+            return pa.field(field.name, _delta_type(field.type), field.nullable, comment)
+    raise InputError(f"Delta has no type for the column {quoted(field.name)}", _REMEDY)
+
+
+def partition_values(file: PartFile, schema: pa.Schema, keys: list[str]) -> dict[str, str | None]:
+    """As the log has them."""
+    values = {key: file.partition.get(key) for key in keys}
+    for key, text in values.items():
+        if text == "":
+            raise InputError(
+                f"{file.location} has an empty {quoted(key)}, which Delta reads as null", _REMEDY
+            )
+        if text and types.is_timestamp(schema.field(key).type):
+            values[key] = text.removesuffix("Z")
+    return values
+
+
+class DeltaRows(ParquetRows):
+    def schema_for(self, schema: pa.Schema) -> pa.Schema:
+        if len({name.lower() for name in schema.names}) < len(schema):
+            raise InputError("two columns differ only in case, which Delta ignores", "Rename one.")
+        return pa.schema(map(_delta_field, super().schema_for(schema)))
