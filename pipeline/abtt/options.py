@@ -26,6 +26,10 @@ _KINDS: dict[type, tuple[type, str]] = {
 }
 
 
+def _one_of(choices: Iterable[str]) -> str:
+    return " or ".join(", ".join(choices).rsplit(", ", 1))
+
+
 @dataclass(frozen=True)
 class Option:
     """How a setting is spelled, checked and explained."""
@@ -48,7 +52,7 @@ class Option:
         value = self.parse(value) if self.parse else self._of_kind(name, value)
         if self.choices and value not in self.choices:
             raise UsageError(
-                f"there is no {name} {quoted(value)}", f"Choose {' or '.join(self.choices)}."
+                f"there is no {name} {quoted(value)}", f"Choose {_one_of(self.choices)}."
             )
         return value
 
@@ -149,7 +153,7 @@ class Options:
         kind=int,
         flag="-D --components",
     )
-    dim: int | None = _option("method", "K", "Reduce to K dimensions.", kind=int, least=1)
+    dim: int | None = _option("method", "K", "Give the result K dimensions.", kind=int, least=1)
     normalize: bool = _switch("method", "Scale each output row to length 1.")
     weights: str | None = _option(
         "method",
@@ -197,7 +201,7 @@ class Options:
     dtype: str | None = _option(
         "writing",
         "TYPE",
-        f"Store values as {' or '.join(VALUE_TYPES)}, if the format can. Default: float32, or "
+        f"Store values as {_one_of(VALUE_TYPES)}, if the format can. Default: float32, or "
         "the source's type when its columns are kept.",
         parse=_dtype_name,
         choices=VALUE_TYPES,

@@ -259,14 +259,14 @@ def test_tune_leaves_good_vectors_alone_and_finds_the_size_that_holds_them(tmp_p
     assert result["smallest"]["settings"] == {
         "method": "pca-uncentred",
         "dim": 4,
-        "dtype": "float16",
+        "dtype": "int8",
     }
-    assert result["smallest"]["bytes"] == 8 and result["sizes"][-1]["verdict"] == "worse"
-    assert "8 bytes a row, or 12% of the size" in "\n".join(describe_sizes(result))
+    assert result["smallest"]["bytes"] == 4 and result["sizes"][-1]["verdict"] == "worse"
+    assert "4 bytes a row, or 6% of the size" in "\n".join(describe_sizes(result))
     advice = list(describe_sizes(result))[-2].removeprefix("To write it, give abtt run: ")
     cli("run", "docs.parquet", "small.npy", "--word-column", "id", *advice.split(), cwd=tmp_path)
     small = np.load(tmp_path / "small.npy")
-    assert (small.shape, small.dtype) == ((400, 4), np.float16)
+    assert (small.shape, small.dtype) == ((400, 4), np.int8)
     halves = result | {"smallest": result["sizes"][1]}
     assert "To write it, give abtt convert: --dtype float16" in describe_sizes(halves)
     assert "against the raw" not in " ".join(describe_sizes(result))

@@ -43,7 +43,7 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
 
     A list of those is taken as one table that comes in parts. `components` is the paper's D, by
     default round(d / 100) and at least 1. The transform maps d dimensions to K, which is d unless
-    `dim` reduces it. `method` is one of:
+    `dim` is given. `method` is one of:
 
     - "abtt", the default: subtract the mean, and remove the top D components
     - "abtt-uncentred": the same, but project the vectors before they are centred
@@ -55,6 +55,8 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     - "whiten": give every direction the same variance
     - "zipf-whiten": whiten, with rows weighted by word frequency
     - "conceptor": shrink the directions that have a high variance
+    - "rotate": spread the variance evenly over `dim` values, for storing as bits
+    - "none": leave the values as they are
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(1000, 50))

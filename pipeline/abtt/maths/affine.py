@@ -104,7 +104,8 @@ class AffineMap:
             np.ascontiguousarray(self.components.T * self.shrink, dtype),
             put.astype(dtype),
             None if self.matrix is None else np.ascontiguousarray(self.matrix, dtype),
-            None if in_product else offset.astype(dtype),
+            # Adding a zero would turn −0.0 into 0.0.
+            None if in_product or not offset.any() else offset.astype(dtype),
         )
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError
-from abtt.maths.affine import AffineMap
+from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.maths.methods import METHODS, parameters_of
 from abtt.maths.moments import Moments
 from abtt.maths.spectrum import decompose
 
 _CONCEPTOR_APERTURE = 2.0
+_ROTATION_SEED = 0
 
 
 def _low_rank(moments: Moments, components: np.ndarray, shrink: np.ndarray) -> AffineMap:
@@ -78,6 +79,30 @@ def conceptor(moments: Moments) -> AffineMap:
     values, vectors = decompose(moments.uncentred)
     negation = (vectors.T / (1 + values * _CONCEPTOR_APERTURE**2)) @ vectors
     return replace(_dense(moments.mean, negation), offset=moments.mean @ negation)
+
+
+def rotate(moments: Moments, dim: int) -> AffineMap:
+    if moments.dim < 2:
+        raise UsageError("rotate would leave nothing of one dimension", "Choose another method.")
+    [along] = unit_rows(moments.mean[None])
+    without = moments.covariance - np.outer(along, along @ moments.covariance)
+    # The mean's direction gets a negative variance, so it comes last even in a table of low rank.
+    without -= np.outer(without @ along + (np.trace(moments.covariance) or 1) * along, along)
+    kept = decompose(without).vectors[: min(dim, moments.dim - 1)]
+    # NumPy promises that this generator, unlike its newer ones, will never change.
+    noise = np.random.RandomState(_ROTATION_SEED).standard_normal((moments.dim, dim))
+    # The nearest orthonormal rows to noise are rows of a random orthogonal matrix. Found this way,
+    # the map depends on the kept directions' span alone, and not on axes that rounding can turn.
+    left, _, right = np.linalg.svd(kept @ noise, full_matrices=False)
+    return _dense(np.zeros(moments.dim), kept.T @ left @ right)
+
+
+def identity(dim: int) -> AffineMap:
+    return AffineMap("none", np.zeros(dim), np.empty((0, dim)), np.empty(0), np.zeros(dim))
+
+
+def unchanged(moments: Moments) -> AffineMap:
+    return identity(moments.dim)
 
 
 def fit_map(moments: Moments, name: str, given: Mapping[str, Any]) -> AffineMap:

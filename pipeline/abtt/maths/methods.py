@@ -104,6 +104,14 @@ METHODS = {
         rescales=True,
     ),
     "conceptor": Method("conceptor", "Shrink the directions that have a high variance."),
+    "rotate": Method(
+        "rotate",
+        "Spread the variance evenly over --dim values, for --dtype bit.",
+        {"dim": lambda d: d},
+        widest=lambda d, components: max(2 * d, 4096),
+        trials=lambda d: [],
+    ),
+    "none": Method("unchanged", "Leave the values as they are.", trials=lambda d: []),
 }
 
 
@@ -133,7 +141,7 @@ def parameters_of(name: str, width: int, given: Mapping[str, Any]) -> Settings:
         )
     if dim > (widest := method.widest(width, components)):
         raise UsageError(
-            f"--dim {dim} is more than the {widest} dimensions that {name} has to choose from",
+            f"--dim {dim} is more than the {widest} dimensions that {name} can give",
             f"Choose --dim up to {widest}.",
         )
     if components >= dim:

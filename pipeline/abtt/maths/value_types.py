@@ -67,8 +67,19 @@ def _signs(packed: np.ndarray) -> np.ndarray:
     return np.unpackbits(packed, axis=1).view(np.int8) * 2 - 1
 
 
+def _scaled_to_127(rows: np.ndarray) -> np.ndarray:
+    import numpy as np
+
+    largest = np.abs(rows).max(axis=1, keepdims=True)
+    # Dividing comes first, since 127 / largest overflows for a tiny row.
+    scaled = rows / np.where(largest > 0, largest, 1)
+    scaled *= 127
+    return np.rint(scaled, out=scaled).astype(np.int8)
+
+
 FLOAT32 = ValueType("float32", 32, "float32", safetensors="F32")
 FLOAT16 = ValueType("float16", 16, "float16", safetensors="F16")
+INT8 = ValueType("int8", 8, "int8", safetensors="I8", quantise=_scaled_to_127, mark=b"abtt.int8")
 BIT = ValueType("bit", 1, "uint8", quantise=_packed_signs, unpack=_signs, mark=b"abtt.bits")
 
-VALUE_TYPES = {each.name: each for each in (FLOAT32, FLOAT16, BIT)}
+VALUE_TYPES = {each.name: each for each in (FLOAT32, FLOAT16, INT8, BIT)}

@@ -60,7 +60,7 @@ class ParquetRows:
             stored = whole.schemas[0].field(whole.vectors.names[0])
             if not sink.value_type.is_float and not whole.vectors.is_list:
                 raise UsageError(
-                    f"{sink.value_type.name}s cannot be kept in a column for each dimension",
+                    f"{sink.value_type.name} values cannot be kept in a column for each dimension",
                     "Write one .parquet or .npy file, without --keep-columns.",
                 )
             if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
