@@ -52,6 +52,7 @@ class Save(_Everywhere, total=False):
     to_format: str | None
     dtype: Any
     keep_columns: bool | None
+    output_column: str | None
     replace_whitespace: str | None
     overwrite: bool | None
     keep_versions: int | None

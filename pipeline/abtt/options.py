@@ -201,13 +201,18 @@ class Options:
     dtype: str | None = _option(
         "writing",
         "TYPE",
-        f"Store values as {_one_of(VALUE_TYPES)}, if the format can. Default: float32, or "
-        "the source's type when its columns are kept.",
+        f"Store values as {_one_of(VALUE_TYPES)}. int8 scales each row to at most 127, and bit "
+        "keeps the signs. Default: float32, or the type of the kept column that they replace.",
         parse=_dtype_name,
         choices=VALUE_TYPES,
     )
     keep_columns: bool = _switch(
         "writing", "Give a Parquet DEST all the source's columns, with only the vectors replaced."
+    )
+    output_column: str | None = _option(
+        "writing",
+        "NAME",
+        "Where columns are kept, add the result as this column, and leave the original vectors.",
     )
     replace_whitespace: str | None = _option(
         "writing", "TEXT", "Put TEXT in place of each whitespace character in a token."
@@ -345,6 +350,8 @@ class Options:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")
         if options.weights == "counts" and not options.counts:
             raise UsageError("--weights counts has no counts to go by", "Give --counts FILE.")
+        if options.output_column == "":
+            raise UsageError("--output-column is empty", "Give the new column a name.")
         if options.incremental and options.lengths and not options.counts:
             raise ranks_would_change()
         if options.incremental and (options.limit or options.vocab):

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, cast
 
-from abtt.errors import DeniedError, InputError, UsageError, quoted, redacted_url
+from abtt.errors import DeniedError, InputError, UsageError, redacted_url
 from abtt.files.disk import require_space
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.system import peak_memory
 from abtt.formats.npz import transform_id
 from abtt.job import gates
+from abtt.job.columns import check_columns
 from abtt.job.embeddings import Embeddings
 from abtt.job.identity import Identity, key_of, versions
 from abtt.job.incremental import Update, unreported_changes
@@ -36,7 +37,6 @@ from abtt.sinks.registry import table_sink, transform_sink
 from abtt.sinks.sink import Output
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
-from abtt.sources.source import Source
 
 
 class Job:
@@ -132,7 +132,7 @@ class Job:
         session = Session(sources, self._side, spool, self._fits)
         if self._update and self._update.finds_outdated(session.source):
             session = Session([self._update.selection()], self._side, spool, self._fits)
-        self._tell_of_columns(session.source)
+        check_columns(session.source, session.output_dim, self.options, self.monitor)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
         gates.require_profile(session.given, self.options)
@@ -169,20 +169,6 @@ class Job:
         if self._update:
             self._update.keep_for_the_next(session.source)
         return record | self._measures()
-
-    def _tell_of_columns(self, source: Source) -> None:
-        if not ((left_out := source.table.left_out) and self.options.writes_rows):
-            return
-        names = ", ".join(map(quoted, left_out[:20])) + ", …" * (len(left_out) > 20)
-        if self.options.keep_columns:
-            raise UsageError(
-                f"{source.name} was opened without its columns {names}",
-                "To keep them, give its path to abtt.run.",
-            )
-        self.monitor.warn(
-            f"these columns of {source.name} are left out: {names}; "
-            "to keep them, write Parquet with --keep-columns"
-        )
 
     def _plan(self, session: Session) -> Record:
         record = plan_record(self._identity, session, self._sink)

@@ -40,7 +40,8 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
     rows = sum(source.rows for source in sources)
     disk = sum(source.staged_bytes(runner) for source in sources)
     first, ingested = session.source, [each.ingested for each in sources if each.ingested]
-    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, first.other_bytes, runner)
+    beside = first.other_bytes + 4 * rows * first.dim * bool(sink.options.output_column)
+    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, beside, runner)
     return {
         "status": "planned",
         "command": identity.command,

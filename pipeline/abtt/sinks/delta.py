@@ -1,7 +1,7 @@
 """A Delta table: the parts of a data set, in the types that Delta has."""
 
 from abtt.errors import UsageError, require
-from abtt.maths.value_types import FLOAT32
+from abtt.maths.value_types import FLOAT32, INT8
 from abtt.passes.reparsing import cut_between_files
 from abtt.publish.delta import DeltaDestination, DeltaParts
 from abtt.sinks.parquet_dataset import ParquetDataset
@@ -13,10 +13,10 @@ class DeltaTable(ParquetDataset):
     published_as = DeltaDestination
 
     def __post_init__(self) -> None:
-        if self.value_type.element != FLOAT32.element:
+        if self.value_type not in (FLOAT32, INT8):
             raise UsageError(
                 f"Delta has no type for --dtype {self.value_type.name}",
-                "Leave that out, or leave out --to delta for a Parquet data set.",
+                "Choose int8, or leave out --to delta for a Parquet data set.",
             )
         if self.options.keep_versions:
             raise UsageError("a Delta table keeps its own versions", "Leave out --keep-versions.")

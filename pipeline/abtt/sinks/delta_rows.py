@@ -8,9 +8,11 @@ from pyarrow import types
 from abtt.errors import InputError, quoted
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.formats.tabular.parquet_types import is_noted
+from abtt.maths.value_types import VALUE_TYPES
 from abtt.sinks.parquet_rows import ParquetRows
 
 _REMEDY = "Convert it in the source, or leave out --to delta for a Parquet data set."
+_KEPT_NOTES = {b"comment", *(each.mark for each in VALUE_TYPES.values())}
 _NAMES = [
     "bool",
     "int8",
@@ -54,11 +56,11 @@ def _delta_type(dtype: pa.DataType) -> pa.DataType:
 
 def _delta_field(field: pa.Field) -> pa.Field:
     """Other metadata could turn on features of the source's table, such as generated columns."""
-    comment = {key: text for key, text in (field.metadata or {}).items() if key == b"comment"}
+    notes = {key: text for key, text in (field.metadata or {}).items() if key in _KEPT_NOTES}
     # Of the types that only Parquet names, such as VARIANT, INT96 alone has its like in Delta.
     if not is_noted(field) or "timestamp" in str(field.type):
         with suppress(KeyError):
-            return pa.field(field.name, _delta_type(field.type), field.nullable, comment)
+            return pa.field(field.name, _delta_type(field.type), field.nullable, notes)
     raise InputError(f"Delta has no type for the column {quoted(field.name)}", _REMEDY)
 
 
@@ -77,6 +79,7 @@ def partition_values(file: PartFile, schema: pa.Schema, keys: list[str]) -> dict
 
 class DeltaRows(ParquetRows):
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
+        schema = super().schema_for(schema)
         if len({name.lower() for name in schema.names}) < len(schema):
             raise InputError("two columns differ only in case, which Delta ignores", "Rename one.")
-        return pa.schema(map(_delta_field, super().schema_for(schema)))
+        return pa.schema(map(_delta_field, schema))

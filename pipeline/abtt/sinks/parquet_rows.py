@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from abtt.errors import UsageError, quoted
+from abtt.errors import quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, retyped
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.maths.value_types import FLOAT16, ValueType
@@ -58,12 +58,9 @@ class ParquetRows:
         table, asked = output.table, sink.value_type if sink.options.dtype else None
         if output.reading and (whole := output.reading.whole_rows):
             stored = whole.schemas[0].field(whole.vectors.names[0])
-            if not sink.value_type.is_float and not whole.vectors.is_list:
-                raise UsageError(
-                    f"{sink.value_type.name} values cannot be kept in a column for each dimension",
-                    "Write one .parquet or .npy file, without --keep-columns.",
-                )
-            if table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
+            if name := sink.options.output_column:
+                whole = replace(whole, added=VectorColumns((name,), True, table.dim))
+            elif table.maps and retyped(stored.type, whole.vectors.dim, None) != stored.type:
                 output.runner.monitor.warn(
                     f"the type of {quoted(stored.name)} cannot hold the new values, so they are "
                     f"written as {sink.value_type.name}"
@@ -92,8 +89,13 @@ class ParquetRows:
         return cls(whole, table.dim, asked, True, False)
 
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
+        if added := self.whole.added:
+            # Some readers refuse a null in a list of fixed size, so only such a source gets one.
+            is_fixed = pa.types.is_fixed_size_list(schema.field(self.whole.vectors.names[0]).type)
+            plain = pa.list_(pa.float32(), self.dim if is_fixed else -1)
+            schema = schema.append(pa.field(added.names[0], plain))
         if self.is_mapped or self.value_type:
-            schema = self.whole.vectors.schema_for(schema, self.dim, self.value_type)
+            schema = self.whole.result.schema_for(schema, self.dim, self.value_type)
         return true_for_spark(schema, self.whole.schemas)
 
     def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
@@ -107,7 +109,7 @@ class ParquetRows:
         return out.getvalue()
 
     def _table(self, block: Block, schema: pa.Schema) -> pa.Table:
-        if element_of(schema.field(self.whole.vectors.names[0]).type) == FLOAT16.element:
+        if element_of(schema.field(self.whole.result.names[0]).type) == FLOAT16.element:
             block = block.stored_as(FLOAT16)
         if not self.has_own_columns:
             words = word_arrays.narrowed(block.words, schema.field(0).type == pa.string())

@@ -61,6 +61,12 @@ class Sink(ABC):
                 f"{self.format} has no place for other columns",
                 "With --keep-columns, end DEST in .parquet, or in / for a folder of parts.",
             )
+        if self.options.output_column and not self.options.keep_columns:
+            raise UsageError(
+                f"--output-column adds to kept columns, and {self.location} will keep none",
+                "Add --keep-columns"
+                + ("." if self.can_keep_columns else ", and end DEST in .parquet."),
+            )
         if self.options.incremental and not self.always_keeps_columns:
             raise UsageError(
                 "--incremental updates only a Parquet data set or a Delta table",

@@ -24,6 +24,11 @@ class WholeRows:
     vectors: VectorColumns
     partitions: tuple[str, ...] = ()  # columns that the source keeps in its folders' names
     codec: str = "snappy"
+    added: VectorColumns | None = None  # a new column for the result, if `vectors` are to stay
+
+    @property
+    def result(self) -> VectorColumns:
+        return self.added or self.vectors
 
     @cached_property
     def _unified(self) -> tuple[pa.Schema, list[str]]:
@@ -68,11 +73,11 @@ class WholeRows:
         """Vectors that nothing changed stay as they were read, so float64 keeps its digits."""
         assert block.columns is not None
         columns = dict(zip(block.columns.column_names, block.columns.columns, strict=True))
-        own = [name for name in self.vectors.names if name in schema.names]
+        own = [name for name in self.result.names if name in schema.names]
         if is_changed or any(
             n not in columns or not is_widened(columns[n].type, schema.field(n).type) for n in own
         ):
-            columns |= self.vectors.written(schema, block.vectors, block.nulls)
+            columns |= self.result.written(schema, block.vectors, block.nulls)
         return conformed(pa.table(columns), schema)
 
     def write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -89,7 +94,7 @@ class WholeRows:
 
     def _write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table], int96: bool) -> None:
         """Floats hardly compress or repeat, so only other columns get the usual treatment."""
-        floats = {n for n in self.vectors.names if n in schema.names}
+        floats = {*self.vectors.names, *self.result.names}
         floats -= {each.name for each in schema if kind_of(each.type) == "text"}
         # Arrow would order a noted column's values as those of another type.
         names, noted = set(schema.names), {f.name for f in schema if parquet_types.is_noted(f)}
