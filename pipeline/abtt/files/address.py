@@ -15,6 +15,7 @@ from abtt.files import system
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@", re.DOTALL)
+_POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?:/", re.IGNORECASE)
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
 given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 
@@ -43,6 +44,11 @@ class Address:
         text = re.sub("^(file|local):(//|(?=/))", "", os.fspath(address))
         if not text or "\0" in text:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
+        if _POSTGRES.match(text):  # none of it is shown, since it may hold a password
+            raise UsageError(
+                "a PostgreSQL database is not read or written directly",
+                "Dump the table as CSV, and COPY the result back: see docs/guides/shrink.md.",
+            )
         if keyed := _KEYS_IN_URL.search(text, 0, text.rfind("@") + 1):
             raise UsageError(
                 f"a URL of the scheme {keyed[1]} cannot hold a key and a secret",
