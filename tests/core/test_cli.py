@@ -54,7 +54,7 @@ def test_fit_then_apply_is_run(source, tmp_path):
         ("run source.bin out.zarr -D 12", 2, "0 to 11"),
         ("run source.bin out.zarr -D 3 --limit 4", 2, "too large for 4 row"),
         ("run source.bin out.zarr -D -1", 2, "0 or more"),
-        ("run source.bin out.csv", 2, "not name a format"),
+        ("run source.bin out.xls", 2, "not name a format"),
         ("run source.bin out.zarr --memory-limit 50MB", 2, "Allow at least"),
         ("run source.bin out.zarr --nonsense", 2, "--nonsense"),
         ("run source.bin", 2, "no dest"),

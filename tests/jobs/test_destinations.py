@@ -23,6 +23,7 @@ OLD, NEW = (make_table(rows, 4, seed)[1] for seed, rows in enumerate((24, 12)))
 KINDS = {
     "file": ("out.bin", {}),
     "file with words beside it": ("out.npy", {}),
+    "table as text": ("out.csv", {}),
     "store": ("out.zarr", {}),
     "data set": ("out/", {}),
     "Delta table": ("out", {"to_format": "delta"}),

@@ -82,7 +82,7 @@ def test_work_damaged_between_runs_is_redone(table, tmp_path):
     assert content_of(tmp_path / "out.zarr") == reference(source, "out.zarr")
 
 
-@pytest.mark.parametrize("name", ["out.vec.gz", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.vec.gz", "out.parquet", "out.jsonl"])
 def test_an_appended_file_is_kept_up_to_its_first_damage(source, tmp_path, name):
     command = ("run", source, tmp_path / name, *SMALL)
     finish(interrupted(*MOMENTS["commit"], signal.SIGKILL, *command), -signal.SIGKILL)

@@ -100,15 +100,13 @@ class ParquetRows:
 
     def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
         """A whole file, with a row group for each block."""
-        self.whole.write(
-            file, schema, (self._table(block, schema) for block in filter(len, blocks))
-        )
+        self.whole.write(file, schema, (self.table(block, schema) for block in filter(len, blocks)))
 
     def as_file(self, schema: pa.Schema, *blocks: Block) -> pa.Buffer:
         self.write(out := pa.BufferOutputStream(), schema, blocks)
         return out.getvalue()
 
-    def _table(self, block: Block, schema: pa.Schema) -> pa.Table:
+    def table(self, block: Block, schema: pa.Schema) -> pa.Table:
         if element_of(schema.field(self.whole.result.names[0]).type) == FLOAT16.element:
             block = block.stored_as(FLOAT16)
         if not self.has_own_columns:

@@ -13,6 +13,7 @@ from abtt.sinks.parquet_dataset import ParquetDataset
 from abtt.sinks.parquet_file import ParquetFile
 from abtt.sinks.plain_files import Glove, Npy, Safetensors, Word2vecBinary, Word2vecText
 from abtt.sinks.sink import Sink
+from abtt.sinks.text_tables import Csv, JsonLines
 from abtt.sinks.transform_file import TransformFile
 from abtt.sinks.zarr_store import ZarrStore
 
@@ -26,7 +27,10 @@ SINKS: tuple[type[Sink], ...] = (
     Npy,
     Safetensors,
 )
-_BY_NAME: tuple[type[Sink], ...] = (*SINKS, DeltaTable, ModelFile)  # no suffix asks for these
+# A model or a transform is refused the suffixes above, but has always been allowed these.
+_TEXT_TABLES = (Csv, JsonLines)
+_BY_SUFFIX: tuple[type[Sink], ...] = (*SINKS, *_TEXT_TABLES)
+_BY_NAME: tuple[type[Sink], ...] = (*_BY_SUFFIX, DeltaTable, ModelFile)
 
 
 def _writable(address: str | os.PathLike[str]) -> Location:
@@ -66,15 +70,17 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     wanted, stem = options.to_format, _stem(address)
     if wanted == ModelFile.format:
         _refuse_name_of_a_table(dest)
-    for sink in _BY_NAME if wanted else SINKS:
+    for sink in _BY_NAME if wanted else _BY_SUFFIX:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
             keeps = options.keep_columns or sink.always_keeps_columns
             # Saying the default must not make another job of it.
             dtype = None if options.dtype == "float32" and not keeps else options.dtype
+            if sink in _TEXT_TABLES:  # the reader of CSV goes by this
+                options = replace(options, to_format=sink.format)
             return sink(dest, replace(options, keep_columns=keeps, dtype=dtype))
     raise UsageError(
         f"{repr(wanted) if wanted else dest} does not name a format that can be written",
-        f"End it in {', '.join(sink.suffix for sink in SINKS)}, "
+        f"End it in {', '.join(sink.suffix for sink in _BY_SUFFIX)}, "
         f"or pass --to {'|'.join(sink.format for sink in _BY_NAME)}.",
     )
 

@@ -52,6 +52,7 @@ class Sink(ABC):
     can_gzip: ClassVar[bool] = False
     can_keep_columns: ClassVar[bool] = False
     always_keeps_columns: ClassVar[bool] = False
+    can_update: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.is_gzipped and not self.can_gzip:
@@ -59,7 +60,7 @@ class Sink(ABC):
         if self.options.keep_columns and not self.can_keep_columns:
             raise UsageError(
                 f"{self.format} has no place for other columns",
-                "With --keep-columns, end DEST in .parquet, or in / for a folder of parts.",
+                "With --keep-columns, end DEST in .parquet, .csv or .jsonl, or in / for a folder.",
             )
         if self.options.output_column and not self.options.keep_columns:
             raise UsageError(
@@ -67,7 +68,7 @@ class Sink(ABC):
                 "Add --keep-columns"
                 + ("." if self.can_keep_columns else ", and end DEST in .parquet."),
             )
-        if self.options.incremental and not self.always_keeps_columns:
+        if self.options.incremental and not self.can_update:
             raise UsageError(
                 "--incremental updates only a Parquet data set or a Delta table",
                 "End DEST in /, or pass --to delta.",

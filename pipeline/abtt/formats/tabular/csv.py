@@ -156,6 +156,7 @@ def _layout(
             "Save the table again, as Parquet or with a column for each dimension.",
         )
     check_shape(origin, None, dim)
+    stays_text = options.to_format in ("csv", "jsonl")  # so an empty cell must not become ""
     return CsvColumns(
         separator,
         len(names),
@@ -166,7 +167,7 @@ def _layout(
         names,
         tuple(beside) if options.keep_columns else None,
         options.keep_columns or not options.writes_rows,
-        _copy_form(origin.head, separator, lists),
+        _copy_form(origin.head, separator, lists) or ("csv" if stays_text else None),
         tuple(field for field in partition_fields(list(files)) if field.name not in names),
     )
 
@@ -199,7 +200,7 @@ def _parts(
             break
         if record == dialect.header:
             rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
-        elif record.strip(separator + b" "):
+        elif record.strip(separator + b" ") or layout.is_row_of_nulls(record):
             rows.add(record, numbers_from)
         rows.consumed += count
         if unended:

@@ -200,7 +200,8 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
         first[0] = first[0].removeprefix(_NUMPY_HEADER)
         names = [name.decode(errors="replace").strip() for name in first]
         header = separator.join(sample[0][1])
-        return Dialect(names, _column_kinds(rest), titles, sample[1][0], rest, header)
+        data_line = sample[0][0] + header.count(b"\n") + 1
+        return Dialect(names, _column_kinds(rest), titles, data_line, rest, header)
     rows = [fields for _, fields in sample if len(fields) == width]
     return Dialect(None, _column_kinds(rows), titles, sample[0][0], rows)
 

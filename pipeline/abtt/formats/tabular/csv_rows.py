@@ -45,6 +45,11 @@ class CsvColumns:
         is_tail = self.columns.vector == list(range(first, self.width))
         return first if is_tail and not self.columns.is_list else None
 
+    def is_row_of_nulls(self, record: bytes) -> bool:
+        """From any other writer than COPY, such a line is a spreadsheet's padding."""
+        is_kept = self.copy_form == "csv" and self.kept is not None and self.width > 1
+        return is_kept and record == self.separator * (self.width - 1)
+
     def word(self, fields: list[bytes]) -> bytes:
         return b"" if self.columns.word is None else self.text(fields, self.columns.word)
 

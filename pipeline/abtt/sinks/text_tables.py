@@ -1,0 +1,106 @@
+"""CSV and JSON Lines: the columns that a Parquet file would get, as lines of text."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from abtt.errors import InputError, printable, quoted
+from abtt.maths.value_types import ValueType
+from abtt.passes.runner import Runner
+from abtt.sinks.file import FileSink
+from abtt.sinks.sink import Output
+from abtt.table import word_arrays
+from abtt.table.block import Block
+
+if TYPE_CHECKING:
+    from abtt.sinks.parquet_rows import ParquetRows
+
+_BYTES_PER_NUMBER = 14  # such as -0.0012345678 and its comma
+_VALUES_AT_ONCE = 1 << 17
+
+
+@dataclass(frozen=True)
+class _TextTable(FileSink):
+    # Known once the table is. Their modules bring in Arrow's kernels, so they are imported on use.
+    rows: "ParquetRows | None" = None
+    schema: pa.Schema = None
+
+    can_gzip = can_keep_columns = always_keeps_columns = is_slow = True
+
+    @abstractmethod
+    def lines(self, table: pa.Table) -> pa.Array: ...
+
+    def holds(self, value_type: ValueType) -> bool:
+        return True
+
+    def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
+        per_value = min(self.value_type.bits, _BYTES_PER_NUMBER) // (2 if self.is_gzipped else 1)
+        return self.copies(runner) * (rows * dim * per_value + other_bytes)
+
+    def write(self, output: Output) -> None:
+        from abtt.formats.tabular.arrow_vectors import element_of
+        from abtt.sinks.parquet_rows import ParquetRows
+
+        rows = ParquetRows.of(self, output)
+        schema = rows.schema_for(rows.whole.one_schema())
+        if not rows.has_own_columns and schema.field(0).type != pa.string():
+            raise self._refusal(schema.names[0], "some of its text is not UTF-8")
+        if rows.whole.result.is_list:  # a plain one, whatever form the source has
+            place = schema.get_field_index(rows.whole.result.names[0])
+            field = schema.field(place)
+            element = self.value_type.element if self.options.dtype else element_of(field.type)
+            schema = schema.set(place, field.with_type(pa.list_(pa.from_numpy_dtype(element))))
+        FileSink.write(replace(self, rows=rows, schema=schema), output)
+
+    def encode(self, block: Block) -> Iterator[Any]:
+        assert self.rows
+        for tile in block.tiles(max(1, _VALUES_AT_ONCE // self.rows.whole.vectors.dim)):
+            table = self.rows.table(tile, self.schema)
+            if self.value_type.is_packed:
+                name, signs = self.rows.whole.result.names[0], self._signs(tile, self.rows.dim)
+                table = table.set_column(table.schema.get_field_index(name), name, signs)
+            yield word_arrays.offsets_and_data(self.lines(table))[1]
+
+    def _signs(self, block: Block, dim: int) -> pa.Array:
+        digits = (self.value_type.decode(block.vectors, dim) > 0) + np.uint8(ord("0"))
+        return pa.array(digits.view(f"S{dim}").ravel(), pa.string(), mask=block.nulls)
+
+    def _cells(self, table: pa.Table, as_text: Callable[[pa.Array], pa.Array]) -> Iterator[Any]:
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            try:
+                yield as_text(column.combine_chunks())
+            except (ValueError, pa.ArrowNotImplementedError) as error:
+                raise self._refusal(name, printable(str(error))[:200]) from None
+
+    def _refusal(self, name: str, reason: str) -> InputError:
+        return InputError(
+            f"the column {quoted(name)} cannot be written as {self.format}: {reason}",
+            "Change it in the source, or write .parquet.",
+        )
+
+
+class Csv(_TextTable):
+    format, suffix = "csv", ".csv"
+
+    def header(self, rows: int, dim: int) -> bytes:
+        names = self.schema.names
+        return self.lines(pa.table([[name] for name in names], names))[0].as_py().encode()
+
+    def lines(self, table: pa.Table) -> pa.Array:
+        from abtt.formats.tabular.cells import as_csv, joined
+
+        cells = (each.fill_null("") for each in self._cells(table, as_csv))
+        return joined(joined(*cells, between=","), "\n")
+
+
+class JsonLines(_TextTable):
+    format, suffix = "jsonl", ".jsonl"
+
+    def lines(self, table: pa.Table) -> pa.Array:
+        from abtt.formats.tabular.cells import as_json, joined, json_objects
+
+        return joined(json_objects(table.column_names, list(self._cells(table, as_json))), "\n")
