@@ -87,6 +87,32 @@ def test_csv_to_csv_changes_no_cell(tmp_path, vector):
     assert (tmp_path / "out.csv").read_bytes() == text.replace("V", "[1,2.5]").encode()
 
 
+@pytest.mark.parametrize(
+    ("header", "rows", "originals"),
+    [
+        ("id,v", ['a,"[1.50,-1e-05]"', "b,", 'c,"[-2,4]"'], {"v": [[1.5, -1e-5], None, [-2, 4]]}),
+        ("id,d0,d1", ["a,1.50,-1e-05", "b,,", "c,-2,4"], {"d1": [-1e-5, None, 4]}),
+    ],
+)
+def test_the_originals_of_a_csv_stay_beside_the_result(tmp_path, header, rows, originals):
+    (source := tmp_path / "in.csv").write_text("\n".join([header, *rows, ""]))
+    options = {"output_column": "small", "dtype": "bit", "keep_columns": True, "normalize": True}
+    for name in ("out.csv", "out.parquet", "out.jsonl"):
+        convert(source, tmp_path / name, **options)
+    expected = [f"{header},small", *map("{},{}".format, rows, ["10", "", "01"])]
+    assert (tmp_path / "out.csv").read_text().splitlines() == expected
+    [(name, values)] = originals.items()
+    assert [row[name] for row in rows_of(tmp_path / "out.jsonl")] == values
+    stored = pq.read_table(tmp_path / "out.parquet")[name]
+    assert stored.to_pylist() == pa.array(values, stored.type).to_pylist()
+
+
+def test_a_csv_of_vectors_alone_keeps_them(tmp_path):
+    (source := tmp_path / "in.csv").write_text('v\n"[1,2.5]"\n"[3,4]"\n')
+    cli("convert", source, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == source.read_text()
+
+
 def test_a_source_without_columns_gives_words_and_vectors(tmp_path):
     (source := tmp_path / "in.txt").write_bytes(b'a,b 1 -0.0\n" 0.1 1e-30\n')
     convert(source, tmp_path / "out.csv.gz")

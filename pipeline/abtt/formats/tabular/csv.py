@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import mode
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.files.location import Location
@@ -50,9 +49,6 @@ from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_ru
 from abtt.options import Options
 from abtt.table.block import BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, MAX_ROWS, check_shape
-
-if TYPE_CHECKING:
-    from abtt.formats.tabular.whole_rows import WholeRows
 
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
 _PGVECTOR = re.compile(rb"\[[^ ]*\]")
@@ -115,22 +111,6 @@ def _is_filler(dialect: Dialect, column: int) -> bool:
     return not any(cells) or cells in runs
 
 
-def _whole_rows(origin: Origin, layout: CsvColumns) -> "WholeRows":
-    from abtt.formats.tabular.arrow_vectors import VectorColumns
-    from abtt.formats.tabular.whole_rows import WholeRows
-
-    names, columns = layout.names, layout.columns
-    if len(set(names)) < len(names):
-        raise InputError(f"{origin} has two columns of one name", "Rename one.")
-    own = tuple(names[i] for i in columns.vector)
-    types = dict.fromkeys(names, pa.string())
-    types |= dict.fromkeys(own, pa.list_(pa.float32()) if columns.is_list else pa.float32())
-    return WholeRows(
-        (pa.schema([*types.items(), *layout.partitions]),),
-        VectorColumns(own, columns.is_list, layout.dim),
-    )
-
-
 def _copy_form(head: bytes, separator: bytes, lists: list[bytes]) -> Literal["csv", "text", None]:
     """pgvector writes no space in a list. Only an escape or a null shows the text form."""
     if not lists or not all(map(_PGVECTOR.fullmatch, lists)):
@@ -156,7 +136,10 @@ def _layout(
             "Save the table again, as Parquet or with a column for each dimension.",
         )
     check_shape(origin, None, dim)
+    if options.keep_columns and len(set(names)) < len(names):
+        raise InputError(f"{origin} has two columns of one name", "Rename one.")
     stays_text = options.to_format in ("csv", "jsonl")  # so an empty cell must not become ""
+    kept = range(len(names)) if options.output_column and options.to_format == "csv" else beside
     return CsvColumns(
         separator,
         len(names),
@@ -165,7 +148,8 @@ def _layout(
         not columns.is_list and dialect.has_decimal_commas(columns.vector),
         frozenset(i for i in beside if all(is_quoted(row[i]) for row in dialect.rows)),
         names,
-        tuple(beside) if options.keep_columns else None,
+        tuple(kept) if options.keep_columns else None,
+        bool(options.output_column),
         options.keep_columns or not options.writes_rows,
         _copy_form(origin.head, separator, lists) or ("csv" if stays_text else None),
         tuple(field for field in partition_fields(list(files)) if field.name not in names),
@@ -299,7 +283,7 @@ def _read(
             None if columns.word is None else names[columns.word],
             tuple(names[i] for i in columns.vector),
             (*others, *(field.name for field in layout.partitions)),
-            _whole_rows(origin, layout) if options.keep_columns else None,
+            layout.whole_rows() if options.keep_columns else None,
         ),
         row_files=row_files,
     )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,9 @@ from abtt.formats.tabular.parquet_folder import PartFile, with_partitions
 from abtt.formats.text.numbers import parse_fields, parse_rows
 from abtt.table import word_arrays
 from abtt.table.block import Block
+
+if TYPE_CHECKING:
+    from abtt.formats.tabular.whole_rows import WholeRows
 
 _JOINER = b"\x1f"  # between numbers taken from separate fields; no number holds it
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
@@ -32,18 +35,36 @@ class CsvColumns:
     decimal_commas: bool
     always_quoted: frozenset[int]  # columns
     names: list[str]
-    kept: tuple[int, ...] | None  # the columns beside the vectors, if they are carried along
+    kept: tuple[int, ...] | None  # the columns that are carried along as text, if any are
+    keeps_vectors: bool  # beside the result
     keeps_nulls: bool
     # As PostgreSQL's COPY writes: its CSV quotes an empty text, and its text form has escapes.
     copy_form: Literal["csv", "text", None]
     partitions: tuple[pa.Field, ...]
 
     @property
+    def keeps_vectors_as_text(self) -> bool:
+        return self.columns.vector[0] in (self.kept or ())
+
+    @property
     def numbers_from(self) -> int | None:
         """The first vector column, if all from there on are, and the word comes before."""
         first = self.columns.vector[0]
         is_tail = self.columns.vector == list(range(first, self.width))
-        return first if is_tail and not self.columns.is_list else None
+        return (
+            first if is_tail and not (self.columns.is_list or self.keeps_vectors_as_text) else None
+        )
+
+    def whole_rows(self) -> "WholeRows":
+        from abtt.formats.tabular.arrow_vectors import VectorColumns
+        from abtt.formats.tabular.whole_rows import WholeRows
+
+        own, is_list = tuple(self.names[i] for i in self.columns.vector), self.columns.is_list
+        types = dict.fromkeys(self.names, pa.string())
+        if not self.keeps_vectors_as_text:
+            types |= dict.fromkeys(own, pa.list_(pa.float32()) if is_list else pa.float32())
+        schema = pa.schema([*types.items(), *self.partitions])
+        return WholeRows((schema,), VectorColumns(own, is_list, self.dim))
 
     def is_row_of_nulls(self, record: bytes) -> bool:
         """From any other writer than COPY, such a line is a spreadsheet's padding."""
@@ -115,7 +136,7 @@ class CsvRows(Part):
             try:
                 self.texts.append([layout.kept_text(fields, i) for i in layout.kept])
             except UnicodeDecodeError:
-                problem = "a cell is not UTF-8, which a text column of Parquet must be"
+                problem = "a cell is not UTF-8, which a kept column must be"
                 self.remarks.append(fatal(self.consumed, problem, "Save the file as UTF-8."))
                 return
         if is_null:
@@ -124,13 +145,15 @@ class CsvRows(Part):
         self.numbers.append(numbers.replace(MINUS, b"-"))
         self.positions.append(self.consumed)
 
-    def _columns(self, kept: tuple[int, ...]) -> pa.Table:
-        names = self.layout.names
+    def _columns(self, kept: tuple[int, ...], block: Block) -> pa.Table:
+        layout, names = self.layout, self.layout.names
         cells = zip(*self.texts, strict=True) if self.texts else [()] * len(kept)
         columns = {names[i]: pa.array(c, pa.string()) for i, c in zip(kept, cells, strict=True)}
-        # With no column at all, a table would have no rows. The vectors take this one's place.
-        table = pa.table(columns or {names[0]: pa.nulls(len(self.words))})
-        return with_partitions(table, self.layout.partitions, self.file)
+        # With no column at all, a table would have no rows.
+        if not kept or (layout.keeps_vectors and not layout.keeps_vectors_as_text):
+            whole = layout.whole_rows()
+            columns |= whole.vectors.written(whole.schemas[0], block.vectors, block.nulls)
+        return with_partitions(pa.table(columns), layout.partitions, self.file)
 
     def parse(self) -> Iterator[ParsedBlock]:
         dim, numbers = self.layout.dim, self.numbers
@@ -159,6 +182,6 @@ class CsvRows(Part):
             word_arrays.from_list(self.words), vectors, nulls=nulls if nulls.any() else None
         )
         if self.layout.kept is not None:
-            block = replace(block, columns=self._columns(self.layout.kept))
+            block = replace(block, columns=self._columns(self.layout.kept, block))
         positions = np.array(self.positions, np.int64)
         yield ParsedBlock(block, self.consumed, positions, self.remarks).without(faults)
