@@ -58,13 +58,8 @@ def _refuse_features(root: Location, table: Any) -> None:
         raise InputError(f"the Delta table {root} uses {used}, which abtt cannot read", EXPORT)
 
 
-def _deleted_rows(root: Location, table: Any) -> dict[str, bytes]:
+def _deleted_rows(table: Any) -> dict[str, bytes]:
     """For each file that has a deletion vector, by its path."""
-    if not hasattr(table, "deletion_vectors"):
-        raise InputError(
-            f"the Delta table {root} uses deletion vectors, which this deltalake cannot give",
-            "Run: pip install --upgrade deltalake",
-        )
     deleted, folder = {}, unquote(table.table_uri).rstrip("/") + "/"
     for batch in map(pa.record_batch, table.deletion_vectors()):
         for url, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
@@ -87,7 +82,7 @@ def _read_log(
             if _DELETIONS in (table.protocol().reader_features or ()):
                 vectors = [n for n in names if not root.is_local and _DELETION_FILE.search(n)]
                 _fetch(root, vectors, Location(copy))
-                deleted = _deleted_rows(root, table)
+                deleted = _deleted_rows(table)
             added = pa.table(table.get_add_actions(flatten=True))
             return table.version(), pa.schema(table.schema().to_arrow()), added, deleted
         except (OSError, AbttError):
