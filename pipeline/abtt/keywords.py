@@ -80,6 +80,7 @@ class Neighbours(Inspect, total=False):
 
 class Evaluate(Neighbours, total=False):
     dtype: Any
+    rescore: int | None
 
 
 class Tune(Open, total=False):

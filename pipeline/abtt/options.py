@@ -262,6 +262,24 @@ class Options:
         shapes_result=False,
     )
 
+    rescore: int | None = _option(
+        "scoring",
+        "N",
+        "Find N rows with the result, then rank those by the original vectors.",
+        kind=int,
+        least=1,
+        most=10_000,
+        shapes_result=False,
+    )
+    bytes: int | None = _option(
+        "scoring",
+        "N",
+        "Choose the best setting whose rows take at most N bytes.",
+        kind=int,
+        least=1,
+        shapes_result=False,
+    )
+
     scheduler: str | None = _option(
         "resources",
         "ADDRESS",
@@ -317,6 +335,7 @@ class Options:
 
     # Not settings:
     writes_rows: bool = True  # false if the command only fits
+    shows_words: bool = False  # true if words that are not needed are read where they are clear
     gives_lengths: bool = False  # true if the saved transform gives each word a length
 
     @property
@@ -401,6 +420,7 @@ WRITING = _names("writing")
 COMMITTING = _names("committing")
 RESOURCES = _names("resources")
 GATES = _names("gates")
+SCORING = _names("scoring")
 JOB = (*READING, *WRITING, *COMMITTING, "incremental", *GATES, *RESOURCES)
 # The options of each command that writes a result.
 JOBS = {

@@ -96,9 +96,71 @@ def test_bits_tie_as_in_trec_eval(collection, options, warm_workers):
         assert column(result, key) == expected[0] + expected[1]
 
 
+def rescored(found, exact, depth):
+    """Scores that rank the first hits by `exact`, above the rest. In a tie the last column wins."""
+    order = np.argsort(found, kind="stable")
+    ranks = np.argsort(order).astype(float)
+    return np.where(ranks >= found.shape[1] - depth, exact + 2 + found.shape[1], ranks)
+
+
+@pytest.mark.parametrize(("depth", "options"), [(5, {}), (30, {"chunk_rows": 32}), (150, {})])
+def test_rescoring_agrees_with_trec_eval(collection, depth, options):
+    result = collection.evaluate(dtype="bit", rescore=depth, **options)
+    plain = collection.evaluate(dtype="bit")
+    assert column(result, "without_rescoring") == [score["after"] for score in plain["scores"]]
+    by_id = np.argsort(list(map(str, collection.ids)))
+    queries, docs = collection.centred()
+    exact, expected = unit(collection.queries) @ unit(collection.docs[by_id]).T, []
+    collection.ids = [collection.ids[row] for row in by_id]
+    for asked in (queries, signs(queries)):
+        scores = rescored(asked @ signs(docs[by_id]).T, exact.astype("f8"), depth)
+        places = np.argsort(np.argsort(scores))  # trec_eval keeps few digits
+        expected += collection.trec_eval(places.astype(float), np.eye(len(docs)))
+    assert column(result, "after") == expected
+    assert result["summary"] == result["scores"][:1]
+
+
+@pytest.mark.parametrize("has_queries", [True, False])
+def test_overlap_of_a_rescored_hamming_search(collection, tmp_path, has_queries):
+    docs = collection.docs[:600]
+    save(tmp_path / "docs.parquet", range(600), docs)
+    queries, flags = docs, ("-D", 0, "--dtype", "bit", "--rescore", 25, "--chunk-rows", 32)
+    if has_queries:
+        queries, flags = collection.queries, (*flags, "--queries", tmp_path / "queries.parquet")
+    exact, mean = unit(queries) @ unit(docs).T, docs.mean(axis=0)
+    hamming = signs(queries - mean) @ signs(docs - mean).T
+    if not has_queries:
+        np.fill_diagonal(exact, -99), np.fill_diagonal(hamming, -99)
+    best, *found = (
+        np.argsort(scores, kind="stable")[:, -10:]
+        for scores in (exact, hamming, rescored(hamming, exact.astype("f8"), 25))
+    )
+    expected = [100 * (each[:, :, None] == best[:, None]).any(axis=2).mean() for each in found]
+    _, score = result_of("evaluate", tmp_path / "docs.parquet", *flags)["scores"]
+    assert (score["dataset"], score["covered"]) == ("overlap@10, bit queries", len(queries))
+    assert [score["without_rescoring"], score["after"]] == pytest.approx(expected, abs=0.05)
+    said = cli("evaluate", tmp_path / "docs.parquet", *flags).stdout
+    assert "Hamming search" in said and f"{expected[1]:.0f}% of the nearest" in said
+
+
+def test_nulls_are_never_found_and_any_duplicate_will_do(collection, tmp_path):
+    vectors = [*np.repeat(collection.docs[:20], 15, axis=0).tolist(), *[None] * 50]
+    texts = [f"text {n}" for n in range(350)]
+    pq.write_table(pa.table({"title": texts, "body": texts, "v": vectors}), tmp_path / "d.parquet")
+    # Centred, a null row would get bits of its own. Each row's 14 copies tie for the top ten.
+    result = abtt.evaluate(tmp_path / "d.parquet", method="whiten", dtype="bit", chunk_rows=64)
+    assert result["scores"][0]["covered"] == 300
+    assert column(result, "after") == [100, 100]
+
+
+def test_only_a_search_is_rescored(planted, tmp_path):
+    with pytest.raises(abtt.UsageError, match="--rescore is for searches"):
+        abtt.evaluate("table.zarr", files={"similarity": tmp_path / "pairs.tsv"}, rescore=40)
+
+
 def test_more_queries_than_one_pass_holds(collection, monkeypatch):
     whole = collection.evaluate()
-    monkeypatch.setattr(search, "_HITS_PER_PASS", 3000)
+    monkeypatch.setattr(search, "HITS_PER_PASS", 3000)
     monkeypatch.setattr(search, "_TILE_QUERIES", 4)
     assert collection.evaluate()["scores"] == whole["scores"]
 
@@ -150,7 +212,7 @@ def test_queries_in_other_tables(collection, tmp_path):
     with pytest.raises(abtt.InputError, match="has 3 dimensions"):
         collection.evaluate(queries=abtt.Embeddings(["1"], np.ones((1, 3))))
     with pytest.raises(abtt.UsageError, match="both --queries and --qrels"):
-        collection.evaluate(qrels=None)
+        collection.evaluate(queries=None)
 
 
 def test_what_is_missing_is_told_and_scored_as_trec_eval_does(collection):

@@ -172,7 +172,7 @@ def test_a_saved_transform_is_scored_as_the_fitted_one(planted, tmp_path):
 
 
 def test_a_table_that_covers_nothing(data):
-    result = abtt.evaluate(abtt.Embeddings(*make_table(50, 4)))
+    result = abtt.evaluate(abtt.Embeddings(*make_table(50, 4)), "similarity,analogy,sts")
     assert {score["before"] for score in result["scores"]} == {None}
     assert "too few" in result["warnings"][0]
 

@@ -19,7 +19,7 @@ _own_files = flags.together(
         for task, own in TASKS.items()
         if own
     ),
-    flags.own("--queries TABLE", "Your queries' unprocessed vectors, with their ids."),
+    flags.own("--queries TABLE", "Your queries' unprocessed vectors; alone, for overlap."),
     flags.own(
         "--qrels FILE",
         "Which documents are relevant to each query: BEIR's TSV, or TREC's four columns.",
@@ -28,7 +28,7 @@ _own_files = flags.together(
 _tasks = flags.own(
     "--tasks A,B",
     f"Any of {', '.join(TASKS)}. Default: the tasks of any files that you give, or else "
-    f"{', '.join(SCORED_BY_DEFAULT)}.",
+    f"{', '.join(SCORED_BY_DEFAULT)} for words, and overlap for documents.",
 )
 
 
@@ -66,15 +66,13 @@ def _describe_scores(result: Result) -> Iterator[str]:
     yield from ("", "Scores are out of 100, and higher is better.")
     yield "A change is unclear if its interval includes zero."
     yield from wording.languages_note(result)
-    for entry in result["scores"]:
-        if (score := entry.get("unprocessed_bits")) is not None:
-            yield f"Unprocessed, the vectors' bits score {score:.2f} on {entry['dataset']}."
-    yield from ("", wording.verdict(result["summary"]))
+    yield from wording.search_notes(result)
+    yield from ("", wording.verdict(wording.as_searched(result)))
 
 
 @command(_describe_scores)
 @click.argument("source")
-@flags.together(_tasks, _own_files, flags.of("dtype"), flags.analysis)
+@flags.together(_tasks, _own_files, flags.of("dtype", "rescore"), flags.analysis)
 def evaluate(source: str, **settings: Any) -> Result:
     """Score SOURCE on test sets, before and after.
 

@@ -1,22 +1,27 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from abtt.evaluation.datasets import gather
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import look_up
+from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import task_named
-from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
+from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask, Outcomes, SearchTask
 from abtt.job.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
+from abtt.table.table import Table
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
+_WORD = re.compile(rb"[^\d\s]{1,30}")
 
 
 class Bench:
@@ -53,8 +58,34 @@ class Bench:
         return results
 
 
+def _holds_words(table: Table) -> bool:
+    """Documents have numbers, ids or whole texts for keys. In a sorted table, so may one end."""
+    blocks = dict.fromkeys([0, len(table.stored) // 2, len(table.stored) - 1])
+    keys = (table.stored[index].words().to_pylist() for index in blocks)
+    return any(sum(bool(_WORD.fullmatch(k)) for k in own) > MIN_COVERAGE * len(own) for own in keys)
+
+
 @contextmanager
-def open_bench(source: Any, options: Options, datasets: list[Dataset]) -> Iterator[Bench]:
-    held = TASK_BYTES + max(task_named(each.task).task_bytes(each) for each in datasets)
-    with open_session(source, options, task_bytes=held) as session:
-        yield Bench(session, datasets)
+def open_bench(
+    source: Any,
+    options: Options,
+    datasets: list[Dataset],
+    for_words: Iterable[str],
+    tries_sizes: bool = False,
+) -> Iterator[Bench]:
+    """With no `datasets`, words are scored on the tasks `for_words`, and documents on overlap."""
+    tasks = [task_named(each.task) for each in datasets]
+    held = max((t.task_bytes(d) for t, d in zip(tasks, datasets, strict=True)), default=0)
+    if options.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
+        held = max(held, held_bytes(HITS_PER_PASS))
+    # A table of documents may have null vectors, and needs keys only for judgements.
+    if all(t.name == "overlap" or (t.has_queries and options.word_column) for t in tasks):
+        options = replace(options, writes_rows=False, shows_words=True)
+    with open_session(source, options, task_bytes=TASK_BYTES + held) as session:
+        if not datasets and not (session.model or _holds_words(session.table)):
+            for_words = ["overlap"]
+            session.runner.monitor.note(
+                "no column of words was found, so the rows are scored as documents; if they are "
+                "words, give --tasks, and perhaps --word-column"
+            )
+        yield Bench(session, datasets or gather(for_words))

@@ -8,7 +8,7 @@ from abtt.errors import InputError, UsageError, require
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.files.location import Location
-from abtt.options import Options
+from abtt.options import SCORING, Options
 
 OWN = "own files"
 
@@ -24,14 +24,17 @@ def own(task: str, path: Any) -> list[Dataset]:
     ]
 
 
-def own_searches(queries: Any, qrels: Any, options: Options) -> list[Dataset]:
-    if queries is None and qrels is None:
-        return []
-    if queries is None or qrels is None:
+def _own_searches(queries: Any, qrels: Any, options: Options) -> list[Dataset]:
+    """The tasks are imported here, as they bring in Arrow's compute kernels."""
+    if queries is None and qrels is not None:
         raise UsageError("retrieval takes both --queries and --qrels", "Give the other one too.")
-    from abtt.evaluation.tasks.retrieval import TASK  # brings in Arrow's compute kernels
+    if queries is None:
+        return []
+    from abtt.evaluation.tasks import overlap, retrieval
 
-    return TASK.datasets(queries, qrels, options)
+    if qrels is None:
+        return overlap.TASK.datasets(queries, options)
+    return retrieval.TASK.datasets(queries, qrels, options)
 
 
 def task_names(tasks: str | Iterable[str]) -> list[str]:
@@ -42,11 +45,10 @@ def task_names(tasks: str | Iterable[str]) -> list[str]:
 
 def gather(
     tasks: str | Iterable[str] | None,
-    files: Mapping[str, Any] | None,
-    default: Iterable[str],
+    files: Mapping[str, Any] | None = None,
     searches: Sequence[Dataset] = (),
 ) -> list[Dataset]:
-    """The user's files, and the published sets of `tasks`. With neither, those of `default`."""
+    """The user's files, and the published sets of `tasks`."""
     if not isinstance(files or {}, Mapping):
         raise UsageError("files must say each file's task", 'Write files={"similarity": PATH}.')
     found = list(searches)
@@ -54,10 +56,32 @@ def gather(
         task_named(task)  # refuses an unknown one, even with no files
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             found += own(task, path)
-    names = task_names(tasks) if tasks is not None else [] if found else default
+    names = task_names(tasks) if tasks is not None else []
     names = [name for name in names if all(name != dataset.task for dataset in searches)]
     found = [*(dataset for task in names for dataset in task_named(task).published()), *found]
     # A missing extra is found now, before a pass over the table is spent.
     for package in {name for dataset in found for name in task_named(dataset.task).packages}:
         require(package, "eval")
     return sorted(found, key=lambda dataset: list(TASKS).index(dataset.task))
+
+
+def asked_for(
+    tasks: str | Iterable[str] | None,
+    files: Mapping[str, Any] | None,
+    queries: Any,
+    qrels: Any,
+    options: Options,
+) -> list[Dataset]:
+    """What the call names. If that is nothing, the table's keys will decide: see `open_bench`."""
+    searches = _own_searches(queries, qrels, options)
+    if qrels is not None and tasks is not None and "overlap" in task_names(tasks):
+        searches += _own_searches(queries, None, options)
+    found = gather(tasks, files, searches)
+    if not (flags := options.changed(SCORING)):
+        return found
+    if found and not any(task_named(dataset.task).has_queries for dataset in found):
+        raise UsageError(
+            f"--{next(iter(flags))} is for searches, and no search is scored",
+            "Give --queries, or add overlap to --tasks.",
+        )
+    return found or gather("overlap")

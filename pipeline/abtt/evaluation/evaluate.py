@@ -1,18 +1,18 @@
 """Scores a table before and after its transform."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from abtt import keywords
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.datasets import gather, own_searches
+from abtt.evaluation.datasets import asked_for
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS
-from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
 
 _LOW_COVERAGE = 0.5
@@ -32,42 +32,49 @@ def evaluate(
     """Score a path or `Embeddings` before and after the method, or `transform=` a saved one.
 
     `tasks` picks from similarity, categorization, analogy, sts and overlap. `files` maps a task to
-    a file of your own, or several. A table of `queries` and a file of `qrels` add retrieval.
-    Without `tasks`, only your own items are scored. With `dtype`, "after" is what would be stored.
+    a file of your own, or several. A table of `queries` and a file of `qrels` add retrieval, and
+    `queries` alone add overlap. Without `tasks`, only your own items are scored. With `dtype`,
+    "after" is what would be stored, and with `rescore` it is the score after rescoring.
     """
-    checked = Options.of(options, (*ANALYSIS, "dtype"), "abtt.evaluate")
-    datasets = gather(tasks, files, SCORED_BY_DEFAULT, own_searches(queries, qrels, checked))
-    with open_bench(source, checked, datasets) as bench:
+    checked = Options.of(options, (*ANALYSIS, "dtype", "rescore"), "abtt.evaluate")
+    datasets = asked_for(tasks, files, queries, qrels, checked)
+    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT) as bench:
         return bench.session.describe() | scores_of(bench)
 
 
-def _packed_searches(
-    bench: Bench, searches: list[Covered], view: Stored
-) -> tuple[Scores, list[Entry]]:
+def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scores, list[Entry]]:
     """The samples with float queries, and the scores with those and with packed ones, in one pass.
 
-    Each score also tells what the unprocessed vectors would reach when packed.
+    A score also tells what it is without rescoring, and what the unprocessed vectors' bits reach.
     """
-    packed = view.row_type
-    views = [Stored(m, packed, asked) for asked in (FLOAT32, packed) for m in (view.affine, None)]
-    before, *found = bench.outcomes(searches, [Stored(), *views])
-    samples, entries = [], []
-    for suffix, (after, plain) in (("", found[:2]), (f", {packed.name} queries", found[2:])):
-        samples.append(pairs := paired(before, after))
+    ways, kept_as = {"": view}, view.row_type
+    if kept_as.is_packed:
+        ways[f", {kept_as.name} queries"] = replace(view, query_type=kept_as)
+    asides: dict[str, dict[str, Any]] = (
+        {"without_rescoring": {"rescore": 0}} if view.rescore else {}
+    )
+    asides |= {"unprocessed_bits": {"affine": None}} if kept_as.is_packed else {}
+    views = [replace(way, **other) for other in ({}, *asides.values()) for way in ways.values()]
+    before, *rest = bench.outcomes(searches, [Stored(), *views])
+    found, samples, entries = dict(zip(views, rest, strict=True)), [], []
+    for suffix, way in ways.items():
+        samples.append(pairs := paired(before, found[way]))
         for covered in searches:
             entry = row(covered.dataset.name + suffix, [covered], pairs.get(covered))
-            entry["unprocessed_bits"] = 100 * float(plain[covered].mean()) if plain else None
+            for key, other in asides.items():
+                outcomes = found[replace(way, **other)].get(covered)
+                entry[key] = None if outcomes is None else 100 * float(outcomes.mean())
             entries.append(entry)
     return samples[0], entries
 
 
 def scores_of(bench: Bench) -> dict[str, Any]:
     session, monitor = bench.session, bench.session.runner.monitor
-    view = Stored(session.affine, session.options.value_type)
-    packed = [c for c in bench.sets if view.row_type.is_packed and c.task.name == "retrieval"]
-    others = [covered for covered in bench.sets if covered not in packed]
+    options = session.options
+    view = Stored(session.affine, options.value_type, rescore=options.rescore or 0)
+    others = [covered for covered in bench.sets if not covered.task.has_queries]
     before, after = bench.outcomes(others, [Stored(), view])
-    pairs, scores = _packed_searches(bench, packed, view)
+    pairs, scores = _searches(bench, [c for c in bench.sets if c.task.has_queries], view)
     pairs |= paired(before, after)
     for covered in others:
         entry = row(covered.dataset.name, [covered], pairs.get(covered))
@@ -83,7 +90,8 @@ def scores_of(bench: Bench) -> dict[str, Any]:
 
     summary = []
     for task, group in headlines(bench.sets).items():
-        summary.append(row(group.name, group.sets, pooled(group.sets, pairs)))
+        own = (e for e in scores if e["task"] == task and "without_rescoring" in e)
+        summary.append(next(own, row(group.name, group.sets, pooled(group.sets, pairs))))
         if group.coverage < _LOW_COVERAGE:
             monitor.warn(
                 f"the table has the words of only {group.coverage:.0%} of the {task} items"
@@ -101,7 +109,8 @@ def scores_of(bench: Bench) -> dict[str, Any]:
         "means": means,
         "summary": summary,
         "unscored": unscored,
-        "dtype": session.options.dtype,
+        "dtype": options.dtype,
+        "rescore": options.rescore,
     }
 
 

@@ -87,10 +87,11 @@ Found = dict[bytes, tuple[int, np.ndarray]]  # a token's row, and its vector
 def _rows_with(wanted: Words, part: Table) -> Found:
     found: Found = {}
     for one in interruptible(part.each_block()):
-        if len(rows := word_arrays.rows_among(one.stored[0].words(), wanted)):
-            [block] = one.blocks()
-            for row, vector in zip(rows, block.vectors[rows], strict=True):
-                found.setdefault(block.word(row), (block.first_row + int(row), vector))
+        if len(word_arrays.rows_among(one.stored[0].words(), wanted)):
+            for block in one.blocks():
+                rows = word_arrays.rows_among(block.words, wanted)
+                for row, vector in zip(rows, block.vectors[rows], strict=True):
+                    found.setdefault(block.word(row), (block.first_row + int(row), vector))
     return found
 
 

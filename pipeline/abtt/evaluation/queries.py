@@ -1,17 +1,20 @@
 """Reads the vectors of a user's queries."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from abtt.errors import InputError, UsageError, human_size, quoted
 from abtt.evaluation.judgements import Grades
-from abtt.job.session import open_session
+from abtt.job.session import Session, open_session
 from abtt.options import Options
 from abtt.table import word_arrays
 
+T = TypeVar("T")
 MAX_QUERY_BYTES = 256_000_000
 
 
@@ -33,9 +36,31 @@ class Queries:
         return len(self.vectors) + len(self.missing)
 
 
+def check_width(name: str, dim: int, session: Session) -> None:
+    if dim != session.table.dim:
+        raise InputError(
+            f"{name} has {dim} dimensions, and {session.source.name} has {session.table.dim}",
+            "Embed the queries with the documents' model, and leave them unprocessed.",
+        )
+
+
 def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
+    return _read(source, options, partial(_judged, judged), needs_ids=True)
+
+
+def read_unjudged(source: Any, options: Options) -> tuple[str, np.ndarray]:
+    """The table's name and all its vectors."""
+    return _read(source, options, _every_row, needs_ids=False)
+
+
+def _read(source: Any, options: Options, take: Callable[[Session], T], needs_ids: bool) -> T:
     """The documents' column names apply to the queries too, where these have such columns."""
-    plain = Options(scheduler="threads", memory_limit=options.memory_limit)
+
+    def read_with(attempt: Options) -> T:
+        with open_session(source, attempt, fits=False) as session:
+            return take(session)
+
+    plain = Options(scheduler="threads", memory_limit=options.memory_limit, writes_rows=needs_ids)
     by_id = replace(plain, word_column=options.word_column)
     *named, last = dict.fromkeys(
         [replace(by_id, vector_column=options.vector_column), by_id, plain]
@@ -44,33 +69,42 @@ def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> 
     for attempt in named:
         with suppress(UsageError):  # its format has no columns
             try:
-                return _read_queries(source, judged, attempt)
+                return read_with(attempt)
             except InputError as error:
                 refusal = error
     try:
-        return _read_queries(source, judged, last)
+        return read_with(last)
     except InputError as error:
         raise refusal or error from None
 
 
-def _read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
+def _name_if_it_fits(session: Session, rows: int) -> str:
+    name = session.source.name if session.source.place else "the table of queries"
+    if (size := 4 * session.table.dim * rows) > MAX_QUERY_BYTES:
+        raise InputError(
+            f"the queries of {name} take {human_size(size)}, and the limit is "
+            f"{human_size(MAX_QUERY_BYTES)}",
+            "Give a sample of them.",
+        )
+    return name
+
+
+def _every_row(session: Session) -> tuple[str, np.ndarray]:
+    name = _name_if_it_fits(session, session.table.rows)
+    return name, np.vstack([block.vectors.copy() for block in session.table.blocks()])
+
+
+def _judged(judged: dict[bytes, Grades], session: Session) -> Queries:
     wanted, vectors, repeated = word_arrays.from_list(list(judged)), dict[bytes, np.ndarray](), []
-    with open_session(source, options, fits=False) as session:
-        table, warnings = session.table, session.runner.monitor.warnings
-        name = session.source.name if session.source.place else "the table of queries"
-        if (size := 4 * table.dim * min(table.rows, len(judged))) > MAX_QUERY_BYTES:
-            raise InputError(
-                f"the judged queries of {name} take {human_size(size)}, and the limit is "
-                f"{human_size(MAX_QUERY_BYTES)}",
-                "Give a sample of them.",
-            )
-        for block in table.blocks():
-            for row in word_arrays.rows_among(block.words, wanted):
-                if block.word(row) in vectors:
-                    repeated.append(block.word(row))
-                else:
-                    vectors[block.word(row)] = block.vectors[row].copy()
-        first_id = table.stored[0].words()[0].as_py()
+    table, warnings = session.table, session.runner.monitor.warnings
+    name = _name_if_it_fits(session, min(table.rows, len(judged)))
+    for block in table.blocks():
+        for row in word_arrays.rows_among(block.words, wanted):
+            if block.word(row) in vectors:
+                repeated.append(block.word(row))
+            else:
+                vectors[block.word(row)] = block.vectors[row].copy()
+    first_id = table.stored[0].words()[0].as_py()
     if repeated:
         warnings.append(
             f"{len(repeated):,} row(s) of {name} repeat a judged query's id, such as "

@@ -5,15 +5,16 @@ largest numbers are the best hits, and among equal scores the later id wins, as 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pyarrow.compute as pc
 
 from abtt.evaluation.stored import Stored
 from abtt.job.session import Session
-from abtt.maths.affine import unit_rows
+from abtt.maths.affine import unit_rows, viewed
 from abtt.passes.runner import interruptible
 from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
@@ -21,7 +22,7 @@ from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
 _TILE_ROWS, _TILE_QUERIES = 1024, 512
-_HITS_PER_PASS = 1 << 20
+HITS_PER_PASS = 1_300_000  # 1,000 queries, each with 40 hits in some 30 views
 _BYTES_PER_HIT = 80  # with its id, and the copies that a merge makes
 _NO_HIT = np.iinfo(np.int64).min  # fills a ranking that has too few rows
 _PLACE = 0xFFFFFFFF
@@ -29,7 +30,7 @@ _PLACE = 0xFFFFFFFF
 
 def held_bytes(hits: int) -> int:
     """What a task holds for rankings with so many hits in all."""
-    return _BYTES_PER_HIT * min(hits, _HITS_PER_PASS)
+    return _BYTES_PER_HIT * min(hits, HITS_PER_PASS)
 
 
 def _in_order(bits: np.ndarray) -> np.ndarray:
@@ -47,9 +48,8 @@ def _scores(hits: np.ndarray) -> np.ndarray:
     return np.where(hits == _NO_HIT, -np.inf, scores)
 
 
-def _best(count: int, *hits: np.ndarray) -> np.ndarray:
-    """Along the last axis. The least of them comes first."""
-    return np.partition(np.concatenate(hits, axis=-1), -count, axis=-1)[..., -count:]
+def _taken(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(values, places, axis=-1)
 
 
 def _places(ids: Words) -> np.ndarray:
@@ -65,10 +65,13 @@ def _placed(hits: np.ndarray, places: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class Rankings:
     hits: np.ndarray  # (views, queries, depth)
+    cosines: np.ndarray  # of each hit with its query, by the original vectors, if asked for
     ids: Words  # sorted, and only those of the hits
 
     @classmethod
-    def of(cls, hits: np.ndarray, ids: Words, places: np.ndarray) -> "Rankings":
+    def of(
+        cls, hits: np.ndarray, cosines: np.ndarray, ids: Words, places: np.ndarray
+    ) -> "Rankings":
         """From hits that point to `places`, which has an entry for each of `ids`."""
         is_used = np.zeros(len(ids), bool)
         is_used[hits & _PLACE] = True
@@ -77,19 +80,31 @@ class Rankings:
         offsets, data = word_arrays.offsets_and_data(ids)
         rows = row_at[is_used]
         used = word_arrays.from_ranges(data, offsets[rows], np.diff(offsets)[rows])
-        return cls(_placed(hits, np.cumsum(is_used) - 1), used)
+        return cls(_placed(hits, np.cumsum(is_used) - 1), cosines, used)
 
     def merged(self, other: "Rankings") -> "Rankings":
         ids = word_arrays.concatenate([self.ids, other.ids])
         places = _places(ids)
         own, others = np.split(places, [len(self.ids)])
-        hits = _best(self.hits.shape[-1], _placed(self.hits, own), _placed(other.hits, others))
-        return Rankings.of(hits, ids, places)
+        hits = np.dstack([_placed(self.hits, own), _placed(other.hits, others)])
+        cosines, depth = np.dstack([self.cosines, other.cosines]), self.hits.shape[-1]
+        best = np.argpartition(hits, -depth)[..., -depth:]
+        return Rankings.of(_taken(hits, best), _taken(cosines, best), ids, places)
 
-    def places(self) -> np.ndarray:
-        """(views, queries, depth): places in `ids`, the best first, and −1 for no hit."""
-        hits = np.sort(self.hits)[..., ::-1]
-        return np.where(hits == _NO_HIT, -1, hits & _PLACE)
+    def ranked(
+        self, view: int, rescore: int, left_out: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(queries, depth), the best first: places in `ids`, or −1 for no hit, and cosines."""
+        hits, cosines = self.hits[view], self.cosines[view]
+        if left_out is not None:
+            rows = word_arrays.offsets_and_data(self.ids)[1].view(">u8")[hits & _PLACE]
+            hits = np.where(rows == left_out[:, None], _NO_HIT, hits)
+        cosines = np.where(hits == _NO_HIT, -np.inf, cosines)
+        order = np.argsort(hits)[:, ::-1]
+        first = order[:, :rescore]
+        again = _taken(_hits(cosines, hits & _PLACE), first)
+        order[:, :rescore] = _taken(first, np.argsort(again)[:, ::-1])
+        return _taken(np.where(hits == _NO_HIT, -1, hits & _PLACE), order), _taken(cosines, order)
 
 
 def _admit(best: np.ndarray, scores: np.ndarray, places: np.ndarray) -> None:
@@ -104,7 +119,7 @@ def _admit(best: np.ndarray, scores: np.ndarray, places: np.ndarray) -> None:
     new = np.full((len(best), counts.max()), _NO_HIT)
     columns = np.arange(len(found)) - (np.cumsum(counts) - counts)[queries]
     new[queries, columns] = _hits(scores.ravel()[found], places[rows])
-    best[:] = _best(depth, best, new)
+    best[:] = np.partition(np.hstack([best, new]), -depth)[:, -depth:]  # the least comes first
 
 
 def _row_ids(rows: np.ndarray) -> Words:
@@ -118,27 +133,63 @@ def _as_whole_numbers(queries: np.ndarray) -> np.ndarray:
     return np.rint(queries * (2**23 / np.maximum(sums, 1)))
 
 
+def _search_block(
+    queries: np.ndarray, views: list[Stored], hits: np.ndarray, rows: np.ndarray, places: np.ndarray
+) -> None:
+    for affine, group in groupby(zip(views, hits, strict=True), lambda pair: pair[0].affine):
+        mapped, mapped_queries = viewed(affine, rows), viewed(affine, queries)
+        for view, best in interruptible(group):
+            view, is_packed = replace(view, affine=None), view.row_type.is_packed
+            asked = unit_rows(view.queries(mapped_queries))
+            asked = _as_whole_numbers(asked) if is_packed else asked
+            for start in range(0, len(mapped), _TILE_ROWS):
+                tile = view(mapped[start : start + _TILE_ROWS])
+                tile = tile if is_packed else unit_rows(tile)
+                for first in range(0, len(asked), _TILE_QUERIES):
+                    batch = slice(first, first + _TILE_QUERIES)
+                    _admit(best[batch], asked[batch] @ tile.T, places[start:])
+
+
+def _cosines(queries: np.ndarray, rows: np.ndarray, part: Table) -> np.ndarray:
+    """Of each query with its `rows` of the part, which are (views, queries, depth)."""
+    asked, order = unit_rows(queries), np.argsort(rows, axis=None)
+    in_order, cosines = rows.ravel()[order], np.empty(rows.shape, np.float32)
+    for block in interruptible(part.blocks()):
+        for start in range(0, len(block), _TILE_ROWS):
+            tile = unit_rows(block.vectors[start : start + _TILE_ROWS])
+            first = block.first_row - part.first_row + start
+            own = slice(*np.searchsorted(in_order, [first, first + len(tile)]))
+            query = order[own] // rows.shape[2] % len(queries)
+            cosines.flat[order[own]] = (asked @ tile.T)[query, in_order[own] - first]
+    return cosines
+
+
 def _search_part(
-    queries: np.ndarray, views: list[Stored], depth: int, by_row: bool, part: Table
+    queries: np.ndarray, views: list[Stored], depth: int, by_row: bool, exact: bool, part: Table
 ) -> Rankings:
     if by_row:
         ids = _row_ids(part.first_row + np.arange(part.rows))
     else:
         ids = word_arrays.concatenate([words for words, _ in part.word_groups()])
+    # Until the part is done, rows that share an id have a place each, so a hit tells its row.
     places = _places(ids)
+    row_at = np.argsort(places, kind="stable")
+    own_places = np.argsort(row_at)
     hits = np.full((len(views), len(queries), depth), _NO_HIT)
     for block in part.blocks():
-        own = places[block.first_row - part.first_row :]
-        for view, best in interruptible(zip(views, hits, strict=True)):
-            asked = unit_rows(view.queries(queries))
-            asked = _as_whole_numbers(asked) if view.row_type.is_packed else asked
-            for start in range(0, len(block), _TILE_ROWS):
-                rows = view(block.vectors[start : start + _TILE_ROWS])
-                rows = rows if view.row_type.is_packed else unit_rows(rows)
-                for first in range(0, len(asked), _TILE_QUERIES):
-                    batch = slice(first, first + _TILE_QUERIES)
-                    _admit(best[batch], asked[batch] @ rows.T, own[start:])
-    return Rankings.of(hits, ids, places)
+        own = own_places[block.first_row - part.first_row :][: len(block)]
+        present = slice(None) if block.nulls is None else ~block.nulls
+        _search_block(queries, views, hits, block.vectors[present], own[present])
+    cosines = _cosines(queries, row_at[hits & _PLACE], part) if exact else _scores(hits)
+    return Rankings.of(_placed(hits, places[row_at]), cosines, ids, places)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    queries: slice
+    ids: Words
+    places: np.ndarray  # (views, queries, depth): in `ids`, the best first, and −1 for no hit
+    cosines: np.ndarray  # by the original vectors, in a search by row or one that rescores
 
 
 def nearest(
@@ -147,14 +198,25 @@ def nearest(
     queries: np.ndarray,
     views: list[Stored],
     depth: int,
-    by_row: bool = False,
-) -> Iterator[tuple[slice, Rankings]]:
+    own_rows: np.ndarray | None = None,
+) -> Iterator[Found]:
     """The rankings of all queries, or of a batch for each pass if they would fill the memory.
 
-    A row's id is its word, or with `by_row` its number.
+    A row's id is its word. With `own_rows` it is its number, and no query finds its own row.
     """
-    step = max(1, _HITS_PER_PASS // (len(views) * depth))
+    searches = list(dict.fromkeys(replace(view, rescore=0) for view in views))
+    by_row, rescored = own_rows is not None, max(view.rescore for view in views)
+    deepest = max(depth, min(rescored, session.table.rows)) + by_row
+    step = max(1, HITS_PER_PASS // (len(searches) * deepest))
     for start in range(0, len(queries), step):
         batch = slice(start, start + step)
-        task = partial(_search_part, queries[batch], views, depth, by_row)
-        yield batch, scan_parts(name, session.table, session.runner, task, Rankings.merged)
+        exact = by_row or rescored > 0
+        task = partial(_search_part, queries[batch], searches, deepest, by_row, exact)
+        found = scan_parts(name, session.table, session.runner, task, Rankings.merged)
+        left_out = None if own_rows is None else own_rows[batch]
+        ranked = (
+            found.ranked(searches.index(replace(view, rescore=0)), view.rescore, left_out)
+            for view in views
+        )
+        places, cosines = (np.array(each)[..., :depth] for each in zip(*ranked, strict=True))
+        yield Found(batch, found.ids, places, cosines)

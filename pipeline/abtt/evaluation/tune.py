@@ -11,7 +11,7 @@ from abtt import keywords
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.candidates import RAW, Candidate, fitted, known_cost, with_lengths
-from abtt.evaluation.datasets import gather, own_searches, task_names
+from abtt.evaluation.datasets import asked_for, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
 from abtt.evaluation.scores import (
     MIN_ITEMS,
@@ -84,15 +84,15 @@ def tune(
         refuse_existing(place, overwrite)
         if isinstance(source, str) and place.contains(Location.parse(source)):
             raise UsageError(f"{place} is the source", "Choose another --output.")
-    targets = gather(tasks, files, TUNED_BY_DEFAULT, own_searches(queries, qrels, checked))
+    targets = asked_for(tasks, files, queries, qrels, checked) or gather(TUNED_BY_DEFAULT)
     chosen_tasks = {dataset.task for dataset in targets}
     quick = [task for task in SCORED_BY_DEFAULT if isinstance(task_named(task), LookUpTask)]
     if (qrels or (files and any(files.values()))) and tasks is None:
         quick = []
     others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
-    datasets = targets + gather(None, None, others)
+    datasets = targets + gather(others or None)
 
-    with open_bench(source, checked, datasets) as bench:
+    with open_bench(source, checked, datasets, ()) as bench:
         groups = headlines(bench.sets)
         for entry in unscored_tasks(bench):
             if entry["task"] in chosen_tasks and entry["coverage"] < MIN_COVERAGE:

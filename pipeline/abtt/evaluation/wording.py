@@ -55,6 +55,29 @@ def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def as_searched(result: Entry) -> list[Entry]:
+    """The summary, but for bits by the Hamming search, which is what a database does."""
+    scores = {entry["dataset"]: entry for entry in result["scores"]}
+    return [scores.get(f"{entry['dataset']}, bit queries", entry) for entry in result["summary"]]
+
+
+def search_notes(result: Entry) -> Iterator[str]:
+    """Which figure is which."""
+    if any("unprocessed_bits" in entry for entry in result["scores"]):
+        yield (
+            "'Bit queries' is a Hamming search, as a database does it, and the verdict goes by "
+            "that. The other lines compare the bits with float queries."
+        )
+    if depth := result["rescore"]:
+        yield f"'After' is with the first {depth:,} hits ranked again by the original vectors."
+    for key, subject in (
+        ("without_rescoring", "Without rescoring, the scores are"),
+        ("unprocessed_bits", "Unprocessed, the vectors' bits score"),
+    ):
+        if found := [f"{e[key]:.2f} on {e['dataset']}" for e in result["scores"] if e.get(key)]:
+            yield f"{subject} {'; '.join(found)}."
+
+
 def verdict(summary: list[Entry]) -> str:
     better, worse, unclear = (
         [task_named(entry["task"]).title for entry in summary if entry["verdict"] == kind]

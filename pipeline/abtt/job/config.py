@@ -11,7 +11,7 @@ from typing import Any
 from abtt.errors import UsageError, printable
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.options import JOBS, PATHS, Options, refuse_unknown
+from abtt.options import JOBS, PATHS, SCORING, Options, refuse_unknown
 from abtt.passes.scheduler import is_scheduler_file
 
 KEYS = ("source", "dest", *JOBS["run"])
@@ -72,6 +72,8 @@ def read_job(
             raise UsageError(
                 f"{file} has the section [{printable(key)}]", "Write every key at the top level."
             )
+    # How a job was chosen may stand in its file, and changes nothing that it writes.
+    content = {key: value for key, value in content.items() if key not in SCORING}
     own = ["source", "dest", *JOBS[command], *["transform"] * (command == "apply")]
     if idle := [key for key in content if key in KEYS and key not in own]:
         raise UsageError(f"{idle[0]} in {file} has no use with abtt {command}", "Remove it.")

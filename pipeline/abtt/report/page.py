@@ -9,7 +9,7 @@ from typing import Any
 from abtt.errors import UsageError, printable, require
 from abtt.evaluation import glossary, wording
 from abtt.evaluation.bench import open_bench
-from abtt.evaluation.datasets import gather, own_searches
+from abtt.evaluation.datasets import asked_for
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
@@ -70,8 +70,8 @@ def write_report(
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
     checked = with_frequencies(options, counts, "report")
-    datasets = gather(tasks, files, SCORED_BY_DEFAULT, own_searches(queries, qrels, checked))
-    with open_bench(source, checked, datasets) as bench:
+    datasets = asked_for(tasks, files, queries, qrels, checked)
+    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT) as bench:
         session = bench.session
         result = session.describe() | scores_of(bench) | diagnose(session, counts)
         result["curve"] = curve_over_components(bench)

@@ -1,63 +1,74 @@
-"""Overlap, which needs no labels: how many of a row's ten nearest rows stay so."""
+"""Overlap, which needs no labels: how many of a query's exact top ten are still found."""
 
 from collections.abc import Iterator
 from functools import partial
 from operator import add
+from typing import Any
 
 import numpy as np
 
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import Lexicon
+from abtt.evaluation.queries import check_width, read_unjudged
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.job.session import Session
+from abtt.options import Options
 from abtt.passes.runner import interruptible
 from abtt.passes.scan import scan_parts
-from abtt.table import word_arrays
 from abtt.table.table import Table
 
 NEIGHBOURS, SAMPLE_ROWS = 10, 1000
 _MEASURE = f"overlap@{NEIGHBOURS}"
 _USUAL_VIEWS = 16
+_ROUNDING = 3e-7  # of a cosine in float32
+_NO_ROW = -1
 
 
 def _vectors_at(rows: np.ndarray, part: Table) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     for one in interruptible(part.each_block()):
-        if len(own := rows[(rows >= one.first_row) & (rows < one.first_row + one.rows)]):
-            [block] = one.blocks()
-            found.extend(block.vectors[own - one.first_row])
+        if ((rows >= one.first_row) & (rows < one.first_row + one.rows)).any():
+            for block in one.blocks():
+                found.extend(block.vectors[np.isin(block.first_row + np.arange(len(block)), rows)])
     return found
 
 
 class Overlap(SearchTask[np.ndarray]):
     name = "overlap"
     title = "neighbour overlap"
-    question = "How many of a row's ten nearest rows stay the same?"
-    scoring = (
-        "The score is the share that stay. It says how much changed, not whether for the better."
-    )
-    unit = "rows"
+    question = "How many of a search's exact top ten are still found?"
+    scoring = "The score is their share. It says how much changed, not whether for the better."
+    unit = "queries"
+    has_queries = True
     sets_are_measures = True
     measures_quality = False
 
     def published(self) -> Iterator[Dataset]:
         yield Dataset(self.name, _MEASURE, [], (_MEASURE,))
 
+    def datasets(self, queries: Any, options: Options) -> list[Dataset]:
+        return [Dataset(self.name, _MEASURE, [read_unjudged(queries, options)], (_MEASURE,))]
+
     def task_bytes(self, dataset: Dataset) -> int:
-        return held_bytes(_USUAL_VIEWS * SAMPLE_ROWS * NEIGHBOURS)
+        count = max((len(vectors) for _, vectors in dataset.items), default=SAMPLE_ROWS)
+        return held_bytes(_USUAL_VIEWS * count * NEIGHBOURS)
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[np.ndarray]:
-        """The same sample on every run. A zero row has no neighbours, and is left out."""
+        """The user's queries, or else the same sample of rows on every run."""
         table = session.table
-        count = min(table.rows, SAMPLE_ROWS)
-        rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
-        vectors = np.array(
-            scan_parts("sample", table, session.runner, partial(_vectors_at, rows), add)
-        )
-        kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)
-        return Covered(self, dataset, count, rows[kept], vectors[kept])
+        if dataset.items:
+            [(name, vectors)] = dataset.items
+            check_width(name, vectors.shape[1], session)
+            rows = np.full(len(vectors), _NO_ROW)
+        else:
+            count = min(table.rows, SAMPLE_ROWS)
+            rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
+            take = partial(_vectors_at, rows)
+            vectors = np.array(scan_parts("sample", table, session.runner, take, add))
+        kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)  # zero has no neighbours
+        return Covered(self, dataset, len(rows), rows[kept], vectors[kept])
 
     def remedy(self, sets: list[Covered[np.ndarray]], session: Session) -> str:
         return f"it takes more than {NEIGHBOURS} rows that are not zero"
@@ -66,17 +77,12 @@ class Overlap(SearchTask[np.ndarray]):
         self, sets: list[Covered], views: list[Stored], lexicon: Lexicon, session: Session
     ) -> np.ndarray:
         [covered] = sets
-        distinct = list(dict.fromkeys([Stored(), *views]))
-        outcomes = np.empty((len(distinct), len(covered)))
-        found = nearest(self.name, session, covered.inputs, distinct, NEIGHBOURS + 1, by_row=True)
-        for batch, rankings in found:
-            rows = word_arrays.offsets_and_data(rankings.ids)[1].view(">u8")[rankings.places()]
-            # A row is not its own neighbour. Where it is not among the hits, the last one goes.
-            order = np.argsort(rows == covered.gold[batch, None], kind="stable")
-            others = np.take_along_axis(rows, order[..., :NEIGHBOURS], axis=-1)
-            stays = (others[..., None] == others[0, :, None, :]).any(axis=-1)
-            outcomes[:, batch] = stays.mean(axis=-1)
-        return outcomes[[distinct.index(view) for view in views]]
+        outcomes, views = [], [Stored(), *views]
+        for found in nearest(self.name, session, covered.inputs, views, NEIGHBOURS, covered.gold):
+            # A row as near as the tenth is as good, so it does not matter which duplicate is found.
+            exact, cosines = found.cosines[0], found.cosines[1:]
+            outcomes.append((cosines >= exact[:, -1:] - _ROUNDING).mean(axis=-1))
+        return np.hstack(outcomes)
 
 
 TASK = Overlap()

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import InputError, UsageError, quoted
+from abtt.errors import UsageError, quoted
 from abtt.evaluation.items import Dataset
 from abtt.evaluation.judgements import Grades, read_qrels
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.queries import Queries, read_queries
+from abtt.evaluation.queries import Queries, check_width, read_queries
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask
@@ -111,6 +111,7 @@ class Retrieval(SearchTask[Queries]):
     )
     unit = "queries"
     sets_are_measures = True
+    has_queries = True
 
     def published(self) -> Iterable[Dataset]:
         raise UsageError(
@@ -132,12 +133,7 @@ class Retrieval(SearchTask[Queries]):
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Queries]:
         [(queries,)] = dataset.items
-        if queries.dim != session.table.dim:
-            raise InputError(
-                f"{queries.name} has {queries.dim} dimensions, and "
-                f"{session.source.name} has {session.table.dim}",
-                "Embed the queries with the documents' model, and leave them unprocessed.",
-            )
+        check_width(queries.name, queries.dim, session)
         if not queries.copies and any(queries.relevant.values()):
             _find_documents(queries, session)
         _tell_of_gaps(queries, session)
@@ -169,8 +165,8 @@ class Retrieval(SearchTask[Queries]):
         answers = list(queries.relevant.values())
         outcomes = np.zeros((len(views), len(sets), len(vectors)))
         deepest = max(depth for depth, _ in measures)
-        for batch, rankings in nearest(self.name, session, vectors, views, deepest):
-            ids, places = rankings.ids.to_pylist(), rankings.places()
+        for found in nearest(self.name, session, vectors, views, deepest):
+            batch, ids, places = found.queries, found.ids.to_pylist(), found.places
             for view, query in np.ndindex(places.shape[:2]):
                 if relevant := answers[batch.start + query]:
                     ranked = (ids[place] for place in places[view, query].tolist() if place >= 0)

@@ -52,6 +52,7 @@ class Task(ABC, Generic[T]):
     pools_by_item = False  # a group's score is over all its items, not a mean over data sets
     shows_spread = False  # of the score over the runs
     sets_are_measures = False  # of the same items, so that a mean over them says nothing
+    has_queries = False  # its items are searches of documents, which can be rescored
     measures_quality = True  # if not, a change is neither better nor worse
 
     def published(self) -> Iterable[Dataset]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Literal
@@ -122,10 +123,11 @@ def choose_columns(table: Candidates, options: Options) -> Columns:
                 f"{table.listed(vector, 20)}; --vector-column A,B,… names them"
             )
     spare = sorted(set(among) - set(vector))
-    if not options.needs_words:
+    if not (options.needs_words or options.shows_words):
         word = None
     elif word is None:
-        word = _guessed_word(table, spare, bool(options.vocab))
+        with nullcontext() if options.needs_words else suppress(InputError):
+            word = _guessed_word(table, spare, bool(options.vocab))
 
     is_list = table.kinds[vector[0]] == "list"
     unused = [i for i in table.of_kind(spare, "integer", "real") if i != word and names[i]]
