@@ -17,6 +17,7 @@ from abtt.maths.methods import METHODS, check_method
 from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
+_CHOICES_OF_METHOD = {"method", "components", "weights", "counts", "lengths"}
 # What each kind of value may be given as, and what a message calls that.
 _KINDS: dict[type, tuple[type, str]] = {
     bool: (bool, "true or false"),
@@ -336,6 +337,7 @@ class Options:
     # Not settings:
     writes_rows: bool = True  # false if the command only fits
     shows_words: bool = False  # true if words that are not needed are read where they are clear
+    names_method: bool = False  # true if the method, or how to fit it, is not left to the default
     gives_lengths: bool = False  # true if the saved transform gives each word a length
 
     @property
@@ -363,7 +365,7 @@ class Options:
         values = {
             k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
         }
-        options = cls(**values)
+        options = cls(**values, names_method=bool(values.keys() & _CHOICES_OF_METHOD))
         check_method(options.method, values)
         if options.weights == "rank" and options.counts and not options.lengths:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")

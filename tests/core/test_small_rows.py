@@ -1,10 +1,15 @@
 """The means to a smaller table: rotate, none and int8, against plain NumPy."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from safetensors import safe_open
 
 import abtt
 from abtt.maths.value_types import INT8
+from abtt.sklearn import AllButTheTop
+from support.cli import cli
 
 RNG = np.random.default_rng(0)
 ROWS = (RNG.normal(size=(300, 12)) * np.linspace(3, 0.5, 12) + 2).astype(np.float32)
@@ -52,3 +57,86 @@ def test_int8_fills_its_range_at_any_scale(scale):
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         stored = INT8.encode(rows)
     assert stored.dtype == np.int8 and np.array_equal(stored, as_int8(rows))
+
+
+@pytest.mark.parametrize("name", ["o.zarr", "o.npy", "o.safetensors", "o.parquet", "o/"])
+def test_int8_wider_than_its_source_reads_back_as_numbers(source, table, tmp_path, name):
+    dest, saved = f"{tmp_path}/{name}", tmp_path / "t.npz"
+    abtt.run(source, dest, method="rotate", dim=45, dtype="int8", save_transform=saved)
+    expected = as_int8(abtt.Transform.load(saved).apply(table[1]))
+    difference = np.asarray(abtt.open(dest).vectors) - expected
+    assert np.abs(difference).max() <= 1 and np.count_nonzero(difference) < 5  # ties in rounding
+
+
+def test_the_safetensors_library_reads_int8_and_its_mark(source, table, tmp_path):
+    cli("convert", source, tmp_path / "o.safetensors", "--dtype", "int8")
+    with safe_open(tmp_path / "o.safetensors", "np") as file:
+        assert file.metadata() == {"abtt.int8": str(table[1].shape[1])}
+        assert np.abs(file.get_tensor("vectors") - as_int8(table[1])).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["o.bin", "o.vec", "o.txt"])
+def test_int8_is_refused_by_formats_of_floats(source, tmp_path, name):
+    with pytest.raises(abtt.UsageError, match="has no int8"):
+        abtt.run(source, tmp_path / name, dtype="int8")
+
+
+def test_a_wider_result_gets_shorter_blocks(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((70_000, 4), np.float32))
+    wide = {"method": "rotate", "dim": 4096, "dry_run": True}
+    plan = abtt.run(tmp_path / "x.npy", tmp_path / "o.npy", **wide)["plan"]
+    assert plan["chunk_rows"] == 512 and plan["disk_bytes"] > 70_000 * 4096 * 4
+
+
+def test_the_transformer_can_widen():
+    fitted = AllButTheTop(method="rotate", dim=30).fit(ROWS)
+    assert len(fitted.get_feature_names_out()) == 30
+    assert np.array_equal(
+        fitted.transform(ROWS), abtt.fit(ROWS, method="rotate", dim=30).apply(ROWS)
+    )
+
+
+def test_the_rotation_is_the_same_everywhere():
+    matrix, _ = abtt.fit(np.float32([[1, 0, 0], [1, 2, 1], [3, 1, 0]]), method="rotate").to_affine()
+    np.testing.assert_allclose(matrix[0], [-0.33269, -0.24351, 0.3402], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["conceptor", "pca-uncentred", "rotate", "none"])
+def test_a_zero_row_stays_zero_under_a_linear_map(method):
+    assert not abtt.fit(ROWS, method=method, normalize=True).apply(0 * ROWS[:2]).any()
+
+
+@pytest.mark.parametrize(
+    ("column", "dim", "is_unit", "options", "warns"),
+    [
+        ("id", 16, True, {}, True),
+        ("id", 384, False, {"dtype": "float16", "keep_columns": True}, True),
+        ("id", 16, False, {}, False),
+        ("id", 16, True, {"method": "abtt"}, False),
+        ("id", 16, True, {"components": 0}, False),
+        ("vocab", 50, True, {}, False),
+        ("word", 384, True, {}, False),
+        ("token", 384, True, {"keep_columns": True}, False),
+    ],
+)
+def test_the_default_warns_of_documents_alone(tmp_path, column, dim, is_unit, options, warns):
+    rows = RNG.normal(size=(30, dim)).astype(np.float32)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) if is_unit else 1
+    table = pa.table({column: [f"w{n}" for n in range(30)], "embedding": list(rows)})
+    pq.write_table(table, tmp_path / "x.parquet")
+    record = abtt.run(tmp_path / "x.parquet", tmp_path / "o.parquet", **options)
+    assert any("tune" in each and "--method none" in each for each in record["warnings"]) == warns
+
+
+def test_a_matrix_is_taken_for_documents_unless_it_has_words(tmp_path):
+    np.save(tmp_path / "x.npy", ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True))
+    assert "--method none" in cli("run", tmp_path / "x.npy", tmp_path / "a.npy").stderr
+    (tmp_path / "x.npy.vocab.txt").write_text("".join(f"w{n}\n" for n in range(len(ROWS))))
+    assert "--method none" not in cli("run", tmp_path / "x.npy", tmp_path / "b.npy").stderr
+
+
+@pytest.mark.parametrize("dtype", ["bit", "int8"])
+def test_options_for_lengths_are_said_to_be_idle(source, tmp_path, dtype):
+    record = abtt.run(source, tmp_path / "o.npy", dtype=dtype, normalize=True, lengths="sif")
+    idle = [each.split()[0] for each in record["warnings"] if "cannot change" in each]
+    assert idle == ["--normalize", "--lengths"]

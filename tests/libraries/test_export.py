@@ -14,7 +14,8 @@ from support.cli import cli, result_of
 
 
 def settings(method):
-    return {"method": method} | ({"dim": 7} if "dim" in METHODS[method].parameters else {})
+    dim = 45 if method == "rotate" else 7  # more than the table has, and fewer
+    return {"method": method} | ({"dim": dim} if "dim" in METHODS[method].parameters else {})
 
 
 def exported(transform, dest):
@@ -27,6 +28,11 @@ def run_onnx(path, rows):
     onnx.checker.check_model(path, full_check=True)
     [result] = onnxruntime.InferenceSession(path).run(["mapped"], {"vectors": rows})
     return result
+
+
+def test_onnx_keeps_a_zero_row_zero_under_a_linear_map(table, tmp_path):
+    path = exported(abtt.fit(table[1], method="conceptor", normalize=True), tmp_path / "a.onnx")
+    assert not run_onnx(path, 0 * table[1][:2]).any()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -44,7 +44,7 @@ def test_a_sentence_is_the_map_of_its_old_encoding(hub, tmp_path):
     once = load(tmp_path / "once").encode(SENTENCES)
     np.testing.assert_allclose(once, first.apply(before), rtol=0, atol=1e-5)
 
-    second = fitted(tmp_path, method="pca", dim=64, normalize=True)
+    second = fitted(tmp_path, method="rotate", dim=400, normalize=True)
     with pytest.raises(abtt.DestinationExistsError, match="source"):
         append(tmp_path, tmp_path / "once", "once", overwrite=True)
     (tmp_path / "twice").mkdir()

@@ -49,6 +49,7 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     yield "dimensions", f"{dim:,}" + (f" → {output_dim:,}" if output_dim != dim else "")
     if "method" in record:
         yield "method", method_and_count(record)
+    if "mean_norm" in record:
         by = weighted_by(record["settings"])
         label = f" (weighted by {by})" if by else ""
         if record["variance_removed"] is not None:

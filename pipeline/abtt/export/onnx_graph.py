@@ -41,13 +41,13 @@ def _add_steps(graph: _Graph, affine: AffineMap) -> None:
         rows = add("MatMul", rows, constant("matrix", affine.matrix))
     # The offset makes up for the rounding of the mean.
     rows = add("Add", rows, constant("offset", affine.offset + affine.linear(mean - affine.mean)))
-    if affine.normalize or affine.keep_zero_rows:
+    if affine.normalize or affine.restores_zero_rows:
         constant("zero", 0)
     if affine.normalize:
         norms = add("ReduceL2", rows, axes=[1])
         divisors = add("Where", add("Equal", norms, "zero"), constant("one", 1), norms)
         rows = add("Div", rows, divisors)
-    if affine.keep_zero_rows:
+    if affine.restores_zero_rows:
         is_zero = add("Equal", add("ReduceL1", INPUT, axes=[1]), "zero")
         rows = add("Where", is_zero, "zero", rows)
     add("Identity", rows, name=OUTPUT)

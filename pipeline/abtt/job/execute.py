@@ -14,7 +14,7 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.system import peak_memory
 from abtt.formats.npz import transform_id
-from abtt.job import gates
+from abtt.job import cautions, gates
 from abtt.job.columns import check_columns
 from abtt.job.embeddings import Embeddings
 from abtt.job.identity import Identity, key_of, versions
@@ -23,7 +23,8 @@ from abtt.job.record import fit_record, plan_record, transform_id_in
 from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
-from abtt.options import Options
+from abtt.maths.maps import identity_map
+from abtt.options import METHOD, Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
 from abtt.publish.commit import publish
@@ -64,7 +65,10 @@ class Job:
                 f"{self._sink.location} will be an .npz file, whatever its name; for the real "
                 "format, fit to T.npz and then run abtt export T.npz OUT"
             )
-        self._fits = command in ("run", "fit") and not options.transform
+        # With no use for the moments, the method none is as a transform that is already fitted.
+        needs_fit = options.changed((*METHOD, "save_transform", "max_drift")) != {"method": "none"}
+        self._copies = command == "run" and not needs_fit
+        self._fits = command in ("run", "fit") and not (options.transform or self._copies)
         self._dest = own = self._sink.destination
         if options.keep_versions:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
@@ -135,6 +139,7 @@ class Job:
         check_columns(session.source, session.output_dim, self.options, self.monitor)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
+        cautions.warn_of_idle_options(self.options, self.monitor)
         gates.require_profile(session.given, self.options)
         keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None
@@ -150,8 +155,11 @@ class Job:
             reference = self._last_fit(seen, kept_transforms) if self._fits else session.given
             affine = self._checked_map(session, record, work, reference, keeps_map)
             table, folder = session.source.whole_table, self._dest.staging_folder(work)
+            # Rows that are not mapped keep their own type, and so float64 keeps its digits.
+            if affine and not (affine.changes_nothing and self.options.writes_rows):
+                table = table.mapped(affine)
             output = Output(
-                table.mapped(affine) if affine else table,
+                table,
                 folder,
                 session.runner,
                 session.moments if keeps_moments else None,
@@ -212,6 +220,10 @@ class Job:
             with self.monitor.stage("fit"):
                 record |= fit_record(moments, session.affine, options)
             affine = session.described_affine() if is_kept or self._saved else session.affine
+            cautions.warn_of_documents(session.source, moments, options, self.monitor)
+        elif self._copies:
+            affine = identity_map(session.source.dim)
+            record |= {"method": "none", "components": None, "lengths": None}
         record |= gates.compare_with_earlier_rows(session, new_rows, affine, reference)
         are_additions = bool(update and update.has_old_parts)
         gates.check_drift_of_files(new_rows, options.max_drift, are_additions, self.monitor)

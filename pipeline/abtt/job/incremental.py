@@ -16,6 +16,7 @@ from abtt.job.identity import Identity, key_of, versions
 from abtt.job.record import transform_id_in
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
+from abtt.maths.maps import identity_map
 from abtt.publish.dataset import DatasetDestination, PartEntry, kept_folder
 from abtt.publish.destination import Destination, Record, Result
 from abtt.publish.workspace import Workspace
@@ -84,6 +85,8 @@ class Update:
     def _goes_on(self, record: Record) -> bool:
         """Whether that result was made with these settings, and with any frozen transform."""
         frozen, used = self._side.transform, transform_id_in(record)
+        if self._side.options.method == "none":
+            frozen = identity_map(record["dimensions"])
         has_same_map = bool(used) if self._fits else used == (frozen and transform_id(frozen))
         return has_same_map and record.get("recipe") == self._identity.recipe
 

@@ -84,7 +84,8 @@ class Session:
         """`task_bytes` is what each of the caller's own tasks holds beside its block."""
         workloads = (source.workload(takes_moments) for source in self.sources)
         work = max(workloads, key=lambda work: work.task_bytes(1024))
-        work = replace(work, task_overhead=work.task_overhead + task_bytes)
+        added_dim = max(0, self.output_dim - work.dim)
+        work = replace(work, task_overhead=work.task_overhead + task_bytes, added_dim=added_dim)
         with open_runner(work, self.options, monitor) as self.runner:
             yield
 

@@ -39,6 +39,17 @@ class AffineMap:
     def output_dim(self) -> int:
         return len(self.offset)
 
+    @property
+    def changes_nothing(self) -> bool:
+        moves = self.mean.any() or self.offset.any() or self.shrink.any() or self.matrix is not None
+        return not (moves or self.normalize or self.lengths)
+
+    @cached_property
+    def restores_zero_rows(self) -> bool:
+        """Also where the offset only undoes the centring, which would leave rounding noise."""
+        bias, offset = map(np.linalg.norm, (self.offset - self.linear(self.mean), self.offset))
+        return self.keep_zero_rows or bool(bias < 1e-9 * offset)
+
     def linear(self, rows: np.ndarray) -> np.ndarray:
         """The linear part alone, in float64."""
         rows = rows - (rows @ self.components.T * self.shrink) @ self.components
@@ -81,7 +92,7 @@ class AffineMap:
                 out += offset
         if self.normalize:
             result = unit_rows(result)
-        if self.keep_zero_rows:
+        if self.restores_zero_rows:
             result[~rows.any(axis=1)] = 0
         return result
 

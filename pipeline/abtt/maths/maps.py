@@ -97,12 +97,12 @@ def rotate(moments: Moments, dim: int) -> AffineMap:
     return _dense(np.zeros(moments.dim), kept.T @ left @ right)
 
 
-def identity(dim: int) -> AffineMap:
+def identity_map(dim: int) -> AffineMap:
     return AffineMap("none", np.zeros(dim), np.empty((0, dim)), np.empty(0), np.zeros(dim))
 
 
 def unchanged(moments: Moments) -> AffineMap:
-    return identity(moments.dim)
+    return identity_map(moments.dim)
 
 
 def fit_map(moments: Moments, name: str, given: Mapping[str, Any]) -> AffineMap:

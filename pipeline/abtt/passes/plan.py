@@ -27,6 +27,7 @@ class Workload:
     word_bytes: int = 0  # of an average row, where that is known
     other_bytes: int = 0  # of all that an average row carries beside its vector
     is_parquet: bool = False
+    added_dim: int = 0  # by how much the result is wider than the source
 
     def task_bytes(self, block_rows: int) -> int:
         copies = (
@@ -34,12 +35,13 @@ class Workload:
         )
         rows = max(block_rows, self.stored_block_rows)
         # A reader cuts a block short where its other columns would outweigh its vectors.
-        row = 4 * self.dim + min(4 * self.dim, self.other_bytes)
+        row = 4 * (self.dim + self.added_dim) + min(4 * self.dim, self.other_bytes)
         return rows * (row * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
 
     def solve_bytes(self) -> int:
-        """The covariance, its eigenvectors and LAPACK's workspace."""
-        return self._square(6)
+        """The covariance, its eigenvectors and LAPACK's workspace; and those of a wider result."""
+        wider = self.added_dim and self.dim + self.added_dim
+        return self._square(6) + 8 * wider * (wider + 5 * self.dim) * self.takes_moments
 
     def peak_bytes(self, block_rows: int, threads: int) -> int:
         return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), self.solve_bytes())
@@ -56,9 +58,9 @@ class Plan:
     peak_bytes: int  # expected, in each process
 
 
-def default_block_rows(dim: int) -> int:
-    """Depends on the width alone, so that a laptop and a cluster give the same bits."""
-    by_size = 1 << ((_BLOCK_BYTES // (4 * dim)).bit_length() - 1)
+def default_block_rows(dim: int, added_dim: int = 0) -> int:
+    """Depends on the widths alone, so that a laptop and a cluster give the same bits."""
+    by_size = 1 << ((_BLOCK_BYTES // (4 * (dim + added_dim))).bit_length() - 1)
     # With fewer rows than columns, adding up the products costs more than taking them.
     by_width = 1 << (min(dim, 4096).bit_length() - 1)
     return min(_MAX_BLOCK_ROWS, max(by_size, by_width))
@@ -80,7 +82,8 @@ def make_plan(
     fixed_threads: bool = False,
 ) -> Plan:
     """`fixed_threads`: on a cluster, a worker runs as many tasks at once as it has threads."""
-    rows = block_rows or rows_for_words(default_block_rows(work.dim), work.word_bytes)
+    usual = default_block_rows(work.dim, work.added_dim)
+    rows = block_rows or rows_for_words(usual, work.word_bytes)
     least = cores if fixed_threads else 1
     limit = memory_limit
     if limit is None:
@@ -95,7 +98,7 @@ def make_plan(
             remedy += ", or lower --chunk-rows"
         if least > 1:
             remedy += ", or give each worker fewer threads"
-        what = f"vectors of {work.dim:,} dimensions"
+        what = f"vectors of {work.dim + work.added_dim:,} dimensions"
         if work.is_parquet and work.task_overhead > _HUGE_PAGES:
             what += f" and {human_size(work.task_overhead)} of Parquet pages"
             remedy += ", or save the table with smaller row groups (DuckDB: ROW_GROUP_SIZE 8192)"

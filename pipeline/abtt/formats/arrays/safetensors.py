@@ -15,11 +15,12 @@ from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
 from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
-from abtt.maths.value_types import FLOAT32, ValueType
+from abtt.maths.value_types import FLOAT32, INT8, ValueType
 from abtt.options import Options
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
+_NOTES, _OUR_INT8 = "__metadata__", "abtt.int8"
 _INTEGERS = {f"{k.upper()}{8 * n}": f"<{k}{n}" for k in "iu" for n in (1, 2, 4, 8)}
 # What model families call their input token table, most telling first.
 _TOKEN_TABLES = (
@@ -60,8 +61,11 @@ class Tensors:
             self._entries: dict[str, Any] = {
                 key: (str(entry["dtype"]), list(entry["shape"]), list(entry["data_offsets"]))
                 for key, entry in entries.items()
-                if key != "__metadata__"
+                if key != _NOTES
             }
+            # A model's int8 means nothing without scales that are stored elsewhere.
+            is_ours = _OUR_INT8 in (entries.get(_NOTES) or ())
+            self._dtypes = _DTYPES | ({"I8": "i1"} if is_ours else {})
             for _, shape, span in self._entries.values():
                 if len(span) != 2 or not all(type(n) is int and n >= 0 for n in shape + span):
                     raise ValueError
@@ -106,13 +110,13 @@ class Tensors:
         """A tensor with its first axis as rows."""
         dtype, shape, (start, stop) = self._entries[key]
         label = f"the tensor {quoted(key)} of {self.name}"
-        if dtype not in _DTYPES:
+        if dtype not in self._dtypes:
             raise InputError(
                 f"{label} has type {quoted(dtype)}, so it is probably quantised",
                 f"Use a copy of the model in {', '.join(_DTYPES)}.",
             )
         rows, dim = shape[0], math.prod(shape[1:])
-        matrix = RawMatrix(self.file, self._start + start, rows, dim, _DTYPES[dtype])
+        matrix = RawMatrix(self.file, self._start + start, rows, dim, self._dtypes[dtype])
         matrix.check(label)
         if matrix.end != self._start + stop:
             raise InputError(f"the header's shape and size for {label} disagree", CHECK_THE_FILE)
@@ -129,10 +133,12 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
 
 def _header(tensors: dict[str, tuple[tuple[int, ...], ValueType]]) -> bytes:
     """For tensors of these shapes and types, stored in this order."""
-    entries, offset = {}, 0
+    entries, offset = dict[str, Any](), 0
     for name, (shape, values) in tensors.items():
         span = [offset, offset := offset + values.row_bytes(math.prod(shape))]
         entries[name] = {"dtype": values.safetensors, "shape": shape, "data_offsets": span}
+        if values == INT8:
+            entries[_NOTES] = {_OUR_INT8: str(shape[-1])}
     text = json.dumps(entries, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text
