@@ -154,6 +154,17 @@ def test_our_rows_are_still_ours_after_a_compaction_and_a_vacuum(job):
     job.assert_is_fresh()
 
 
+@pytest.mark.parametrize("others", [0, 10])
+def test_a_night_that_only_drops_a_partition(job, others):
+    if others:
+        job.append(rows(900, 900 + others), to=job.dest)
+    DeltaTable(job.source).delete("day = 'd/0'")
+    changes = job.run(max_drift=0.5)["changes"]
+    assert (len(changes["added"]), len(changes["removed"])) == (0, 1)
+    job.assert_is_fresh(others)
+    assert DeltaTable(job.dest).metadata().partition_columns == ["day"]
+
+
 def mix(job):
     job.append(rows(0, 1), to=job.dest)
     DeltaTable(job.dest).optimize.compact()

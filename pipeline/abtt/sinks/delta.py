@@ -28,10 +28,9 @@ class DeltaTable(ParquetDataset):
 
         rows = DeltaRows.of(self, output)
         schema = rows.schema_for(rows.whole.one_schema())
-        # Parts that mirror no files hold all their columns themselves.
-        files = (
-            output.reading.row_files if output.reading and cut_between_files(output.table) else ()
-        )
-        keys = list(rows.whole.partitions) if files else []
+        # Parts that mirror no files hold all their columns themselves. An update may write none.
+        reading, files, keys = output.reading, [], []
+        if reading and (reading.has_rows_elsewhere or cut_between_files(output.table)):
+            files, keys = list(reading.row_files), list(rows.whole.partitions)
         values = {file.name: partition_values(file, schema, keys) for file, _ in files}
         return DeltaParts(self.write_rows(output, rows), values, schema, keys)
