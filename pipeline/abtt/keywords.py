@@ -84,5 +84,8 @@ class Evaluate(Neighbours, total=False):
 
 
 class Tune(Open, total=False):
+    dtype: Any
+    rescore: int | None
+    bytes: int | None
     counts: PathLike | None
     fit_rows: int | None

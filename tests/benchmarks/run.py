@@ -35,6 +35,7 @@ OTHERS = [
     other_cases.analyses,
     other_cases.lookups,
     retrieval_cases.retrieval,
+    retrieval_cases.tune_bytes,
     model_cases.fasttext,
 ]
 CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]

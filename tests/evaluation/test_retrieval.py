@@ -1,5 +1,7 @@
 """Retrieval and overlap, against trec_eval and plain NumPy."""
 
+import shlex
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,7 +9,6 @@ import pytest
 import pytrec_eval
 
 import abtt
-from abtt.cli.analyses import describe_sizes
 from abtt.evaluation import search
 from support.cli import cli, result_of
 from support.planted import unit
@@ -306,7 +307,7 @@ def test_cranfield(data, model, raw, centred, default, whitened, pca, uncentred,
     assert found[1] == pytest.approx(exact)
 
 
-def test_tune_leaves_good_vectors_alone_and_finds_the_size_that_holds_them(tmp_path):
+def test_tune_finds_the_size_that_holds_the_vectors(tmp_path):
     found, rng = Collection(tmp_path, 400), np.random.default_rng(2)
     basis = np.linalg.qr(rng.normal(size=(16, 4)))[0].T
     found.docs, found.queries = (
@@ -315,24 +316,17 @@ def test_tune_leaves_good_vectors_alone_and_finds_the_size_that_holds_them(tmp_p
     near = np.argsort(-found.queries @ unit(found.docs).T)[:, :10]
     found.qrels = {str(q): {str(found.ids[row]): 1 for row in near[q]} for q in range(40)}
     found.write()
-    files = {"queries": tmp_path / "queries.parquet", "qrels": tmp_path / "qrels"}
-    result = abtt.tune(tmp_path / "docs.parquet", word_column="id", **files)
+    command = "tune docs.parquet --word-column id --queries queries.parquet --qrels qrels"
+    result = result_of(*command.split(), "--dtype", "float16", cwd=tmp_path)
     assert result["choice"] is None and result["sizes"][0]["bytes"] == 64
-    assert result["smallest"]["settings"] == {
-        "method": "pca-uncentred",
-        "dim": 4,
-        "dtype": "int8",
-    }
-    assert result["smallest"]["bytes"] == 4 and result["sizes"][-1]["verdict"] == "worse"
-    assert "4 bytes a row, or 6% of the size" in "\n".join(describe_sizes(result))
-    advice = list(describe_sizes(result))[-2].removeprefix("To write it, give abtt run: ")
-    cli("run", "docs.parquet", "small.npy", "--word-column", "id", *advice.split(), cwd=tmp_path)
-    small = np.load(tmp_path / "small.npy")
-    assert (small.shape, small.dtype) == ((400, 4), np.int8)
-    halves = result | {"smallest": result["sizes"][1]}
-    assert "To write it, give abtt convert: --dtype float16" in describe_sizes(halves)
-    assert "against the raw" not in " ".join(describe_sizes(result))
-    assert "against the raw" in " ".join(describe_sizes(result | {"choice": {"method": "pvn"}}))
+    smallest = result["smallest"]
+    assert smallest["settings"] == {"method": "pca-uncentred", "dim": 4, "dtype": "float16"}
+    assert smallest["bytes"] == 8 and result["sizes"][-1]["verdict"] == "worse"
+    said = cli(*command.split(), "--dtype", "float16", cwd=tmp_path).stdout
+    assert "8 bytes a row, or 12.5% of float32" in said and "Leave them" not in said
+    cli(*shlex.split(said.splitlines()[-1])[1:], cwd=tmp_path)
+    small = pq.read_table(tmp_path / "tuned.parquet")["embedding"]
+    assert (len(small), len(small[0]), small.type.value_type) == (400, 4, pa.float16())
 
 
 def test_a_word_task_is_scored_as_stored(planted, tmp_path):

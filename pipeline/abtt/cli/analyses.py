@@ -126,55 +126,47 @@ def _as_flags(settings: dict[str, Any]) -> str:
     return shlex.join(wording.flags_of(settings))
 
 
-def _name(entry: Result) -> str:
-    return _as_flags(entry["settings"]).removeprefix("--method ")
-
-
-def describe_sizes(result: Result) -> Iterator[str]:
-    rows = [("", "bytes", "nDCG@10", "95% interval")]
-    for entry in result["sizes"]:
-        interval = wording.interval(entry, 1)
-        rows.append((_name(entry), f"{entry['bytes']:,}", f"{entry['after']:.2f}", interval))
-    yield "Bytes a row against the held-out score, and the interval of its change."
-    yield from ("", *table(rows), "")
-    size, whole = result["smallest"]["bytes"], result["sizes"][0]["bytes"]
-    yield f"Smallest with no clear loss: {_name(result['smallest'])}"
-    yield f"That is {size:,} bytes a row, or {size / whole:.0%} of the size."
-    if result["choice"]:
-        yield "That loss is against the raw vectors. The choice below may score far higher."
-    settings = result["smallest"]["settings"]
-    if settings["method"] != "none":
-        yield f"To write it, give abtt run: {_as_flags(settings)} --save-transform transform.npz"
-    elif size < whole:
-        yield f"To write it, give abtt convert: --dtype {settings['dtype']}"
-    yield ""
-
-
-def _describe_tuning(result: Result) -> Iterator[str]:
+def _describe_contest(result: Result) -> Iterator[str]:
     tasks = [entry["task"] for entry in result["held_out"]]
-    yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
     yield from ("The best of each method, by its tuning score; the other columns are held out.", "")
     rows = [("", "tuning", *tasks)]
     for candidate in result["candidates"]:
-        name = _name(candidate) + " (default)" * candidate["is_default"]
+        name = wording.setting_name(candidate) + " (default)" * candidate["is_default"]
         scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
         rows.append((name, *(f"{s:z.2f}" for s in scores)))
-    yield from (*table(rows), "")
+    yield from table(rows)
+
+
+def _describe_tuning(result: Result) -> Iterator[str]:
+    yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
+    only_searches = result["tasks"] in (["retrieval"], ["overlap"])
+    choice, best = result["choice"], result.get("best")
+    if not best and (choice or not only_searches):
+        yield from _describe_contest(result)
     if "sizes" in result:
-        yield from describe_sizes(result)
-    only_searches = result["tasks"] == ["retrieval"]
-    if result["choice"] is None:
-        clearly = "clearly " if only_searches else ""
-        yield f"Leave them as they are: no method {clearly}beat the raw vectors."
+        yield from ("", *table(wording.size_rows(result)), "", wording.size_legend(result))
+    yield ""
+    if best:
+        yield from (f"Choice: {_as_flags(choice)}", wording.size_outcome(result, best))
+    elif choice:
+        yield f"Choice: {_as_flags(choice)}"
+        yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
+        # The unscored tasks are of words, which a table of documents does not have.
+        for entry in () if only_searches else result["unscored"]:
+            cost = entry["known_cost"] or "no cost is known"
+            yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
+    elif result["command"]:
+        yield f"Smallest that loses little: {_as_flags(result['smallest']['settings'])}"
+        yield f"{wording.size_outcome(result, result['smallest'])} For another size, add --bytes N."
+    elif only_searches:
+        yield "Every smaller row loses quality. To choose one all the same, add --bytes N."
         return
-    yield f"Choice: {_as_flags(result['choice'])}"
-    yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
-    # The unscored tasks are of words, which a table of documents does not have.
-    for entry in () if only_searches else result["unscored"]:
-        cost = entry["known_cost"] or "no cost is known"
-        yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
-    yield f"Wrote {' and '.join(result['written'])}"
-    yield f"To process the table: abtt run --config {shlex.quote(result['written'][1])}"
+    else:
+        yield "Leave them as they are: no method beat the raw vectors."
+        return
+    if result["written"]:
+        yield f"Wrote {' and '.join(result['written'])}"
+    yield from ("To process the table:", f"  {result['command']}")
 
 
 @command(_describe_tuning)
@@ -182,15 +174,17 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 @flags.own(
     "--tasks A,B",
     "The tasks that decide the choice. Default: those of any files that you give, or else "
-    f"{', '.join(TUNED_BY_DEFAULT)}.",
+    f"{', '.join(TUNED_BY_DEFAULT)} for words, and overlap for documents.",
 )
 @flags.own(
     "--also A,B", "More tasks to show, which do not decide the choice. Default: the quick ones."
 )
 @flags.own("--output NAME", "Write NAME.npz and NAME.toml. Default: tuned.", default="tuned")
-@flags.together(_own_files, flags.of("overwrite", "counts", "fit_rows"), flags.opening)
+@flags.own("--dtype TYPE", "For a search, try only this type, such as bit.")
+@flags.of("bytes", "rescore", "overwrite", "counts", "fit_rows")
+@flags.together(_own_files, flags.opening)
 def tune(source: str, **settings: Any) -> Result:
-    """Pick the method and D for your tasks.
+    """Pick the method for your tasks, or the size of a row for a search.
 
     It chooses on half of the test items, reports on the other half, and writes the choice as a
     transform and a job file.

@@ -1,52 +1,127 @@
-"""For `tune` on retrieval: the bytes that a row takes against the score that it keeps."""
+"""The bytes that a row takes against the quality of search that it keeps."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from abtt.errors import UsageError
 from abtt.evaluation.bench import Bench
-from abtt.evaluation.candidates import RAW, Candidate, fitted
-from abtt.evaluation.scores import change, held_out_half, paired, tuning_half
+from abtt.evaluation.candidates import RAW, Candidate, Settings, fitted
+from abtt.evaluation.scores import held_out_half, paired, row, tuning_half
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered
 from abtt.job.session import Session
-from abtt.maths.value_types import VALUE_TYPES
+from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
 
-_DIVISORS = (2, 3, 4, 8)
-_REDUCTIONS = ("pca", "pca-uncentred")
+USUAL_RESCORE = 40
+# The widths that each type is tried at, as shares of the source's. Bits can use a wider row.
+_SHARES = {
+    "float32": (1, 1 / 2, 1 / 4),
+    "float16": (1, 1 / 2, 1 / 4, 1 / 8),
+    "int8": (1, 1 / 2, 1 / 4, 1 / 8),
+    "bit": (2, 1, 1 / 2, 1 / 4),
+}
+# Overlap flatters fewer numbers than this: they search worse than as many bytes of bits.
+_FEWEST_NUMBERS = 32
 # With few queries even a large loss is not clear, so a size is advised only within this.
-_MOST_POINTS_LOST = 1.0
+_MOST_POINTS_LOST = {"retrieval": 1.0, "overlap": 5.0}
+
+
+def _methods(kept_as: ValueType, width: int, dim: int) -> list[Settings]:
+    """The rivals for one width and type. The simplest comes first, as it wins a tie."""
+    plain: list[Settings] = [RAW.settings] if width == dim else []
+    if kept_as.is_packed:
+        centred = [{"method": "abtt", "components": 0}] if plain else []
+        return [*plain, *centred, {"method": "rotate", "dim": width}]
+    # Where the mean is best removed, rotate has done as well as pca, and often better.
+    return plain or [{"method": method, "dim": width} for method in ("pca-uncentred", "rotate")]
 
 
 def _to_try(session: Session) -> Iterator[tuple[int, Candidate]]:
-    """Each map in each type that suits it, with a row's bytes. The raw vectors come first."""
-    dim = session.table.dim
-    widths = dict.fromkeys(dim // divisor for divisor in _DIVISORS if dim >= divisor)
-    shorter = [{"method": method, "dim": width} for width in widths for method in _REDUCTIONS]
-    for plain in [RAW, *fitted(session, [{"method": "abtt", "components": 0}, *shorter])]:
-        for kept_as in VALUE_TYPES.values():
-            # Packed rows are tried centred, and the others with fewer dimensions.
-            if plain is RAW or kept_as.is_packed != ("dim" in plain.settings):
-                settings = plain.settings | {"dtype": kept_as.name}
-                size = kept_as.row_bytes(plain.settings.get("dim", dim))
-                yield size, Candidate(settings, Stored(plain.view.affine, kept_as))
+    """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
+    dim, options = session.table.dim, session.options
+    types = defaultdict[tuple, dict[ValueType, int]](dict, {(("method", "none"),): {FLOAT32: dim}})
+    for kept_as in [options.value_type] if options.dtype else VALUE_TYPES.values():
+        widths = [int(dim * share) for share in _SHARES[kept_as.name]]
+        fitting = min(8 * (options.bytes or 0) // kept_as.bits, widths[0])
+        if fitting >= min(_FEWEST_NUMBERS, dim // 8) or options.dtype or kept_as.is_packed:
+            widths.append(fitting)
+        for width in filter(None, widths):
+            for settings in _methods(kept_as, width, dim):
+                types[tuple(settings.items())][kept_as] = width
+    for settings, widths_by_type in types.items():
+        for plain in [RAW] if dict(settings) == RAW.settings else fitted(session, [dict(settings)]):
+            for kept_as, width in widths_by_type.items():
+                view = Stored.searched(plain.view.affine, kept_as, 0)
+                candidate = Candidate(plain.settings | {"dtype": kept_as.name}, view)
+                yield kept_as.row_bytes(width), candidate
 
 
-def sizes_against_score(bench: Bench, covered: Covered) -> dict[str, Any]:
-    """Each size's best map on half of the queries, against the raw vectors on the others."""
-    tried = list(_to_try(bench.session))
-    found = bench.outcomes([covered], [candidate.view for _, candidate in tried])
-    by_size, tuning = defaultdict(list), tuning_half(covered)
-    for (size, candidate), outcomes in zip(tried, found, strict=True):
-        by_size[size, candidate.view.row_type].append((candidate.settings, outcomes))
-    sizes = []
-    for (size, _), rivals in sorted(by_size.items(), key=lambda entry: -entry[0][0]):
-        settings, best = max(rivals, key=lambda rival: rival[1][covered][:, tuning].mean())
-        pair = paired(found[0], best, held_out_half)[covered]
-        sizes.append({"bytes": size, "settings": settings, **change(pair)})
-    safe = [
-        entry
-        for entry in sizes
-        if entry["verdict"] != "worse" and entry["before"] - entry["after"] <= _MOST_POINTS_LOST
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    size: int
+    candidate: Candidate
+    plain: np.ndarray  # (1, queries)
+    rescored: np.ndarray
+    decisive: np.ndarray  # the rescored outcomes if --rescore is given, and else the plain ones
+
+
+def sizes_against_score(bench: Bench, covered: Covered) -> tuple[dict[str, Any], Candidate | None]:
+    """The table of sizes, and the best candidate within --bytes.
+
+    Every choice is made on half of the queries, and every figure is of the others.
+    """
+    session, options = bench.session, bench.session.options
+    tried, depth = list(_to_try(session)), options.rescore or USUAL_RESCORE
+    views = [replace(c.view, rescore=count) for _, c in tried for count in (0, depth)]
+    found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
+    raw, *_ = trials = [
+        _Trial(size, candidate, plain, rescored, rescored if options.rescore else plain)
+        for (size, candidate), plain, rescored in zip(tried, found[::2], found[1::2], strict=True)
     ]
-    return {"sizes": sizes, "smallest": safe[-1]}
+
+    def score(outcomes: np.ndarray, half: Any = held_out_half) -> float:
+        return 100 * float(outcomes[:, half(covered)].mean())
+
+    def merit(trial: _Trial) -> tuple[float, float, int]:
+        return score(trial.decisive, tuning_half), score(trial.plain, tuning_half), -trial.size
+
+    def described(trial: _Trial) -> dict[str, Any]:
+        pair = paired({covered: raw.plain}, {covered: trial.decisive}, held_out_half)[covered]
+        return {
+            "bytes": trial.size,
+            "table_bytes": trial.size * session.table.rows,
+            "settings": trial.candidate.settings,
+            "query_dtype": trial.candidate.view.query_type.name,
+            **row(covered.dataset.name, [covered], pair),
+            "tuning": merit(trial)[0],
+            "without_rescoring": score(trial.plain),
+            "with_rescoring": score(trial.rescored),
+        }
+
+    rivals = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: -trial.size):
+        rivals[trial.size, trial.candidate.view.row_type].append(trial)
+    sizes = {best: described(best) for best in (max(own, key=merit) for own in rivals.values())}
+    floor = score(raw.plain, tuning_half) - _MOST_POINTS_LOST[covered.task.name]
+    safe = [
+        t for t, entry in sizes.items() if entry["tuning"] >= floor and entry["verdict"] != "worse"
+    ]
+    smallest = max(safe, key=lambda trial: (-trial.size, merit(trial)))
+    result = {
+        "sizes": list(sizes.values()),
+        "smallest": sizes[smallest],
+        "rescore": options.rescore,
+        "rescored_depth": depth,
+        "tried": len(trials),
+    }
+    if not options.bytes:
+        return result, None
+    if not (within := [trial for trial in sizes if trial.size <= options.bytes]):
+        least = options.value_type.row_bytes(1)
+        raise UsageError(f"no row fits in {options.bytes} byte(s)", f"Allow at least {least}.")
+    best = max(within, key=merit)
+    return result | {"best": sizes[best]}, best.candidate

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -10,9 +11,10 @@ import numpy as np
 from abtt import keywords
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.candidates import RAW, Candidate, fitted, known_cost, with_lengths
+from abtt.evaluation.candidates import RAW, Candidate, Settings, fitted, known_cost, with_lengths
 from abtt.evaluation.datasets import asked_for, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
+from abtt.evaluation.items import Dataset
 from abtt.evaluation.scores import (
     MIN_ITEMS,
     Group,
@@ -27,15 +29,18 @@ from abtt.evaluation.scores import (
 from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask, Outcomes
+from abtt.evaluation.wording import flags_of
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.npz import transform_to_bytes
 from abtt.job.config import job_text
-from abtt.job.session import OPENING
+from abtt.job.session import OPENING, Session
+from abtt.maths.maps import identity
 from abtt.maths.methods import METHODS, component_grid
-from abtt.options import PATHS, READING, Options
+from abtt.options import PATHS, READING, SCORING, Options
 
 _CLUSTERING_SEEDS = 3
+_SEARCHES = {"retrieval", "overlap"}
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
 
 
@@ -75,8 +80,11 @@ def tune(
 
     `also` names tasks to report on without choosing by them. With `output`, writes OUTPUT.npz and
     OUTPUT.toml. The result's `choice` holds keywords for `abtt.fit` and `abtt.run`, or is None.
+
+    A search also gets `sizes`, a row's bytes against quality. With `bytes`, the choice is the best
+    of those within so many, and has a `dtype`, which `abtt.fit` does not take.
     """
-    checked = Options.of(options, (*OPENING, "counts", "fit_rows"), "abtt.tune")
+    checked = Options.of(options, (*OPENING, "counts", "fit_rows", "dtype", *SCORING), "abtt.tune")
     output = output and re.sub(r"\.(npz|toml)$", "", os.fspath(output))
     ends = (".npz", ".toml") if output else ()
     written = [Location(Location.parse(output).url + end) for end in ends]
@@ -84,38 +92,108 @@ def tune(
         refuse_existing(place, overwrite)
         if isinstance(source, str) and place.contains(Location.parse(source)):
             raise UsageError(f"{place} is the source", "Choose another --output.")
-    targets = asked_for(tasks, files, queries, qrels, checked) or gather(TUNED_BY_DEFAULT)
+    targets = asked_for(tasks, files, queries, qrels, checked)
     chosen_tasks = {dataset.task for dataset in targets}
     quick = [task for task in SCORED_BY_DEFAULT if isinstance(task_named(task), LookUpTask)]
-    if (qrels or (files and any(files.values()))) and tasks is None:
+    if (targets and tasks is None) or chosen_tasks == {"overlap"}:
         quick = []
     others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
-    datasets = targets + gather(others or None)
+    if also and not targets:
+        targets = gather(TUNED_BY_DEFAULT)
+    datasets = targets and targets + gather([t for t in others if t not in _tasks(targets)] or None)
 
-    with open_bench(source, checked, datasets, ()) as bench:
-        groups = headlines(bench.sets)
-        for entry in unscored_tasks(bench):
-            if entry["task"] in chosen_tasks and entry["coverage"] < MIN_COVERAGE:
-                cause, _, remedy = entry["reason"].partition("; ")
-                remedy = f"{remedy[0].upper()}{remedy[1:]}."
-                raise InputError(f"{entry['task']} cannot be scored: {cause}", remedy)
-        for task in sorted(chosen_tasks):
-            if task not in groups or sum(map(len, groups[task].sets)) < MIN_ITEMS:
-                raise InputError(
-                    f"{bench.session.source.name} covers fewer than {MIN_ITEMS} {task} items",
-                    "Tune on another task, or on a larger file of your own.",
-                )
-        result, best = _contest(bench, groups, chosen_tasks)
-        if "retrieval" in chosen_tasks:
-            result |= sizes_against_score(bench, *groups["retrieval"].sets)
-    if best.view.affine is None or not written:
-        return result | {"written": []}
-    job = {"source": str(Location.parse(source)), "dest": f"{Location.parse(output).name}.zarr"}
-    job |= checked.changed(READING) | result["choice"]
-    job |= {key: str(Location.parse(job[key])) for key in PATHS if key in job}
-    write_whole(written[0], transform_to_bytes(best.view.affine), overwrite)
-    write_whole(written[1], job_text(job).encode(errors="surrogateescape"), overwrite)
-    return result | {"written": list(map(str, written))}
+    with open_bench(source, checked, datasets, quick, tries_sizes=True) as bench:
+        session, found = bench.session, _tasks(covered.dataset for covered in bench.sets)
+        chosen_tasks = _tasks(targets) or found & {*TUNED_BY_DEFAULT, "overlap"}
+        groups = _groups_to_tune(bench, chosen_tasks)
+        searches = [g.sets[0] for t, g in groups.items() if t in chosen_tasks & _SEARCHES]
+        if checked.dtype and not searches:
+            raise UsageError("--dtype is for tuning a search", "Leave it out, or give --queries.")
+        sizes, best = sizes_against_score(bench, searches[0]) if searches else ({}, None)
+        # By overlap, nothing of the same size can beat the raw vectors.
+        if best or chosen_tasks == {"overlap"}:
+            result, best = _size_as_choice(sizes), best or RAW
+        else:
+            result, best = _contest(bench, groups, chosen_tasks)
+    result = (
+        sizes
+        | result
+        | {
+            "source": session.source.name,
+            "words": session.table.rows,
+            "dimensions": session.table.dim,
+            "choice": None if best is RAW else best.settings | checked.changed(["fit_rows"]),
+            "warnings": session.runner.monitor.warnings,
+            "written": [],
+            "command": None,
+        }
+    )
+    if not written:
+        return result
+    if best is RAW:
+        if session.source.place and sizes and sizes["smallest"] is not sizes["sizes"][0]:
+            job = _job(session, source, output, sizes["smallest"]["settings"])
+            places = job.pop("source"), job.pop("dest")
+            flags = flags_of(job | checked.changed(["fit_rows"]) | {"save_transform": written[0]})
+            result["command"] = shlex.join(["abtt", "run", *places, *flags])
+        return result
+    job = _job(session, source, Location.parse(output).name, result["choice"])
+    text = job_text(job | checked.changed(SCORING))
+    affine = best.view.affine or identity(session.table.dim)
+    write_whole(written[0], transform_to_bytes(affine), overwrite)
+    write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
+    command = shlex.join(["abtt", "run", "--config", str(written[1])])
+    return result | {"written": list(map(str, written)), "command": command}
+
+
+def _tasks(datasets: Iterable[Dataset]) -> set[str]:
+    return {dataset.task for dataset in datasets}
+
+
+def _groups_to_tune(bench: Bench, tasks: set[str]) -> dict[str, Group]:
+    groups = headlines(bench.sets)
+    for entry in unscored_tasks(bench):
+        if entry["task"] in tasks and entry["coverage"] < MIN_COVERAGE:
+            cause, _, remedy = entry["reason"].partition("; ")
+            remedy = f"{remedy[0].upper()}{remedy[1:]}."
+            raise InputError(f"{entry['task']} cannot be scored: {cause}", remedy)
+    for task in sorted(tasks):
+        if task not in groups or sum(map(len, groups[task].sets)) < MIN_ITEMS:
+            raise InputError(
+                f"{bench.session.source.name} covers fewer than {MIN_ITEMS} {task} items",
+                "Tune on another task, or on a larger file of your own.",
+            )
+    return groups
+
+
+def _job(session: Session, source: Any, name: str, settings: Settings) -> Settings:
+    """A size goes to Parquet, which holds every type, and leaves the originals to rescore by."""
+    options, reading = session.options, session.source.reading
+    suffix = ".parquet" if "dtype" in settings else ".zarr"
+    job = {"source": str(Location.parse(source)), "dest": name + suffix}
+    job |= options.changed(READING) | settings
+    if "dtype" in settings and reading and reading.columns:
+        job |= {"keep_columns": True} | ({"output_column": "small"} if options.rescore else {})
+    return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
+
+
+def _size_as_choice(sizes: dict[str, Any]) -> dict[str, Any]:
+    """What a contest of methods would tell, from the table of sizes."""
+    best = sizes.get("best", sizes["sizes"][0])
+    return {
+        "tasks": [best["task"]],
+        "held_out": [best],
+        "candidates": [
+            {
+                "settings": entry["settings"],
+                "is_default": False,
+                "tuning": entry["tuning"],
+                "held_out": {entry["task"]: entry["after"]},
+            }
+            for entry in sizes["sizes"]
+        ],
+        "unscored": [],
+    }
 
 
 def _contest(
@@ -163,11 +241,7 @@ def _contest(
     if only_searches and change(pooled(targets[0].sets, pairs))["verdict"] != "better":
         best, pairs = RAW, paired(outcomes[RAW], outcomes[RAW], held_out_half)
     return {
-        "source": session.source.name,
-        "words": session.table.rows,
-        "dimensions": dim,
         "tasks": [group.task for group in targets],
-        "choice": None if best is RAW else best.settings | session.options.changed(["fit_rows"]),
         "held_out": [{"task": t, **change(pooled(g.sets, pairs))} for t, g in groups.items()],
         "candidates": [
             {
@@ -184,5 +258,4 @@ def _contest(
             if task not in groups
         ],
         "tried": len(ranked),
-        "warnings": session.runner.monitor.warnings,
     }, best

@@ -1,9 +1,11 @@
 """Results as the words and table rows that the terminal and the report share."""
 
 import math
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from abtt.errors import human_size
 from abtt.evaluation import glossary
 from abtt.evaluation.tasks import task_named
 from abtt.maths.methods import METHODS
@@ -92,6 +94,47 @@ def verdict(summary: list[Entry]) -> str:
     opening = "It is a trade-off" if better and worse else "It helped" if better else "It hurt"
     parts = (("better on", better), ("worse on", worse), ("no clear change on", unclear))
     return f"{opening}: {'; '.join(f'{how} {listed(names)}' for how, names in parts if names)}."
+
+
+def setting_name(entry: Entry) -> str:
+    return shlex.join(flags_of(entry["settings"])).removeprefix("--method ")
+
+
+def size_rows(result: Entry) -> list[tuple[str, ...]]:
+    """The table of sizes, with its heading. Overlap starts from 100, so its interval is its own."""
+    is_overlap = result["smallest"]["task"] == "overlap"
+    last = "95% interval" if is_overlap else "change, 95%"
+    rows = [("", "bytes", "table", "alone", "rescored", last)]
+    for entry in result["sizes"]:
+        ends = (f"{entry['before'] + entry[end]:.1f}" for end in ("low", "high"))
+        rows.append(
+            (
+                setting_name(entry).replace("--dtype ", ""),
+                f"{entry['bytes']:,}",
+                human_size(entry["table_bytes"]),
+                *(f"{entry[key]:.1f}" for key in ("without_rescoring", "with_rescoring")),
+                " to ".join(ends) if is_overlap else interval(entry, 1),
+            )
+        )
+    return rows
+
+
+def size_legend(result: Entry) -> str:
+    entry, used = result["smallest"], "rescored" if result["rescore"] else "alone"
+    measure = "nDCG@10" if entry["task"] == "retrieval" else "the overlap with the exact top ten"
+    hint = "" if result["rescore"] else "; if your database will rescore, add --rescore 40"
+    return (
+        f"The score is {measure}, on the {entry['covered'] // 2:,} queries that took no part in "
+        "choosing. 'Alone' is a search of the small rows, and for bits a Hamming search. "
+        f"'Rescored' ranks its first {result['rescored_depth']:,} hits again by the original "
+        f"vectors, which must then be kept too. The interval and the advice go by '{used}'{hint}."
+    )
+
+
+def size_outcome(result: Entry, entry: Entry) -> str:
+    share = entry["bytes"] / result["sizes"][0]["bytes"]
+    scores = f"scores {entry['after']:.1f} against {entry['before']:.1f}"
+    return f"That is {entry['bytes']:,} bytes a row, or {share:.1%} of float32, and {scores}."
 
 
 def coverage(entry: Entry) -> float:

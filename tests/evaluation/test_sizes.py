@@ -1,0 +1,134 @@
+"""`tune` on a search table: what it writes is what it promised, with no judgements."""
+
+import shlex
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import abtt
+from abtt.evaluation import sizes
+from support.cli import cli, result_of
+from support.planted import unit
+
+MODELS = ("minilm", "e5")
+
+
+def vectors(rows, dim=64, seed=0):
+    values = np.random.default_rng(seed).normal(size=(rows, dim)) / np.arange(1, dim + 1) ** 0.5
+    return (values + 0.3).astype("f4")
+
+
+@pytest.fixture
+def docs(tmp_path):
+    """As a database dumps it: two columns of text, and a null."""
+    rows, texts = vectors(300), [f"text {n}" for n in range(301)]
+    column = pa.array([*rows.tolist(), None], pa.list_(pa.float32()))
+    pq.write_table(pa.table({"title": texts, "body": texts, "v": column}), tmp_path / "d.parquet")
+    return rows
+
+
+def test_the_last_line_writes_rows_that_score_as_promised(docs, tmp_path, monkeypatch):
+    np.save(tmp_path / "q.npy", queries := vectors(60, seed=1))
+    halves, original = [], sizes.held_out_half
+    monkeypatch.setattr(sizes, "held_out_half", lambda c: halves.append(original(c)) or halves[-1])
+    command = ("tune", "d.parquet", "--queries", "q.npy", "--bytes", 7, "--rescore", 20)
+    best = result_of(*command, cwd=tmp_path)["best"]
+    assert (best["bytes"], best["table_bytes"], best["query_dtype"]) == (7, 7 * 301, "bit")
+    said = cli(*command, "--overwrite", cwd=tmp_path).stdout
+    cli(*shlex.split(said.splitlines()[-1])[1:], cwd=tmp_path)
+
+    *written, null = pq.read_table(tmp_path / "tuned.parquet").to_pylist()
+    assert null["small"] is None and written[0]["v"] == docs[0].tolist()
+    bits = np.unpackbits(np.array([row["small"] for row in written], np.uint8), axis=1)
+    asked = abtt.Transform.load(tmp_path / "tuned.npz").apply(queries) > 0
+    first = np.argsort((asked[:, None] == bits).sum(axis=2), kind="stable")[:, -20:]
+    exact = np.argsort(unit(queries) @ unit(docs).T)[:, -10:]
+    for key, found in (("without_rescoring", first[:, -10:]), ("after", first)):
+        kept = (exact[:, :, None] == found[:, None]).any(axis=2)
+        assert best[key] == pytest.approx(100 * kept[halves[0]].mean())
+
+
+def test_one_table_of_every_type_and_advice_that_runs(docs, tmp_path):
+    result = result_of("tune", "d.parquet", cwd=tmp_path)
+    kinds = {(entry["settings"]["dtype"], "dim" in entry["settings"]) for entry in result["sizes"]}
+    assert kinds >= {(t, cut) for t in ("float32", "float16", "int8") for cut in (False, True)}
+    assert all(e["with_rescoring"] >= e["without_rescoring"] for e in result["sizes"])
+    assert result["smallest"]["bytes"] == 64 and not result["written"]
+    cli(*shlex.split(result["command"])[1:], cwd=tmp_path)
+    assert pq.read_schema(tmp_path / "tuned.parquet").field("v").type.value_type == pa.int8()
+    said = cli("tune", "d.parquet", "--dtype", "bit", "--output", "b", cwd=tmp_path).stdout
+    assert "Every smaller row loses" in said
+
+
+def test_held_out_queries_do_not_sway_the_choice(monkeypatch):
+    table, queries = abtt.Embeddings(list(map(str, range(200))), vectors(200)), vectors(40, seed=1)
+    halves, original = [], sizes.held_out_half
+    monkeypatch.setattr(sizes, "held_out_half", lambda c: halves.append(original(c)) or halves[-1])
+
+    def tuned():
+        result = abtt.tune(table, queries=abtt.Embeddings(["q"] * 40, queries), bytes=16)
+        return result["choice"], [e["tuning"] for e in result["sizes"]], result["best"]["after"]
+
+    first = tuned()
+    queries[halves[0]] = np.random.default_rng(3).normal(size=(20, 64))
+    second = tuned()
+    assert first[:2] == second[:2] and first[2] != second[2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "dim", "limit"),
+    [
+        (25, 2, 1),
+        (30, 50, 10**6),
+        pytest.param(200, 768, 100, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_odd_shapes(tmp_path, rows, dim, limit):
+    np.save(tmp_path / "d.npy", vectors(rows, dim))
+    result = result_of("tune", "d.npy", "--bytes", limit, cwd=tmp_path)
+    cli(*shlex.split(result["command"])[1:], cwd=tmp_path)
+    [row] = pq.read_table(tmp_path / "tuned.parquet").columns[-1][:1]
+    assert len(row) * row.type.value_type.byte_width == result["best"]["bytes"] <= limit
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [(15, (), "fewer than 20"), (30, ("--bytes", 1, "--dtype", "float16"), "no row fits")],
+)
+def test_what_cannot_be_tuned(tmp_path, rows, flags, message):
+    np.save(tmp_path / "d.npy", vectors(rows))
+    assert message in cli("tune", "d.npy", *flags, cwd=tmp_path, code=None).stderr
+    assert not list(tmp_path.glob("tuned*"))
+
+
+def on_cranfield(data, model, **settings):
+    """nDCG@10 on all the queries, as a database would search."""
+    folder = data / "retrieval/cranfield"
+    files = {"queries": folder / f"queries-{model}.parquet", "qrels": folder / "qrels.tsv"}
+    result = abtt.evaluate(folder / f"docs-{model}.parquet", word_column="id", **files, **settings)
+    return result["scores"][-2]
+
+
+def test_a_64th_of_the_size_keeps_97_percent_with_rescoring(data):
+    settings = {"method": "rotate", "dim": 192, "dtype": "bit", "rescore": 40}
+    scores = [on_cranfield(data, model, **settings) for model in MODELS]
+    assert scores[0]["dataset"] == "ndcg@10, bit queries"
+    assert np.mean([score["after"] / score["before"] for score in scores]) >= 0.97
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("limit", "rescore"), [(24, 40), *((n, None) for n in (24, 48, 96, 192))])
+@pytest.mark.parametrize("model", MODELS)
+def test_with_no_judgements_it_picks_nearly_the_best(data, model, limit, rescore):
+    source = data / f"retrieval/cranfield/docs-{model}.parquet"
+    choice = abtt.tune(source, bytes=limit, rescore=rescore)["choice"]
+    rivals = [
+        {"method": "rotate", "dim": min(768, 8 * limit), "dtype": "bit"},
+        *({"method": m, "dim": limit, "dtype": "int8"} for m in ("pca", "pca-uncentred", "rotate")),
+    ]
+    picked, *others = (
+        on_cranfield(data, model, rescore=rescore, **each)["after"] for each in (choice, *rivals)
+    )
+    assert picked >= max(others) - 1.5
