@@ -35,7 +35,7 @@ from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.npz import transform_to_bytes
 from abtt.job.config import job_text
 from abtt.job.session import OPENING, Session
-from abtt.maths.maps import identity
+from abtt.maths.maps import identity_map
 from abtt.maths.methods import METHODS, component_grid
 from abtt.options import PATHS, READING, SCORING, Options
 
@@ -139,7 +139,7 @@ def tune(
         return result
     job = _job(session, source, Location.parse(output).name, result["choice"])
     text = job_text(job | checked.changed(SCORING))
-    affine = best.view.affine or identity(session.table.dim)
+    affine = best.view.affine or identity_map(session.table.dim)
     write_whole(written[0], transform_to_bytes(affine), overwrite)
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])
