@@ -25,7 +25,7 @@ def publish(
             _rename(dest, result, workspace)
             return
     change = dest.change(result)
-    workspace.mark_publishing(result.record["job"])
+    workspace.mark_publishing(result.record.get("job", ""))
     workspace.storage.delete(change.removed)
     workspace.storage.move(change.data, spread)
     workspace.storage.move(change.marks)
@@ -45,7 +45,7 @@ def _make_ready(dest: Destination, result: Result) -> None:
 def _rename(dest: Destination, result: Result, workspace: Workspace) -> None:
     """No rename replaces a folder, and an old table must never meet new words beside it."""
     if dest.sidecars or result.staged.is_dir():
-        workspace.mark_publishing(result.record["job"])
+        workspace.mark_publishing(result.record.get("job", ""))
         (aside := workspace.root / "replaced").remove()
         with suppress(FileNotFoundError):
             system.replace(dest.location.url, aside.url)
