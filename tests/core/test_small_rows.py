@@ -51,6 +51,13 @@ def test_none_changes_no_bit():
     assert abtt.fit(rows, method="none").apply(rows).tobytes() == rows.tobytes()
 
 
+def test_none_changes_no_bit_of_a_store_which_holds_its_transform(tmp_path):
+    np.save(tmp_path / "x.npy", rows := np.float32([[-0.0, 0.0, 1e-45], [1e30, -1.1, 7]]))
+    abtt.run(tmp_path / "x.npy", tmp_path / "o.zarr", method="none")
+    assert np.asarray(abtt.open(tmp_path / "o.zarr").vectors).tobytes() == rows.tobytes()
+    assert abtt.Transform.load(tmp_path / "o.zarr/transform.npz").method == "none"
+
+
 @pytest.mark.parametrize("scale", [0, 1e-44, 1, 3e37])
 def test_int8_fills_its_range_at_any_scale(scale):
     rows = ROWS[:20] * np.float32(scale)

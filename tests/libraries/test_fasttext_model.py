@@ -43,9 +43,10 @@ def test_convert_gives_the_same_bytes(model, tmp_path):
     assert (tmp_path / "copy.bin").read_bytes() == model.read_bytes()
 
 
-def test_dim_makes_a_narrower_model(model, tmp_path):
+@pytest.mark.parametrize(("method", "dim"), [("pca", 3), ("rotate", 21)])
+def test_dim_makes_a_model_of_another_width(model, tmp_path, method, dim):
     dest, saved = tmp_path / "small.bin", tmp_path / "t.npz"
-    record = abtt.run(model, dest, method="pca", dim=3, to_format="model", save_transform=saved)
+    record = abtt.run(model, dest, method=method, dim=dim, to_format="model", save_transform=saved)
     assert "output layer" in record["warnings"][0]
     old, new = (
         gensim.fasttext.load_facebook_vectors(str(model)),
@@ -53,7 +54,7 @@ def test_dim_makes_a_narrower_model(model, tmp_path):
     )
     expected = abtt.Transform.load(saved).apply(old[UNSEEN])
     np.testing.assert_allclose(new.wv[UNSEEN], expected, atol=1e-4)
-    assert new.syn1neg.shape == (len(WORDS), 3)
+    assert new.syn1neg.shape == (len(WORDS), dim)
 
 
 def test_a_killed_job_leaves_nothing_and_resumes(model, tmp_path):

@@ -155,8 +155,8 @@ class Job:
             reference = self._last_fit(seen, kept_transforms) if self._fits else session.given
             affine = self._checked_map(session, record, work, reference, keeps_map)
             table, folder = session.source.whole_table, self._dest.staging_folder(work)
-            # Rows that are not mapped keep their own type, and so float64 keeps its digits.
-            if affine and not (affine.changes_nothing and self.options.writes_rows):
+            # A kept column that is not mapped stays as it is, so float64 keeps its digits.
+            if affine and not (affine.changes_nothing and self.options.keep_columns):
                 table = table.mapped(affine)
             output = Output(
                 table,
