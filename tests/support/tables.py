@@ -4,6 +4,10 @@ import numpy as np
 
 import abtt
 
+AWKWARD_TEXTS = [None, "", " ", "007", "=1+1", "\\.", "\\N", "NULL", 'a "b"', '"', "a,b"]
+AWKWARD_TEXTS += ["é\u2028😀"]
+AWKWARD_TEXTS += ["a\nb", "a\r\n\\.\r\n", "\r", " a\t\\t\x01 ", "1.50", "[1,2]", "a;b|c"]
+
 
 def make_table(rows, dim, seed=0, offset=3.0):
     """Words and float32 vectors with a common mean and well separated components."""

@@ -14,10 +14,9 @@ import pytest
 
 import abtt
 from support.cli import cli
+from support.tables import AWKWARD_TEXTS as TEXTS
 from support.tables import make_table
 
-TEXTS = [None, "", " ", "007", "=1+1", "\\.", "\\N", "NULL", 'a "b"', '"', "a,b", "é\u2028😀"]
-TEXTS += ["a\nb", "a\r\n\\.\r\n", "\r", " a\t\\t\x01 ", "1.50", "[1,2]", "a;b|c"]
 VECTORS = make_table(len(TEXTS), 12, 0)[1] * np.float32(10.0) ** np.arange(-8, 4, dtype="f4")
 NULL_ROW = 3
 
@@ -80,7 +79,7 @@ def test_bits_are_not_read_back_as_numbers(tmp_path, name):
 
 @pytest.mark.parametrize("vector", ["[1,2.5]", "[1, 2.5]", "{1,2.5}"])
 def test_csv_to_csv_changes_no_cell(tmp_path, vector):
-    text = 'id,n,v,t\n,,,\n007,1.50,"V",""\n1e3,,"V", a \n18446744073709551616,NA,,"\\."\n'
+    text = 'id,n,v,t\n,,,\n007,1.50,"V",""\n1e3,,"V", a \n18446744073709551616,NA,,\\.\n'
     text += '4,TRUE,"V","a\r\n""b"""\n'
     (tmp_path / "in.csv").write_bytes(text.replace("V", vector).encode())
     convert(tmp_path / "in.csv", tmp_path / "out.csv")
@@ -105,6 +104,13 @@ def test_the_originals_of_a_csv_stay_beside_the_result(tmp_path, header, rows, o
     assert [row[name] for row in rows_of(tmp_path / "out.jsonl")] == values
     stored = pq.read_table(tmp_path / "out.parquet")[name]
     assert stored.to_pylist() == pa.array(values, stored.type).to_pylist()
+
+
+@pytest.mark.parametrize("text", ["a 0.1 0.2 0.3\n" * 9, "a\t0.5\t2.5\t3\n" * 9, "a\n1;2;3;4\n"])
+def test_numbers_in_a_text_are_not_taken_for_the_rows(tmp_path, text):
+    (source := tmp_path / "in.csv").write_text(f't,v\n"{text}","[1,2]"\n"{text}",\n')
+    convert(source, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == source.read_text()
 
 
 def test_a_csv_of_vectors_alone_keeps_them(tmp_path):

@@ -92,4 +92,4 @@ def as_csv(column: pa.Array) -> pa.Array:
     else:
         text = as_json(column)
     in_quotes = joined('"', pc.replace_substring(text, '"', '""'), '"')
-    return pc.if_else(pc.match_substring_regex(text, r'[,"\r\n]|^$|^\\\.$'), in_quotes, text)
+    return pc.if_else(pc.match_substring_regex(text, r'[,"\r\n]|^$'), in_quotes, text)

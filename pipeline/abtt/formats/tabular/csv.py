@@ -34,6 +34,7 @@ from abtt.formats.tabular.columns import (
 from abtt.formats.tabular.csv_dialect import (
     SEPARATORS,
     Dialect,
+    is_dump,
     is_quoted,
     lacks_a_row,
     list_items,
@@ -58,7 +59,8 @@ def best_separator(origin: Origin) -> tuple[bytes, int]:
     """The separator that finds the most numbers in a row, and how many."""
     if not origin.is_whole and lacks_a_row(origin.head):
         origin.read_long_head()
-    found = [(sep, numbers_per_row(origin.head, origin.is_whole, sep)) for sep in SEPARATORS]
+    separators = [b","] if is_dump(origin.head, origin.is_whole) else SEPARATORS
+    found = [(sep, numbers_per_row(origin.head, origin.is_whole, sep)) for sep in separators]
     return max(found, key=lambda pair: pair[1])
 
 

@@ -132,6 +132,13 @@ def _sample(head: bytes, is_whole: bool, separator: bytes) -> list[tuple[int, li
     return found
 
 
+def is_dump(head: bytes, is_whole: bool) -> bool:
+    """Even rows around quoted lists are CSV, whatever numbers and separators their text holds."""
+    rows = _sample(head, is_whole, b",") if quotes_properly(head, b",") else []
+    has_lists = any(_kind_of(field) == "list" for _, fields in rows for field in fields)
+    return has_lists and len({len(fields) for _, fields in rows}) == 1
+
+
 def lacks_a_row(head: bytes) -> bool:
     """Whether a quoted cell of many lines takes up all of it."""
     return b'"' in head and min(len(_sample(head, False, each)) for each in (b",", b"\t")) < 3

@@ -10,7 +10,7 @@ from abtt.files.origin import Origin
 from abtt.formats.reading import SAMPLE_ROWS, bytes_warning
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.tabular.csv import best_separator
-from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
+from abtt.formats.tabular.csv_dialect import is_dump, is_quoted, unquoted
 from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines
 from abtt.formats.text.numbers import is_fraction, is_number
 from abtt.formats.text.quoting import Quoting, quoting_of
@@ -77,7 +77,8 @@ def is_csv(origin: Origin) -> bool:
         )
     separator, separated = best_separator(origin)
     only_tabs = separator == b"\t" and origin.head.count(b"\t") > origin.head.count(b" ")
-    return separated > (0 if only_tabs else spaced_numbers(origin))
+    is_sure = only_tabs or is_dump(origin.head, origin.is_whole)
+    return separated > (0 if is_sure else spaced_numbers(origin))
 
 
 def sniff(origin: Origin, options: Options) -> Start:
