@@ -265,6 +265,16 @@ def test_partitions_come_back_the_same(tmp_path, values):
     assert [row["day"] for row in read(tmp_path / "dest")] == table["day"].to_pylist()
 
 
+def test_columns_keep_their_order_around_a_partition(tmp_path):
+    job, order = Nightly(tmp_path), ["id", "day", "embedding", "text"]
+    shutil.rmtree(job.source)
+    job.append(rows(0, 300).select(order))
+    job.run(output_column="clean")
+    DeltaTable(job.source).delete("day = 'd/0'")
+    job.run(output_column="clean")
+    assert list(read(job.dest)[0]) == [*order, "clean"]
+
+
 def convert(folder, **columns):
     vectors = pa.FixedSizeListArray.from_arrays(np.float16([1, 2, 3, 4.5]), 2)
     table = pa.table({"id": [1, 2], "embedding": vectors, **columns})

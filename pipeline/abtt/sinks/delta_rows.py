@@ -82,4 +82,6 @@ class DeltaRows(ParquetRows):
         schema = super().schema_for(schema)
         if len({name.lower() for name in schema.names}) < len(schema):
             raise InputError("two columns differ only in case, which Delta ignores", "Rename one.")
-        return pa.schema(map(_delta_field, schema))
+        place = {name: index for index, name in enumerate(self.whole.log_order)}
+        fields = sorted(schema, key=lambda field: place.get(field.name, len(place)))
+        return pa.schema(map(_delta_field, fields))

@@ -113,7 +113,8 @@ def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
     distinct = dict.fromkeys((footer.schema, footer.schema_id) for footer in footers)
     schemas = tuple(pa.schema([*each, *partitions], each.metadata) for each, _ in distinct)
     in_names = tuple(field.name for field in partitions)
-    return WholeRows(schemas, vectors, in_names, _CODECS.get(codec, codec))
+    order = tuple(field.name for field in first.file.log_schema or ())
+    return WholeRows(schemas, vectors, in_names, _CODECS.get(codec, codec), log_order=order)
 
 
 def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:

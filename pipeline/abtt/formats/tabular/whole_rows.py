@@ -25,6 +25,7 @@ class WholeRows:
     partitions: tuple[str, ...] = ()  # columns that the source keeps in its folders' names
     codec: str = "snappy"
     added: VectorColumns | None = None  # a new column for the result, if `vectors` are to stay
+    log_order: tuple[str, ...] = ()  # a Delta table's columns, whose partitions need not be last
 
     @property
     def result(self) -> VectorColumns:
