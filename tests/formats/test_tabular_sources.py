@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -95,6 +96,15 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
     file.write_bytes(file.read_bytes()[:-30])
     with pytest.raises(abtt.InputError, match=r"truncated|row 30"):
         abtt.open(file)
+
+
+@pytest.mark.parametrize("kind", [polars.Categorical, polars.Enum(WORDS)], ids=["any", "enum"])
+def test_the_categories_of_polars(tmp_path, kind):
+    frame = polars.DataFrame({"id": WORDS, "tags": [[w] for w in WORDS], "embedding": MATRIX})
+    frame.cast({"id": kind, "tags": polars.List(kind)}).write_ipc(file := tmp_path / "a.arrow")
+    assert_reads_as(file, TABLE)
+    convert(file, tmp_path / "b.parquet", keep_columns=True)
+    assert pq.read_table(tmp_path / "b.parquet").to_pylist() == frame.to_dicts()
 
 
 def test_json_keeps_64_bit_ids(tmp_path):

@@ -54,6 +54,8 @@ def one_schema(source: object, schemas: list[pa.Schema]) -> pa.Schema:
 
 
 def _without_views(dtype: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(dtype):  # as polars saves categories
+        return pa.dictionary(dtype.index_type, _without_views(dtype.value_type), dtype.ordered)
     return _LARGE.get(str(dtype), dtype)
 
 
