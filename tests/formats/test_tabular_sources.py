@@ -89,6 +89,22 @@ def test_csv_parts_with_one_header_in_all(tmp_path):
     assert_reads_as(tmp_path, TABLE)
 
 
+@pytest.mark.parametrize("name", ["{}.part", "data_{}.json"], ids=["Dask", "DuckDB"])
+def test_json_parts_under_their_writers_names(tmp_path, name):
+    for number, rows in enumerate([FRAME[:11], FRAME[11:]]):
+        WRITERS["jsonl"](rows, tmp_path / name.format(number))
+    assert_reads_as(tmp_path, TABLE)
+
+
+def test_several_splits_get_a_warning(tmp_path, caplog):
+    (tmp_path / "dataset_dict.json").write_text('{"splits": ["test", "train"]}')
+    for count, (split, rows) in enumerate({"test": FRAME[:11], "train": FRAME[11:]}.items()):
+        (tmp_path / split).mkdir()
+        write_stream(rows, tmp_path / split / "data-00000-of-00001.arrow")
+        abtt.open(tmp_path)
+        assert caplog.text.count("all the splits") == count
+
+
 @pytest.mark.parametrize("suffix", ["arrow", "feather", "jsonl"])
 def test_a_truncated_file_is_refused(tmp_path, suffix):
     WRITERS[suffix](FRAME, file := tmp_path / "table")

@@ -21,11 +21,11 @@ def _named(pattern: str) -> re.Pattern[str]:
 
 _PARQUET = _named(r".*\.(parquet|parq|pq)")
 _PACKED = r"(\.(gz|bz2|xz|zstd?))?"
-# Spark calls its JSON Lines part-….json.
+# Spark calls its JSON Lines part-….json, and DuckDB data_0.json. Dask calls any text 0.part.
 _SUFFIXES = {
     "arrow": _named(r".*\.(arrows?|feather|ipc)"),
-    "jsonl": _named(rf"(.*\.(jsonl|ndjson)|part-[^/]*\.json){_PACKED}"),
-    "csv": _named(rf".*\.(csv|tsv){_PACKED}|[0-9]+\.part"),  # the last is Dask's
+    "csv": _named(rf".*\.(csv|tsv){_PACKED}|[0-9]+\.part"),
+    "jsonl": _named(rf"(.*\.(jsonl|ndjson)|(part-[^/]*|data_[0-9]+)\.json){_PACKED}|[0-9]+\.part"),
 }
 _TEXT = ("jsonl", "csv")  # in which a part with no rows has no bytes
 _SHARD = _named(r"[^/0-9]*+[0-9][^/]*\.npy")
@@ -71,10 +71,12 @@ def _format_of(root: Location, names: list[str]) -> str | None:
     parquet = list(filter(_PARQUET.search, names))
     if any(map(_SHARD.search, names)) and all(name.startswith("metadata") for name in parquet):
         return "npy"
-    heads = ((root / name).read_range(0, 4).tobytes() for name in names[:3])
+    heads = [] if parquet else [(root / name).read_range(0, 4).tobytes() for name in names[:3]]
     if parquet or b"PAR1" in heads:
         return "parquet"
-    return next((form for form, named in _SUFFIXES.items() if any(map(named.search, names))), None)
+    forms = [form for form, named in _SUFFIXES.items() if any(map(named.search, names))]
+    is_json = forms == ["csv", "jsonl"] and any(head.startswith(b'{"') for head in heads)
+    return "jsonl" if is_json else next(iter(forms), None)
 
 
 def _refuse_unreadable(tree: Tree, listing: Listing) -> None:
@@ -168,6 +170,8 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
         for name in listing.repeats
     ]
     warnings += managed.warnings_for(source, files)
+    if "dataset_dict.json" in taken and len({name.split("/")[0] for name in names}) > 1:
+        warnings.append(f"all the splits of {source} are read as one; to pick one, give its folder")
     warnings += [] if tree.pattern else _incomplete_series(source, names)
     parts = [PartFile(root / name, name, hive_partition(name), **files[name]) for name in names]
     is_plain = not (linked or tree.pattern)
