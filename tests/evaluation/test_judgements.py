@@ -57,3 +57,15 @@ def test_bad_grades_in_a_table(tmp_path, grades, message):
     frame_of("qid pid score").assign(score=grades).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(abtt.InputError, match=message):
         read_qrels(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("key", ["qid", "relevance"])
+def test_a_partition_is_a_column(tmp_path, key):
+    frame_of("qid pid relevance").assign(score=7).to_parquet(tmp_path, partition_cols=[key])
+    assert read_qrels(tmp_path) == JUDGED
+
+
+def test_a_folder_of_csv_parts_is_refused_with_a_remedy(tmp_path):
+    frame_of("qid pid score").to_csv(tmp_path / "0.part")
+    with pytest.raises(abtt.InputError, match="folder of csv parts"):
+        read_qrels(tmp_path)

@@ -17,6 +17,7 @@ from abtt.formats.impostors import refuse_impostors
 from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
+from abtt.formats.tabular.parquet_folder import PartFile, partition_fields, with_partitions
 from abtt.options import SIDE_INPUTS, Options, flag_of
 
 _TYPED = {"parquet": "parquet", "arrow": "arrow_files", "jsonl": "json_lines"}  # and their modules
@@ -118,17 +119,22 @@ def _open(
 def table_batches(location: Location) -> Iterator[Any] | None:
     """All the columns of a Parquet, Arrow or JSON Lines file or folder, as Arrow record batches."""
     if parts := parts_at(location):
-        name, files = parts.format, [file.location for file in parts.files]
+        name, files = parts.format, parts.files
+        if name not in _TYPED:
+            raise InputError(f"{location} is a folder of {name} parts", "Give one file instead.")
     else:
-        origin, files = Origin(location), [location]
+        origin, files = Origin(location), [PartFile(location)]
         typed = (form for form in FORMATS if form.name in _TYPED and form.kind != "parts")
         name = next((form.name for form in typed if _fits(form, origin)), "")
 
     def batches() -> Iterator[Any]:
+        partitions = partition_fields(files)
         with tempfile.TemporaryDirectory() as spool:
             for file in files:
                 opener = f"tabular.{_TYPED[name]}:batches_in"
-                yield from _call(opener, Origin(file), Location.parse(spool)).read(None)
+                for batch in _call(opener, Origin(file.location), Location.parse(spool)).read(None):
+                    keys = tuple(key for key in partitions if key.name not in batch.schema.names)
+                    yield with_partitions(batch, keys, file)
 
     return batches() if name in _TYPED else None
 
