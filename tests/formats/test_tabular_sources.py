@@ -146,8 +146,9 @@ UNREAD = {
 def test_a_vector_that_cannot_be_read_is_named(tmp_path, form, beside, save):
     frame = pd.DataFrame({"word": WORDS, "m": UNREAD[form]} | dict.fromkeys(beside, range(ROWS)))
     getattr(frame, save)(tmp_path / "t")
-    with pytest.raises(abtt.InputError, match=f"'m'.*{form}"):
+    with pytest.raises(abtt.InputError, match=f"'m'.*{form}") as refusal:
         abtt.open(tmp_path / "t")
+    assert "'m'" not in refusal.value.remedy
 
 
 @pytest.mark.parametrize("save", ["to_parquet", "to_csv"])

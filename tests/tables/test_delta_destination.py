@@ -189,6 +189,7 @@ def test_another_writers_change_to_our_rows_is_replaced_only_when_asked(job, cha
     version = job.version()
     with pytest.raises(abtt.DestinationExistsError, match="changed since"):
         job.run()
+    assert "another writer has made or changed" in cli("verify", job.dest, code=65).stderr
     assert job.run(overwrite=True)["delta_version"] == version + 1
     job.assert_is_fresh()
 

@@ -20,6 +20,7 @@ from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
 
 _SHOWN_PROBLEMS = 20
+_INSPECT = "To check that its rows can be read, use abtt inspect."
 
 
 def _folder_at(location: Location) -> DatasetDestination:
@@ -44,14 +45,15 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 and len(dest.found_parts()) < len(manifest.parts)
             ):
                 raise InputError(
-                    f"{location} was compacted, so abtt has no hashes of its files",
-                    "To check that its rows can be read, use abtt inspect.",
+                    f"{location} was compacted, so abtt has no hashes of its files", _INSPECT
                 )
             with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
                 runner.check_storage(None, [receipt_of(location)] if dest.replaces else [])
                 problems = find_dataset_problems(dest, manifest, runner)
             record = manifest.record
             shape = record["words"], record["output_dimensions"], len(manifest.parts)
+        elif isinstance(_folder_at(location), DeltaDestination):
+            raise InputError(f"another writer has made or changed {location}", _INSPECT)
         elif location.exists() and not location.is_dir():
             raise InputError(
                 f"{location} is not an abtt store or data set, but a single file",

@@ -212,6 +212,7 @@ def _refuse_doubtful(
     else:  # a dense vector often has a sparse one beside it
         rivals = [i for i in table.named(others, _LIKE_VECTORS) if table.kinds[i] != "sparse"]
         rivals += [] if is_named else table.of_kind(others, "unreadable")
+    _refuse_unread(table, [i for i in picked if i in rivals])  # naming these would not help
     _refuse_unread(table, rivals, f" Or are the vectors {table.listed(picked)}? {confirm}")
     loose = [i for i in table.of_kind(others, "real") if not _LIKE_METADATA.search(names[i])]
     if len(picked) == 1 and not is_list:
