@@ -235,8 +235,8 @@ class Options:
     )
     incremental: bool = _switch(
         "updating",
-        "Update a folder of Parquet parts from the last run. With a saved transform, only new and "
-        "changed parts are processed.",
+        "Update a folder of Parquet parts, or a Delta table, from the last run. With a saved "
+        "transform, only new and changed parts are processed.",
         shapes_result=False,
     )
     min_rows: int | None = _option(

@@ -119,8 +119,8 @@ def run(**settings: Any) -> Result:
     detected from its content.
 
     DEST's suffix picks its format: .zarr, .bin (word2vec), .vec (word2vec text), .txt (GloVe),
-    .parquet, .npy or .safetensors. Add .gz to compress .bin, .vec or .txt. A DEST that ends in /
-    is a folder of Parquet parts, with all the source's columns.
+    .parquet, .csv, .jsonl, .npy or .safetensors. Add .gz to compress .bin or any text. A DEST that
+    ends in / is a folder of Parquet parts, with all the source's columns.
 
     Run the same command again to resume a stopped job. A finished one is not done again.
     """
