@@ -20,7 +20,7 @@ from abtt.passes.monitor import pace
 from abtt.report import story
 from abtt.report.commands import Call
 from abtt.report.page import write_report
-from support.cli import cli
+from support.cli import cli, result_of
 from support.needs import need
 from support.planted import unit
 from support.systems import WINDOWS
@@ -114,9 +114,19 @@ def test_documents_are_not_quoted_whole(planted, tmp_path):
     texts = [f"{word} {'and so on ' * 9}THE END" for word in planted[0]]
     abtt.save(abtt.Embeddings(texts, planted[1]), tmp_path / "docs.zarr")
     _, html = report(tmp_path, "docs.zarr", tasks="overlap")
-    assert "<h1>No verdict on quality</h1>" in html
+    assert "No verdict on quality" in html
     assert "and so on" in html
     assert "THE END" not in html
+
+
+def test_documents_lead_with_their_sizes(planted, tmp_path):
+    result, html = report(tmp_path, method="rotate", dtype="bit", rescore=30)
+    times = 64 // result["smallest"]["bytes"]
+    assert times > 1 and f"<h1>Rows can be {times} times smaller, with rescoring</h1>" in html
+    assert b"bytes a row" in base64.b64decode(re.search(r"base64,([^\"]+)", html)[1])
+    assert "Hamming search" in html and "--dtype bit --rescore 30" in result["command"]
+    tuned = result_of(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
+    assert tuned["best"] == result["smallest"]
 
 
 def test_a_saved_transform_is_named(planted, tmp_path):
@@ -140,7 +150,7 @@ def test_a_saved_transform_is_named(planted, tmp_path):
 )
 def test_the_next_step_follows_the_verdict(verdicts, dim, advice, command):
     summary = [entry("sts", "all", verdict=verdict) for verdict in verdicts]
-    result = {"summary": summary, "dimensions": 16, "output_dimensions": dim}
+    result = {"summary": summary, "scores": [], "dimensions": 16, "output_dimensions": dim}
     step = story.next_step(result, Call("v.bin", {}, None, {}, None))
     assert advice in step["advice"]
     assert step["command"].startswith(f"abtt {command} v.bin")

@@ -62,6 +62,11 @@ def test_one_table_of_every_type_and_advice_that_runs(docs, tmp_path):
     assert "Every smaller row loses" in said
 
 
+@pytest.mark.exhaustive
+def test_a_report_needs_no_keys(docs, tmp_path):
+    assert "4 times smaller" in cli("report", "d.parquet", "r.html", cwd=tmp_path).stdout
+
+
 def test_held_out_queries_do_not_sway_the_choice(monkeypatch):
     table, queries = abtt.Embeddings(list(map(str, range(200))), vectors(200)), vectors(40, seed=1)
     halves, original = [], sizes.held_out_half

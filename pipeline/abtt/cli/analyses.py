@@ -105,17 +105,21 @@ def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
 
 def _describe_report(result: Result) -> list[str]:
     step = result["next_step"]
-    return [result["verdict"], step["advice"], f"  {step['command']}", f"Wrote {result['dest']}"]
+    lines = [result["verdict"]]
+    if "sizes" in result:
+        lines = [f"{wording.size_verdict(result)}.", f"With {result['method']}: {lines[0]}"]
+    return [*lines, step["advice"], f"  {step['command']}", f"Wrote {result['dest']}"]
 
 
 @command(_describe_report)
 @click.argument("source")
 @click.argument("dest", metavar="REPORT.html")
-@flags.together(_tasks, _own_files, flags.of("overwrite"), flags.analysis)
+@flags.together(_tasks, _own_files, flags.of("dtype", "rescore", "overwrite"), flags.analysis)
 def report(source: str, dest: str, **settings: Any) -> Result:
     """Write an HTML page that says whether it helped.
 
-    --counts works as it does for inspect.
+    For documents it opens with the size of a row against quality. --counts works as it does
+    for inspect.
     """
     from abtt.report.page import write_report
 

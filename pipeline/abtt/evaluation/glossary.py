@@ -66,7 +66,7 @@ _DATA_SETS = {name: note for sets in LANGUAGES.values() for name, (_, note) in s
     "belief": "Statements from discussion forums.",
     "ndcg@10": "100 if the first ten results are the best, in the best order.",
     "recall@100": "The share of the right documents in the first hundred results.",
-    "overlap@10": "The ten nearest rows to each of a sample.",
+    "overlap@10": "The share of the exact top ten that is still found.",
     "sick": "Simple descriptions of scenes.",
 }
 

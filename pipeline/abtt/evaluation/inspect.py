@@ -151,13 +151,14 @@ def inspect(
         return session.describe() | diagnose(session, counts)
 
 
-def with_frequencies(options: dict[str, Any], counts: Any, place: str) -> Options:
+def with_frequencies(options: dict[str, Any], counts: Any, place: str, *more: str) -> Options:
     """Counts that are there to be compared with also serve a fit or lengths that need them."""
+    allowed = (*ANALYSIS, *more)
     if not (options.get("lengths") or options.get("weights") == "counts"):
-        checked = Options.of(options, ANALYSIS, place)
+        checked = Options.of(options, allowed, place)
         if checked.weights or not METHODS[checked.method].by_frequency:
             return checked
-    return Options.of(options | {"counts": counts}, ANALYSIS, place)
+    return Options.of(options | {"counts": counts}, allowed, place)
 
 
 def diagnose(session: Session, counts: Any) -> dict[str, Any]:

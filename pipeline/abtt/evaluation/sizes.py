@@ -40,14 +40,14 @@ def _methods(kept_as: ValueType, width: int, dim: int) -> list[Settings]:
     return plain or [{"method": method, "dim": width} for method in ("pca-uncentred", "rotate")]
 
 
-def _to_try(session: Session) -> Iterator[tuple[int, Candidate]]:
+def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate]]:
     """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
     dim, options = session.table.dim, session.options
     types = defaultdict[tuple, dict[ValueType, int]](dict, {(("method", "none"),): {FLOAT32: dim}})
-    for kept_as in [options.value_type] if options.dtype else VALUE_TYPES.values():
+    for kept_as in [VALUE_TYPES[only]] if only else VALUE_TYPES.values():
         widths = [int(dim * share) for share in _SHARES[kept_as.name]]
         fitting = min(8 * (options.bytes or 0) // kept_as.bits, widths[0])
-        if fitting >= min(_FEWEST_NUMBERS, dim // 8) or options.dtype or kept_as.is_packed:
+        if fitting >= min(_FEWEST_NUMBERS, dim // 8) or only or kept_as.is_packed:
             widths.append(fitting)
         for width in filter(None, widths):
             for settings in _methods(kept_as, width, dim):
@@ -69,13 +69,15 @@ class _Trial:
     decisive: np.ndarray  # the rescored outcomes if --rescore is given, and else the plain ones
 
 
-def sizes_against_score(bench: Bench, covered: Covered) -> tuple[dict[str, Any], Candidate | None]:
-    """The table of sizes, and the best candidate within --bytes.
+def sizes_against_score(
+    bench: Bench, covered: Covered, only: str | None = None
+) -> tuple[dict[str, Any], Candidate | None]:
+    """The table of sizes, and the best candidate within --bytes. `only` is a value type.
 
     Every choice is made on half of the queries, and every figure is of the others.
     """
     session, options = bench.session, bench.session.options
-    tried, depth = list(_to_try(session)), options.rescore or USUAL_RESCORE
+    tried, depth = list(_to_try(session, only)), options.rescore or USUAL_RESCORE
     views = [replace(c.view, rescore=count) for _, c in tried for count in (0, depth)]
     found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
     raw, *_ = trials = [

@@ -14,7 +14,6 @@ from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.candidates import RAW, Candidate, Settings, fitted, known_cost, with_lengths
 from abtt.evaluation.datasets import asked_for, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
-from abtt.evaluation.items import Dataset
 from abtt.evaluation.scores import (
     MIN_ITEMS,
     Group,
@@ -40,7 +39,6 @@ from abtt.maths.methods import METHODS, component_grid
 from abtt.options import PATHS, READING, SCORING, Options
 
 _CLUSTERING_SEEDS = 3
-_SEARCHES = {"retrieval", "overlap"}
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
 
 
@@ -93,46 +91,40 @@ def tune(
         if isinstance(source, str) and place.contains(Location.parse(source)):
             raise UsageError(f"{place} is the source", "Choose another --output.")
     targets = asked_for(tasks, files, queries, qrels, checked)
-    chosen_tasks = {dataset.task for dataset in targets}
+    targets = targets or gather(TUNED_BY_DEFAULT if also else None)
+    chosen = {dataset.task for dataset in targets}
     quick = [task for task in SCORED_BY_DEFAULT if isinstance(task_named(task), LookUpTask)]
-    if (targets and tasks is None) or chosen_tasks == {"overlap"}:
-        quick = []
-    others = [task for task in (task_names(also) if also else quick) if task not in chosen_tasks]
-    if also and not targets:
-        targets = gather(TUNED_BY_DEFAULT)
-    datasets = targets and targets + gather([t for t in others if t not in _tasks(targets)] or None)
+    others = task_names(also) if also else quick if tasks and chosen != {"overlap"} else []
+    datasets = targets + gather([task for task in others if task not in chosen] or None)
 
     with open_bench(source, checked, datasets, quick, tries_sizes=True) as bench:
-        session, found = bench.session, _tasks(covered.dataset for covered in bench.sets)
-        chosen_tasks = _tasks(targets) or found & {*TUNED_BY_DEFAULT, "overlap"}
-        groups = _groups_to_tune(bench, chosen_tasks)
-        searches = [g.sets[0] for t, g in groups.items() if t in chosen_tasks & _SEARCHES]
-        if checked.dtype and not searches:
+        chosen = chosen or {c.task.name for c in bench.sets} & {*TUNED_BY_DEFAULT, "overlap"}
+        session, groups = bench.session, _groups_to_tune(bench, chosen)
+        result: dict[str, Any] = {}
+        best = None
+        if searches := [c for c in bench.sets if c.task.has_queries and c.task.name in chosen]:
+            result, best = sizes_against_score(bench, searches[0], checked.dtype)
+        elif checked.dtype:
             raise UsageError("--dtype is for tuning a search", "Leave it out, or give --queries.")
-        sizes, best = sizes_against_score(bench, searches[0]) if searches else ({}, None)
         # By overlap, nothing of the same size can beat the raw vectors.
-        if best or chosen_tasks == {"overlap"}:
-            result, best = _size_as_choice(sizes), best or RAW
+        if best or chosen == {"overlap"}:
+            contest, best = _size_as_choice(result), best or RAW
         else:
-            result, best = _contest(bench, groups, chosen_tasks)
-    result = (
-        sizes
-        | result
-        | {
-            "source": session.source.name,
-            "words": session.table.rows,
-            "dimensions": session.table.dim,
-            "choice": None if best is RAW else best.settings | checked.changed(["fit_rows"]),
-            "warnings": session.runner.monitor.warnings,
-            "written": [],
-            "command": None,
-        }
-    )
+            contest, best = _contest(bench, groups, chosen)
+    result |= contest | {
+        "source": session.source.name,
+        "words": session.table.rows,
+        "dimensions": session.table.dim,
+        "choice": None if best is RAW else best.settings | checked.changed(["fit_rows"]),
+        "warnings": session.runner.monitor.warnings,
+        "written": [],
+        "command": None,
+    }
     if not written:
         return result
     if best is RAW:
-        if session.source.place and sizes and sizes["smallest"] is not sizes["sizes"][0]:
-            job = _job(session, source, output, sizes["smallest"]["settings"])
+        if session.source.place and searches and result["smallest"] is not result["sizes"][0]:
+            job = _job(session, source, output, result["smallest"]["settings"])
             places = job.pop("source"), job.pop("dest")
             flags = flags_of(job | checked.changed(["fit_rows"]) | {"save_transform": written[0]})
             result["command"] = shlex.join(["abtt", "run", *places, *flags])
@@ -144,10 +136,6 @@ def tune(
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])
     return result | {"written": list(map(str, written)), "command": command}
-
-
-def _tasks(datasets: Iterable[Dataset]) -> set[str]:
-    return {dataset.task for dataset in datasets}
 
 
 def _groups_to_tune(bench: Bench, tasks: set[str]) -> dict[str, Group]:

@@ -131,6 +131,13 @@ def size_legend(result: Entry) -> str:
     )
 
 
+def size_verdict(result: Entry) -> str:
+    times = result["sizes"][0]["bytes"] / result["smallest"]["bytes"]
+    if times == 1:
+        return "Smaller rows lose quality"
+    return f"Rows can be {times:.0f} times smaller" + ", with rescoring" * bool(result["rescore"])
+
+
 def size_outcome(result: Entry, entry: Entry) -> str:
     share = entry["bytes"] / result["sizes"][0]["bytes"]
     scores = f"scores {entry['after']:.1f} against {entry['before']:.1f}"

@@ -29,6 +29,7 @@ class Call:
     counts: str | None
     queries: str | None = None
     qrels: str | None = None
+    rescore: int | None = None
 
     def _scoring(self) -> Iterable[str]:
         if self.tasks:
@@ -39,6 +40,8 @@ class Call:
         for name in ("queries", "qrels", "counts"):
             if path := getattr(self, name):
                 yield from (f"--{name}", str(Location.parse(path)))
+        if self.rescore:
+            yield from ("--rescore", str(self.rescore))
 
     def _command(self, name: str, *words: str) -> str:
         return shlex.join(["abtt", name, self.source, *words])
@@ -65,6 +68,7 @@ class Call:
     def run(self, saves_transform: bool) -> str:
         source = PurePosixPath(self.source)
         suffix = source.suffix if source.suffix in _KEPT_SUFFIXES else ".zarr"
+        suffix = ".parquet" if "dtype" in self.settings else suffix  # it holds every type
         saving = ("--save-transform", "transform.npz") if saves_transform else ()
         return self._command(
             "run", f"{source.stem}-abtt{suffix}", *flags_of(self.settings), *saving

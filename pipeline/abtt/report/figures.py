@@ -9,6 +9,7 @@ from abtt.errors import printable
 from abtt.evaluation.plotting import AFTER, BEFORE
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.wording import weighted_by
+from abtt.maths.value_types import VALUE_TYPES
 from abtt.options import Options
 
 Result = dict[str, Any]
@@ -86,6 +87,25 @@ def curve(result: Result, axes: Any) -> None:
     axes.minorticks_off()
     axes.set(xlabel="D, the number of directions removed", ylabel="score")
     axes.figure.legend(loc="outside lower center", ncols=2)
+
+
+def sizes(result: Result, axes: Any) -> None:
+    for kind, colour in zip(VALUE_TYPES, cycle((BEFORE, *_LINES[::-1])), strict=False):
+        own = [entry for entry in result["sizes"] if entry["settings"]["dtype"] == kind]
+        x, alone, rescored = (
+            [entry[key] for entry in own]
+            for key in ("bytes", "without_rescoring", "with_rescoring")
+        )
+        axes.plot(x, alone, "o-", color=colour, label=kind, ms=4)
+        axes.plot(x, rescored, "o--", color=colour, ms=4, mfc="white", linewidth=0.9, zorder=1)
+    best = result["smallest"]
+    axes.plot(best["bytes"], best["after"], "o", color="black", mfc="none", ms=12)
+    ticks = sorted({entry["bytes"] for entry in result["sizes"]})
+    axes.set(xscale="log", xlabel="bytes a row", ylabel=f"score ({best['dataset']})")
+    axes.set_xticks(ticks, map("{:,}".format, ticks))
+    axes.minorticks_off()
+    axes.grid(axis="y", linewidth=0.3)
+    axes.figure.legend(loc="outside lower center", ncols=len(VALUE_TYPES))
 
 
 def marked_components(result: Result) -> int | None:

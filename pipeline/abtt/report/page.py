@@ -14,6 +14,8 @@ from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
+from abtt.evaluation.scores import MIN_ITEMS, headlines
+from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tune import curve_over_components
 from abtt.files.location import Location
@@ -69,19 +71,24 @@ def write_report(
     refuse_existing(place, overwrite)
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
-    checked = with_frequencies(options, counts, "report")
+    checked = with_frequencies(options, counts, "report", "dtype", "rescore")
     datasets = asked_for(tasks, files, queries, qrels, checked)
-    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT) as bench:
+    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT, tries_sizes=True) as bench:
         session = bench.session
         result = session.describe() | scores_of(bench) | diagnose(session, counts)
         result["curve"] = curve_over_components(bench)
-        result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS)
+        sets = [group.sets[0] for group in headlines(bench.sets).values()]
+        if sets and all(each.task.has_queries and len(each) >= MIN_ITEMS for each in sets):
+            result |= sizes_against_score(bench, sets[0])[0]
+        has_keys = session.source.has_words
+        result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS) if has_keys else []
         result["output_dimensions"] = session.affine.output_dim
+    settings = result["settings"] | checked.changed(["dtype"])
     call = commands.Call(
-        result["source"], result["settings"], tasks, files or {}, counts, queries, qrels
+        result["source"], settings, tasks, files or {}, counts, queries, qrels, checked.rescore
     )
     result |= {
-        "verdict": wording.verdict(result["summary"]),
+        "verdict": wording.verdict(wording.as_searched(result)),
         "next_step": story.next_step(result, call),
         "command": call.report(place),
         "created": datetime.now(UTC).isoformat("T", "seconds"),

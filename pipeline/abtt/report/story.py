@@ -21,6 +21,8 @@ _DONE = {
     "ppa-pca": "removed their average and {strongest}, shortened them, and did the removal again",
     "whiten": _WHITENED,
     "zipf-whiten": _WHITENED,
+    "rotate": "removed the direction that all of them share, and spread the rest evenly",
+    "none": "left their values as they are",
     "conceptor": "toned down each direction, the stronger the more",
 }
 
@@ -52,7 +54,7 @@ def what_was_done(result: Entry) -> str:
     settings, dim = result["settings"], result["dimensions"]
     saved = settings.get("transform")
     actor = f"The saved transform {short_name(saved)}" if saved else "The tool abtt"
-    rows = "documents" if _searches(result) else "words or other items"
+    rows = "documents" if "sizes" in result or _searches(result) else "words or other items"
     sentences = [
         f"The table describes {rows} by vectors of {dim:,} numbers, and "
         f"{'its first' if 'limit' in settings else 'all'} {result['words']:,} were used.",
@@ -64,6 +66,8 @@ def what_was_done(result: Entry) -> str:
         sentences.append(f"Each vector now has {result['output_dimensions']:,} numbers.")
     if settings.get("normalize"):
         sentences.append("Each was then scaled to length 1.")
+    if result["dtype"]:
+        sentences.append(f"Each number was stored as {result['dtype']}.")
     if result.get("lengths"):
         sentences.append("Frequent words were then given shorter vectors.")
     return " ".join([*sentences, "This was a trial, so the file itself is unchanged."])
@@ -82,12 +86,31 @@ def headline(result: Entry) -> tuple[str, str]:
     return opening.rstrip("."), rest[:1].upper() + rest[1:]
 
 
+def size_lead(result: Entry) -> str:
+    entry = result["smallest"]
+    if entry is result["sizes"][0]:
+        return "The curve shows how much each size loses."
+    return f"{wording.size_outcome(result, entry)} It is the smallest size that loses little."
+
+
+def advises_size(result: Entry) -> bool:
+    """For documents it does, unless the setting that was tried searches better than the raw."""
+    return "sizes" in result and all(e["verdict"] != "better" for e in wording.as_searched(result))
+
+
 def next_step(result: Entry, call: Call) -> dict[str, str]:
-    verdicts = {entry["verdict"] for entry in result["summary"] if entry["task"] != "overlap"}
+    verdicts = {e["verdict"] for e in wording.as_searched(result) if e["task"] != "overlap"}
     searches = _searches(result)
     is_free_saving = "no clear change" in verdicts and (
         result["output_dimensions"] < result["dimensions"]
+        or call.settings.get("dtype", "float32") != "float32"
     )
+    if advises_size(result):
+        advice = (
+            "This command writes the best setting of the advised size as a job. For another "
+            "size, change its last number:"
+        )
+        return {"advice": advice, "command": f"{call.tune()} --bytes {result['smallest']['bytes']}"}
     if {"better", "worse"} <= verdicts:
         advice = (
             "Use the processed vectors only if the gains matter more to you than the losses. "
