@@ -124,6 +124,16 @@ def test_a_64th_of_the_size_keeps_97_percent_with_rescoring(data):
 
 
 @pytest.mark.exhaustive
+def test_rows_flatter_as_queries(data):
+    folder, settings = data / "retrieval/cranfield", {"method": "rotate", "dtype": "bit"}
+    found = [
+        abtt.evaluate(folder / "docs-e5.parquet", queries=queries, **settings)["scores"][1]["after"]
+        for queries in (None, folder / "queries-e5.parquet")
+    ]
+    assert found == pytest.approx([59, 52], abs=0.5)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("limit", "rescore"), [(24, 40), *((n, None) for n in (24, 48, 96, 192))])
 @pytest.mark.parametrize("model", MODELS)
 def test_with_no_judgements_it_picks_nearly_the_best(data, model, limit, rescore):

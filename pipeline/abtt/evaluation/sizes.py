@@ -52,8 +52,8 @@ def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate
         for width in filter(None, widths):
             for settings in _methods(kept_as, width, dim):
                 types[tuple(settings.items())][kept_as] = width
-    for settings, widths_by_type in types.items():
-        for plain in [RAW] if dict(settings) == RAW.settings else fitted(session, [dict(settings)]):
+    for key, widths_by_type in types.items():
+        for plain in [RAW] if dict(key) == RAW.settings else fitted(session, [dict(key)]):
             for kept_as, width in widths_by_type.items():
                 view = Stored.searched(plain.view.affine, kept_as, 0)
                 candidate = Candidate(plain.settings | {"dtype": kept_as.name}, view)

@@ -158,7 +158,7 @@ def _job(session: Session, source: Any, name: str, settings: Settings) -> Settin
     """A size goes to Parquet, which holds every type, and leaves the originals to rescore by."""
     options, reading = session.options, session.source.reading
     suffix = ".parquet" if "dtype" in settings else ".zarr"
-    job = {"source": str(Location.parse(source)), "dest": name + suffix}
+    job: Settings = {"source": str(Location.parse(source)), "dest": name + suffix}
     job |= options.changed(READING) | settings
     if "dtype" in settings and reading and reading.columns:
         job |= {"keep_columns": True} | ({"output_column": "small"} if options.rescore else {})

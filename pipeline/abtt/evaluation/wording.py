@@ -104,7 +104,7 @@ def size_rows(result: Entry) -> list[tuple[str, ...]]:
     """The table of sizes, with its heading. Overlap starts from 100, so its interval is its own."""
     is_overlap = result["smallest"]["task"] == "overlap"
     last = "95% interval" if is_overlap else "change, 95%"
-    rows = [("", "bytes", "table", "alone", "rescored", last)]
+    rows: list[tuple[str, ...]] = [("", "bytes", "table", "alone", "rescored", last)]
     for entry in result["sizes"]:
         ends = (f"{entry['before'] + entry[end]:.1f}" for end in ("low", "high"))
         rows.append(
