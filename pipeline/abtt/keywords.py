@@ -9,6 +9,7 @@ PathLike = str | os.PathLike[str]
 
 class _Everywhere(TypedDict, total=False):
     storage_options: Mapping[str, Any] | None
+    threads: int | None
     scheduler: PathLike | None
     workers: int | None
     stall_timeout: float | None

@@ -281,6 +281,14 @@ class Options:
         shapes_result=False,
     )
 
+    threads: int | None = _option(
+        "resources",
+        "N",
+        "Work on N threads of this machine. Default: one more than the cores that may be used.",
+        kind=int,
+        least=1,
+        shapes_result=False,
+    )
     scheduler: str | None = _option(
         "resources",
         "ADDRESS",

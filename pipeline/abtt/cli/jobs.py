@@ -29,6 +29,8 @@ def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
     yield "dimensions", f"{record['dimensions']:,}"
     yield "chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"
     yield "scheduler", f"{plan['scheduler']}, {plan['tasks_at_once']} task(s) at once"
+    if freeing := plan["memory_limit_for_all_threads_bytes"]:
+        yield "threads", f"held back by memory; --memory-limit {freeing // 10**6}MB would free them"
     memory, limit = human_size(plan["memory_bytes"]), human_size(plan["memory_limit_bytes"])
     yield "memory", f"up to {memory} a process, of {limit} allowed"
     room = f", of {human_size(free)} free" if free else ""

@@ -70,6 +70,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
             "chunk_rows": min(rows, plan.sizes.block_rows),
             "chunks": -(-rows // plan.sizes.block_rows),
             "memory_limit_bytes": plan.memory_limit,
+            "memory_limit_for_all_threads_bytes": plan.limit_for_all_threads,
             "memory_bytes": plan.peak_bytes,
             "disk_bytes": disk,
             "free_disk_bytes": free_space(sink.destination.location.parent),

@@ -56,6 +56,7 @@ class Plan:
     threads: int  # tasks at once, in each process
     memory_limit: int
     peak_bytes: int  # expected, in each process
+    limit_for_all_threads: int | None = None  # where the memory limit holds some back
 
 
 def default_block_rows(dim: int, added_dim: int = 0) -> int:

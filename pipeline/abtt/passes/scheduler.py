@@ -3,15 +3,18 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import dask
+import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from abtt.errors import UsageError, require
 from abtt.files import system
+from abtt.maths.blas import single_threaded
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload, make_plan
@@ -42,11 +45,44 @@ def _machine_memory() -> int:
 
 
 @contextmanager
+def _on_threads(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
+    """Memory limits the threads, and never the blocks for their sake, which would change bits."""
+    asked = options.threads or dask.config.get("num_workers", None)
+    # The spare thread keeps the cores busy while another waits for the disk.
+    wanted = asked or CPU_COUNT + 1
+    plan = make_plan(work, wanted, _machine_memory(), options.memory_limit, options.chunk_rows)
+    if plan.threads < (cores := asked or CPU_COUNT):
+        rows = options.chunk_rows or make_plan(work, 1, sys.maxsize).sizes.block_rows
+        megabytes = -(-work.peak_bytes(rows, cores) // 10**6)
+        plan = replace(plan, limit_for_all_threads=megabytes * 10**6)
+        if options.threads:
+            monitor.warn(
+                f"the memory limit holds only {plan.threads} of the {cores} threads; "
+                f"--memory-limit {megabytes}MB would hold them all"
+            )
+    with ExitStack() as stack:
+        if options.threads:  # between the passes too
+            stack.enter_context(single_threaded())
+        if (arrows_own := pa.cpu_count()) > cores:
+            stack.callback(pa.set_cpu_count, arrows_own)
+            pa.set_cpu_count(cores)
+        yield Runner(plan, monitor)
+
+
+@contextmanager
 def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
     address, workers = options.scheduler, options.workers
     limit, rows = options.memory_limit, options.chunk_rows
     if address and workers:
         raise UsageError("--workers starts its own cluster", "Give it or --scheduler, not both.")
+    if options.threads:
+        if workers or address not in (None, THREADS):
+            raise UsageError(
+                "--threads is for a run without a cluster",
+                "Leave it out, or leave out --workers and --scheduler. A cluster's workers get "
+                "their threads from dask worker --nthreads.",
+            )
+        address = THREADS
     if not (address or workers) and dask.config.get("scheduler", None) in _SYNCHRONOUS:
         yield Runner(make_plan(work, 1, _machine_memory(), limit, rows), monitor, "synchronous")
         return
@@ -56,9 +92,8 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
             "scheduler-file", None
         )
     if address == THREADS or not (address or workers or client):
-        # The spare thread keeps the cores busy while another waits for the disk.
-        cores = dask.config.get("num_workers", None) or CPU_COUNT + 1
-        yield Runner(make_plan(work, cores, _machine_memory(), limit, rows), monitor)
+        with _on_threads(work, options, monitor) as runner:
+            yield runner
         return
 
     require("distributed", "cluster")
