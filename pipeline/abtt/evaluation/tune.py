@@ -161,7 +161,9 @@ def _job(session: Session, source: Any, name: str, settings: Settings) -> Settin
     job: Settings = {"source": str(Location.parse(source)), "dest": name + suffix}
     job |= options.changed(READING) | settings
     if "dtype" in settings and reading and reading.columns:
-        job |= {"keep_columns": True} | ({"output_column": "small"} if options.rescore else {})
+        job["keep_columns"] = True
+        if options.rescore or len(reading.columns.vector) > 1:  # those could not be replaced
+            job["output_column"] = "small"
     return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
 
 
