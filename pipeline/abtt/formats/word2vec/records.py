@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from abtt.kernel import record_ends
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.limits import MAX_TOKEN_BYTES
@@ -45,12 +46,7 @@ def _plausible(vectors: np.ndarray) -> np.ndarray:
 
 def find_records(buffer: np.ndarray, layout: RecordShape, before: int, at_end: bool) -> np.ndarray:
     """The end of each whole record that starts before `before`; the first starts at 0."""
-    # `.+` swallows an unfinished tail, so that the search never restarts inside it.
-    pattern = rb"([^ ]{0,%d}+ ).{%d}|.+" % (MAX_TOKEN_BYTES + 1, layout.width)
-    found = re.compile(pattern, re.DOTALL).findall(buffer.data)
-    if found and not found[-1]:
-        found.pop()
-    ends = np.cumsum(np.fromiter(map(len, found), np.int64, len(found)) + layout.width)
+    ends = record_ends(buffer, layout.width, MAX_TOKEN_BYTES + 1)
     ends = ends[: np.searchsorted(ends, before) + 1]
     if len(ends) and len(doubtful := _doubtful(buffer, ends, layout)):
         ends = _weigh_each(buffer.tobytes(), ends[: doubtful[0]].tolist(), layout, before)

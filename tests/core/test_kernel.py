@@ -1,0 +1,63 @@
+"""The compiled loops and the plain ones, against loops in Python and against each other."""
+
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from abtt import kernel
+from support.needs import need
+
+
+def need_compiled():
+    if not kernel.compiled and sys.platform == "win32":
+        pytest.skip("Wine has no compiler")
+    need(kernel.compiled, "the package was installed without a compiler")
+
+
+@pytest.fixture(params=["compiled", "plain"], scope="module")
+def either_path(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "plain":
+            patch.setattr(kernel, "compiled", None)
+            patch.setattr(kernel, "_BYTES_AT_ONCE", 16)
+        else:
+            need_compiled()
+        yield
+
+
+@given(data=st.text("ab \n\0", max_size=60), width=st.integers(1, 8), longest=st.integers(0, 6))
+def test_records_end_where_a_walk_ends_them(either_path, data, width, longest):
+    ends = [0]
+    while (space := data.find(" ", ends[-1], ends[-1] + longest + 1)) >= 0:
+        ends.append(space + 1 + width)
+    found = kernel.record_ends(np.frombuffer(data.encode(), np.uint8), width, longest)
+    assert found.tolist() == [end for end in ends[1:] if end <= len(data)]
+
+
+@given(
+    pieces=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9)), max_size=12),
+    width=st.none() | st.integers(1, 9),
+    in_place=st.booleans(),
+)
+def test_ranges_are_copied_as_slices_are(either_path, pieces, width, in_place):
+    gaps, lengths = np.array(pieces, np.int64).reshape(-1, 2).T
+    lengths[:] = width or lengths
+    places = np.cumsum(lengths) - lengths
+    starts = places + np.cumsum(gaps)
+    source = np.arange(200, dtype=np.uint8)
+    target = source if in_place else np.zeros(200, np.uint8)
+    expected = target.copy()
+    for start, place, length in zip(starts, places, lengths, strict=True):
+        expected[place : place + length] = source[start : start + length]
+    kernel.copy_ranges(source, starts, target, places, width or lengths)
+    assert target.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("start, place", [(7, 0), (0, 7), (2**62, 0), (-20, 0), (0, -20)])
+def test_a_range_outside_its_array_is_refused(either_path, start, place):
+    source, target = np.ones((2, 10), np.uint8)
+    with pytest.raises(IndexError):
+        kernel.copy_ranges(source, np.array([start]), target, np.array([place]), 4)
