@@ -1,5 +1,6 @@
 """The live files of a Delta table, as its log gives them."""
 
+import json
 import re
 import tempfile
 from collections.abc import Collection
@@ -7,7 +8,6 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import numpy as np
-import orjson
 import pyarrow as pa
 
 from abtt.errors import AbttError, InputError, printable, quoted, require
@@ -44,7 +44,7 @@ def copy_log(root: Location, names: Collection[str], copy: Location) -> None:
     """
     first, pointer = 0, f"{_LOG}_last_checkpoint"
     if pointer in names:
-        first = orjson.loads((root / pointer).read_bytes())["version"]
+        first = json.loads((root / pointer).read_bytes())["version"]
     log = [name for name in names if name.startswith(_LOG) and not name.endswith(".crc")]
     _fetch(root, [name for name in log if name >= f"{_LOG}{first:020}"], copy)
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from abtt.formats.tabular.columns import Kind
 from abtt.formats.text.numbers import parse_rows
+from abtt.formats.text.printing import format_rows
 from abtt.maths.value_types import VALUE_TYPES, ValueType
 from abtt.table import word_arrays
 from abtt.table.block import as_float32
@@ -256,7 +256,7 @@ def _written(dtype: pa.DataType, vectors: np.ndarray, nulls: np.ndarray | None) 
         inner = _written(dtype.value_type, values, None)
         return _nested(dtype, rows, nulls, [inner], pa.py_buffer(offsets))
     if kind_of(dtype) == "text":
-        lines = [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY) for row in vectors]
+        lines = [b"[%s]" % row[1:] for row in format_rows(vectors, ",").to_pylist()]
         return pa.array(lines, pa.binary(), mask=nulls).cast(pa.string()).cast(dtype)
     return _floats(vectors, nulls)
 

@@ -7,8 +7,8 @@ such form raises a `ValueError`.
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -59,7 +59,7 @@ def _array(lists: pa.Array, as_text: Callable[[pa.Array], pa.Array]) -> pa.Array
 
 
 def json_objects(names: list[str], values: list[pa.Array]) -> pa.Array:
-    keys = (orjson.dumps(name).decode() for name in names)
+    keys = (msgspec.json.encode(name).decode() for name in names)
     members = (joined(k, ":", v.fill_null("null")) for k, v in zip(keys, values, strict=True))
     return joined("{", joined(*members, between=","), "}")
 
@@ -79,7 +79,7 @@ def as_json(column: pa.Array) -> pa.Array:
         has_whole = pc.any(pc.equal(column, pc.floor(column))).as_py()  # which must stay floats
         return pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0") if has_whole else text
     is_bare = types.is_integer(dtype) or types.is_decimal(dtype) or types.is_boolean(dtype)
-    return text if is_bare else _each(text, orjson.dumps)
+    return text if is_bare else _each(text, msgspec.json.encode)
 
 
 def as_csv(column: pa.Array) -> pa.Array:

@@ -1,9 +1,8 @@
-"""Rows of decimal numbers, parsed and printed in bulk."""
+"""Rows of decimal numbers, parsed in bulk."""
 
 import re
 
 import numpy as np
-import orjson
 import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -83,14 +82,3 @@ def _cast_rows(data: pa.Buffer, bounds: np.ndarray, values: np.ndarray, cast: np
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
             _cast_rows(data, bounds[rows], values[rows], cast[rows])
-
-
-def format_rows(vectors: np.ndarray) -> list[memoryview]:
-    """Each row as the shortest decimals that read back as the same float32, between spaces."""
-    dumped = orjson.dumps(np.ascontiguousarray(vectors), option=orjson.OPT_SERIALIZE_NUMPY)
-    # In NumPy, since bytes.replace and bytes.split would hold the GIL for as long again.
-    text = np.frombuffer(dumped, np.uint8)
-    spaced = (text - (text == ord(",")).view(np.uint8) * np.uint8(ord(",") - ord(" "))).data
-    ends = np.flatnonzero(text == ord("]"))[:-1].tolist()
-    starts = [len("[["), *(end + len("],[") for end in ends)]
-    return [spaced[start:end] for start, end in zip(starts, ends, strict=False)]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,8 @@ from abtt.formats.text.lines import (
     split_lines,
     unended_remark,
 )
-from abtt.formats.text.numbers import format_rows, parse_fields, parse_rows
+from abtt.formats.text.numbers import parse_fields, parse_rows
+from abtt.formats.text.printing import format_rows
 from abtt.formats.text.quoting import without_quotes
 from abtt.options import Options
 from abtt.table import word_arrays
@@ -179,7 +179,8 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     )
 
 
-def encode(block: Block) -> bytes:
-    rows = zip(block.words.to_pylist(), format_rows(block.vectors), strict=True)
-    parts: list[Any] = [part for word, numbers in rows for part in (word, b" ", numbers, b"\n")]
-    return b"".join(parts)
+def encode(block: Block) -> np.ndarray:
+    newline, nothing = word_arrays.from_list([b"\n", b""])
+    numbers = format_rows(block.vectors, " ")
+    lines = pc.binary_join_element_wise(block.words, numbers, newline, nothing)
+    return word_arrays.offsets_and_data(lines)[1]
