@@ -1,7 +1,9 @@
 """Runs and times one contender."""
 
+import compileall
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,6 +15,7 @@ from measure import measure, warm
 ABTT = [sys.executable, "-m", "abtt"]
 PEER = [sys.executable, Path(__file__).with_name("peers.py")]
 DIM = 300
+RELEASE_2 = "7e12970"
 
 
 class Bench:
@@ -23,6 +26,16 @@ class Bench:
     @cached_property
     def binary(self):
         return standins.word2vec_binary(self.folder / f"{self.rows}x{DIM}.bin", self.rows, DIM)
+
+    @cached_property
+    def release_2(self):
+        """Its command, from the repository's history. It needs orjson."""
+        archive, code = self.folder / "release-2.zip", self.folder / "release-2"
+        command = ["git", "archive", f"--output={archive}", f"{RELEASE_2}:pipeline"]
+        subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
+        shutil.unpack_archive(archive, code)
+        compileall.compile_dir(code, quiet=1)
+        return ["env", f"PYTHONPATH={code}", *ABTT]
 
     def alternate(self, *contenders, repeats=None):
         """The runs of each (source, command), taken in turns.
@@ -72,3 +85,7 @@ def glove_slice():
 
 def faster(work, ours, name, peer):
     return work, ours, f"{name}: {peer}", f"{peer.seconds / ours.seconds:.1f}× faster"
+
+
+def verdict(is_met):
+    return "met" if is_met else "**missed**"

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from unittest import mock
 import psutil
 
 import standins
-from bench import ABTT, DIM
+from bench import ABTT, DIM, verdict
 from measure import measure, peak_of, spread
 from slow_storage import SlowProxy
 
@@ -25,6 +26,7 @@ from support import servers
 # The table is small and the connections slow, so that 16 workers do not fill two cores.
 LATENCY, BYTES_PER_SECOND = 0.05, 3_000_000
 SCALING_ROWS, SCALING_CHUNK_ROWS = 193_000, 1536  # 16 tasks in each pass
+SCALING_WORKERS = 16
 # Sixteen workers that profile and watch themselves would take a good share of two cores.
 UNWATCHED = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
@@ -155,79 +157,68 @@ def _warm_up(client, source):
 
 @contextmanager
 def _warm_cluster(count, source):
-    """Gives the scheduler's address, and a function that leaves only so many workers."""
+    """Gives the scheduler's address."""
     with (
         TemporaryDirectory() as folder,
         servers.Cluster(Path(folder), env=UNWATCHED) as cluster,
     ):
-        workers = [cluster.add_worker() for _ in range(count)]
+        for _ in range(count):
+            cluster.add_worker()
         with cluster.client(workers=count) as client:
-
-            def shrink(count):
-                while len(workers) > count:
-                    workers.pop().kill()
-                servers.wait_until(lambda: len(client.nthreads()) == count)
-
             _warm_up(client, source)
-            yield cluster.address, shrink
+            yield cluster.address
 
 
-def _scaling_runs(bench, counts):
-    """For each number of workers, the run and the hashes of what it wrote.
-
-    To save time, the lone worker has a cluster of its own. It runs beside all the others but the
-    largest, which has the machine to itself.
-    """
+@contextmanager
+def _slow_s3(bench):
+    """Gives the bucket, and the URL of the source in it."""
     file = standins.word2vec_binary(bench.folder / "scaling.bin", SCALING_ROWS, DIM)
-    most, *fewer = sorted(set(counts) - {1}, reverse=True)
-    with ExitStack() as stack:
-        env = stack.enter_context(servers.moto(Path(stack.enter_context(TemporaryDirectory()))))
-        proxy = stack.enter_context(SlowProxy(env, LATENCY, BYTES_PER_SECOND))
-        stack.enter_context(mock.patch.dict(os.environ, proxy.env))
+    with (
+        TemporaryDirectory() as folder,
+        servers.moto(Path(folder)) as env,
+        SlowProxy(env, LATENCY, BYTES_PER_SECOND) as proxy,
+        mock.patch.dict(os.environ, proxy.env),
+    ):
         proxy.hold(bucket := servers.Bucket(env), file.name, file.read_bytes())
         file.unlink()
-        source = bucket.url(file.name)
-
-        def run_on(address, count):
-            flags = "--scheduler", address, "--chunk-rows", SCALING_CHUNK_ROWS, "--json"
-            run = measure([*ABTT, "run", source, bucket.url(f"{count}.zarr"), *flags])
-            print(f"  {count}: {run}, {json.loads(run.output)['seconds']}", file=sys.stderr)
-            manifest = json.loads(bucket.get(f"{count}.zarr/manifest.json"))
-            return run, [manifest["chunks"], manifest["files"]]
-
-        address, shrink = stack.enter_context(_warm_cluster(most, source))
-        runs = {most: run_on(address, most)}
-        shrink(max(fewer, default=0))
-        lone_address, _ = stack.enter_context(_warm_cluster(1, source))
-        lone = stack.enter_context(ThreadPoolExecutor(1)).submit(run_on, lone_address, 1)
-        for count in fewer:
-            shrink(count)
-            runs[count] = run_on(address, count)
-        return runs | {1: lone.result()}
+        yield bucket, bucket.url(file.name)
 
 
-def scaling(bench, counts=(1, 2, 4, 8, 16)):
-    """One run each, of the same table from binary to Zarr, S3 to S3.
+def _scaling_run(bucket, source, address, name):
+    """The seconds of the whole client process and of its passes, and the hashes of the result."""
+    flags = "--scheduler", address, "--chunk-rows", SCALING_CHUNK_ROWS, "--json"
+    run = measure([*ABTT, "run", source, bucket.url(name), *flags])
+    stages = json.loads(run.output)["seconds"]
+    print(f"  {name}: {run}, {stages}", file=sys.stderr)
+    passes = sum(stages.get(stage, 0) for stage in ("ingest", "words", "write"))
+    manifest = json.loads(bucket.get(f"{name}/manifest.json"))
+    return run.seconds, passes, [manifest["chunks"], manifest["files"]]
 
-    The time is the whole client process, with its start-up and the job's fixed requests. The
-    second figure leaves those out: it is the sum of the stages that read and write the rows.
+
+def scaling(bench, meanwhile=()):
+    """The same table from binary to Zarr, S3 to S3, on many workers and on one.
+
+    The lone worker runs once, for four minutes, and nearly all of that is waiting. So the rows of
+    `meanwhile`, which must need only one core, are measured beside it.
     """
-    runs = _scaling_runs(bench, counts)
-    whole = {count: run.seconds for count, (run, _) in runs.items()}
-    stages = {count: json.loads(run.output)["seconds"] for count, (run, _) in runs.items()}
-    passes = {
-        count: sum(seconds.get(stage, 0) for stage in ("ingest", "words", "write"))
-        for count, seconds in stages.items()
-    }
-    if any(hashes != runs[1][1] for _, hashes in runs.values()):
+    with _slow_s3(bench) as (bucket, source):
+        run_on = partial(_scaling_run, bucket, source)
+        with _warm_cluster(SCALING_WORKERS, source) as address:
+            runs = [run_on(address, f"many-{number}.zarr") for number in range(bench.repeats)]
+        with _warm_cluster(1, source) as address, ThreadPoolExecutor(1) as pool:
+            lone = pool.submit(run_on, address, "one.zarr")
+            yield from meanwhile
+            lone_whole, lone_passes, lone_hashes = lone.result()
+    whole, passes, hashes = zip(*runs, strict=True)
+    if any(each != lone_hashes for each in hashes):
         raise RuntimeError("the result depends on the number of workers")
+    of_whole = lone_whole / (SCALING_WORKERS * median(whole))
+    of_passes = lone_passes / (SCALING_WORKERS * median(passes))
     storage = f"S3 at {1000 * LATENCY:.0f} ms and {BYTES_PER_SECOND / 1e6:g} MB/s a connection"
-    for count in counts:
-        of_whole, of_passes = (seconds[1] / (count * seconds[count]) for seconds in (whole, passes))
-        yield (
-            f"{SCALING_ROWS:,} × {DIM} to Zarr on {count} worker{'s' * (count > 1)}, {storage}",
-            "≥ 70% efficiency" if count == 16 else "",
-            f"{whole[count]:.1f} s, of which the passes take {passes[count]:.1f} s",
-            f"One worker: {whole[1]:.1f} s" if count > 1 else "",
-            f"{of_whole:.0%} efficiency, and {of_passes:.0%} in the passes" if count > 1 else "",
-        )
+    yield (
+        f"{SCALING_ROWS:,} × {DIM} to Zarr on {SCALING_WORKERS} workers, {storage}",
+        "≥ 75% efficiency",
+        f"{spread(whole)}, of which the passes take {median(passes):.1f} s",
+        f"One worker: {lone_whole:.1f} s",
+        f"{of_whole:.0%}, and {of_passes:.0%} in the passes: {verdict(of_whole >= 0.75)}",
+    )

@@ -1,7 +1,8 @@
-"""Wall time and peak memory of a whole process tree."""
+"""Wall time and peak memory of a whole process tree, and its time under Python's lock."""
 
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -11,6 +12,8 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+
+SAMPLES_A_SECOND = 100
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,20 @@ def measure(command):
             raise RuntimeError(f"{command} exited with {code}:\n{err.read()[-2000:]}")
         used = _processor_seconds_of_children() - used
         return Measured(seconds, sum(peaks.values()), out.read(), used)
+
+
+def lock_sampler(samples: Path):
+    """Goes before a command, which then runs on one core while py-spy watches from another."""
+    watched, watching, *_ = sorted(os.sched_getaffinity(0))
+    spy = [Path(sys.executable).with_name("py-spy"), "record", "--gil", "--nonblocking"]
+    spy += ["--rate", SAMPLES_A_SECOND, "--format", "raw", "--output", samples]
+    return ["taskset", "-c", watching, *spy, "--", "taskset", "-c", watched]
+
+
+def seconds_under_lock(samples: Path):
+    """For how long Python's global lock was held, imports aside."""
+    stacks = (line.rpartition(" ") for line in samples.read_text().splitlines())
+    return sum(int(n) for stack, _, n in stacks if "importlib" not in stack) / SAMPLES_A_SECOND
 
 
 def warm(path: Path):

@@ -20,16 +20,13 @@ from bench import Bench
 
 TARGETS = [
     targets.binary,
-    targets.gzip,
     targets.text,
     targets.parquet,
-    targets.delta,
-    cluster_cases.two_workers,
-    request_cases.s3_requests,
-    cluster_cases.scaling,
+    targets.script_and_scaling,
 ]
 SIZES = [size_cases.zarr, size_cases.long, size_cases.wide]
 OTHERS = [
+    targets.script,
     other_cases.fits,
     other_cases.workers,
     other_cases.analyses,
@@ -38,7 +35,13 @@ OTHERS = [
     retrieval_cases.tune_bytes,
     model_cases.fasttext,
 ]
-CLUSTERS = [cluster_cases.moto, cluster_cases.seaweedfs]
+CLUSTERS = [
+    cluster_cases.scaling,
+    cluster_cases.two_workers,
+    request_cases.s3_requests,
+    cluster_cases.moto,
+    cluster_cases.seaweedfs,
+]
 TABLES = [
     table_cases.long_keys,
     table_cases.huge_pages,

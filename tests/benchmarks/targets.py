@@ -1,114 +1,180 @@
 """The speed targets. Each case yields rows of work, target, ours, theirs, and the result."""
 
+import json
 import shutil
+from functools import cache
 from statistics import median
 
+import cluster_cases
 import standins
 import table_standins
-from bench import ABTT, DIM, PEER, glove_slice
-from measure import spread
+from bench import ABTT, DIM, PEER, glove_slice, verdict
+from measure import lock_sampler, seconds_under_lock, spread
 
 DOCUMENT_DIM, DOCUMENT_PARTS = 384, 20
+TEXT_WORK = "The GloVe slice, text to text"
 
 
-def _ours(bench, source, dest, *flags):
-    return source, [*ABTT, "run", source, f"{bench.out}/{dest}", *flags]
+def _job(bench, source, dest, *flags, program=ABTT):
+    return source, [*program, "run", source, f"{bench.out}/{dest}", "--json", *flags]
 
 
 def _peer(bench, name, source, dest, *arguments):
     return source, [*PEER, name, source, bench.out / dest, *arguments]
 
 
+def _once(bench, contender):
+    return bench.alternate(contender, repeats=1)[0]
+
+
 def _seconds(runs):
     return [run.seconds for run in runs]
 
 
+def _megabytes(runs):
+    return max(run.peak_bytes for run in runs) / 1e6
+
+
 def _described(runs):
-    return f"{spread(_seconds(runs))}, {max(run.peak_bytes for run in runs) / 1e6:,.0f} MB"
+    return f"{spread(_seconds(runs))}, {_megabytes(runs):,.0f} MB" if runs[1:] else str(runs[0])
 
 
-def _verdict(is_met):
-    return "met" if is_met else "**missed**"
-
-
-def _faster(work, ours, name, theirs, least, megabytes=None):
+def _faster(work, ours, name, theirs):
     ratio = median(_seconds(theirs)) / median(_seconds(ours))
-    fits = not megabytes or max(run.peak_bytes for run in ours) <= 1e6 * megabytes
-    target = f"≥ {least:g}×" + (f", in ≤ {megabytes} MB" if megabytes else "")
-    result = f"{ratio:.2f}×: {_verdict(ratio >= least and fits)}"
-    return work, target, _described(ours), f"{name}: {_described(theirs)}", result
+    return work, "", _described(ours), f"{name}: {_described(theirs)}", f"{ratio:.1f}× faster"
+
+
+def _at_most(work, most, ours, name, theirs):
+    ratio = median(_seconds(ours)) / median(_seconds(theirs))
+    result = f"{ratio:.2f}× its time: {verdict(ratio <= most)}"
+    return work, f"≤ {most:g}×", _described(ours), f"{name}: {_described(theirs)}", result
+
+
+def _lock_share(bench, *job):
+    """It bounds what more cores can give."""
+    samples, shares = bench.folder / "samples", []
+    for _ in range(bench.repeats):
+        [run] = _once(bench, _job(bench, *job, program=[*lock_sampler(samples), *ABTT]))
+        if '"finished_at"' not in run.output:  # py-spy does not pass on the exit code
+            raise RuntimeError(f"the job failed under py-spy:\n{run.output}")
+        shares.append(seconds_under_lock(samples) / run.seconds)
+        samples.unlink()
+    ours = f"{median(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"
+    work = "The same on one core, share of the time under Python's lock"
+    return work, "≤ 10%", ours, "", verdict(median(shares) <= 0.1)
+
+
+def _threads_allowed(bench, least, *job):
+    """One real run on that many threads, whatever the cores."""
+    [run] = _once(bench, _job(bench, *job, "--threads", 256, "--memory-limit", "600MB"))
+    plan = json.loads(run.output)["plan"]
+    return (
+        "The same, threads that 600 MB allows",
+        f"≥ {least}",
+        f"{plan['tasks_at_once']}, which peak at {_megabytes([run]):,.0f} MB",
+        f"The plan: {plan['memory_bytes'] / 1e6:,.0f} MB",
+        verdict(plan["tasks_at_once"] >= least and _megabytes([run]) <= 600),
+    )
+
+
+def _binary_work(bench):
+    return f"{bench.rows:,} × {DIM}, binary to binary"
+
+
+@cache
+def _binary_runs(bench):
+    source = bench.binary
+    return bench.alternate(
+        _job(bench, source, "o.bin"),
+        _job(bench, source, "o.bin", program=bench.release_2),
+        _peer(bench, "limit", source, "copy", bench.rows, DIM),
+        _job(bench, standins.gzipped(source), "o.bin"),
+    )
 
 
 def binary(bench):
-    source = bench.binary
-    ours, script, limits = bench.alternate(
-        _ours(bench, source, "o.bin"),
-        _peer(bench, "script", source, "o.bin"),
-        _peer(bench, "limit", source, "copy", bench.rows, DIM),
-    )
-    yield _faster(f"{bench.rows:,} × {DIM}, binary to binary", ours, "The script", script, 7, 400)
-    copies, products, used = zip(*(map(float, run.output.split()) for run in limits), strict=True)
+    ours, earlier, limits, gzipped = _binary_runs(bench)
+    copies, products, _ = zip(*(map(float, run.output.split()) for run in limits), strict=True)
     ratio = median(_seconds(ours)) / (median(copies) + median(products))
-    limit = f"The limit: copy {spread(copies)} + XᵀX {spread(products)}"
-    yield "The same", "", spread(_seconds(ours)), limit, f"{ratio:.2f}× its time"
-    own = [run.processor_seconds for run in ours]
-    ratio = median(own) / median(used)
-    result = f"{ratio:.2f}× its time: {_verdict(ratio <= 2.4)}"
-    yield "The same, processor time", "≤ 2.4×", spread(own), f"XᵀX: {spread(used)}", result
-
-
-def gzip(bench):
-    source = standins.gzipped(bench.binary)
-    ours, script = bench.alternate(
-        _ours(bench, source, "o.bin"), _peer(bench, "script", source, "o.bin")
+    yield (
+        _binary_work(bench),
+        "≤ 1.5×, in 400 MB",
+        _described(ours),
+        f"The limit: copy {spread(copies)} + XᵀX {spread(products)}",
+        f"{ratio:.2f}× its time: {verdict(ratio <= 1.5 and _megabytes(ours) <= 400)}",
     )
-    yield _faster("The same, gzipped", ours, "The script", script, 5)
+    used, used_earlier = ([run.processor_seconds for run in runs] for runs in (ours, earlier))
+    ratio = median(used) / median(used_earlier)
+    yield (
+        "The same, processor time",
+        "≤ 0.8×",
+        spread(used),
+        f"Release 2: {spread(used_earlier)}",
+        f"{ratio:.2f}× its time: {verdict(ratio <= 0.8)}",
+    )
+    yield _lock_share(bench, bench.binary, "o.bin")
+    yield _threads_allowed(bench, 16, bench.binary, "o.bin")
+    yield _at_most("The same, gzipped", 1.35, gzipped, "The plain file", ours)
+
+
+@cache
+def _text_runs(bench):
+    job = bench, glove_slice() / "glove.txt", "o.txt"
+    return bench.alternate(_job(*job), _job(*job, program=bench.release_2))
 
 
 def text(bench):
-    source = glove_slice() / "glove.txt"
-    ours, script = bench.alternate(
-        _ours(bench, source, "o.txt"), _peer(bench, "script", source, "o.txt")
-    )
-    yield _faster("The GloVe slice, text to text", ours, "The script", script, 22)
+    ours, earlier = _text_runs(bench)
+    yield _at_most(TEXT_WORK, 1, ours, "Release 2", earlier)
+    yield _lock_share(bench, glove_slice() / "glove.txt", "o.txt")
+    yield _threads_allowed(bench, 8, glove_slice() / "glove.txt", "o.txt")
 
 
 def parquet(bench):
     rows, folder = bench.rows // 3, bench.folder / "documents"
     parts, file = folder / "parts", folder / "one.parquet"
+    job = file, "o.parquet", "--keep-columns"
     folder.mkdir()
     try:
         table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
         table_standins.row_groups_of(parts, file)
-        one, streaming, many = bench.alternate(
-            _ours(bench, file, "o.parquet", "--keep-columns"),
-            _peer(bench, "streaming", file, "o.parquet"),
-            _ours(bench, parts, "o/"),
+        ours, earlier, data_set, delta = bench.alternate(
+            _job(bench, *job),
+            _job(bench, *job, program=bench.release_2),
+            _job(bench, parts, "o/"),
+            _job(bench, parts, "o", "--to", "delta"),
         )
+        work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
+        yield _at_most(work, 1, ours, "Release 2", earlier)
+        streaming = _once(bench, _peer(bench, "streaming", file, "o.parquet"))
+        yield _faster("The same", ours, "Streaming", streaming)
+        yield _lock_share(bench, *job)
+        yield _threads_allowed(bench, 8, *job)
     finally:
         shutil.rmtree(folder)
-    work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
-    yield _faster(work, one, "Streaming", streaming, 1.6, 600)
-    work = f"The same in {DOCUMENT_PARTS} parts, to a data set"
-    yield _faster(work, many, "Streaming, one file", streaming, 2)
-
-
-def delta(bench):
-    rows, parts = bench.rows // 3, bench.folder / "documents"
-    try:
-        table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
-        table, plain = bench.alternate(
-            _ours(bench, parts, "o", "--to", "delta"), _ours(bench, parts, "o/")
-        )
-    finally:
-        shutil.rmtree(parts)
-    ratio = median(_seconds(table)) / median(_seconds(plain))
-    memory, plain_memory = (median(run.peak_bytes for run in runs) for runs in (table, plain))
+    ratio = median(_seconds(delta)) / median(_seconds(data_set))
+    memory, plain_memory = (median(run.peak_bytes for run in runs) for runs in (delta, data_set))
     is_met = ratio <= 1.15 and memory <= 1.05 * plain_memory
     yield (
-        f"{rows:,} × {DOCUMENT_DIM} in {DOCUMENT_PARTS} parts, to a Delta table",
+        f"The same in {DOCUMENT_PARTS} parts, to a Delta table",
         "≤ 1.15×, in the same memory (within 5%)",
-        _described(table),
-        f"A data set: {_described(plain)}",
-        f"{ratio:.2f}× its time, {memory / plain_memory:.2f}× its memory: {_verdict(is_met)}",
+        _described(delta),
+        f"A data set: {_described(data_set)}",
+        f"{ratio:.2f}× its time, {memory / plain_memory:.2f}× its memory: {verdict(is_met)}",
     )
+
+
+def script(bench):
+    """It takes minutes, so it runs once."""
+    for work, source, ours in (
+        (_binary_work(bench), bench.binary, _binary_runs(bench)[0]),
+        (TEXT_WORK, glove_slice() / "glove.txt", _text_runs(bench)[0]),
+    ):
+        theirs = _once(bench, _peer(bench, "script", source, f"o{source.suffix}"))
+        yield _faster(work, ours, "The script", theirs)
+
+
+def script_and_scaling(bench):
+    """The script keeps one core busy, and the lone worker mostly waits, so they share the time."""
+    _binary_runs(bench), _text_runs(bench)  # these need the machine to themselves
+    yield from cluster_cases.scaling(bench, meanwhile=script(bench))
