@@ -49,21 +49,25 @@ def line_runs(stream: BinaryIO, run_bytes: int, total: float = np.inf) -> Iterat
 
     Only the last run may lack a final newline: at the end, or inside a line over the limit.
     """
-    reader, data = Reader(stream), b""
+    # One buffer serves every run, since Python holds its lock while it copies or clears bytes.
+    reader, buffer, size = Reader(stream), bytearray(), 0
     while total > 0:
         want = int(min(run_bytes, total))
-        while not (cut := data.find(b"\n", want - 1) + 1) and not reader.at_end:
-            if len(data) > want + MAX_LINE_BYTES:
-                yield data
+        while not (cut := buffer.find(b"\n", want - 1, size) + 1) and not reader.at_end:
+            if size > want + MAX_LINE_BYTES:
+                yield bytes(buffer[:size])
                 return
-            if reader.is_damaged and (cut := data.rfind(b"\n") + 1):
+            if reader.is_damaged and (cut := buffer.rfind(b"\n", 0, size) + 1):
                 break
-            data += reader.read(max(want - len(data), 0) + _OVERSHOOT)
-        cut = cut or len(data)
+            if (end := max(want, size) + _OVERSHOOT) > len(buffer):
+                buffer = buffer.ljust(end)
+            size += reader.fill(memoryview(buffer)[size:end])
+        cut = cut or size
         if not cut:
             return
-        yield data[:cut]
-        data, total = data[cut:], total - cut
+        yield bytes(memoryview(buffer)[:cut])
+        buffer[: size - cut] = buffer[cut:size]
+        size, total = size - cut, total - cut
 
 
 def split_lines(data: bytes) -> Words:
