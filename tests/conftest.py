@@ -115,6 +115,7 @@ def cluster(tmp_path_factory, s3_server):
 def warm_workers():
     """The workers of a local cluster that this process starts are forks, where there are any."""
     import dask
+    import distributed  # noqa: F401 - imported later, its defaults would go with this setting
 
     method = forked.context().get_start_method()
     with dask.config.set({"distributed.worker.multiprocessing-method": method}):
