@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from dask.system import CPU_COUNT
 
 from abtt.maths.blas import single_threaded
+from abtt.passes.scheduler import USUAL_THREADS
 from abtt.store.reader import Chunk
 from abtt.table import word_arrays
 from abtt.table.table import Table
@@ -32,7 +32,7 @@ def vectors_at(table: Table, rows: np.ndarray) -> np.ndarray:
         part, places = table.cut(index, index + 1), order[edges[index] : edges[index + 1]]
         result[places] = _vectors(part)[rows[places] - part.first_row]
 
-    threads = min(_MOST_THREADS, CPU_COUNT + 1)
+    threads = min(_MOST_THREADS, USUAL_THREADS)
     with single_threaded(), ThreadPoolExecutor(threads) as pool:
         list(pool.map(fill, np.flatnonzero(np.diff(edges)).tolist()))
     return result

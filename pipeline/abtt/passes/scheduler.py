@@ -21,6 +21,7 @@ from abtt.passes.plan import Workload, make_plan
 from abtt.passes.runner import Runner
 
 THREADS = "threads"
+USUAL_THREADS = CPU_COUNT + 1  # the spare one keeps the cores busy while another waits for the disk
 _SYNCHRONOUS = ("sync", "synchronous", "single-threaded", dask.get)
 
 
@@ -48,8 +49,7 @@ def _machine_memory() -> int:
 def _on_threads(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
     """Memory limits the threads, and never the blocks for their sake, which would change bits."""
     asked = options.threads or dask.config.get("num_workers", None)
-    # The spare thread keeps the cores busy while another waits for the disk.
-    wanted = asked or CPU_COUNT + 1
+    wanted = asked or USUAL_THREADS
     plan = make_plan(work, wanted, _machine_memory(), options.memory_limit, options.chunk_rows)
     if plan.threads < (cores := asked or CPU_COUNT):
         rows = options.chunk_rows or make_plan(work, 1, sys.maxsize).sizes.block_rows
