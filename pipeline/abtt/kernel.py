@@ -40,3 +40,11 @@ def copy_ranges(
         slots = sliding_window_view(target, lengths, writeable=True)
         for at in range(0, len(starts), step := max(1, _BYTES_AT_ONCE // lengths)):
             slots[places[at : at + step]] = rows[starts[at : at + step]]
+
+
+def print_rows(vectors: np.ndarray, separator: str) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets into text, for `format_rows`. A row that is left to the caller has no text."""
+    offsets, text = np.zeros(len(vectors) + 1, np.int64), np.empty(18 * vectors.size + 32, np.uint8)
+    if compiled:
+        compiled.print_rows(vectors, separator.encode(), text, offsets[1:])
+    return offsets, text

@@ -61,3 +61,11 @@ def test_a_range_outside_its_array_is_refused(either_path, start, place):
     source, target = np.ones((2, 10), np.uint8)
     with pytest.raises(IndexError):
         kernel.copy_ranges(source, np.array([start]), target, np.array([place]), 4)
+
+
+def test_only_rows_with_a_tiny_or_huge_value_are_left_to_arrow(either_path):
+    rows = np.array([[0, -1e-6], [1, 9e-7], [999999.94, 0.5], [1e6, 1], [np.nan, 1]], np.float32)
+    offsets, text = kernel.print_rows(rows, ",")
+    printed = [b",0.0,-0.000001", b"", b",999999.94,0.5", b"", b""]
+    found = [each.tobytes() for each in np.split(text, offsets)[1:-1]]
+    assert found == (printed if kernel.compiled else [b""] * 5)

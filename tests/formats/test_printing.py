@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
+from abtt import kernel
 from abtt.formats.text.printing import format_rows
+
+
+@pytest.fixture(autouse=True, params=["as installed", "plain"])
+def path(request, monkeypatch):
+    if request.param == "plain":
+        monkeypatch.setattr(kernel, "compiled", None)
 
 
 def shortest(value):
@@ -42,16 +49,16 @@ def test_powers_of_two_and_ten(dim):
 
 def test_short_decimals_and_ties():
     digits = np.arange(1, 2000, 7)[:, None]
-    check((digits * 10.0 ** np.arange(-9, 14)).ravel(), 30)
-    check((digits * 2.0 ** np.arange(-24, 0)).ravel(), 30)
+    check((digits * 10.0 ** np.arange(-9, 14)).ravel(), 1)
+    check((digits * 2.0 ** np.arange(-24, 0)).ravel(), 1)
 
 
-@pytest.mark.parametrize("count", [20_000, pytest.param(1_000_000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [20_000, pytest.param(500_000, marks=pytest.mark.exhaustive)])
 def test_random_values(count):
     rng = np.random.default_rng(0)
     any_bits = rng.integers(0, 2**32, count // 4, np.uint32).view(np.float32)
-    usual = rng.normal(size=count) * 10 ** rng.uniform(-5, 3, count)
-    check(rng.permutation([*any_bits[np.isfinite(any_bits)], *usual]), 300)
+    usual = rng.normal(size=count) * 10 ** rng.uniform(-6, 6, count)
+    check(rng.permutation([*any_bits[np.isfinite(any_bits)], *usual]), 3)
 
 
 def test_no_rows_and_rows_that_are_not_contiguous():

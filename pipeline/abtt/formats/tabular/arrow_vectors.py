@@ -256,7 +256,8 @@ def _written(dtype: pa.DataType, vectors: np.ndarray, nulls: np.ndarray | None) 
         inner = _written(dtype.value_type, values, None)
         return _nested(dtype, rows, nulls, [inner], pa.py_buffer(offsets))
     if kind_of(dtype) == "text":
-        lines = [b"[%s]" % row[1:] for row in format_rows(vectors, ",").to_pylist()]
+        tiles = (format_rows(tile, ",") for tile in np.array_split(vectors, 1 + rows // 512))
+        lines = [b"[%s]" % row[1:] for tile in tiles for row in tile.to_pylist()]
         return pa.array(lines, pa.binary(), mask=nulls).cast(pa.string()).cast(dtype)
     return _floats(vectors, nulls)
 

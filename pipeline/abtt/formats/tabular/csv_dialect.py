@@ -60,7 +60,7 @@ def unquoted(field: bytes) -> bytes:
 
 def quotes_properly(head: bytes, separator: bytes) -> bool:
     """A writer that quotes its lists for their commas leaves no lone quote in a token."""
-    return separator == b"," and _QUOTED_LIST.search(head) is not None
+    return separator == b"," and b'"[' in head and _QUOTED_LIST.search(head) is not None
 
 
 def records(
