@@ -106,7 +106,8 @@ class WholeRows:
             compression=dict.fromkeys(others, self.codec),
             use_dictionary=others,
             write_statistics=[path for path in others if column_of(path, names) not in noted],
-            write_batch_size=1 << 16,  # at its own 1,024 values a call, Arrow takes half as long again
+            write_batch_size=1
+            << 16,  # at its own 1,024 values a call, Arrow takes half as long again
             write_page_checksum=True,
             write_page_index=False,
             use_deprecated_int96_timestamps=int96,

@@ -1,5 +1,6 @@
 """Cuts text into runs of whole lines, in bounded memory."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
@@ -15,6 +16,7 @@ from abtt.table.word_arrays import Words
 LOOSE_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"  # enough to tell a format by
 LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
 _OVERSHOOT = 1 << 16
+_NEWLINE = re.compile(b"\n")
 _BLANK = b" \t\r\n,;|"  # a line of nothing but separators is blank too
 
 
@@ -44,37 +46,43 @@ def _is_blank(data: memoryview) -> bool:
     return not bytes(data).strip(_BLANK)
 
 
-def line_runs(stream: BinaryIO, run_bytes: int, total: float = np.inf) -> Iterator[bytes]:
+def line_arrays(stream: BinaryIO, run_bytes: int, total: float = np.inf) -> Iterator[np.ndarray]:
     """Runs of about `run_bytes`, up to the last line that starts within `total` bytes.
 
     Only the last run may lack a final newline: at the end, or inside a line over the limit.
+    They are arrays, since Python holds its lock while it copies or clears `bytes`.
     """
-    # One buffer serves every run, since Python holds its lock while it copies or clears bytes.
-    reader, buffer, size = Reader(stream), bytearray(), 0
+    reader, data = Reader(stream), np.empty(0, np.uint8)
     while total > 0:
         want = int(min(run_bytes, total))
-        while not (cut := buffer.find(b"\n", want - 1, size) + 1) and not reader.at_end:
-            if size > want + MAX_LINE_BYTES:
-                yield bytes(buffer[:size])
+        while not (cut := _line_end(data, want - 1)) and not reader.at_end:
+            if len(data) > want + MAX_LINE_BYTES:
+                yield data
                 return
-            if reader.is_damaged and (cut := buffer.rfind(b"\n", 0, size) + 1):
+            if reader.is_damaged and (cut := data.tobytes().rfind(b"\n") + 1):
                 break
-            if (end := max(want, size) + _OVERSHOOT) > len(buffer):
-                buffer = buffer.ljust(end)
-            size += reader.fill(memoryview(buffer)[size:end])
-        cut = cut or size
+            held, data = data, np.empty(max(want, len(data)) + _OVERSHOOT, np.uint8)
+            data[: len(held)] = held
+            data = data[: len(held) + reader.fill(data[len(held) :].data)]
+        cut = cut or len(data)
         if not cut:
             return
-        yield bytes(memoryview(buffer)[:cut])
-        buffer[: size - cut] = buffer[cut:size]
-        size, total = size - cut, total - cut
+        yield data[:cut]
+        data, total = data[cut:].copy(), total - cut
 
 
-def split_lines(data: bytes) -> Words:
-    """Each line with its newline, sharing the memory of `data`."""
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-    last = [] if data.endswith(b"\n") or not data else [len(data)]
-    return word_arrays.from_offsets(np.concatenate([[0], ends, last]), data)
+def _line_end(data: np.ndarray, start: int) -> int:
+    return found.end() if (found := _NEWLINE.search(data.data, start)) else 0
+
+
+def line_runs(stream: BinaryIO, run_bytes: int) -> Iterator[bytes]:
+    return map(bytes, line_arrays(stream, run_bytes))
+
+
+def split_lines(data: np.ndarray) -> Words:
+    """Each line with its newline, sharing the memory of `data`, which is not empty."""
+    ends = np.flatnonzero(data[:-1] == ord("\n")) + 1
+    return word_arrays.from_offsets(np.concatenate([[0], ends, [len(data)]]), data)
 
 
 def ascii_minus(text: bytes) -> bytes:

@@ -18,6 +18,7 @@ from abtt.formats.text.lines import (
     LINE_TOO_LONG,
     ascii_minus,
     limiting_blank_lines,
+    line_arrays,
     line_runs,
     split_lines,
     unended_remark,
@@ -75,7 +76,7 @@ def _judge_tokens(parsed: ParsedBlock, dim: int) -> ParsedBlock:
     return replace(parsed, remarks=parsed.remarks + remarks).without(faults)
 
 
-def decode(data: bytes, layout: LineShape) -> ParsedBlock:
+def decode(data: np.ndarray, layout: LineShape) -> ParsedBlock:
     raw = split_lines(data)
     too_long = np.flatnonzero(word_arrays.lengths_of(raw) > MAX_LINE_BYTES + 1)
     remarks = [fatal(int(line), LINE_TOO_LONG) for line in too_long[:1]]
@@ -86,7 +87,7 @@ def decode(data: bytes, layout: LineShape) -> ParsedBlock:
     positions = np.flatnonzero(is_plain)
 
     odd: dict[int, tuple[bytes, np.ndarray]] = {}
-    unended = not remarks and not data.endswith(b"\n")
+    unended = not remarks and data[-1] != ord("\n")
     for line in np.flatnonzero(~is_plain & (word_arrays.lengths_of(lines) > 0)).tolist():
         result = _parse_odd_line(lines[line].as_py(), layout)
         if not isinstance(result, str):
@@ -103,7 +104,7 @@ def decode(data: bytes, layout: LineShape) -> ParsedBlock:
         words, positions = word_arrays.from_list([every[row] for row in order]), positions[order]
         vectors = np.vstack([vectors, *(values for _, values in odd.values())])[order]
     if unended:
-        remarks += unended_remark(data, len(lines) - 1)
+        remarks += unended_remark(data[-1:].tobytes(), len(lines) - 1)
     parsed = ParsedBlock(Block(words, vectors), len(lines), positions, remarks)
     return without_quotes(_judge_tokens(parsed, layout.dim), layout.quoting)
 
@@ -131,13 +132,13 @@ class _Range(Part):
                 start += len(rest_of_line) - 1
             stream.seek(start)
             text = limiting_blank_lines(stream, self.file)
-            for run in line_runs(text, self.run_bytes, self.stop - start):
+            for run in line_arrays(text, self.run_bytes, self.stop - start):
                 yield decode(run, self.layout)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Lines(Part):
-    data: bytes
+    data: np.ndarray
     layout: LineShape
 
     def parse(self) -> Iterator[ParsedBlock]:
@@ -159,7 +160,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
         with origin.open() as stream:
             Reader(stream).read(first)
-            for run in line_runs(limiting_blank_lines(stream, origin), sizes.text_bytes(dim)):
+            for run in line_arrays(limiting_blank_lines(stream, origin), sizes.text_bytes(dim)):
                 yield _Lines(run, layout)
 
     guess = int(size * max(1, head.count(b"\n")) / len(head))
