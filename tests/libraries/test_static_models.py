@@ -131,3 +131,11 @@ def test_a_static_model_on_the_hub_becomes_a_folder(tmp_path, monkeypatch):
     old, new = (StaticModel.from_pretrained(at).encode(SENTENCES) for at in (snapshot, dest))
     np.testing.assert_allclose(new, all_but_the_top(TABLE * WEIGHTS[:, None], 1)(old), atol=1e-4)
     assert contents(dest).keys() == contents(snapshot).keys()
+
+
+@pytest.mark.parametrize("dtype", [None, "float16"])
+def test_a_float16_model_is_widened_only_with_a_word_on_how_to_keep_it(tmp_path, dtype):
+    StaticModel(np.float16(TABLE), tokenizer()).save_pretrained(tmp_path / "model")
+    record = abtt.run(tmp_path / "model", tmp_path / "clean", 1, to_format="model", dtype=dtype)
+    assert StaticModel.from_pretrained(tmp_path / "clean").embedding_dtype == (dtype or "float32")
+    assert ["--dtype float16" in warning for warning in record["warnings"]] == [True] * (not dtype)

@@ -31,7 +31,8 @@ class Bench:
         self.session = session
         paired = [(task_named(dataset.task), dataset) for dataset in datasets]
         words = {w for task, dataset in paired for item in dataset.items for w in task.words(item)}
-        self.lexicon = look_up(session.table, words, session.runner, session.model)
+        tokens = {token for task, dataset in paired for token in task.tokens(dataset, session)}
+        self.lexicon = look_up(session.table, words, session.runner, session.model, tokens)
         in_table = self.lexicon.in_table()  # a search cannot find a word that has no row
         self.sets = [
             task.cover(dataset, in_table if isinstance(task, SearchTask) else self.lexicon, session)

@@ -1,6 +1,6 @@
 """Fetches the few rows that a task needs from a table of any size."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -110,15 +110,22 @@ def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[by
 
 
 def look_up(
-    table: Table, words: Iterable[str], runner: Runner, model: ModelKind | None = None
+    table: Table,
+    words: Iterable[str],
+    runner: Runner,
+    model: ModelKind | None = None,
+    tokens: Set[bytes] = frozenset(),
 ) -> Lexicon:
-    """Each word as written, else in lower case, else as the table's model would compose it."""
+    """Each word as written, else in lower case, else as the table's model would compose it.
+
+    `tokens` are spelled as in the table already.
+    """
     sample = [words for words, _ in table.head(_SAMPLE_WORDS).word_groups()]
     spelling = Spelling.of(word_arrays.concatenate(sample))
     forms = {word: (spelling.token(word), spelling.token(word.lower())) for word in set(words)}
     names = model.row_names({t for pair in forms.values() for t in pair}) if model else {}
     forms = {word: (names.get(a, a), names.get(b, b)) for word, (a, b) in forms.items()}
-    wanted = {token for pair in forms.values() for token in pair}
+    wanted = {token for pair in forms.values() for token in pair}.union(tokens)
     found = _find(table, wanted, runner) if wanted else {}
     chosen = {word: next((t for t in pair if t in found), None) for word, pair in forms.items()}
     lowered = frozenset(word for word, t in chosen.items() if t not in (None, forms[word][0]))
@@ -126,7 +133,7 @@ def look_up(
     made = model.composed(sorted(unseen)) if model else {}
     found |= {token: (table.rows - 1, vector) for token, vector in made.items()}  # as the rarest
     chosen |= {unseen[token]: token for token in made}
-    used = sorted({token for token in chosen.values() if token is not None})
+    used = sorted(found.keys() & {*chosen.values(), *tokens})
     place = {token: index for index, token in enumerate(used)}
     vectors = np.array([found[token][1] for token in used], np.float32).reshape(-1, table.dim)
     places = {word: place[token] for word, token in chosen.items() if token is not None}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,22 @@ from abtt.job.session import Session
 _TOKEN = re.compile(r"\w+")
 
 
+def _sentences(dataset: Dataset) -> list[str]:
+    return [sentence for item in dataset.items for sentence in item[:2]]
+
+
+def _as_the_model_splits(dataset: Dataset, session: Session) -> list[list[bytes]] | None:
+    model = None if session.options.vocab else session.model  # --vocab renames its tokens
+    return model.tokenized(_sentences(dataset)) if model else None
+
+
 class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
     name = "sts"
     title = "sentence similarity"
     question = "Are sentences close when they mean the same?"
     scoring = (
-        "A sentence is the average of its words' vectors. The score is the correlation (Pearson's) "
-        "of the sentences' closeness with people's ratings."
+        "A sentence is the average of its words' vectors, or of a static model's own tokens. The "
+        "score is the correlation (Pearson's) of the sentences' closeness with people's ratings."
     )
     unit = "sentence pairs"
 
@@ -47,12 +57,15 @@ class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
     def words(self, item: tuple) -> list[str]:
         return _TOKEN.findall(f"{item[0]} {item[1]}")
 
+    def tokens(self, dataset: Dataset, session: Session) -> Iterator[bytes]:
+        return chain.from_iterable(_as_the_model_splits(dataset, session) or ())
+
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered:
         """Unknown words are passed over. A pair is left out only if a sentence has no other."""
-        place = lexicon.places
-
-        def known(sentence: str) -> list[int]:
-            return [place[word] for word in _TOKEN.findall(sentence) if word in place]
+        place: dict[Any, int] = {token: at for at, token in enumerate(lexicon.tokens)}
+        if (split := _as_the_model_splits(dataset, session)) is None:
+            place, split = lexicon.places, list(map(_TOKEN.findall, _sentences(dataset)))
+        known = [[place[word] for word in sentence if word in place] for sentence in split]
 
         def bags(sentences: list[list[int]]) -> sparse.csr_array:
             ends = np.cumsum([0, *map(len, sentences)])
@@ -60,8 +73,8 @@ class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
             shape = (len(sentences), len(lexicon.tokens))
             return sparse.csr_array((np.ones(len(flat), np.float32), flat, ends), shape)
 
-        pairs = [(known(left), known(right), score) for left, right, score in dataset.items]
-        pairs = [pair for pair in pairs if pair[0] and pair[1]]
+        every = zip(known[::2], known[1::2], (item[2] for item in dataset.items), strict=True)
+        pairs = [pair for pair in every if pair[0] and pair[1]]
         sides = [bags([pair[0] for pair in pairs]), bags([pair[1] for pair in pairs])]
         return Covered(self, dataset, len(dataset.items), np.array([p[2] for p in pairs]), sides)
 

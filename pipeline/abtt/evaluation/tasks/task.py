@@ -70,6 +70,10 @@ class Task(ABC, Generic[T]):
         """The words whose rows the lexicon must hold."""
         return item[: self.words_in_item]
 
+    def tokens(self, dataset: Dataset, session: Session) -> Iterable[bytes]:
+        """Further rows that it must hold, by their names in the table."""
+        return ()
+
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Any]:
         """The items whose words are all in the table. The inputs are their places in `lexicon`."""
         items = [i for i in dataset.items if all(word in lexicon.places for word in self.words(i))]

@@ -64,6 +64,10 @@ class ModelKind(ABC):
         """The vectors that the model gives to words that have no row."""
         return {}
 
+    def tokenized(self, sentences: list[str]) -> list[list[bytes]] | None:
+        """The tokens whose rows it averages for each sentence, if it has a tokenizer."""
+        return None
+
 
 def copy_of(folder: Location) -> Rewrite:
     """Everything but hidden files and folders, which are those of Git or of a download."""

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,6 +22,7 @@ from abtt.errors import (
     printable,
     quoted,
     redacted,
+    require,
 )
 from abtt.files.address import HUB_MODEL
 from abtt.files.location import Location
@@ -37,7 +40,8 @@ from abtt.table.limits import CHECK_THE_FILE
 log = logging.getLogger(__name__)
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
-_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
+_TOKENIZER = "tokenizer.json"
+_VOCABULARIES = (_TOKENIZER, "vocab.json", "vocab.txt")
 MODULES = "modules.json"
 _CONFIG = "config.json"
 _SETTINGS = (_CONFIG, MODULES, "config_sentence_transformers.json", "README.md")
@@ -135,6 +139,10 @@ class Model:
             pass
         raise InputError(f"{file} does not list the model's modules", CHECK_THE_FILE)
 
+    def trained_layers(self) -> list[str]:
+        """Those that make a sentence's vector more than the direction of its tokens' mean."""
+        return [kind for kind, _ in self.modules() if kind not in ("StaticEmbedding", "Normalize")]
+
     def _weights(self) -> Location | dict[str, str]:
         """The one weights file, or which shard holds each tensor."""
         try:
@@ -216,17 +224,43 @@ class StaticModel(ModelKind):
     value_types = (FLOAT32, FLOAT16)
     averages = "a sentence's vector is the mean of its tokens' rows"
 
-    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
-        model, layers = self.model, [kind for kind, _ in self.model.modules()]
-        config = read_json(file) if (file := model.file(_CONFIG)) else {}
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        config = read_json(file) if (file := self.model.file(_CONFIG)) else {}
         if not isinstance(config, dict):
             raise InputError(f"{file} does not hold the model's settings", CHECK_THE_FILE)
-        if trained := [kind for kind in layers if kind not in ("StaticEmbedding", "Normalize")]:
+        return config
+
+    def tokenized(self, sentences: list[str]) -> list[list[bytes]] | None:
+        if not (file := self.model.file(posixpath.join(self.model.inner, _TOKENIZER))):
+            return None
+        library, content = require("tokenizers", "eval"), read_json(file)
+        limit = unknown = None
+        try:
+            tokenizer = library.Tokenizer.from_str(json.dumps(content))
+            tokenizer.no_padding()
+            if self.tensor == "embeddings":  # model2vec skips unknown tokens, and cuts text twice
+                tokenizer.no_truncation()
+                name = content["model"].get("unk_token")
+                unknown = tokenizer.token_to_id(name) if name else content["model"].get("unk_id")
+                if limit := self._config.get("max_length", 512):
+                    letters = limit * int(median(map(len, tokenizer.get_vocab())))
+                    sentences = [sentence[:letters] for sentence in sentences]
+            found = tokenizer.encode_batch(sentences, add_special_tokens=False)
+        except Exception as error:  # the library has no class of its own
+            reason = f"{file} cannot split sentences ({quoted(str(error))})"
+            raise InputError(reason, "Upgrade tokenizers, or leave sts out of --tasks.") from None
+        kept = ([n for n in each.ids[:limit] if n != unknown] for each in found)
+        return [[tokenizer.id_to_token(n).encode() for n in ids] for ids in kept]
+
+    def rewrite(self, dim: int, values: ValueType) -> Rewrite:
+        model, config = self.model, self._config
+        if trained := model.trained_layers():
             raise UsageError(
                 f"the layer {quoted(trained[0])} of {model.location} depends on its table as it is",
                 "Fit on the model's sentence vectors, and add that transform with abtt export.",
             )
-        if not layers and self.tensor != "embeddings":
+        if not model.modules() and self.tensor != "embeddings":
             raise UsageError(
                 f"{model.location} has no {MODULES}, so it is not a whole model",
                 "Give the folder that sentence-transformers saved.",
@@ -247,12 +281,14 @@ class StaticModel(ModelKind):
                 f"the {self.rows.rows:,} tokens of {model.location} share "
                 f"{self.rows.matrix.rows:,} rows; each now gets its own, so the model grows"
             )
+        if values == FLOAT32 and model.table(self.tensor).dtype == "<f2":
+            new.warnings.append(f"{model.location} becomes float32; --dtype float16 keeps its type")
         return new
 
     def _copy(self) -> Rewrite:
         if not self.model.location.is_hub_model:
             return copy_of(self.model.location)
-        names = (*_SETTINGS, posixpath.join(self.model.inner, "tokenizer.json"))
+        names = (*_SETTINGS, posixpath.join(self.model.inner, _TOKENIZER))
         found = {name: self.model.file(name) for name in names}
         return Rewrite({name: [Copied(f, 0, f.size())] for name, f in found.items() if f})
 
@@ -272,6 +308,13 @@ def read(location: Location, options: Options) -> Reading:
     vocabulary = read_vocabulary(own) if own else model.vocabulary()
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(location), "model", shape, matrix, vocabulary, matrix.file)
-    return replace(
-        reading, model=whole, access="private" if location.is_hub_model else reading.access
-    )
+    warnings = reading.warnings
+    with suppress(_Uncached, InputError):  # the table can be read without the list of layers
+        if not options.tensor and model.trained_layers():
+            warnings += (
+                f"only the {matrix.dim}-wide token table of {location} is used, not the vectors "
+                "that it gives to sentences; to process or score those, encode your texts with "
+                "it and give that table",
+            )
+    access = "private" if location.is_hub_model else reading.access
+    return replace(reading, model=whole, access=access, warnings=warnings)
