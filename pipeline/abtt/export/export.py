@@ -34,7 +34,11 @@ _FILES = {".onnx": onnx_bytes, ".faiss": _faiss_bytes}
 
 
 def export(
-    transform: Location, dest: Location, model: Location | None, overwrite: bool
+    transform: Location,
+    dest: Location,
+    model: Location | None,
+    overwrite: bool,
+    dtype: str | None = None,
 ) -> dict[str, Any]:
     suffix = posixpath.splitext(dest.name)[1].lower()
     if dest.is_http or (suffix in _FILES) == (model is not None):
@@ -42,13 +46,17 @@ def export(
             f"the transform cannot be exported {'with --model ' if model else ''}to {dest}",
             "End OUT in .onnx or .faiss, or give --model and a folder.",
         )
+    if dtype not in (None, "float32") and not (model and dtype == "float16"):
+        raise UsageError(
+            "an export is in float32, and only a model can be in float16", "Leave out --dtype."
+        )
     if would_change(transform, dest):
         raise DestinationExistsError(
             f"writing {dest} would change the transform {transform}", "Write to another place."
         )
     affine, monitor = load_map(transform), Monitor()
     if model:
-        write_sentence_model(affine, model, dest, overwrite, monitor)
+        write_sentence_model(affine, model, dest, overwrite, dtype == "float16", monitor)
     else:
         write_whole(dest, _FILES[suffix](affine), overwrite)
     return {

@@ -1,10 +1,15 @@
 """A sentence-transformers model with the transform appended as a layer."""
 
 import posixpath
+import shutil
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from abtt.errors import InputError, UsageError, printable, redacted, require
+from abtt.export import servers
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.model import MODULES, Model
@@ -79,12 +84,23 @@ def _load(location: Location) -> Any:
         ) from None
 
 
-def _with_map(location: Location, affine: AffineMap, monitor: Monitor) -> Any:
+def _was_fitted_on(affine: AffineMap, table: np.ndarray) -> bool:
+    """Or on its first rows. A few columns of the mean are enough to tell."""
+    mean = (affine.profile or affine).mean[:64]
+    sums = np.cumsum(table[:, :64], axis=0)
+    lengths = np.linalg.norm(sums, axis=1) * np.linalg.norm(mean)
+    return bool((sums @ mean > 0.999 * lengths).any())
+
+
+def _with_map(location: Location, affine: AffineMap, half: bool, monitor: Monitor) -> Any:
     matrix, bias = plain_form(replace(affine, normalize=False), "a sentence-transformers layer")
-    model = _load(location).float()
+    model = _load(location)
     import torch
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize
 
+    if next(model.parameters()).dtype == torch.float16 and not half:
+        monitor.warn(f"{location} becomes float32; --dtype float16 keeps its type")
+    model.float()
     if model.truncate_dim:
         raise UsageError(
             f"{location} cuts its vectors short after its last layer",
@@ -100,16 +116,38 @@ def _with_map(location: Location, affine: AffineMap, monitor: Monitor) -> Any:
             f"{location} gives vectors of length 1, and the new model does not; compare them by "
             "cosine, or fit with --normalize"
         )
+    kinds = torch.nn.Embedding | torch.nn.EmbeddingBag
+    tables = (each.weight.detach().numpy() for each in model.modules() if isinstance(each, kinds))
+    # A mean of rows that nothing follows lies where the rows do.
+    if len(model) > 1 and any(_was_fitted_on(affine, t) for t in tables if t.shape[1] == dim):
+        monitor.warn(
+            f"the transform was fitted on the token table of {location}, whose rows are not like "
+            "its sentence vectors; fit on sentences that the model encoded"
+        )
+    if warning := servers.warning_about([type(each).__name__ for each in model], bias.any()):
+        monitor.warn(warning)
     layer = Dense(affine.dim, affine.output_dim, activation_function=torch.nn.Identity())
     layer.linear.load_state_dict({"weight": torch.tensor(matrix.T), "bias": torch.tensor(bias)})
     model.append(layer)
     if affine.normalize:
         model.append(Normalize())
-    return model
+    return model.half() if half else model
+
+
+def _save(model: Any, folder: Path) -> None:
+    model.save(str(folder), create_model_card=False)
+    servers.lay_out(folder, model)
+    for weights in folder.rglob("*.safetensors"):  # which their library lets only the owner read
+        shutil.copymode(folder / MODULES, weights)
 
 
 def write_sentence_model(
-    affine: AffineMap, model: Location, dest: Location, overwrite: bool, monitor: Monitor
+    affine: AffineMap,
+    model: Location,
+    dest: Location,
+    overwrite: bool,
+    half: bool,
+    monitor: Monitor,
 ) -> None:
     if not dest.is_local:
         raise UsageError(f"a model cannot be written to {dest}", "Give a folder on this machine.")
@@ -121,5 +159,5 @@ def write_sentence_model(
             folder.refuse_unless_free(overwrite, workspace)
             staged = workspace.folder_for("export") / "model"
             staged.remove()
-            _with_map(model, affine, monitor).save(staged.url, create_model_card=False)
+            _save(_with_map(model, affine, half, monitor), Path(staged.url))
             publish(folder, Result(staged, {}), workspace)
