@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from abtt.kernel import copy_ranges
 from abtt.table.limits import MAX_TOKEN_BYTES
 
 Words: TypeAlias = pa.LargeBinaryArray  # with no nulls
@@ -35,15 +36,12 @@ def _runs(lengths: np.ndarray) -> Iterator[slice]:
     return starmap(slice, pairwise([0, *cuts.tolist(), len(lengths)]))
 
 
-def _gathered(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    before = np.cumsum(lengths) - lengths
-    return data[np.repeat(starts - before, lengths) + np.arange(lengths.sum())]
-
-
 def from_ranges(data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Words:
     """A copy of the given stretches of `data`."""
-    pieces = [_gathered(data, starts[run], lengths[run]) for run in _runs(lengths)]
-    return from_lengths(lengths, np.concatenate(pieces))
+    places, gathered = np.cumsum(lengths) - lengths, np.empty(lengths.sum(), np.uint8)
+    for run in _runs(lengths):
+        copy_ranges(data, starts[run], gathered, places[run], lengths[run])
+    return from_lengths(lengths, gathered)
 
 
 def from_list(tokens: Sequence[bytes]) -> Words:

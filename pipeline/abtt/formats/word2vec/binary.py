@@ -12,7 +12,6 @@ from functools import partial
 from typing import BinaryIO
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from abtt.errors import InputError, human_size, quoted
 from abtt.files.location import Location
@@ -26,6 +25,7 @@ from abtt.formats.word2vec.records import (
     find_records,
     wild_rows,
 )
+from abtt.kernel import copy_ranges
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
@@ -37,14 +37,17 @@ _LEAD_IN_RECORDS = 24
 _SPACE, _NEWLINE = b" \n"
 
 
-def _gather(buffer: np.ndarray, ends: np.ndarray, width: int) -> np.ndarray:
-    if not len(ends):
-        return np.empty((0, width // 4), np.float32)
-    return sliding_window_view(buffer, width)[ends - width].view("<f4")
+def _gather(buffer: np.ndarray, ends: np.ndarray, width: int, in_place: bool) -> np.ndarray:
+    """The vectors that end there. `in_place` may move them to the front of `buffer`."""
+    size = len(ends) * width
+    in_place = in_place and buffer.flags.writeable and not buffer.ctypes.data % 4
+    rows = buffer[:size] if in_place else np.empty(size, np.uint8)
+    copy_ranges(buffer, ends - width, rows, np.arange(0, size, width), width)
+    return rows.view("<f4").reshape(-1, width // 4)
 
 
-def _decode(buffer: np.ndarray, ends: np.ndarray, layout: RecordShape, offset: int) -> ParsedBlock:
-    """Turn whole records, which start at `offset` in the file, into a parsed block."""
+def _decode(records: "_Records", in_place: bool) -> ParsedBlock:
+    buffer, ends, layout, offset = records.buffer, records.ends, records.layout, records.offset
     starts = np.concatenate([[0], ends[:-1]])
     spaces = ends - layout.width - 1
     newline = (buffer[starts] == _NEWLINE) & (starts < spaces)
@@ -52,7 +55,7 @@ def _decode(buffer: np.ndarray, ends: np.ndarray, layout: RecordShape, offset: i
         # In a file with no separators, a token made of newlines is just that.
         newline &= (starts + 1 < spaces) & (buffer[starts + 1] != _NEWLINE)
     words = word_arrays.from_ranges(buffer, starts + newline, spaces - starts - newline)
-    block = Block(words, _gather(buffer, ends, layout.width))
+    block = Block(words, _gather(buffer, ends, layout.width, in_place))
 
     _, data = word_arrays.offsets_and_data(block.words)
     remarks = [
@@ -88,10 +91,10 @@ class _Records(Part):
     buffer: np.ndarray
     ends: np.ndarray
     layout: RecordShape
-    offset: int
+    offset: int  # in the file
 
     def parse(self) -> Iterator[ParsedBlock]:
-        yield _decode(self.buffer, self.ends, self.layout, self.offset)
+        yield _decode(self, in_place=False)  # a cluster may run its task again
 
 
 def _blocks(
@@ -172,8 +175,8 @@ class _Range(Part):
         yield replace(ParsedBlock.empty(self.layout.width // 4), byte_range=(start, start))
         with self.file.open_for_one_pass() as stream:
             stream.seek(start)
-            for block in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
-                yield from block.parse()
+            for each in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
+                yield from [_decode(each, True)] if isinstance(each, _Records) else each.parse()
 
 
 def _reread(
@@ -182,7 +185,7 @@ def _reread(
     sizes = word_arrays.lengths_of(words) + 1 + layout.width + layout.newlines
     ends = np.cumsum(sizes) - layout.newlines
     buffer = file.read_range(address[0], int(ends[-1]))
-    return _gather(buffer, ends[ends <= len(buffer)], layout.width)
+    return _gather(buffer, ends[ends <= len(buffer)], layout.width, in_place=True)
 
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
@@ -250,9 +253,9 @@ def encode(block: Block) -> np.ndarray:
     padding = np.arange(len(block)) * (width + 2)
     spaces = offsets[1:] + padding
     out = np.empty(encoded_size(len(block), width // 4, len(data)), np.uint8)
-    out[np.repeat(padding, np.diff(offsets)) + np.arange(len(data))] = data
+    copy_ranges(data, offsets[:-1], out, offsets[:-1] + padding, np.diff(offsets))
     out[spaces] = _SPACE
-    values = np.ascontiguousarray(block.vectors, "<f4").view(np.uint8)
-    sliding_window_view(out, width, writeable=True)[spaces + 1] = values
+    values = np.ascontiguousarray(block.vectors, "<f4").view(np.uint8).ravel()
+    copy_ranges(values, np.arange(0, len(values), width), out, spaces + 1, width)
     out[spaces + 1 + width] = _NEWLINE
     return out
