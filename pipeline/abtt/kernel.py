@@ -32,7 +32,7 @@ def copy_ranges(
         ranges = np.empty((3, len(starts)), np.int64)
         ranges[0], ranges[1], ranges[2] = starts, places, lengths
         compiled.copy_ranges(source, target, ranges)
-    elif not np.isscalar(lengths):
+    elif isinstance(lengths, np.ndarray):
         within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         target[np.repeat(places, lengths) + within] = source[np.repeat(starts, lengths) + within]
     elif len(starts):
