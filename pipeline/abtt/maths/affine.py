@@ -65,12 +65,17 @@ class AffineMap:
             covariance = self.matrix.T @ covariance
         return Moments(moments.rows, moments.weight, mean, covariance)
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Map (n, d) rows. float64 rows stay float64; all others become float32."""
+    def __call__(self, rows: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        """Map (n, d) rows. float64 rows stay float64; all others become float32.
+
+        With `overwrite`, the result may take the place of the rows, which are contiguous floats.
+        """
         dtype = np.float64 if rows.dtype == np.float64 else np.float32
         terms = self._float64_terms if dtype is np.float64 else self._float32_terms
         mean, take, put, matrix, offset = terms
-        result = np.empty((len(rows), self.output_dim), dtype)
+        zero_rows = ~rows.any(axis=1) if self.restores_zero_rows else slice(0)
+        fits = overwrite and rows.flags.writeable and self.output_dim <= self.dim
+        result = np.ndarray((len(rows), self.output_dim), dtype, buffer=rows.data if fits else None)
         step = max(_MIN_TILE_ROWS, _TILE_VALUES // self.dim)
         # The column of ones brings the offset in with the product, which saves a pass.
         coefficients = np.ones((min(step, len(rows)), len(put)), dtype)
@@ -90,10 +95,9 @@ class AffineMap:
                 np.matmul(centred, matrix, out=out)
             if offset is not None:
                 out += offset
-        if self.normalize:
-            result = unit_rows(result)
-        if self.restores_zero_rows:
-            result[~rows.any(axis=1)] = 0
+            if self.normalize:
+                out[:] = unit_rows(out)
+        result[zero_rows] = 0
         return result
 
     @cached_property

@@ -202,7 +202,7 @@ class StagedBlock:
         words, index, folder = self.words(), self.index, self.settings.folder
         columns = index.columns and pa.ipc.open_stream(index.columns.read(folder)).read_all()
         nulls = np.isin(np.arange(self.rows), index.null_rows) if index.null_rows else None
-        yield Block(words, self._vectors(words), columns=columns, nulls=nulls)
+        yield Block(words, self._vectors(words), columns=columns, nulls=nulls, is_fresh=True)
 
     def _vectors(self, words: Words) -> np.ndarray:
         index, settings = self.index, self.settings

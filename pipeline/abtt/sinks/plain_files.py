@@ -22,6 +22,7 @@ from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
+_BINARY_VALUES_AT_ONCE = 1 << 18
 _TEXT_BYTES_PER_VALUE = 14  # such as -0.0012345678 and its space
 _TEXT_VALUES_AT_ONCE = 1 << 17
 
@@ -66,7 +67,9 @@ class Word2vecBinary(_Delimited):
         return binary.header(rows, dim)
 
     def encode(self, block: Block) -> Iterator[Any]:
-        yield binary.encode(block)
+        # Each buffer becomes a gzip member, and short ones would pack worse.
+        rows = len(block) if self.is_gzipped else _BINARY_VALUES_AT_ONCE // block.vectors.shape[1]
+        return map(binary.encode, block.tiles(max(1, rows)))
 
     def exact_size(self, rows: int, dim: int, word_bytes: int) -> int | None:
         text = self.options.replace_whitespace

@@ -20,6 +20,7 @@ class Block:
     columns: pa.Table | None = None  # all the rows' columns, where they are carried along
     nulls: np.ndarray | None = None  # which rows have no vector; theirs are zero here
     file: str = ""  # the file of a data set that the rows are from, where that is kept
+    is_fresh: bool = False  # its vectors were just read, for one reader, who may overwrite them
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -86,8 +86,8 @@ class Table:
             with np.errstate(over="ignore", invalid="ignore"):
                 for affine in self.maps:
                     rows = np.arange(start, start + len(block))
-                    vectors = with_lengths(affine, block.words, rows, vectors)
-            yield replace(block, vectors=vectors, first_row=start)
+                    vectors = with_lengths(affine, block.words, rows, vectors, block.is_fresh)
+            yield replace(block, vectors=vectors, first_row=start, is_fresh=False)
             start += len(block)
 
     def word_groups(self) -> Iterator[tuple[Words, int]]:
@@ -128,12 +128,16 @@ def word_lengths(lengths: Lengths, words: Words, rows: np.ndarray) -> np.ndarray
 
 
 def with_lengths(
-    affine: AffineMap | None, words: Words, rows: np.ndarray, vectors: np.ndarray
+    affine: AffineMap | None,
+    words: Words,
+    rows: np.ndarray,
+    vectors: np.ndarray,
+    overwrite: bool = False,
 ) -> np.ndarray:
     """The vectors under the whole transform. What sees only directions can call the map itself."""
     if affine is None:
         return vectors
-    mapped = affine(vectors)
+    mapped = affine(vectors, overwrite)
     if affine.lengths:
         mapped *= word_lengths(affine.lengths, words, rows).astype(mapped.dtype)[:, None]
     return mapped

@@ -39,9 +39,9 @@ _SPACE, _NEWLINE = b" \n"
 
 def _gather(buffer: np.ndarray, ends: np.ndarray, width: int, in_place: bool) -> np.ndarray:
     """The vectors that end there. `in_place` may move them to the front of `buffer`."""
-    size = len(ends) * width
-    in_place = in_place and buffer.flags.writeable and not buffer.ctypes.data % 4
-    rows = buffer[:size] if in_place else np.empty(size, np.uint8)
+    size, skip = len(ends) * width, -buffer.ctypes.data % 4  # floats must be aligned
+    in_place = in_place and buffer.flags.writeable and bool((ends[:1] >= width + skip).all())
+    rows = buffer[skip : skip + size] if in_place else np.empty(size, np.uint8)
     copy_ranges(buffer, ends - width, rows, np.arange(0, size, width), width)
     return rows.view("<f4").reshape(-1, width // 4)
 

@@ -97,8 +97,9 @@ def _is_text(data: bytes) -> bool:
 
 def wild_rows(vectors: np.ndarray) -> list[int]:
     """A byte lost or gained shifts the rest of its vector, so the last values tell."""
+    last = np.ascontiguousarray(vectors[:, -16:])
     with np.errstate(invalid="ignore"):
-        return np.flatnonzero((np.abs(vectors[:, -16:]) > 1e15).any(axis=1)).tolist()
+        return sorted(set((np.flatnonzero(np.abs(last) > 1e15) // last.shape[1]).tolist()))
 
 
 def damaged_row(block: Block) -> int | None:
