@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from abtt.errors import InputError
+from abtt.formats.side.counts import Counts
 from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.passes.monitor import Monitor
@@ -17,9 +17,6 @@ from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
-
-if TYPE_CHECKING:
-    from abtt.formats.side.counts import Counts
 
 _MODULUS = 1 << 64
 
@@ -74,7 +71,7 @@ def _tell_coverage(census: Census, monitor: Monitor) -> None:
 
 
 def fit_lengths(
-    counts: "Counts | None",
+    counts: Counts | None,
     censuses: Callable[[Lengths | None], Sequence[Census]],
     monitor: Monitor,
 ) -> Lengths:

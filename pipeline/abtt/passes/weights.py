@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from abtt.files.digest import digest
+from abtt.formats.side.counts import Counts
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.word_arrays import Words
-
-if TYPE_CHECKING:
-    from abtt.formats.side.counts import Counts
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
     by_rank: bool = False
-    counts: "Counts | None" = None
+    counts: Counts | None = None
     skips_zero_rows: bool = False
     fit_rows: int | None = None
     rows_before: int = 0  # in earlier sources of the same table

@@ -13,6 +13,7 @@ import pyarrow as pa
 from abtt.files.checkpoint import Done
 from abtt.files.digest import HashedRange, HashingWriter, digest
 from abtt.files.location import Location
+from abtt.formats.tabular.parquet_join import Joiner
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
@@ -79,8 +80,6 @@ def load(folder: Location, batch: HashedRange) -> list[RowGroup]:
 
 
 def write(folder: Location, name: str, groups: Iterable[RowGroup], word_bytes: int) -> Vocabulary:
-    from abtt.formats.tabular.parquet_join import Joiner
-
     chunks, is_utf8 = [], True
     with (folder / name).create(staging=folder, expected_size=word_bytes) as file:
         joiner = Joiner(out := HashingWriter(file))
