@@ -27,11 +27,6 @@ def append_moments(out: HashingWriter, name: str, moments: Moments) -> HashedRan
     return out.cut(name)
 
 
-def write_moments(folder: Location, name: str, moments: Moments) -> HashedRange:
-    with (folder / name).create(staging=folder) as file:
-        return append_moments(HashingWriter(file), name, moments)
-
-
 def read_moments(folder: Location, saved: HashedRange) -> Moments:
     values = saved.read(folder).view(np.float64)
     dim = int(values[2])
@@ -55,7 +50,9 @@ def _of_part(weighting: Weighting, part: Table) -> Moments:
 
 
 def _saved(weighting: Weighting, folder: Location, name: str, part: Table) -> Done:
-    return Done([write_moments(folder, name, _of_part(weighting, part))])
+    moments = _of_part(weighting, part)
+    with (folder / name).create(staging=folder) as file:
+        return Done([append_moments(HashingWriter(file), name, moments)])
 
 
 def _merge_files(folder: Location, dim: int, files: list[HashedRange]) -> Moments:

@@ -1,6 +1,6 @@
 """Our Zarr store. Each task owns whole chunks, and one joins the vocabulary."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -24,7 +24,6 @@ from abtt.table.word_arrays import Words
 
 _FEW_CHUNKS, _FEW_BYTES = 400, 64 << 20  # of words: less than a second's work for one task
 _CHUNKS_PER_WORDS_STEP = 64
-_RowGroups = Callable[[], Iterable[vocabulary.RowGroup]]
 
 
 class ZarrStore(Sink):
@@ -94,7 +93,7 @@ class ZarrStore(Sink):
     def _vocabulary_step(self, output: Output, chunk_rows: int) -> Step:
         """One task must hash the whole file. For a long table, many others encode it first."""
         table, folder = output.table, output.folder
-        groups: _RowGroups
+        groups: vocabulary.RowGroups
         if is_small := _has_few_words(table.rows, chunk_rows, table.word_bytes):
             groups = partial(self._encode_words, folder, table, range(table.rows), chunk_rows)
         else:
@@ -102,11 +101,11 @@ class ZarrStore(Sink):
             for rows, part in _cut(table, _CHUNKS_PER_WORDS_STEP * chunk_rows):
                 name = f"words-{rows.start}"
                 own = partial(self._encode_words, folder, part, rows, chunk_rows)
-                steps.append(Step(name, partial(_save_words, folder, name, own), len(rows)))
+                steps.append(Step(name, partial(vocabulary.save, folder, name, own), len(rows)))
             saved = run_steps("words", steps, folder, output.runner)
             groups = partial(_load_words, folder, [each for done in saved for each in done.written])
         name = f"{self.output}/{VOCABULARY}"
-        work = partial(_join_words, folder, name, groups, table.word_bytes)
+        work = partial(vocabulary.write, folder, name, groups, table.word_bytes)
         return Step("vocabulary", work, result=vocabulary.Vocabulary, is_small=is_small)
 
     def _encode_words(
@@ -131,14 +130,6 @@ def _cut(table: Table, size: int) -> Iterator[tuple[range, Table]]:
         yield rows, table.covering(rows.start, rows.stop)
 
 
-def _save_words(folder: Location, name: str, groups: _RowGroups) -> Done:
-    return vocabulary.save(folder, name, groups())
-
-
 def _load_words(folder: Location, batches: list[HashedRange]) -> Iterable[vocabulary.RowGroup]:
     largest = max(batch.length for batch in batches)
     return chain.from_iterable(fetched(partial(vocabulary.load, folder), batches, folder, largest))
-
-
-def _join_words(folder: Location, name: str, groups: _RowGroups, word_bytes: int) -> Done:
-    return vocabulary.write(folder, name, groups(), word_bytes)

@@ -4,7 +4,7 @@ Each row group is encoded as a Parquet file of its own, so any task can do it. J
 copies their pages. Text and bytes have the same pages, so which they are is decided last.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -26,6 +26,9 @@ class RowGroup:
     is_utf8: bool
     digest: str  # of the words, packed
     word_bytes: int
+
+
+RowGroups = Callable[[], Iterable[RowGroup]]  # a task calls it, so that it makes them itself
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,12 @@ def _in_batches(groups: Iterable[RowGroup]) -> Iterator[list[RowGroup]]:
         yield batch
 
 
-def save(folder: Location, name: str, groups: Iterable[RowGroup]) -> Done:
+def save(folder: Location, name: str, groups: RowGroups) -> Done:
     """For another task to join. Each range that is written is one batch to `load`."""
     written = []
     with (folder / name).create(staging=folder) as file:
         out = HashingWriter(file)
-        for batch in _in_batches(groups):
+        for batch in _in_batches(groups()):
             out.write(msgspec.msgpack.encode(batch))
             written.append(out.cut(name))
     return Done(written)
@@ -79,11 +82,11 @@ def load(folder: Location, batch: HashedRange) -> list[RowGroup]:
     return msgspec.msgpack.decode(batch.read(folder).data, type=list[RowGroup])
 
 
-def write(folder: Location, name: str, groups: Iterable[RowGroup], word_bytes: int) -> Vocabulary:
+def write(folder: Location, name: str, groups: RowGroups, word_bytes: int) -> Vocabulary:
     chunks, is_utf8 = [], True
     with (folder / name).create(staging=folder, expected_size=word_bytes) as file:
         joiner = Joiner(out := HashingWriter(file))
-        for group in groups:
+        for group in groups():
             joiner.add(group.file)
             chunks.append((group.digest, group.word_bytes))
             is_utf8 &= group.is_utf8

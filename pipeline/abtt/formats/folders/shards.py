@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_right
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from abtt.errors import InputError, quoted
 from abtt.files.origin import Origin
+from abtt.files.together import together
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import doubting_integers, matrix_in
 from abtt.formats.arrays.raw import RawMatrix
@@ -68,8 +68,7 @@ def _shard(file: PartFile) -> RawMatrix:
 
 def read(parts: Parts, options: Options) -> Reading:
     _check_numbers(parts)
-    with ThreadPoolExecutor(1 if parts.source.is_local else 16) as pool:
-        shards = list(pool.map(_shard, parts.files))
+    shards = together(_shard, parts.files, 1 if parts.source.is_local else 16)
     first = shards[0]
     if odd := next((shard for shard in shards if shard.dim != first.dim), None):
         raise InputError(
