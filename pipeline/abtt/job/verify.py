@@ -1,16 +1,18 @@
-"""Checks a store against its manifest."""
+"""Reads a whole store or data set, and lists where it differs from its manifest."""
 
+from functools import partial
 from typing import Any
 
 from abtt.errors import InputError
+from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.formats.folders.pointer import newest
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
+from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scheduler import open_runner
-from abtt.passes.verify import find_dataset_problems, find_problems
-from abtt.publish.dataset import DatasetDestination
+from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.delta import DeltaDestination
 from abtt.publish.delta_log import LOG
 from abtt.publish.destination import receipt_of
@@ -18,9 +20,57 @@ from abtt.sources.input import reading_of
 from abtt.sources.source import StoreSource
 from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
+from abtt.table.table import Table
+
+
+def _problem(check: partial) -> list[str]:
+    try:
+        check()
+    except InputError as error:
+        return [error.cause]
+    return []
+
 
 _SHOWN_PROBLEMS = 20
 _INSPECT = "To check that its rows can be read, use abtt inspect."
+
+
+def _chunk_problems(part: Table) -> list[str]:
+    return [
+        found
+        for chunk in interruptible(part.stored)
+        for found in _problem(partial(list, chunk.blocks()))
+    ]
+
+
+def _store_problems(store: Store, runner: Runner) -> list[str]:
+    parts = store.table.split(runner.plan.sizes.part_rows)
+    with runner.monitor.stage("verify", store.table.rows) as advance:
+        found = runner.map("verify", _chunk_problems, parts, lambda i, _: advance(parts[i].rows))
+        found += [_problem(partial(store.check_file, name)) for name in store.manifest.files]
+    return [problem for problems in found for problem in problems]
+
+
+def _is_intact(folder: Location, item: tuple[str, PartEntry]) -> bool:
+    name, part = item
+    return HashedRange(name, 0, part.size, part.hash).is_intact(folder)
+
+
+def _dataset_problems(
+    dest: DatasetDestination, manifest: DatasetManifest, runner: Runner
+) -> list[str]:
+    folder, found = dest.location, dest.found_parts()
+    parts = [(dest.path_of(name, part), part) for name, part in manifest.parts.items()]
+    with runner.monitor.stage("verify", sum(part.rows for _, part in parts)) as advance:
+        check = partial(_is_intact, folder)
+        intact = runner.map("verify", check, parts, lambda i, _: advance(parts[i][1].rows))
+    problems = [
+        f"{folder / name} is {'damaged or swapped' if name in found else 'missing'}"
+        for (name, part), is_intact in zip(parts, intact, strict=True)
+        if not is_intact or found[name][0] != part.size
+    ]
+    strays = sorted(found.keys() - dict(parts).keys())
+    return problems + [f"{folder / name} is no part of the result" for name in strays]
 
 
 def _folder_at(location: Location) -> DatasetDestination:
@@ -36,7 +86,7 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
             source = StoreSource(store, options)
             with open_runner(source.workload(False), options, Monitor()) as runner:
                 source.load(None, runner, None)
-                problems = find_problems(store, runner)
+                problems = _store_problems(store, runner)
             shape = store.manifest.rows, store.manifest.dim, len(store.manifest.chunks)
         elif location.exists() and (manifest := (dest := _folder_at(location)).manifest()):
             if (
@@ -49,7 +99,7 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 )
             with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
                 runner.check_storage(None, [receipt_of(location)] if dest.replaces else [])
-                problems = find_dataset_problems(dest, manifest, runner)
+                problems = _dataset_problems(dest, manifest, runner)
             record = manifest.record
             shape = record["words"], record["output_dimensions"], len(manifest.parts)
         elif isinstance(_folder_at(location), DeltaDestination):

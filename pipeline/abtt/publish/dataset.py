@@ -43,10 +43,6 @@ class DatasetManifest:
 _MANIFESTS = JsonFormat("abtt-dataset", 1, DatasetManifest, "Restore it from a copy.")
 
 
-def manifest_of(folder: Location) -> DatasetManifest | None:
-    return _MANIFESTS.read(receipt_of(folder))
-
-
 def is_left_by_readers(name: str) -> bool:
     return _LEFT_BY_READERS.fullmatch(name) is not None
 
@@ -80,18 +76,21 @@ def refuse_half_published(folder: Location) -> None:
 class _FolderDestination(Destination):
     """The contents of its result are a `PartEntry` for each file's name."""
 
+    def manifest(self) -> DatasetManifest | None:
+        return _MANIFESTS.read(receipt_of(self.location))
+
     def _is_mark(self, name: str) -> bool:
         return name == SUCCESS
 
     def _read_record(self) -> Record | None:
-        if not (manifest := manifest_of(self.location)):
+        if not (manifest := self.manifest()):
             return None
         listed = {name: (part.size, part.stamp) for name, part in manifest.parts.items()}
         return manifest.record if listed == parts_in(self.location) else None
 
     def _may_replace_folder(self, workspace: Workspace) -> bool:
         """Only one that holds nothing but our own files: a lake looks just like a result."""
-        manifest = manifest_of(self.location)
+        manifest = self.manifest()
         foreign = parts_in(self.location).keys() - (manifest.parts if manifest else ())
         if any(name.startswith("_delta_log/") for name in foreign):
             raise DestinationExistsError(
@@ -140,9 +139,6 @@ class DatasetDestination(_FolderDestination):
     def _read_record(self) -> Record | None:
         record = super()._read_record()
         return record if record and (self.location / SUCCESS).exists() else None
-
-    def manifest(self) -> DatasetManifest | None:
-        return manifest_of(self.location)
 
     def found_parts(self) -> Found:
         return parts_in(self.location)
