@@ -12,10 +12,7 @@ from abtt.files.disk import write_behind
 from abtt.files.location import Location
 from abtt.passes.reparsing import cut_between_files
 from abtt.passes.steps import Step, run_steps
-from abtt.publish.dataset import (
-    DatasetDestination,
-    PartEntry,
-)
+from abtt.publish.dataset import DatasetDestination, PartEntry
 from abtt.sinks.sink import Output, Sink
 from abtt.table.block import Block
 from abtt.table.table import Table

@@ -10,10 +10,9 @@ from abtt.options import Options
 from abtt.sinks.delta import DeltaTable
 from abtt.sinks.model import ModelFile
 from abtt.sinks.parquet_dataset import ParquetDataset
-from abtt.sinks.parquet_file import ParquetFile
 from abtt.sinks.plain_files import Glove, Npy, Safetensors, Word2vecBinary, Word2vecText
 from abtt.sinks.sink import Sink
-from abtt.sinks.text_tables import Csv, JsonLines
+from abtt.sinks.table_files import Csv, JsonLines, ParquetFile
 from abtt.sinks.transform_file import TransformFile
 from abtt.sinks.zarr_store import ZarrStore
 

@@ -1,7 +1,7 @@
-"""CSV and JSON Lines: the columns that a Parquet file would get, as lines of text."""
+"""The single files that have named columns: Parquet, CSV and JSON Lines."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, printable, quoted
+from abtt.formats.tabular import parquet_join
 from abtt.maths.value_types import ValueType
 from abtt.passes.runner import Runner
 from abtt.sinks.file import FileSink
@@ -24,29 +25,69 @@ _VALUES_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
-class _TextTable(FileSink):
+class _TableFile(FileSink):
     # Known once the table is. Their modules bring in Arrow's kernels, so they are imported on use.
     rows: "ParquetRows | None" = None
     schema: pa.Schema = None
 
-    can_gzip = can_keep_columns = always_keeps_columns = is_slow = True
-
-    @abstractmethod
-    def lines(self, table: pa.Table) -> pa.Array: ...
+    can_keep_columns = True
 
     def holds(self, value_type: ValueType) -> bool:
         return True
+
+    def write(self, output: Output) -> None:
+        from abtt.sinks.parquet_rows import ParquetRows
+
+        rows = ParquetRows.of(self, output)
+        FileSink.write(replace(self, rows=rows, schema=self._schema_of(rows)), output)
+
+    def _schema_of(self, rows: "ParquetRows") -> pa.Schema:
+        return rows.schema_for(rows.whole.one_schema())
+
+
+class ParquetFile(_TableFile):
+    """Each block is encoded as a file of its own, and their footers are merged."""
+
+    format, suffix = "parquet", ".parquet"
+
+    def write(self, output: Output) -> None:
+        from abtt.sinks.parquet_rows import warn_of_row_groups
+
+        warn_of_row_groups([output.table], output)
+        super().write(output)
+
+    def header(self, rows: int, dim: int) -> bytes:
+        return parquet_join.MAGIC
+
+    def encode(self, block: Block) -> Iterable[Any]:
+        return self.encode_with_note(block)[0]
+
+    def encode_with_note(self, block: Block) -> tuple[Iterable[Any], bytes]:
+        assert self.rows
+        pages, footer = parquet_join.split(self.rows.as_file(self.schema, block))
+        return [pages], footer
+
+    def trailer(self, notes: Iterable[tuple[int, bytes]]) -> bytes:
+        assert self.rows
+        return parquet_join.trailer(self.rows.as_file(self.schema), notes)
+
+
+class _TextTable(_TableFile):
+    """The columns that a Parquet file would get, as lines of text."""
+
+    can_gzip = always_keeps_columns = is_slow = True
+
+    @abstractmethod
+    def lines(self, table: pa.Table) -> pa.Array: ...
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         per_value = min(self.value_type.bits, _BYTES_PER_NUMBER) // (2 if self.is_gzipped else 1)
         return self.copies(runner) * (rows * dim * per_value + other_bytes)
 
-    def write(self, output: Output) -> None:
+    def _schema_of(self, rows: "ParquetRows") -> pa.Schema:
         from abtt.formats.tabular.arrow_vectors import element_of
-        from abtt.sinks.parquet_rows import ParquetRows
 
-        rows = ParquetRows.of(self, output)
-        schema = rows.schema_for(rows.whole.one_schema())
+        schema = super()._schema_of(rows)
         if not rows.has_own_columns and schema.field(0).type != pa.string():
             raise self._refusal(schema.names[0], "some of its text is not UTF-8")
         if rows.whole.result.is_list:  # a plain one, whatever form the source has
@@ -54,7 +95,7 @@ class _TextTable(FileSink):
             field = schema.field(place)
             element = self.value_type.element if self.options.dtype else element_of(field.type)
             schema = schema.set(place, field.with_type(pa.list_(pa.from_numpy_dtype(element))))
-        FileSink.write(replace(self, rows=rows, schema=schema), output)
+        return schema
 
     def encode(self, block: Block) -> Iterator[Any]:
         assert self.rows
