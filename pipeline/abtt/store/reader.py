@@ -109,12 +109,9 @@ class Chunk:
                 problem = "has the wrong size" if len(data) else "is empty"
         raise shape.damage(f"chunk {name} of {shape.store} {problem}")
 
-    def load(self) -> Block:
-        vectors = self.vectors()
-        return Block(self.words(), vectors)
-
     def blocks(self) -> Iterator[Block]:
-        yield self.load()
+        vectors = self.vectors()
+        yield Block(self.words(), vectors)
 
 
 class Store:

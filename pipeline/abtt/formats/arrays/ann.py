@@ -5,7 +5,7 @@ the dimension stand once at the start.
 """
 
 import struct
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,23 +27,19 @@ def _header(origin: Origin, layout: str) -> tuple[int, ...]:
     return struct.unpack_from(layout, origin.head)
 
 
-@dataclass(frozen=True)
-class _PrefixedRows:
+def _prefixed_rows(
+    matrix: RawMatrix, name: str, address: tuple[int, ...], words: Words
+) -> np.ndarray:
     """Reads each row's length as one more column, and checks it."""
-
-    matrix: RawMatrix
-    name: str
-
-    def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
-        rows, dim = self.matrix.read(address[0], len(words)), self.matrix.dim - 1
-        lengths = rows[:, 0].view(np.int32)
-        if len(wrong := np.flatnonzero(lengths != dim)):
-            raise InputError(
-                f"{self.name}, row {address[0] + wrong[0] + 1:,}: its length is given as "
-                f"{lengths[wrong[0]]:,}, but the first row's is {dim:,}",
-                CHECK_THE_FILE,
-            )
-        return np.ascontiguousarray(rows[:, 1:])
+    rows, dim = matrix.read(address[0], len(words)), matrix.dim - 1
+    lengths = rows[:, 0].view(np.int32)
+    if len(wrong := np.flatnonzero(lengths != dim)):
+        raise InputError(
+            f"{name}, row {address[0] + wrong[0] + 1:,}: its length is given as "
+            f"{lengths[wrong[0]]:,}, but the first row's is {dim:,}",
+            CHECK_THE_FILE,
+        )
+    return np.ascontiguousarray(rows[:, 1:])
 
 
 def read_fvecs(origin: Origin, options: Options, spool: Location) -> Reading:
@@ -57,7 +53,7 @@ def read_fvecs(origin: Origin, options: Options, spool: Location) -> Reading:
             f"{spare:,} bytes are left after {rows:,} rows of {dim:,} dimensions",
             CHECK_THE_FILE,
         )
-    fetch = _PrefixedRows(RawMatrix(file, 0, rows, 1 + dim, "<f4"), str(origin))
+    fetch = partial(_prefixed_rows, RawMatrix(file, 0, rows, 1 + dim, "<f4"), str(origin))
     vocabulary = vocabulary_for(origin.location, options)
     return matrix_reading(str(origin), "fvecs", (rows, dim), fetch, vocabulary, file)
 

@@ -5,7 +5,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,18 +67,13 @@ def _refuse_pickles(place: Location, array: Any) -> None:
         raise _holds_pickles(place)
 
 
-@dataclass(frozen=True)
-class _Fetch:
-    array: Any
-    place: Location
-
-    def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
-        start, stop = address[0], address[0] + len(words)
-        try:
-            return as_float32(self.array[start:stop])
-        except Exception:
-            with damage_named(self.place, f", rows {start + 1:,} to {stop:,},"):
-                raise
+def _fetch(array: Any, place: Location, address: tuple[int, ...], words: Words) -> np.ndarray:
+    start, stop = address[0], address[0] + len(words)
+    try:
+        return as_float32(array[start:stop])
+    except Exception:
+        with damage_named(place, f", rows {start + 1:,} to {stop:,},"):
+            raise
 
 
 def _coordinate(place: Location, array: Any, group: Any) -> Vocabulary | None:
@@ -150,7 +146,7 @@ def read(location: Location, options: Options) -> Reading:
             "If they are rows of zeros, which Zarr does not store, pass --keep-zero-rows. "
             "Otherwise copy the array again.",
         )
-    fetch = _Fetch(array, place)
+    fetch = partial(_fetch, array, place)
     rows, dim = array.shape
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])

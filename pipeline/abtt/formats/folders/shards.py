@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -24,19 +25,16 @@ _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?([^0-9/]*)")
 _ONE_SERIES = "Choose one series of shards with a glob, such as 'emb_*.npy'."
 
 
-@dataclass(frozen=True)
-class _Joined:
-    shards: list[RawMatrix]
-    starts: list[int]
-
-    def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
-        row, stop, pieces = address[0], address[0] + len(words), []
-        while row < stop:
-            index = bisect_right(self.starts, row) - 1
-            count = min(stop, self.starts[index + 1]) - row
-            pieces.append(self.shards[index].read(row - self.starts[index], count))
-            row += count
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+def _joined(
+    shards: list[RawMatrix], starts: list[int], address: tuple[int, ...], words: Words
+) -> np.ndarray:
+    row, stop, pieces = address[0], address[0] + len(words), []
+    while row < stop:
+        index = bisect_right(starts, row) - 1
+        count = min(stop, starts[index + 1]) - row
+        pieces.append(shards[index].read(row - starts[index], count))
+        row += count
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _check_numbers(parts: Parts) -> None:
@@ -77,7 +75,7 @@ def read(parts: Parts, options: Options) -> Reading:
         )
     starts = [0, *accumulate(shard.rows for shard in shards)]
     vocabulary, shape = vocabulary_for(parts.source, options), (starts[-1], first.dim)
-    joined = _Joined(shards, starts)
+    joined = partial(_joined, shards, starts)
     reading = matrix_reading(str(parts.source), "npy", shape, joined, vocabulary, first.file)
     reading = doubting_integers(reading, [shard.dtype for shard in shards])
     counts = (shard.rows for shard in shards)
