@@ -3,6 +3,7 @@
 import configparser
 import gzip
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -127,10 +128,10 @@ def test_the_cronjob_and_its_dockerfile(scheduled):
     scheduled(container["args"])
 
     lines = (CONFIGS / "kubernetes/Dockerfile").read_text().splitlines()
-    copies = [line.split()[1:] for line in lines if line.startswith("COPY")]
+    copies = [line.split()[1:] for line in lines if re.match("COPY (?!--from)", line)]
     assert all((ROOT / path).exists() for copy in copies for path in copy[:-1])
     assert container["args"][2] in [copy[-1] for copy in copies]
-    assert container["image"].endswith(abtt.__version__)
+    assert container["image"].endswith(tag := f"abtt:{abtt.__version__}") and tag in lines[0]
 
 
 @pytest.mark.exhaustive
