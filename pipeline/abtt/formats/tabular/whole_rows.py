@@ -15,6 +15,8 @@ from abtt.formats.tabular.one_schema import conformed, is_widened, schema_id, un
 from abtt.formats.tabular.parquet_footer import column_of
 from abtt.table.block import Block
 
+_VALUES_AT_ONCE = 1 << 16  # with its own 1,024, Arrow's writer takes half as long again
+
 
 @dataclass(frozen=True)
 class WholeRows:
@@ -106,8 +108,7 @@ class WholeRows:
             compression=dict.fromkeys(others, self.codec),
             use_dictionary=others,
             write_statistics=[path for path in others if column_of(path, names) not in noted],
-            write_batch_size=1
-            << 16,  # at its own 1,024 values a call, Arrow takes half as long again
+            write_batch_size=_VALUES_AT_ONCE,
             write_page_checksum=True,
             write_page_index=False,
             use_deprecated_int96_timestamps=int96,
