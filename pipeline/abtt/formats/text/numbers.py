@@ -54,10 +54,10 @@ def parse_rows(
     bounds[:, 0, 0], bounds[:, -1, 1] = starts, offsets[1:][parsed]
     if len(marks) > len(starts) * needed:  # some are in tokens, or in odd lines
         marks = sliding_window_view(marks, needed)[marks_before[1:][parsed] - needed]
-    marks = marks.reshape(len(starts), needed)
-    np.add(marks, 1, out=bounds[:, dim - needed :, 0])
-    bounds[:, :-1, 1] = marks[:, with_token:]
-    del marks
+    own = marks.reshape(len(starts), needed)
+    np.add(own, 1, out=bounds[:, dim - needed :, 0])
+    bounds[:, :-1, 1] = own[:, with_token:]
+    del marks, own
 
     values, cast = np.empty((len(starts), dim), np.float32), np.ones(len(starts), bool)
     _cast_rows(pa.py_buffer(data), bounds, values, cast)
