@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from abtt.evaluation.inspect import inspect
     from abtt.evaluation.neighbours import neighbours
     from abtt.evaluation.tune import tune
-    from abtt.job.api import fit, open, run, save
+    from abtt.job.api import convert, fit, open, run, save
     from abtt.job.embeddings import Embeddings
     from abtt.job.transform import Transform
 
@@ -27,6 +27,7 @@ __all__ = [
     "Transform",
     "UsageError",
     "__version__",
+    "convert",
     "evaluate",
     "fit",
     "inspect",
@@ -41,7 +42,7 @@ __all__ = [
 _HOMES = {
     "Embeddings": "job.embeddings",
     "Transform": "job.transform",
-    **dict.fromkeys(("fit", "open", "run", "save"), "job.api"),
+    **dict.fromkeys(("convert", "fit", "open", "run", "save"), "job.api"),
     **{name: f"evaluation.{name}" for name in ("evaluate", "inspect", "neighbours", "tune")},
 }
 

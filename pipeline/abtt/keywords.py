@@ -2,12 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
 
 PathLike = str | os.PathLike[str]
 
 
-class _Everywhere(TypedDict, total=False):
+class Fitted(Protocol):
+    """An `abtt.Transform`."""
+
+    def to_affine(self) -> Any: ...
+
+
+class Everywhere(TypedDict, total=False):
     storage_options: Mapping[str, Any] | None
     threads: int | None
     scheduler: PathLike | None
@@ -18,7 +24,7 @@ class _Everywhere(TypedDict, total=False):
     chunk_rows: int | None
 
 
-class _Reading(_Everywhere, total=False):
+class _Reading(Everywhere, total=False):
     from_format: str | None
     limit: int | None
     skip_bad_rows: bool | None
@@ -46,10 +52,11 @@ class Open(_Reading, total=False):
 
 
 class Fit(Open, _Method, total=False):
+    dtype: Any
     counts: PathLike | None
 
 
-class Save(_Everywhere, total=False):
+class Save(_Reading, total=False):
     to_format: str | None
     dtype: Any
     keep_columns: bool | None
@@ -57,22 +64,22 @@ class Save(_Everywhere, total=False):
     replace_whitespace: str | None
     overwrite: bool | None
     keep_versions: int | None
-
-
-class Run(_Reading, _Method, Save, total=False):
-    counts: PathLike | None
-    transform: PathLike | None
-    save_transform: PathLike | None
     dry_run: bool | None
     incremental: bool | None
     min_rows: int | None
     max_dropped: float | None
+
+
+class Run(Save, _Method, total=False):
+    counts: PathLike | None
+    transform: PathLike | Fitted | None
+    save_transform: PathLike | None
     max_drift: float | None
 
 
 class Inspect(Open, _Method, total=False):
     components: int | None
-    transform: PathLike | None
+    transform: PathLike | Fitted | None
 
 
 class Neighbours(Inspect, total=False):

@@ -49,6 +49,8 @@ class Option:
     shapes_result: bool = True
 
     def checked(self, name: str, value: Any) -> Any:
+        if name == "transform" and hasattr(value, "_affine"):  # an abtt.Transform
+            return value._affine
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         value = self.parse(value) if self.parse else self._of_kind(name, value)
         if self.choices and value not in self.choices:
@@ -66,11 +68,10 @@ class Option:
                 "or more" if self.most == math.inf else f"to {self.most}"
             )
         if not fits:
-            hint = ": save it first" if name == "transform" else ""
             name = "D (components)" if name == "components" else name
             raise UsageError(
                 f"{name} is {quoted(str(value) if is_number else repr(value))}",
-                f"It must be {'a path' if self.is_path else wanted}{hint}.",
+                f"It must be {'a path' if self.is_path else wanted}.",
             )
         return self.kind(value) if is_number else value
 
@@ -180,7 +181,8 @@ class Options:
     fit_rows: int | None = _option(
         "method", "N", "Fit on the first N rows, and apply to all.", kind=int, least=1
     )
-    transform: str | None = _option(
+    # From Python it may be an AffineMap.
+    transform: Any = _option(  # noqa: RUF009
         "transform", "FILE", "Use this saved transform instead of fitting.", is_path=True
     )
 
@@ -353,6 +355,11 @@ class Options:
         return VALUE_TYPES[self.dtype] if self.dtype else FLOAT32
 
     @property
+    def side_files(self) -> list[str]:
+        """The paths of the side inputs. A transform may be in memory instead."""
+        return [path for key in SIDE_INPUTS if isinstance(path := getattr(self, key), str)]
+
+    @property
     def needs_words(self) -> bool:
         """Whether a table with named columns must have one of words."""
         uses_words = self.counts or self.lengths or self.gives_lengths
@@ -370,6 +377,8 @@ class Options:
     def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
         """Checked options. A value of None means the default."""
         refuse_unknown(given, allowed, place)
+        if "dtype" in allowed and given.get("dtype") is None:  # a Transform may bring its own
+            given = {**given, "dtype": getattr(given.get("transform"), "dtype", None)}
         values = {
             k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
         }
@@ -399,9 +408,12 @@ class Options:
         """Those of the named settings that are not at their default, safe to show."""
         from abtt.files.location import Location
 
+        def shown(path: Any) -> str:
+            return str(Location.parse(path)) if isinstance(path, str) else "TRANSFORM"
+
         values = {name: getattr(self, name) for name in names}
         return {
-            name: str(Location.parse(value)) if name in PATHS else value
+            name: shown(value) if name in PATHS else value
             for name, value in values.items()
             if value != getattr(Options, name)
         }

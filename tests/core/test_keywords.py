@@ -14,6 +14,7 @@ from abtt.options import OPTIONS, Options
 ARGUMENTS = {
     "save": (abtt.Embeddings(["a"], [[1.0]]), "b"),
     "run": ("a", "b"),
+    "convert": ("a", "b"),
     "neighbours": ("a", "word"),
 }
 

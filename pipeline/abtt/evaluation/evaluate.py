@@ -29,12 +29,12 @@ def evaluate(
     qrels: Any = None,
     **options: Unpack[keywords.Evaluate],
 ) -> dict[str, Any]:
-    """Score a path or `Embeddings` before and after the method, or `transform=` a saved one.
+    """Score a table before and after the method, or `transform=` a `Transform` or its file.
 
     `tasks` picks from similarity, categorization, analogy, sts and overlap. `files` maps a task to
-    a file of your own, or several. A table of `queries` and a file of `qrels` add retrieval, and
-    `queries` alone add overlap. Without `tasks`, only your own items are scored. With `dtype`,
-    "after" is what would be stored, and with `rescore` it is the score after rescoring.
+    a file of your own, or several. A table of `queries` adds overlap, or retrieval if there are
+    `qrels`: a file, a data frame or `{query: {document: grade}}`. Without `tasks`, only your own
+    items are scored. "After" is what `dtype` would store, and with `rescore` it is rescored.
     """
     checked = Options.of(options, (*ANALYSIS, "dtype", "rescore"), "abtt.evaluate")
     datasets = asked_for(tasks, files, queries, qrels, checked)

@@ -1,18 +1,19 @@
 """Reads the judgements of which documents are relevant to which queries."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
 
-from abtt.errors import InputError, quoted
+from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.items import numbered_lines
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.detect import table_batches
 from abtt.formats.side.rows import SAMPLE_LINES, Row, as_number, bad_line, heading_of, splitter_for
+from abtt.sources.memory import batches_of, is_frame
 
 Grades = dict[bytes, int]  # by the document's id
 
@@ -29,7 +30,7 @@ _ROLES = (
 _FILLER = re.compile(r"|unnamed\d+|index(level\d+)?|nulldaskindex|iter(ation)?|q?0")
 
 
-def _by_name(file: Location, header: list[str]) -> list[int]:
+def _by_name(file: object, header: list[str]) -> list[int]:
     """The columns of the query, the document and the grade."""
     plain = (re.sub("[^a-z0-9]", "", name.lower()) for name in header)
     names = {i: name for i, name in enumerate(plain) if not _FILLER.fullmatch(name)}
@@ -83,7 +84,7 @@ def _from_text(file: Location, path: Any) -> Iterator[Row]:
         yield number, [fields[place] for place in places]
 
 
-def _from_batches(file: Location, batches: Iterator[pa.RecordBatch]) -> Iterator[list[str]]:
+def _from_batches(file: object, batches: Iterator[pa.RecordBatch]) -> Iterator[list[str]]:
     for batch in batches:
         try:
             columns = [batch[i].cast(pa.string()) for i in _by_name(file, batch.schema.names)]
@@ -98,24 +99,39 @@ def _ending(ids: Iterable[bytes]) -> bytes:
     return b".0" if all(re.fullmatch(rb"\d{1,15}\.0", each) for each in ids) else b""
 
 
-def read_qrels(path: Any) -> dict[bytes, Grades]:
-    """By the query's id."""
-    file, judged = Location.parse(path), dict[bytes, Grades]()
-    with expected_failures(file, reading=True):
-        batches = table_batches(file)
-        unit = "row" if batches else "line"
-        rows = enumerate(_from_batches(file, batches), 1) if batches else _from_text(file, path)
-        for number, fields in rows:
-            query, document, grade = fields[0], fields[1], as_number(fields[2])
-            if not query or not document or grade is None or not grade.is_integer():
-                raise bad_line(file, number, fields, _LAYOUTS, unit)
-            grades = judged.setdefault(query.encode(), {})
-            if grades.setdefault(document.encode(), int(grade)) != grade:
-                raise InputError(
-                    f"{file}, {unit} {number:,}: the document {quoted(document)} already has "
-                    f"another grade for the query {quoted(query)}",
-                    "Keep one of them.",
-                )
+def _from_mapping(judged: Mapping[Any, Any]) -> Iterator[list[str]]:
+    for query, grades in judged.items():
+        if not isinstance(grades, Mapping):
+            raise UsageError("qrels has no grades", "Give {query: {document: grade}}.")
+        for document, grade in grades.items():
+            yield [f.decode() if isinstance(f, bytes) else str(f) for f in (query, document, grade)]
+
+
+def read_qrels(source: Any) -> dict[bytes, Grades]:
+    """By the query's id. `source` is a path, a data frame, or such a dictionary."""
+    if isinstance(source, Mapping):
+        return _judged("qrels", enumerate(_from_mapping(source), 1))
+    if is_frame(source):
+        return _judged("qrels", enumerate(_from_batches("qrels", batches_of(source).read(None)), 1))
+    with expected_failures(file := Location.parse(source), reading=True):
+        if batches := table_batches(file):
+            return _judged(file, enumerate(_from_batches(file, batches), 1))
+        return _judged(file, _from_text(file, source), "line")
+
+
+def _judged(file: object, rows: Iterable[Row], unit: str = "row") -> dict[bytes, Grades]:
+    judged: dict[bytes, Grades] = {}
+    for number, fields in rows:
+        query, document, grade = fields[0], fields[1], as_number(fields[2])
+        if not query or not document or grade is None or not grade.is_integer():
+            raise bad_line(file, number, fields, _LAYOUTS, unit)
+        grades = judged.setdefault(query.encode(), {})
+        if grades.setdefault(document.encode(), int(grade)) != grade:
+            raise InputError(
+                f"{file}, {unit} {number:,}: the document {quoted(document)} already has "
+                f"another grade for the query {quoted(query)}",
+                "Keep one of them.",
+            )
     if not judged:
         raise InputError(f"{file} has no judgements", "Check the file.")
     if not any(grade > 0 for grades in judged.values() for grade in grades.values()):

@@ -12,6 +12,7 @@ from abtt.errors import InputError, UsageError, human_size, quoted
 from abtt.evaluation.judgements import Grades
 from abtt.job.session import Session, open_session
 from abtt.options import Options
+from abtt.sources.memory import as_arrow, is_dask_frame, is_frame
 from abtt.table import word_arrays
 
 T = TypeVar("T")
@@ -60,6 +61,8 @@ def _read(source: Any, options: Options, take: Callable[[Session], T], needs_ids
         with open_session(source, attempt, fits=False) as session:
             return take(session)
 
+    if is_frame(source) and not is_dask_frame(source):
+        source = as_arrow(source)  # a stream can be read only once
     plain = Options(scheduler="threads", memory_limit=options.memory_limit, writes_rows=needs_ids)
     by_id = replace(plain, word_column=options.word_column)
     *named, last = dict.fromkeys(

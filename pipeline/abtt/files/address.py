@@ -36,7 +36,9 @@ class Address:
     )
 
     @classmethod
-    def parse(cls, address: "str | os.PathLike[str]") -> Self:
+    def parse(cls, address: "str | os.PathLike[str] | Self") -> Self:
+        if isinstance(address, cls):
+            return address
         if not isinstance(address, str | os.PathLike):
             raise UsageError(
                 f"expected a path, but got {type(address).__name__}", "Give a path or a URL."

@@ -18,7 +18,7 @@ from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields, with_partitions
-from abtt.options import SIDE_INPUTS, Options, flag_of
+from abtt.options import Options, flag_of
 
 _TYPED = {"parquet": "parquet", "arrow": "arrow_files", "jsonl": "json_lines"}  # and their modules
 
@@ -86,7 +86,7 @@ def _no_table(location: Location, tree: Tree) -> InputError:
 def _read_parts(parts: Parts, options: Options) -> tuple[Format, Reading]:
     form = next(form for form in FORMATS if (form.kind, form.name) == ("parts", parts.format))
     reading, warnings = _call(form.read, parts, options), list(parts.warnings)
-    used = [Location.parse(path) for key in SIDE_INPUTS if (path := getattr(options, key))]
+    used = list(map(Location.parse, options.side_files))
     if unread := [str(file) for file in parts.passed_over if file not in used]:
         listed = ", ".join(unread[:5]) + ", …" * (len(unread) > 5)
         warnings.append(f"{len(unread):,} file(s) beside the parts are not read: {listed}")
@@ -148,15 +148,22 @@ def open_source(
             f"--from {options.from_format!r} is not a format", f"Choose from {', '.join(names())}."
         )
     form, reading = _open(location, parts, options, spool)
-    taken = form.options if reading.has_words else (*form.options, "vocab")
+    if any(spool.contains(file) for file in reading.files):
+        reading = replace(reading, access="private")
+    return completed(reading, form.options, location, options)
+
+
+def completed(
+    reading: Reading, taken: tuple[str, ...], location: Location | None, options: Options
+) -> Reading:
+    """With words, if it needs them. `taken` are the options that its format has a use for."""
+    taken = taken if reading.has_words else (*taken, "vocab")
     for option in OWN_OPTIONS:
         if getattr(options, option) is not None and option not in taken:
             flag = flag_of(option)
             raise UsageError(
                 f"{flag} has no use with {reading.name} ({reading.format})", f"Leave out {flag}."
             )
-    if any(spool.contains(file) for file in reading.files):
-        reading = replace(reading, access="private")
     if reading.has_words or (reading.columns and not options.needs_words):
         return reading
     return labelled(reading, vocabulary_for(location, options))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from abtt import keywords
-from abtt.errors import UsageError
 from abtt.files.location import Location, takes_storage_options
 from abtt.formats.arrays.foreign_zarr import is_zarr_object
 from abtt.job.embeddings import Embeddings, from_table, from_zarr
@@ -14,14 +13,15 @@ from abtt.job.session import OPENING, open_session
 from abtt.job.transform import Transform
 from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
-from abtt.options import JOBS, METHOD, RESOURCES, WRITING, Options
+from abtt.options import JOBS, METHOD, Options
 from abtt.passes.weights import Weighting
+from abtt.sources.memory import is_frame, is_matrix_frame
 from abtt.sources.source import ArraySource
 
 
 @takes_storage_options
 def open(source: Any, **options: Unpack[keywords.Open]) -> Embeddings:
-    """Open a table by path, fsspec URL or `hf://OWNER/MODEL`, or a Zarr array, group or store.
+    """Open a table by path, fsspec URL or `hf://OWNER/MODEL`, or a data frame or Zarr object.
 
     A store opens at once. Any other source is read through once, to check and index its rows;
     text and compressed files are then kept decoded in a temporary folder, under `scratch` if given.
@@ -34,16 +34,16 @@ def open(source: Any, **options: Unpack[keywords.Open]) -> Embeddings:
         known = ("limit", "tensor", "vocab", "keep_zero_rows")
         return from_zarr(source, Options.of(options, known, "abtt.open of a Zarr object"))
     with open_session(source, Options.of(options, OPENING, "abtt.open"), fits=False) as session:
-        return from_table(session.table, (Location.parse(source),))
+        return from_table(session.table, (Location.parse(source),) if session.source.place else ())
 
 
 @takes_storage_options
 def fit(source: Any, components: int | None = None, **options: Unpack[keywords.Fit]) -> Transform:
-    """Fit a transform on `Embeddings`, an (n, d) NumPy, Dask or Zarr array, or a path.
+    """Fit a transform on `Embeddings`, a data frame, an (n, d) array, or a path.
 
     A list of those is taken as one table that comes in parts. `components` is the paper's D, by
     default round(d / 100) and at least 1. The transform maps d dimensions to K, which is d unless
-    `dim` is given. `method` is one of:
+    `dim` is given. `dtype` becomes its default wherever it is applied. `method` is one of:
 
     - "abtt", the default: subtract the mean, and remove the top D components
     - "abtt-uncentred": the same, but project the vectors before they are centred
@@ -64,22 +64,28 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     >>> transform.components.shape, transform.apply(rows).shape
     ((2, 50), (1000, 50))
     """
-    checked = Options.of({**options, "components": components}, (*OPENING, *METHOD), "abtt.fit")
+    known = (*OPENING, *METHOD, "dtype")
+    checked = Options.of({**options, "components": components}, known, "abtt.fit")
     checked = replace(checked, writes_rows=False)
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     first, *more = (_to_fit_on(part, checked) for part in (source if in_parts else [source]))
     with open_session(first, checked, more=more) as session:
-        return Transform(session.described_affine())
+        transform = Transform(session.described_affine())
+    transform.dtype = checked.dtype
+    return transform
 
 
 def _is_table(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike | Embeddings) or getattr(source, "ndim", 0) == 2
+    is_named = isinstance(source, str | os.PathLike | Embeddings) or is_frame(source)
+    return is_named or getattr(source, "ndim", 0) == 2
 
 
 def _to_fit_on(source: Any, options: Options) -> Any:
     if isinstance(source, Embeddings):
         return source if source._table else ArraySource(source._words, source._array, options)
-    return source if isinstance(source, str | os.PathLike) else ArraySource(None, source, options)
+    is_table = is_frame(source) and not is_matrix_frame(source, options)
+    is_read = is_table or isinstance(source, str | os.PathLike)
+    return source if is_read else ArraySource(None, source, options)
 
 
 def moments_of_array(array: Any, weighting: Weighting, options: Options) -> tuple[Moments, int]:
@@ -89,22 +95,27 @@ def moments_of_array(array: Any, weighting: Weighting, options: Options) -> tupl
 
 
 @takes_storage_options
-def save(embeddings: Embeddings, dest: PathLike, **options: Unpack[keywords.Save]) -> None:
+def save(embeddings: Any, dest: PathLike, **options: Unpack[keywords.Save]) -> None:
     """Write a table in the format that `dest`'s suffix names, whole or not at all.
 
     For example::
 
         abtt.save(transform.apply(emb), "clean.parquet", dtype="float16")
     """
-    if not isinstance(embeddings, Embeddings):
-        raise UsageError("abtt.save takes Embeddings", "Use abtt.Embeddings(words, vectors).")
-    checked = Options.of(options, (*WRITING, *RESOURCES, "overwrite", "keep_versions"), "abtt.save")
-    Job("convert", [embeddings], dest, checked).run()
+    Job("convert", [embeddings], dest, Options.of(options, JOBS["convert"], "abtt.save")).run()
+
+
+@takes_storage_options
+def convert(source: Any, dest: PathLike, **options: Unpack[keywords.Save]) -> dict[str, Any]:
+    """Change a table's format and keep its values, as a job. Returns the run record."""
+    return Job(
+        "convert", [source], dest, Options.of(options, JOBS["convert"], "abtt.convert")
+    ).run()
 
 
 @takes_storage_options
 def run(
-    source: PathLike, dest: PathLike, components: int | None = None, **options: Unpack[keywords.Run]
+    source: Any, dest: PathLike, components: int | None = None, **options: Unpack[keywords.Run]
 ) -> dict[str, Any]:
     """Open, fit, apply and save, as a job that resumes and is done only once.
 
@@ -113,4 +124,4 @@ def run(
         record = abtt.run("vectors.bin", "clean.zarr", components=3, save_transform="t.npz")
     """
     checked = Options.of({**options, "components": components}, JOBS["run"], "abtt.run")
-    return Job("run", [Location.parse(source)], dest, checked).run()
+    return Job("run", [source], dest, checked).run()

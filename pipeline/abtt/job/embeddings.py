@@ -32,12 +32,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Word = str | bytes
+Key = Word | int | np.integer
 _MOST_PICKLED_BYTES = 200_000_000  # of rows that a pickle takes out of temporary files
 
 
 def _plain(item: Any) -> Any:
     """An item of `.words` is an Arrow scalar, and must find its row as its text does."""
     return item.as_py() if isinstance(item, pa.Scalar) else item
+
+
+def _is_id(word: object) -> bool:
+    return isinstance(word, int | np.integer) and not isinstance(word, bool)
 
 
 def _encoded(word: object) -> bytes:
@@ -73,8 +78,8 @@ def _terms(query: Any) -> list[Any]:
 class Embeddings:
     """Words and their vectors, read only as they are needed.
 
-    Get one from `abtt.open`, or make one from n words (str or bytes) and an (n, d) NumPy, Dask or
-    Zarr array.
+    Get one from `abtt.open`, or make one from n words (str, bytes or integer ids) and an (n, d)
+    NumPy, Dask or Zarr array.
 
     >>> emb = Embeddings(["king", "queen", "pear"], np.array([[3, 4], [4, 3], [-4, 3]]))
     >>> emb["king"].shape, emb[["king", "pear"]].shape, emb[:2].shape
@@ -87,7 +92,7 @@ class Embeddings:
     _read_from: tuple[Location, ...] = ()
     __iter__ = None  # or Python would iterate by looking up 0, 1, 2, ...
 
-    def __init__(self, words: Iterable[str | bytes], vectors: Any) -> None:
+    def __init__(self, words: Iterable[Key], vectors: Any) -> None:
         from abtt.passes.arrays import as_matrix
 
         if isinstance(words, Mapping | Set | str | bytes):
@@ -95,7 +100,8 @@ class Embeddings:
                 f"a {type(words).__name__} does not give the words in row order",
                 "Give a list. For a map from token to row, that is sorted(map, key=map.get).",
             )
-        self._words: Words = word_arrays.from_list([_encoded(word) for word in _listed(words)])
+        keys = (str(word) if _is_id(word) else word for word in _listed(words))
+        self._words: Words = word_arrays.from_list(list(map(_encoded, keys)))
         self._array = as_matrix(vectors)
         if len(self._words) != len(self._array):
             raise UsageError(
@@ -129,8 +135,17 @@ class Embeddings:
     def _index(self) -> WordIndex:
         return WordIndex(words for words, _ in self._word_groups())
 
+    @cached_property
+    def _has_ids(self) -> bool:
+        words = (word for group, _ in self._word_groups() for word in group.to_pylist())
+        return all(word.removeprefix(b"-").isdigit() for word in words)
+
+    def _as_word(self, key: Any) -> Any:
+        """Among words, a number would more likely be meant as a row than as the token '3'."""
+        return str(key) if _is_id(key := _plain(key)) and self._has_ids else key
+
     def _vectors_of(self, words: list[Any]) -> np.ndarray:
-        rows = self._index.first_rows([_encoded(word) for word in words])
+        rows = self._index.first_rows([_encoded(self._as_word(word)) for word in words])
         for place in np.flatnonzero(rows == ABSENT)[:1]:
             raise KeyError(words[place])
         return lookup.vectors_at(self._table, rows) if self._table else np.array(self._array[rows])
@@ -149,13 +164,13 @@ class Embeddings:
         return self.shape[0]
 
     def __contains__(self, word: object) -> bool:
-        word = _plain(word)
+        word = self._as_word(word)
         return isinstance(word, Word) and bool(self._index.first_rows([_encoded(word)]) != ABSENT)
 
     @overload
     def __getitem__(self, key: slice) -> "Embeddings": ...
     @overload
-    def __getitem__(self, key: Word | Iterable[Word]) -> np.ndarray: ...
+    def __getitem__(self, key: Key | Iterable[Key]) -> np.ndarray: ...
     def __getitem__(self, key: Any) -> Any:
         """The (d,) vector of a word, the (k, d) vectors of k words, or a lazy slice of the rows.
 
@@ -169,12 +184,12 @@ class Embeddings:
         return self._vectors_of(_listed(key))
 
     @overload
-    def get(self, word: Word) -> np.ndarray | None: ...
+    def get(self, word: Key) -> np.ndarray | None: ...
     @overload
-    def get(self, word: Word, default: T) -> np.ndarray | T: ...
-    def get(self, word: Word, default: Any = None) -> Any:
+    def get(self, word: Key, default: T) -> np.ndarray | T: ...
+    def get(self, word: Key, default: Any = None) -> Any:
         """The (d,) vector of a word, or `default` if the table does not have it."""
-        return self[word] if _encoded(word) in self else default
+        return self[word] if _encoded(self._as_word(word)) in self else default
 
     def most_similar(
         self, positive: Any = (), negative: Any = (), topn: int = 10
@@ -186,7 +201,7 @@ class Embeddings:
         """
         from abtt.job.similar import nearest
 
-        sides = _terms(positive), _terms(negative)
+        sides = [list(map(self._as_word, _terms(side))) for side in (positive, negative)]
         own = [_encoded(term) for side in sides for term in side if isinstance(term, Word)]
         skipped = [row for rows in self._index.rows(own) for row in rows]
         plus, minus = ([self[t] if isinstance(t, Word) else t for t in side] for side in sides)
@@ -199,9 +214,7 @@ class Embeddings:
     @classmethod
     def from_keyed_vectors(cls, keyed_vectors: Any) -> "Embeddings":
         """From gensim's `KeyedVectors`, sharing its memory."""
-        keys = [
-            key if isinstance(key, str | bytes) else str(key) for key in keyed_vectors.index_to_key
-        ]
+        keys = [key if isinstance(key, Word) else str(key) for key in keyed_vectors.index_to_key]
         return cls(keys, keyed_vectors.vectors)
 
     def to_keyed_vectors(self) -> Any:

@@ -43,22 +43,29 @@ from abtt.sources.side_inputs import SideInputs
 class Job:
     """`command` is run, convert, fit or apply. Only fit takes more than one source.
 
-    `Embeddings` have no identity that would outlast the process, so their job cannot resume.
+    A table in memory has no identity, so its job cannot resume, and is never already done.
     """
 
     def __init__(
         self,
         command: str,
-        sources: Sequence[Location | Embeddings],
+        sources: Sequence[Any],
         dest: str | os.PathLike[str],
         options: Options,
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
-        self._sources = [Input(each) if isinstance(each, Location) else each for each in sources]
+        self._sources = [
+            Input(Location.parse(each)) if isinstance(each, str | os.PathLike | Location) else each
+            for each in sources
+        ]
         self._places = [source for source in self._sources if isinstance(source, Input)]
         if self._places:
             self._sink = self._sink.for_source(self._places[0].location)
+        elif options.incremental:
+            raise UsageError(
+                "--incremental follows files, and this table is in memory", "Give a path."
+            )
         self.options = options = self._sink.options
         if command == "fit" and self._sink.location.name.lower().endswith((".onnx", ".faiss")):
             self.monitor.warn(
@@ -73,7 +80,7 @@ class Job:
         if options.keep_versions:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
         self._workspace = Workspace(own.location)
-        if options.transform:
+        if isinstance(options.transform, str):
             require_frozen(Location.parse(options.transform))
         self._identity = Identity(command, self._places, options)
         self._side = SideInputs(options)
@@ -250,7 +257,7 @@ class Job:
 
     def _named(self, affine: AffineMap) -> dict[str, Any]:
         path = self.options.save_transform or self.options.transform
-        shown = redacted_url(str(Location.parse(path))) if path else None
+        shown = redacted_url(str(Location.parse(path))) if isinstance(path, str) else None
         return {"id": transform_id(affine), "method": affine.method, "path": shown}
 
     def _measures(self) -> dict[str, Any]:

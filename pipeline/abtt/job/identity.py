@@ -9,6 +9,8 @@ from typing import Any
 from abtt.errors import ChangedInputError, redacted_url
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.formats.npz import transform_id
+from abtt.maths.affine import AffineMap
 from abtt.options import METHOD, RESULT_SETTINGS, SIDE_INPUTS, Options
 from abtt.publish.destination import Record
 from abtt.sources.input import Fingerprint, Input
@@ -28,8 +30,7 @@ class Identity:
     """A job is its command, its settings, and the content of its inputs."""
 
     def __init__(self, command: str, sources: list[Input], options: Options) -> None:
-        paths = filter(None, (getattr(options, key) for key in SIDE_INPUTS))
-        self.inputs = sources + [Input(Location.parse(path)) for path in paths]
+        self.inputs = sources + [Input(Location.parse(path)) for path in options.side_files]
         self.prints = [each.fingerprint for each in self.inputs]
         self.settings = {
             key: redacted_url(str(value)) if key in SIDE_INPUTS else value
@@ -37,6 +38,8 @@ class Identity:
         }
         # Side inputs count by their content, and by their role, not by their path.
         self._roles = {key: key in SIDE_INPUTS or value for key, value in self.settings.items()}
+        if isinstance(options.transform, AffineMap):  # no file's fingerprint stands for it
+            self._roles["transform"] = transform_id(options.transform)
         self.command = command
         self.key = self._key_for(self.prints if sources else [])
         # The transform is compared by its own id, so that a fitted one can be frozen later.

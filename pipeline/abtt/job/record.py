@@ -1,5 +1,6 @@
 """The parts of a run record: what is known before the work, and what a fit found."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,18 +43,18 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
     first, ingested = session.source, [each.ingested for each in sources if each.ingested]
     beside = first.other_bytes + 4 * rows * first.dim * bool(sink.options.output_column)
     disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, beside, runner)
+    inputs: Sequence[Input | None] = identity.inputs if first.place else [None]
     return {
         "status": "planned",
         "command": identity.command,
         "job": identity.key,
         "recipe": identity.recipe,
         "sources": [
-            {"path": source.name, "format": source.format, "fingerprint": found}
+            {"path": source.name, "format": source.format}
+            | {"fingerprint": given and given.fingerprint}
             | _columns_of(source)
             | _version_of(given)
-            for source, found, given in zip(
-                sources, [*identity.prints, None], [*identity.inputs, None], strict=False
-            )
+            for source, given in zip(sources, inputs, strict=False)
         ],
         "dest": str(sink.destination.location),
         "dest_format": sink.format,

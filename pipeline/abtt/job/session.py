@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from abtt.errors import InputError, UsageError
+from abtt.errors import InputError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import ModelKind
@@ -28,7 +28,7 @@ from abtt.passes.weights import Weighting
 from abtt.publish.workspace import Scratch
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
-from abtt.sources.source import Source
+from abtt.sources.source import ParsedSource, Source
 from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")
@@ -37,17 +37,16 @@ ANALYSIS = (*OPENING, *METHOD, "transform")
 
 def _opened(source: Any, options: Options, spool: Location) -> Source:
     if isinstance(source, str | os.PathLike | Location):
-        source = Input(source if isinstance(source, Location) else Location.parse(source))
+        source = Input(Location.parse(source))
     if isinstance(source, Input):
         return source.open(options, spool)
     if isinstance(source, Embeddings):
         return source_of(source, options)
     if isinstance(source, Source):
         return source
-    raise UsageError(
-        f"the source is of type {type(source).__name__}",
-        "Give a path, or abtt.Embeddings(words, vectors). Pass a Zarr object to abtt.open first.",
-    )
+    from abtt.sources.memory import read_in_memory  # brings in Arrow's compute kernels
+
+    return ParsedSource(read_in_memory(source, options), options)
 
 
 def fit_with(moments: Moments, options: Options) -> AffineMap:

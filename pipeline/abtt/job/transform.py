@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
@@ -15,6 +16,9 @@ from abtt.formats.npz import load_map, transform_to_bytes
 from abtt.job.embeddings import Embeddings, mapped
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import FLOAT32
+from abtt.options import Options
+from abtt.passes.monitor import log
 from abtt.table.table import check_dimension
 
 if TYPE_CHECKING:
@@ -26,12 +30,17 @@ class _HasRowLabels(Protocol):
     def iterrows(self) -> Any: ...
 
 
+class _HasColumns(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
 class _HasChunks(Protocol):
     @property
     def numblocks(self) -> Any: ...
 
 
-_Frame = TypeVar("_Frame", bound=_HasRowLabels)
+_Frame = TypeVar("_Frame", bound=_HasRowLabels | _HasColumns)
 _Lazy = TypeVar("_Lazy", bound=_HasChunks)
 
 
@@ -43,6 +52,8 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 class Transform:
     """A fitted post-processing. Get one from `abtt.fit` or `Transform.load`."""
+
+    dtype: str | None = None  # what `abtt.fit` was told to store the values as
 
     def __init__(self, affine: AffineMap) -> None:
         self._affine = affine
@@ -70,47 +81,63 @@ class Transform:
 
     def without_lengths(self) -> "Transform":
         """The same directions, for vectors that belong to no word, such as queries."""
-        return Transform(replace(self._affine, lengths=None))
+        plain = copy(self)
+        plain._affine = replace(self._affine, lengths=None)
+        return plain
 
     @overload
-    def apply(self, vectors: Embeddings) -> Embeddings: ...  # type: ignore[overload-overlap]
+    def apply(self, vectors: Embeddings, *, dtype: Any = None) -> Embeddings: ...  # type: ignore[overload-overlap]
     @overload
-    def apply(self, vectors: np.ndarray | Sequence[Any]) -> np.ndarray: ...
+    def apply(self, vectors: np.ndarray | Sequence[Any], *, dtype: Any = None) -> np.ndarray: ...
     @overload
-    def apply(self, vectors: _Frame) -> _Frame: ...
+    def apply(
+        self, vectors: _Frame, *, dtype: Any = None, vector_column: str | None = None
+    ) -> _Frame: ...
     @overload
-    def apply(self, vectors: _Lazy) -> _Lazy: ...
+    def apply(self, vectors: _Lazy, *, dtype: Any = None) -> _Lazy: ...
     @overload
-    def apply(self, vectors: "ArrayLike") -> np.ndarray: ...
-    def apply(self, vectors: Any) -> Any:
+    def apply(self, vectors: "ArrayLike", *, dtype: Any = None) -> np.ndarray: ...
+    def apply(self, vectors: Any, *, dtype: Any = None, vector_column: str | None = None) -> Any:
         """Map vectors of shape (..., d) to (..., K).
 
-        `Embeddings` and Dask arrays stay lazy. A pandas DataFrame keeps its index, and its column
-        names if K is d. Anything else gives a NumPy array. float64 stays float64, and all other
-        types become float32.
+        A data frame keeps its kind, its index, its nulls and its other columns. `Embeddings` and
+        Dask's collections stay lazy. Anything else gives a NumPy array. Without a `dtype`, here or
+        in `abtt.fit`, a column of floats keeps its type, and an array is float32 or float64.
 
         >>> import abtt
         >>> rows = np.random.default_rng(0).normal(size=(100, 8))
         >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
         (4, 25, 3)
         """
+        given = {"dtype": dtype or self.dtype, "vector_column": vector_column, "keep_columns": True}
+        options = Options.of(given, given, "apply")
         if isinstance(vectors, Embeddings):
+            if options.value_type is not FLOAT32:
+                raise UsageError(
+                    f"Embeddings do not hold {options.dtype}",
+                    "Apply with dtype='float32', and give that other type to abtt.save.",
+                )
             return mapped(vectors, self._affine)
         if isinstance(vectors, str | os.PathLike):
             raise UsageError("apply takes vectors, not a path", "Pass abtt.open(path).")
         if self._affine.lengths:
             raise UsageError(
-                "this transform gives each word a length, and an array has no words",
+                "this transform gives each word a length, so it needs the words",
                 "Pass Embeddings, or use without_lengths() where only directions matter.",
             )
+        from abtt.job.frames import mapped_frame
         from abtt.passes.arrays import as_vectors, map_array
+        from abtt.sources.memory import is_frame, is_matrix_frame
 
+        is_matrix = is_matrix_frame(vectors, options) and vectors.shape[1] == self._affine.dim
+        if is_frame(vectors) and not is_matrix:
+            return mapped_frame(vectors, self._affine, options)
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
-        result = map_array(self._affine, array)
-        if (pandas := sys.modules.get("pandas")) and isinstance(vectors, pandas.DataFrame):
+        result = map_array(self._affine, array, options.value_type if options.dtype else None)
+        if is_matrix:
             columns = vectors.columns if result.shape == vectors.shape else None
-            return pandas.DataFrame(result, vectors.index, columns, copy=False)
+            return sys.modules["pandas"].DataFrame(result, vectors.index, columns, copy=False)
         return result
 
     @takes_storage_options
@@ -118,6 +145,10 @@ class Transform:
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None
     ) -> None:
         """Write a plain .npz file. NumPy alone can apply it, but for any lengths."""
+        if self.dtype:
+            log.warning(
+                "the file will not hold dtype=%r, so give that where it is used", self.dtype
+            )
         write_whole(Location.parse(path), transform_to_bytes(self._affine), overwrite)
 
     @classmethod
@@ -129,5 +160,5 @@ class Transform:
         affine = self._affine
         removed = f", D = {len(affine.components)}" if affine.matrix is None else ""
         lengths = f", lengths by {affine.lengths.kind}" if affine.lengths else ""
-        named = f"{affine.method}{removed}{lengths}"
+        named = f"{affine.method}{removed}{lengths}" + (f", {self.dtype}" if self.dtype else "")
         return f"<abtt.Transform: {named}, {affine.dim} → {affine.output_dim}>"

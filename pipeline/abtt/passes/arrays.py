@@ -15,13 +15,14 @@ from abtt.formats.reading import Decoded, ParsedBlock, Reading
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.maths.moments import Moments
+from abtt.maths.value_types import ValueType
 from abtt.passes.graph import Pending
 from abtt.passes.moments import merge_pair, moments_of_blocks
 from abtt.passes.plan import default_block_rows
 from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting
 from abtt.table import word_arrays
-from abtt.table.block import Block, BlockSizes, as_float32, non_finite_rows
+from abtt.table.block import Block, BlockSizes, as_float32, encoded_rows, non_finite_rows
 from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -111,21 +112,25 @@ def cosines(array: da.Array, unit: np.ndarray) -> np.ndarray:
     return _whole_rows(array).map_blocks(each, drop_axis=1, meta=np.empty(0, np.float32)).compute()
 
 
-def _map_block(affine: AffineMap, block: np.ndarray) -> np.ndarray:
+def _map_block(affine: AffineMap, values: ValueType | None, block: np.ndarray) -> np.ndarray:
     with single_threaded():
-        return affine(block.reshape(-1, affine.dim)).reshape(*block.shape[:-1], affine.output_dim)
+        rows = affine(block.reshape(-1, affine.dim))
+    if values:
+        rows = encoded_rows(as_float32(rows), values, lambda row: "a vector")
+    return rows.reshape(*block.shape[:-1], rows.shape[1])
 
 
-def map_array(affine: AffineMap, array: Any) -> Any:
+def map_array(affine: AffineMap, array: Any, values: ValueType | None = None) -> Any:
     """Along the last axis."""
     if not is_lazy(array):
-        return _map_block(affine, array)
+        return _map_block(affine, values, array)
     whole_rows = _whole_rows(array)
+    empty = _map_block(affine, values, np.empty((0, affine.dim), array.dtype))
     return whole_rows.map_blocks(
-        partial(_map_block, affine),
-        name=f"abtt-apply-{tokenize(whole_rows, affine)}",
-        chunks=(*whole_rows.chunks[:-1], (affine.output_dim,)),
-        meta=np.empty((0,) * array.ndim, np.float64 if array.dtype == np.float64 else np.float32),
+        partial(_map_block, affine, values),
+        name=f"abtt-apply-{tokenize(whole_rows, affine, empty.dtype)}",
+        chunks=(*whole_rows.chunks[:-1], empty.shape[1:]),
+        meta=np.empty((0,) * array.ndim, empty.dtype),
     )
 
 

@@ -23,9 +23,9 @@ class SideInputs:
     @cached_property
     def transform(self) -> AffineMap | None:
         options = self.options
-        if not options.transform:
+        if not (given := options.transform):
             return None
-        given = load_map(Location.parse(options.transform))
+        given = load_map(Location.parse(given)) if isinstance(given, str) else given
         if options.incremental and isinstance(given.lengths, RankLengths):
             raise ranks_would_change()
         return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)

@@ -185,19 +185,24 @@ def sidecar_of(table: Location) -> Location:
     return replace(table, url=table.url + SIDECAR_SUFFIX)
 
 
-def vocabulary_for(table: Location, options: Options) -> Vocabulary:
+def vocabulary_for(table: Location | None, options: Options) -> Vocabulary:
     """--vocab, else the file that we write beside a table, else an .npz's, else row numbers."""
     if options.vocab:
         file = Location.parse(options.vocab)
         return read_vocabulary(file, member=words_in(file)[0])
+    if table is None:  # it is in memory
+        return _row_numbers("the table has no words")
     if not table.is_http and sidecar_of(table).exists_beside(table):
         return read_vocabulary(sidecar_of(table), verbatim=True)
     is_archive = options.member or (may_be_npz(table) and not table.is_dir())
     member, doubt = words_in(table, options.member) if is_archive else (None, "")
     if member:
         return read_vocabulary(table, member=member)
-    doubt = doubt or "has no words"
-    note = f"{table} {doubt}, so rows are named by number; --vocab FILE supplies them"
+    return _row_numbers(f"{table} {doubt or 'has no words'}")
+
+
+def _row_numbers(why: str) -> Vocabulary:
+    note = f"{why}, so rows are named by number; --vocab FILE supplies them"
     return Vocabulary("row numbers", None, lambda: (b"%d" % row for row in count()), (note,))
 
 

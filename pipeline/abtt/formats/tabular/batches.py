@@ -122,7 +122,7 @@ def read_batches(
         parts,
         "stream",
         estimated_rows=rows,
-        task_overhead=first[0].get_total_buffer_size(),
+        task_overhead=first[0].nbytes,
         other_bytes_per_row=other_bytes,
         other_bytes=other_bytes * rows,
         has_words=decoder.word is not None,

@@ -1,0 +1,178 @@
+"""Tables in memory give what the same tables give from a file."""
+
+import dask
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import abtt
+from support.tables import all_but_the_top
+
+RANDOM = np.random.default_rng(0)
+ROWS = (RANDOM.normal(size=(300, 16)) * np.linspace(3, 1, 16) + 2).astype(np.float32)
+IDS = np.arange(1000, 1300)
+DOCS = pa.table({"id": IDS, "text": [f"text {n}" for n in IDS], "embedding": list(ROWS)})
+NOISY = ROWS[:80] + RANDOM.normal(size=(80, 16)).astype(np.float32) * 2
+QUERIES = pa.table({"id": np.arange(80), "embedding": list(NOISY)})
+QRELS = pa.table({"query_id": np.arange(80), "doc_id": IDS[:80], "grade": [1] * 80})
+
+
+def lazily(table):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(table.to_pandas(), npartitions=3)
+
+
+KINDS = {
+    "arrow": lambda table: table,
+    "pandas": pa.Table.to_pandas,
+    "polars": pl.from_arrow,
+    "duckdb": lambda table: duckdb.connect().from_arrow(table),
+    "stream": lambda table: table.to_reader(70),
+    "dask": lazily,
+}
+kinds = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+
+
+def with_vectors(vectors):
+    return DOCS.set_column(2, "embedding", pa.array(vectors, pa.list_(pa.float32())))
+
+
+@pytest.fixture(scope="module")
+def transform():
+    return abtt.fit(ROWS, 2)
+
+
+@pytest.fixture(scope="module")
+def scores_from_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    for name, table in {"docs": DOCS, "queries": QUERIES, "qrels": QRELS}.items():
+        pq.write_table(table, folder / name)
+    given = {"queries": folder / "queries", "qrels": folder / "qrels", "word_column": "id"}
+    return abtt.evaluate(folder / "docs", components=2, **given)["scores"]
+
+
+@kinds
+def test_open_fit_and_run(kind, tmp_path):
+    emb, expected = abtt.open(kind(DOCS), word_column="id"), all_but_the_top(ROWS, 2)
+    assert emb.words.to_pylist() == list(map(str, IDS))
+    assert_array_equal(emb, ROWS)
+    assert_allclose(abtt.fit(kind(DOCS), 2).apply(ROWS), expected, atol=1e-4)
+    abtt.run(kind(DOCS), tmp_path / "a.parquet", 2, keep_columns=True, chunk_rows=64)
+    written = pq.read_table(tmp_path / "a.parquet").to_pydict()
+    assert (written["id"], written["text"]) == (IDS.tolist(), DOCS["text"].to_pylist())
+    assert_allclose(written["embedding"], expected, atol=1e-4)
+
+
+@kinds
+def test_scores_are_those_from_files(kind, scores_from_files):
+    given = {"queries": kind(QUERIES), "qrels": kind(QRELS), "word_column": "id"}
+    assert abtt.evaluate(kind(DOCS), components=2, **given)["scores"] == scores_from_files
+
+
+def test_arrays_a_dictionary_and_a_transform_are_scored(transform, scores_from_files):
+    qrels = {row: {row: 1} for row in range(80)}
+    result = abtt.evaluate(ROWS, queries=NOISY, qrels=qrels, transform=transform)
+    assert result["scores"] == scores_from_files
+    for wrong, cause in (({0: [1]}, "no grades"), ({0: {1: 0.5}}, "qrels, row 1")):
+        with pytest.raises(abtt.AbttError, match=cause):
+            abtt.evaluate(ROWS, queries=NOISY, qrels=wrong)
+
+
+@kinds
+def test_apply_keeps_the_kind_the_columns_and_the_nulls(kind, transform):
+    given = kind(with_vectors([None] * 110 + list(ROWS[110:])))  # a whole partition is null
+    result = transform.apply(given)
+    assert type(result) is (pa.Table if kind in (KINDS["duckdb"], KINDS["stream"]) else type(given))
+    result = result.compute() if kind is lazily else result
+    found = pa.table(result).to_pydict()
+    assert (found["id"], found["text"]) == (IDS.tolist(), DOCS["text"].to_pylist())
+    assert found["embedding"][:110] == [None] * 110
+    assert_allclose(found["embedding"][110:], all_but_the_top(ROWS, 2)[110:], atol=1e-4)
+
+
+def test_apply_keeps_a_pandas_index_and_types_and_leaves_the_given_frame():
+    frame = pd.DataFrame(ROWS, np.arange(300) % 7).add_prefix("dim_")
+    frame = frame.assign(id=IDS, kind=pd.Categorical(["a", "b"] * 150))
+    before, reducer = frame.copy(), abtt.fit(frame, method="pca", dim=2)
+    expected = frame[["dim_0", "dim_1", "id", "kind"]].copy()
+    expected[["dim_0", "dim_1"]] = reducer.apply(ROWS)
+    pd.testing.assert_frame_equal(reducer.apply(frame), expected, atol=1e-5)
+    pd.testing.assert_frame_equal(frame, before)
+    assert reducer.apply(pl.from_pandas(frame)).columns == list(expected)
+    with pytest.raises(abtt.UsageError, match="a column for each dimension"):
+        reducer.apply(frame, dtype="bit")
+
+
+def test_a_dask_frame_is_not_computed_until_it_is_asked_for(transform):
+    computed = []
+
+    def part(number):
+        computed.append(number)
+        return DOCS[100 * number : 100 * number + 100].to_pandas()
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(part, range(3), meta=DOCS[:0].to_pandas())
+    result = transform.apply(frame)
+    assert computed == [0]
+    assert_allclose(np.stack(result["embedding"].compute()), transform.apply(ROWS), atol=1e-5)
+
+
+def test_a_named_range_index_gives_the_ids():
+    frame = pd.DataFrame({"embedding": list(ROWS)}, pd.RangeIndex(1000, 1300, name="id"))
+    assert_array_equal(abtt.open(frame)[1007], ROWS[7])
+
+
+def test_bad_rows_are_named(transform):
+    for bad, cause in (([1.0], "ragged row"), ([np.nan] * 16, "NaN")):
+        table = with_vectors([*ROWS[:250], bad, *ROWS[251:]])
+        for call in (abtt.fit, transform.apply):
+            with pytest.raises(abtt.InputError, match=f"the table, row 251: .*{cause}"):
+                call(table)
+    with pytest.raises(abtt.InputError, match="column mixed"):
+        abtt.fit(DOCS.to_pandas().assign(mixed=[1, "a"] * 150))
+    with pytest.raises(abtt.InputError, match="no rows"):
+        abtt.fit(DOCS[:0])
+
+
+def test_what_is_in_memory_is_never_taken_for_a_finished_job(transform, tmp_path):
+    transform.save(saved := tmp_path / "t.npz")
+    record = abtt.run(DOCS, dest := tmp_path / "a.npy", transform=saved)
+    assert record["sources"][0]["fingerprint"] is None
+    with pytest.raises(abtt.DestinationExistsError):
+        abtt.run(with_vectors(list(-ROWS)), dest, transform=saved)
+    with pytest.raises(abtt.UsageError, match="in memory"):
+        abtt.run(DOCS, f"{tmp_path}/lake/", incremental=True)
+
+    abtt.convert(ROWS, source := tmp_path / "raw.zarr")
+    calls = [abtt.run(source, tmp_path / "b.npy", transform=transform) for _ in range(2)]
+    assert [record["status"] for record in calls] == ["done", "already-done"]
+    with pytest.raises(abtt.DestinationExistsError):
+        abtt.run(source, tmp_path / "b.npy", transform=abtt.fit(ROWS, 3))
+
+
+def test_the_choice_of_tune_is_applied_with_its_dtype(tmp_path):
+    choice = abtt.tune(DOCS, queries=QUERIES, bytes=2, dtype="bit")["choice"]
+    transform = abtt.fit(DOCS, **choice)
+    expected = np.packbits(transform.apply(ROWS, dtype="float32") > 0, axis=1)
+    assert_array_equal(transform.apply(ROWS), expected)
+    assert_array_equal(transform.apply(dask.array.from_array(ROWS, 100)).compute(), expected)
+    abtt.run(DOCS, tmp_path / "a.parquet", transform=transform, keep_columns=True)
+    for table in (transform.apply(DOCS), pq.read_table(tmp_path / "a.parquet")):
+        assert table["embedding"].to_pylist() == expected.tolist()
+    with pytest.raises(abtt.UsageError, match="do not hold bit"):
+        transform.apply(abtt.Embeddings(IDS, ROWS))
+
+
+def test_integer_ids():
+    emb = abtt.Embeddings(IDS, ROWS)
+    assert_array_equal(emb[[1002, "1001"]], ROWS[[2, 1]])
+    assert (1002 in emb, 2 in emb, emb.get(2)) == (True, False, None)
+    assert emb.most_similar(1002) == emb.most_similar("1002")
+    with pytest.raises(abtt.UsageError, match="not a word"):
+        abtt.Embeddings(["the", "1"], ROWS[:2])[1]
