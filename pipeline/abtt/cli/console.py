@@ -17,6 +17,7 @@ from typing import Any, NoReturn, TextIO
 import click
 
 from abtt.cli import flags
+from abtt.cli.help import Command
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
@@ -149,7 +150,7 @@ def command(
             elif not (quiet and is_summary and result["status"] != "planned"):
                 print(_fitted(describe(result), sys.stdout))
 
-        made = click.command(cls=flags.Command)(call)
+        made = click.command(cls=Command)(call)
         made.params += flags.OUTPUT
         return made
 

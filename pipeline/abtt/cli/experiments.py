@@ -8,6 +8,7 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.console import Result, command, table
+from abtt.cli.help import Group
 from abtt.errors import require
 from abtt.options import METHOD, OPTIONS, Options
 
@@ -178,7 +179,7 @@ def tsne(**settings: Any) -> Result:
     return _call("tsne", "tsne", settings, needs_torch=False)
 
 
-experiment = flags.Group(
+experiment = Group(
     "experiment",
     [classify, learned_mean, lm, output_bias, am, tsne],
     help="Test vectors inside neural networks. Needs the torch extra.",

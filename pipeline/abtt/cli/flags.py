@@ -1,12 +1,11 @@
-"""Turns options into flags, and lists them under headings in the help."""
+"""Turns options into flags, each with its heading in the help."""
 
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from abtt.maths.methods import METHODS
-from abtt.options import METHOD, OPTIONS, READING, RESOURCES, flag_of, spellings
+from abtt.options import METHOD, OPTIONS, READING, RESOURCES, spellings
 
 Decorator = Callable[[Any], Any]
 _HEADINGS = {
@@ -23,27 +22,6 @@ class Grouped(click.Option):
     def __init__(self, *args: Any, heading: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.heading = heading
-
-
-class Command(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
-        for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
-                sections.setdefault(getattr(parameter, "heading", "Options"), []).append(row)
-        if any(parameter.name == "method" for parameter in self.params):
-            sections["Methods"] = [
-                (" ".join([name, *(f"[{flag_of(p)}]" for p in method.parameters)]), method.help)
-                for name, method in METHODS.items()
-            ]
-        for heading, rows in sections.items():
-            with formatter.section(heading):
-                formatter.write_dl(rows)
-
-
-class Group(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
 
 
 def together(*decorators: Decorator) -> Decorator:

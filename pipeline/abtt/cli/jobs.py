@@ -115,7 +115,7 @@ def _job_flags(name: str) -> flags.Decorator:
 @click.argument("dest", required=False)
 @_job_flags("run")
 def run(**settings: Any) -> Result:
-    """Fit on SOURCE and write the processed vectors to DEST.
+    """Process the vectors in SOURCE, and write them to DEST.
 
     SOURCE is a path, a URL such as s3://... or https://..., or hf://OWNER/MODEL. Its format is
     detected from its content.
@@ -146,7 +146,7 @@ def convert(**settings: Any) -> Result:
 @click.argument("dest", metavar="TRANSFORM.npz", required=False)
 @_job_flags("fit")
 def fit(sources: tuple[str, ...], **settings: Any) -> Result:
-    """Fit a transform and save it.
+    """Work out a table's transform, and save it for apply or export.
 
     Several sources are fitted as one table, in the order given.
     """
@@ -175,8 +175,15 @@ def _describe_export(result: Result) -> list[str]:
     "--model MODEL",
     "The sentence-transformers model to append the map to: a folder or hf://OWNER/MODEL.",
 )
+@flags.own("--dtype [float32|float16]", "With --model, the type of its weights. Default: float32.")
 @flags.of("overwrite")
-def export(transform: str, out: str, model: str | None = None, overwrite: bool = False) -> Result:
+def export(
+    transform: str,
+    out: str,
+    model: str | None = None,
+    overwrite: bool = False,
+    dtype: str | None = None,
+) -> Result:
     """Write a transform in another library's format.
 
     Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
@@ -188,7 +195,7 @@ def export(transform: str, out: str, model: str | None = None, overwrite: bool =
 
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # of loading and saving weights
     base = Location.parse(model) if model else None
-    return export(Location.parse(transform), Location.parse(out), base, overwrite)
+    return export(Location.parse(transform), Location.parse(out), base, overwrite, dtype)
 
 
 def _describe_store(result: Result) -> Iterator[str]:

@@ -7,14 +7,15 @@ import sys
 
 import click
 
-from abtt.cli import analyses, experiments, flags, jobs
+from abtt.cli import analyses, experiments, jobs
 from abtt.cli.console import fail
+from abtt.cli.help import Group
 from abtt.errors import redacted, redacted_url
 from abtt.version import __version__
 
 
 @click.group(
-    cls=flags.Group,
+    cls=Group,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 done or already done, 2 wrong usage, 65 bad input, 73 the destination "
     "holds something else, 75 a temporary fault that is worth a retry, 130 and 143 stopped by a "
@@ -24,7 +25,8 @@ from abtt.version import __version__
 def abtt() -> None:
     """Post-process embedding tables too big for memory.
 
-    All-but-the-Top subtracts the mean vector and removes the top principal components.
+    By default it subtracts the mean vector and removes the few directions in which all rows vary
+    most (All-but-the-Top). abtt COMMAND -h shows how to use a command.
     """
 
 

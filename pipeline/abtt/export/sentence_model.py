@@ -124,7 +124,7 @@ def _with_map(location: Location, affine: AffineMap, half: bool, monitor: Monito
             f"the transform was fitted on the token table of {location}, whose rows are not like "
             "its sentence vectors; fit on sentences that the model encoded"
         )
-    if warning := servers.warning_about([type(each).__name__ for each in model], bias.any()):
+    if warning := servers.warning_about([type(each).__name__ for each in model], any(bias)):
         monitor.warn(warning)
     layer = Dense(affine.dim, affine.output_dim, activation_function=torch.nn.Identity())
     layer.linear.load_state_dict({"weight": torch.tensor(matrix.T), "bias": torch.tensor(bias)})
