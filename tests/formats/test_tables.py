@@ -145,7 +145,7 @@ def test_a_folder_of_parts_is_read_in_numeric_order(table, wide, path):
 
 @pytest.mark.parametrize(
     ("word", "vector", "cause"),
-    [(None, [1, 2], "null"), ("b", None, "ragged"), ("b", [1, None], "NaN"), ("b", [1], "ragged")],
+    [(None, [1, 2], "null"), ("b", None, "is null"), ("b", [1, None], "NaN"), ("b", [1], "ragged")],
 )
 def test_parquet_nulls(path, word, vector, cause):
     pq.write_table(pa.table({"w": ["a", word, "c"], "v": [[1.0, 2], vector, [3, 4]]}), path)

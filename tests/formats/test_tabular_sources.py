@@ -217,6 +217,18 @@ def test_first_rows_with_no_vector_are_rows(tmp_path, separator, null, count):
     assert_reads_as(file, TABLE, skip_bad_rows=True)
 
 
+@pytest.mark.parametrize("header", ["", "v\n"])
+@pytest.mark.parametrize("written", [dumped, str])
+def test_a_blank_line_in_a_dump_of_one_column_is_a_null(tmp_path, header, written):
+    vectors = [None, [1, 0.5], None, None, [2, 0.25], [3, 0.5], None]
+    lines = (f'"{written(vector)}"\n' if vector else "\n" for vector in vectors)
+    (file := tmp_path / "t").write_text(header + "".join(lines))
+    convert(file, tmp_path / "o.parquet", keep_columns=True)
+    assert pq.read_table(tmp_path / "o.parquet")[0].to_pylist() == vectors
+    with pytest.raises(abtt.InputError, match=rf"line {1 + bool(header)}: .* is null"):
+        abtt.open(file)
+
+
 TEXTS = ["a, 2\nb", None, "", '"', '" x,\n\n1,2\r\n', "\\N\t\\", "[1,2]", "NULL", " é "]
 
 

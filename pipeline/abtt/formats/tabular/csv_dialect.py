@@ -210,7 +210,7 @@ def sniff(head: bytes, is_whole: bool, separator: bytes) -> Dialect | None:
         data_line = sample[0][0] + header.count(b"\n") + 1
         return Dialect(names, _column_kinds(rest), titles, data_line, rest, header)
     rows = [fields for _, fields in sample if len(fields) == width]
-    return Dialect(None, _column_kinds(rows), titles, sample[0][0], rows)
+    return Dialect(None, _column_kinds(rows), titles, sample[0][0] if titles else 0, rows)
 
 
 def _column_kinds(rows: list[list[bytes]]) -> list[Kind]:

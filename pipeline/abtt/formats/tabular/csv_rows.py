@@ -67,8 +67,10 @@ class CsvColumns:
         return WholeRows((schema,), VectorColumns(own, is_list, self.dim))
 
     def is_row_of_nulls(self, record: bytes) -> bool:
-        """From any other writer than COPY, such a line is a spreadsheet's padding."""
-        is_kept = self.copy_form == "csv" and self.kept is not None and self.width > 1
+        """From any other writer than COPY, a line of separators is a spreadsheet's padding."""
+        if self.width == 1:  # a blank line is how COPY, DuckDB and polars write the null
+            return self.columns.is_list and self.separator == b"," and not record
+        is_kept = self.copy_form == "csv" and self.kept is not None
         return is_kept and record == self.separator * (self.width - 1)
 
     def word(self, fields: list[bytes]) -> bytes:
@@ -123,10 +125,8 @@ class CsvRows(Part):
             cells = [unquoted(fields[i]) for i in layout.columns.vector]
             is_null = all(cell.strip() in NULLS for cell in cells)
             if is_null and not layout.keeps_nulls:
-                text = (
-                    f"ragged row: the vector in the row that starts {quoted(fields[0])} is null; "
-                    "--keep-columns keeps such rows"
-                )
+                row = f"the row that starts {quoted(fields[0])}" if fields[0] else "this row"
+                text = f"the vector in {row} is null; --keep-columns keeps such rows"
                 self.remarks.append(Remark(self.consumed, "bad", text))
                 return
             if layout.columns.is_list and (b"[" in cells[0]) != (b"]" in cells[0]):

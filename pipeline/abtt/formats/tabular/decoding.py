@@ -77,9 +77,7 @@ class Decoder:
                     f"but it has {lengths[row]}"
                 )
             elif not self.keeps_nulls:
-                faults[row] = (
-                    f"ragged row: {block.describe(row)} is null; --keep-columns keeps such rows"
-                )
+                faults[row] = f"{block.describe(row)} is null; --keep-columns keeps such rows"
         return ParsedBlock.of(block).without(faults)
 
 
