@@ -50,6 +50,27 @@ def test_the_last_line_writes_rows_that_score_as_promised(docs, tmp_path, monkey
         assert best[key] == pytest.approx(100 * kept[halves[0]].mean())
 
 
+def test_a_job_tuned_on_a_sample_maps_every_night_as_the_queries_are(tmp_path):
+    (tmp_path / "lake").mkdir()
+    rows = np.concatenate([vectors(60), vectors(60, seed=1), -5 * vectors(60)])
+
+    def add_part(n):
+        part = pa.table({"v": list(rows[60 * n : 60 * n + 60])})
+        pq.write_table(part, tmp_path / f"lake/{n}.parquet")
+
+    add_part(0)
+    cli("tune", "lake", "--limit", 40, "--bytes", 16, "--dtype", "float16", cwd=tmp_path)
+    nightly = ("run", "--config", "tuned.toml", "lake", "clean/", "--incremental", "--max-drift=.5")
+    cli(*nightly, cwd=tmp_path)
+    add_part(1)
+    assert len(result_of(*nightly, cwd=tmp_path)["changes"]["added"]) == 1
+    written = pq.read_table(tmp_path / "clean")["v"].to_pylist()
+    expected = abtt.Transform.load(tmp_path / "tuned.npz").apply(rows[:120])
+    np.testing.assert_allclose(np.float32(written), expected, atol=5e-3)
+    add_part(2)
+    assert "drift score" in cli(*nightly, cwd=tmp_path, code=65).stderr
+
+
 def test_one_table_of_every_type_and_advice_that_runs(docs, tmp_path):
     result = result_of("tune", "d.parquet", cwd=tmp_path)
     kinds = {(entry["settings"]["dtype"], "dim" in entry["settings"]) for entry in result["sizes"]}

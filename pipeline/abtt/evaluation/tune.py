@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -34,9 +35,10 @@ from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.npz import transform_to_bytes
 from abtt.job.config import job_text
 from abtt.job.session import OPENING, Session
+from abtt.maths.drift import Profile
 from abtt.maths.maps import identity_map
 from abtt.maths.methods import METHODS, component_grid
-from abtt.options import PATHS, READING, SCORING, Options
+from abtt.options import METHOD, PATHS, READING, SCORING, Options
 
 _CLUSTERING_SEEDS = 3
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
@@ -111,6 +113,8 @@ def tune(
             contest, best = _size_as_choice(result), best or RAW
         else:
             contest, best = _contest(bench, groups, chosen)
+        affine = best.view.affine or identity_map(session.table.dim)
+        profile = Profile.of(session.unweighted_moments(), affine.components)
     result |= contest | {
         "source": session.source.name,
         "words": session.table.rows,
@@ -130,9 +134,12 @@ def tune(
             result["command"] = shlex.join(["abtt", "run", *places, *flags])
         return result
     job = _job(session, source, Location.parse(output).name, result["choice"])
+    if "dtype" in job:
+        # Queries go through the saved transform, and a refit on any other rows would not match it.
+        job = {key: value for key, value in job.items() if key not in METHOD}
+        job["transform"] = written[0].name
     text = job_text(job | checked.changed(SCORING))
-    affine = best.view.affine or identity_map(session.table.dim)
-    write_whole(written[0], transform_to_bytes(affine), overwrite)
+    write_whole(written[0], transform_to_bytes(replace(affine, profile=profile)), overwrite)
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])
     return result | {"written": list(map(str, written)), "command": command}
@@ -160,6 +167,8 @@ def _job(session: Session, source: Any, name: str, settings: Settings) -> Settin
     suffix = ".parquet" if "dtype" in settings else ".zarr"
     job: Settings = {"source": str(Location.parse(source)), "dest": name + suffix}
     job |= options.changed(READING) | settings
+    if "dtype" in settings:
+        job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
     if "dtype" in settings and reading and reading.columns:
         job["keep_columns"] = True
         if options.rescore or len(reading.columns.vector) > 1:  # those could not be replaced
