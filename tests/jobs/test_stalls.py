@@ -15,9 +15,10 @@ from abtt.files.location import Location
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
+from abtt.passes.runner import interruptible
 from abtt.passes.scheduler import open_runner
 from support.cli import cli
-from support.servers import Cluster, wait_until
+from support.servers import Cluster, storage_options, wait_until
 from support.systems import needs_signals
 from support.tables import content_of
 
@@ -100,10 +101,73 @@ def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster, clock):
 
 
 def test_a_task_may_take_longer_than_the_timeout(cluster, clock):
+    def slowly(blocks):
+        for _ in interruptible(range(blocks)):
+            time.sleep(STALL / HURRY / 10)
+
     with runner_on(cluster.address) as runner:
         clock.hurry(HURRY)
-        assert runner.map("slow", time.sleep, [1.5 * STALL / HURRY]) == [None]
+        assert runner.map("slow", slowly, [15]) == [None]
         assert not runner.monitor.warnings
+
+
+@pytest.mark.exhaustive
+def test_so_may_one_slow_request(cluster, clock, bucket, proxy):
+    file = Location(bucket.put("file", b"rows"), storage_options(proxy.env))
+    with runner_on(cluster.address) as runner:
+        cluster.observer.run(file.read_bytes)  # the imports
+        proxy.intercept = lambda _: time.sleep(2.5 * STALL / HURRY)
+        clock.hurry(HURRY)
+        assert runner.map("slow", Location.read_bytes, [file]) == [b"rows"]
+        assert not runner.monitor.warnings
+
+
+@contextmanager
+def hanging(cluster, folder, times):
+    """Gives a task whose first item hangs so many times, each until the test ends."""
+
+    def task(number):
+        if number == 0 and len(os.listdir(folder)) < times:
+            (folder / str(os.getpid())).touch()
+            while not (folder / "over").exists():
+                time.sleep(0.05)
+        return number
+
+    def is_idle(dask_worker):
+        return not dask_worker.active_keys
+
+    try:
+        yield task
+    finally:
+        (folder / "over").touch()
+        wait_until(lambda: all(cluster.observer.run(is_idle).values()))
+
+
+def test_a_task_that_hangs_is_run_on_another_worker(cluster, clock, tmp_path):
+    with hanging(cluster, tmp_path, 1) as task, runner_on(cluster.address) as runner:
+        clock.hurry(HURRY)
+        assert runner.map("hang", task, range(6)) == list(range(6))
+        [pid] = map(int, os.listdir(tmp_path))
+        [warning] = runner.monitor.warnings
+        assert f"{cluster.workers[pid]} has a task that hangs" in warning
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_task_that_hangs_again_ends_the_run(clock, tmp_path, workers):
+    (marks := tmp_path / "marks").mkdir()
+    with Cluster(tmp_path) as own:
+        for _ in range(workers):
+            own.add_worker()
+        with (
+            own.client(workers) as own.observer,
+            hanging(own, marks, workers) as task,
+            runner_on(own.address) as runner,
+        ):
+            clock.hurry(HURRY / 2)
+            with pytest.raises(abtt.TemporaryError, match=r"no progress.*has a task that hangs"):
+                runner.map("hang", task, range(6))
+            assert len(os.listdir(marks)) == min(2, workers)
 
 
 @needs_signals

@@ -13,6 +13,7 @@ import dask
 import distributed
 
 from abtt.files.location import Location
+from abtt.passes import pulse
 from abtt.passes.checks import release_guard
 from abtt.passes.connect import CONNECT_SECONDS
 from abtt.passes.deadlines import SilentSchedulerError, ask_scheduler, ask_workers, cluster_failures
@@ -130,7 +131,7 @@ class ClusterRunner(Runner):
     def __init__(self, plan: Plan, monitor: Monitor, roster: Roster) -> None:
         super().__init__(plan, monitor)
         self.client, self._roster = roster.client, roster
-        self._guard = release_guard()
+        self._guard = partial(release_guard(), pulse.watched)
 
     @property
     def slots(self) -> int:
@@ -161,6 +162,11 @@ class ClusterRunner(Runner):
     ) -> Generator[T, None, None]:
         numbered = self._run(self._window(name, function, items, are_large))
         return _in_order(numbered, lambda _, result: on_result(result))
+
+    def _mapping(self, name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Graph:
+        # A copy that the storage makes by itself shows no progress, however well it goes.
+        guard = release_guard() if name == "publish" else self._guard
+        return Graph(name, guard).map(function, items)
 
     def _compute(self, build: Build, on_result: OnResult) -> list[Any]:
         batches = iter([_Batch(build, 0)])
@@ -204,7 +210,7 @@ class ClusterRunner(Runner):
                 roster.restart_clocks()
                 roster.watch()
                 for address in sorted(roster.unusable if roster.usable else ()):
-                    self.monitor.warn(f"worker {address} does not answer; going on without it")
+                    self.monitor.warn(f"{roster.trouble_of(address)}; going on without it")
                 submission = _Submission(roster)
                 try:
                     for earlier in dict.fromkeys(unfinished.values()):

@@ -8,7 +8,7 @@ from typing import Any
 from abtt.errors import TemporaryError
 from abtt.files import clock
 from abtt.files.location import Location
-from abtt.passes import checks
+from abtt.passes import checks, pulse
 from abtt.passes.connect import CONNECT_SECONDS
 from abtt.passes.deadlines import RETRY, ask_scheduler, ask_workers
 
@@ -21,9 +21,10 @@ class Worker:
     """Its times are from this process's clock, so the cluster's clocks do not matter."""
 
     info: dict[str, Any]  # as the scheduler last described it
-    heard: float  # when its heartbeat last changed
+    heard: float  # when its heartbeat last changed, and showed no task hanging
     asked: float = -math.inf
     is_checked: bool = False
+    still_for: float = 0  # how long its heartbeats have shown a task of ours that does nothing
 
     @property
     def tasks(self) -> dict[str, int]:
@@ -82,10 +83,11 @@ class Roster:
         self._workers = {}
         for address, info in identity["workers"].items():
             worker = self._workers[address] = known.get(address) or Worker(info, now)
-            tasks_before, heartbeat_before = worker.tasks, worker.info["last_seen"]
-            worker.info = info
-            if info["last_seen"] != heartbeat_before:
-                worker.heard = now
+            tasks_before, before, worker.info = worker.tasks, worker.info, info
+            if info["last_seen"] != before["last_seen"]:
+                if not pulse.is_still(before["metrics"], info["metrics"]):
+                    worker.heard = now
+                worker.still_for = now - worker.heard
                 # One task may take an hour, so a live worker that runs any counts as progress.
                 tasks = worker.tasks
                 if tasks.get("executing") or tasks.get("long-running") or tasks != tasks_before:
@@ -138,7 +140,10 @@ class Roster:
                 "--wait-for-workers. Finished work is kept.",
             )
         if self.usable:
-            is_stalled = self._polled - self._progressed > self.stall_timeout
+            # A task that hung twice, one worker after the other, would go on to take them all.
+            hung = [w.heard for a, w in self._workers.items() if self._hangs(a)]
+            hung_again = max(hung, default=0) - min(hung, default=0) >= self.stall_timeout
+            is_stalled = hung_again or self._polled - self._progressed > self.stall_timeout
         else:
             heard = max((worker.heard for worker in self._workers.values()), default=math.inf)
             is_stalled = self._polled - min(heard, self._manned) > self.stall_timeout
@@ -148,8 +153,17 @@ class Roster:
                 RETRY,
             )
 
+    def _hangs(self, address: str) -> bool:
+        """Unlike a worker that froze, it has gone on sending heartbeats."""
+        is_still = self._workers[address].still_for > self.stall_timeout / 2
+        return is_still and address in self.unusable
+
+    def trouble_of(self, address: str) -> str:
+        trouble = "has a task that hangs" if self._hangs(address) else "does not answer"
+        return f"worker {address} {trouble}"
+
     def _blame(self) -> str:
-        culprits = [f"worker {address} does not answer" for address in sorted(self.unusable)]
+        culprits = list(map(self.trouble_of, sorted(self.unusable)))
         culprits += (
             f"worker {address} is paused for lack of memory"
             for address, info in self.usable.items()

@@ -14,6 +14,7 @@ from dask.callbacks import local_callbacks
 
 from abtt.files.location import Location
 from abtt.maths.blas import single_threaded
+from abtt.passes import pulse
 from abtt.passes.graph import Graph
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Plan
@@ -27,11 +28,12 @@ _thread = threading.local()
 
 
 def interruptible(items: Iterable[T]) -> Iterator[T]:
-    """Lets a long task end between blocks once its run has been stopped."""
+    """Lets a long task end between blocks once its run has been stopped, and shows it alive."""
     stop = getattr(_thread, "stop", None)
     for item in items:
         if stop is not None and stop.is_set():
             raise CancelledError
+        pulse.beat()
         yield item
 
 
