@@ -308,7 +308,7 @@ class Options:
     stall_timeout: float = _option(
         "resources",
         "SECONDS",
-        "Give up on a worker or scheduler that does not respond for this long. Default: 300.",
+        "Give up on a server or a cluster's task that shows no life for this long. Default: 300.",
         default=300.0,
         kind=float,
         least=1,

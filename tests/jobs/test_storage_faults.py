@@ -18,7 +18,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import abtt
 from abtt.errors import DeniedError, keeps_work, redacted_url
-from abtt.files import http, remote
+from abtt.files import http, s3_client
 from support.cli import cli
 from support.lakes import documents
 from support.proxy import Proxy, Reply, s3_error
@@ -138,7 +138,7 @@ def test_a_sidecar_that_is_truly_denied_is_not_passed_over(bucket, proxy, tmp_pa
 
 def test_a_server_that_never_answers(tmp_path, monkeypatch, clock):
     monkeypatch.setattr(http, "_TIMEOUT_SECONDS", 0.02)
-    monkeypatch.setattr(remote, "_S3FS_TRIES", 1)
+    monkeypatch.setattr(s3_client, "_S3FS_TRIES", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         env = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "pw", "AWS_ENDPOINT_URL": url}
@@ -178,7 +178,7 @@ def test_retry_after(s3_server, clock):
     with Proxy(s3_server) as server:
         server.intercept = lambda _: Reply(429, headers={"Retry-After": next(asked)})
         with pytest.raises(abtt.TemporaryError, match="3,600 seconds"):
-            http.HttpFile(f"{server.env['AWS_ENDPOINT_URL']}/v")
+            http.HttpFile(f"{server.env['AWS_ENDPOINT_URL']}/v", 300)
     assert clock.sleeps == [7, pytest.approx(30, abs=10), 1]
 
 

@@ -88,6 +88,7 @@ def _describe(record: Result) -> list[str]:
 
 
 def _job(name: str, config: str | None = None, **settings: Any) -> Result:
+    from abtt.files.address import stalling_after
     from abtt.files.location import Location
     from abtt.job.config import read_job
     from abtt.job.execute import Job
@@ -102,7 +103,9 @@ def _job(name: str, config: str | None = None, **settings: Any) -> Result:
             )
     source, dest = settings.pop("source"), settings.pop("dest")
     sources = map(Location.parse, [source] if isinstance(source, str) else source)
-    return Job(name, list(sources), dest, Options.of(settings, settings, name)).run()
+    options = Options.of(settings, settings, name)
+    with stalling_after(options.stall_timeout):
+        return Job(name, list(sources), dest, options).run()
 
 
 def _job_flags(name: str) -> flags.Decorator:
@@ -210,7 +213,10 @@ def verify(store: str, **settings: Any) -> Result:
 
     STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote.
     """
+    from abtt.files.address import stalling_after
     from abtt.files.location import Location
     from abtt.job.verify import verify
 
-    return verify(Location.parse(store), Options.of(settings, settings, "verify"))
+    options = Options.of(settings, settings, "verify")
+    with stalling_after(options.stall_timeout):
+        return verify(Location.parse(store), options)

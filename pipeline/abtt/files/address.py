@@ -3,7 +3,8 @@
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,17 @@ _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@", re.DOTALL
 _POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?:/", re.IGNORECASE)
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
 given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
+_given_stall_timeout = ContextVar("stall_timeout", default=300.0)
+
+
+@contextmanager
+def stalling_after(seconds: float | None) -> Iterator[None]:
+    """Hands --stall-timeout to each address made inside, which takes it to threads and workers."""
+    token = _given_stall_timeout.set(seconds or _given_stall_timeout.get())
+    try:
+        yield
+    finally:
+        _given_stall_timeout.reset(token)
 
 
 def _texts_in(value: Any) -> list[str]:
@@ -33,6 +45,9 @@ class Address:
     url: str  # with forward slashes on every system
     storage_options: Mapping[str, Any] | None = field(
         default_factory=given_options.get, compare=False
+    )
+    stall_timeout: float = field(
+        default_factory=_given_stall_timeout.get, compare=False, kw_only=True
     )
 
     @classmethod

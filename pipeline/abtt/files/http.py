@@ -5,6 +5,7 @@ import email.utils
 import http.client
 import io
 import logging
+import math
 import string
 import time
 import urllib.error
@@ -41,8 +42,10 @@ class HttpFile(io.RawIOBase):
     fsspec's HTTP files are not used: they neither retry nor notice a file that changes midway.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, stall_timeout: float) -> None:
         self._url = url
+        self._silent_tries = math.ceil(stall_timeout / _TIMEOUT_SECONDS)
+        self._timeout = stall_timeout / self._silent_tries
         self._name = printable(redacted_url(url))
         self._position = 0
         self._response: Any = None
@@ -75,6 +78,7 @@ class HttpFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self.size is not None and self._position >= self.size:
             return 0
+        silences = 0
         for wait in (*_RETRY_WAITS, None):
             try:
                 return self._read_once(buffer)
@@ -83,6 +87,9 @@ class HttpFile(io.RawIOBase):
                 reason = printable(redacted(str(error)))
                 if isinstance(error, urllib.error.HTTPError):
                     self._refuse_unless_retried(error, reason)
+                is_silent = isinstance(getattr(error, "reason", error), TimeoutError)
+                if (silences := silences + 1 if is_silent else 0) == self._silent_tries:
+                    break
                 if wait is not None:
                     log.info("retrying %s: %s", self._name, reason)
                     clock.sleep(max(wait, _asked_wait(error)))
@@ -116,7 +123,7 @@ class HttpFile(io.RawIOBase):
 
     def _connect(self) -> None:
         self._response = response = urllib.request.urlopen(
-            self._request(), timeout=_TIMEOUT_SECONDS, context=system.tls_context()
+            self._request(), timeout=self._timeout, context=system.tls_context()
         )
         version = response.headers.get("ETag") or response.headers.get("Last-Modified")
         if not self._connected_before:
@@ -157,5 +164,5 @@ class HttpFile(io.RawIOBase):
             self._response = None
 
 
-def open_http(url: str) -> BinaryIO:
-    return io.BufferedReader(HttpFile(url), 1 << 16)
+def open_http(url: str, stall_timeout: float) -> BinaryIO:
+    return io.BufferedReader(HttpFile(url, stall_timeout), 1 << 16)

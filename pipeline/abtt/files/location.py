@@ -16,10 +16,10 @@ import numpy as np
 
 from abtt.errors import DeniedError, InputError, UsageError, require
 from abtt.files import system, uncached
-from abtt.files.address import Address, given_options
+from abtt.files.address import Address, given_options, stalling_after
 from abtt.files.failures import at_storage
 from abtt.files.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
-from abtt.files.remote import RemoteFile, is_arrow, limit_retries
+from abtt.files.remote import RemoteFile, is_arrow
 from abtt.files.together import together
 from abtt.files.uploads import upload
 
@@ -35,7 +35,8 @@ def takes_storage_options(function: F) -> F:
             raise UsageError("storage_options is not a dict", "Give fsspec's keywords in one.")
         token = given_options.set(dict(storage_options or given_options.get() or {}))
         try:
-            return function(*args, **keywords)
+            with stalling_after(keywords.get("stall_timeout")):
+                return function(*args, **keywords)
         finally:
             given_options.reset(token)
 
@@ -86,12 +87,15 @@ class Location(Address):
             options = {**(self.storage_options or {}), "use_listings_cache": False}
             with at_storage(self):  # some file systems connect as they are made
                 fs, path = fsspec.core.url_to_fs(self.url, **options)
+                if type(fs).__name__ == "S3FileSystem":
+                    from abtt.files.s3_client import prepare
+
+                    prepare(fs, self.stall_timeout)
         except (ImportError, ValueError) as error:
             raise UsageError(
                 f"cannot open {self}: {self.hide_secrets(error)}",
                 "Check the URL's scheme, and install the fsspec package that serves it.",
             ) from None
-        limit_retries(fs)
         return fs, path
 
     @contextmanager
@@ -172,7 +176,7 @@ class Location(Address):
         if self.is_http:
             from abtt.files.http import HttpFile
 
-            with HttpFile(self.url) as file:
+            with HttpFile(self.url, self.stall_timeout) as file:
                 return {"size": file.size, "version": file.version}
         if self.is_dir():
             return combined_fingerprint(self.listing())
@@ -217,7 +221,7 @@ class Location(Address):
         if self.is_http:
             from abtt.files.http import open_http
 
-            return open_http(self.url)
+            return open_http(self.url, self.stall_timeout)
         found, ahead = self._surveyed(), ahead_bytes if read_ahead else 1 << 16
         if found == Found():
             raise FileNotFoundError(str(self))

@@ -7,14 +7,6 @@ from typing import Any
 from abtt.files.address import Address
 from abtt.files.failures import at_storage, changed
 
-_S3FS_TRIES = 2
-
-
-def limit_retries(fs: Any) -> None:
-    """s3fs nests two loops of five tries around botocore's five: half an hour of silence."""
-    if type(fs).__name__ == "S3FileSystem":
-        fs.retries = _S3FS_TRIES
-
 
 def is_arrow(fs: Any) -> bool:
     from fsspec.implementations.arrow import ArrowFSWrapper

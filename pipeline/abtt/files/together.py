@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-AT_ONCE = 8  # botocore keeps ten connections
+AT_ONCE = 16
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -21,7 +21,7 @@ from zarr.storage import FsspecStore, StorePath, WrapperStore
 from abtt.errors import InputError, quoted
 from abtt.files.failures import at_storage
 from abtt.files.location import Location
-from abtt.files.remote import limit_retries
+from abtt.files.s3_client import prepare
 from abtt.files.together import together
 
 _ABSENT = 2**64 - 1  # as a chunk's offset in a shard's index
@@ -73,8 +73,10 @@ class RemoteStore(FsspecStore):
         return store
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        limit_retries(self.fs)  # here, since a worker makes its file system anew
         with at_storage(self.place):
+            if self.place.is_s3:  # here, since a worker makes its file system anew
+                await self.fs.set_session()
+                prepare(self.fs, self.place.stall_timeout)
             return await super().get(key, prototype, byte_range)
 
 
