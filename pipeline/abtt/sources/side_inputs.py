@@ -2,18 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from abtt.files.location import Location
 from abtt.formats.npz import load_map, transform_id
+from abtt.formats.side.counts import Counts, read_counts
 from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import RankLengths
 from abtt.maths.methods import METHODS
 from abtt.options import Options, ranks_would_change
 from abtt.passes.weights import Weighting
-
-if TYPE_CHECKING:
-    from abtt.formats.side.counts import Counts
 
 
 class SideInputs:
@@ -31,12 +28,9 @@ class SideInputs:
         return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)
 
     @cached_property
-    def counts(self) -> "Counts | None":
-        if not self.options.counts:
-            return None
-        from abtt.formats.side.counts import read_counts  # brings in Arrow's compute kernels
-
-        return read_counts(Location.parse(self.options.counts))
+    def counts(self) -> Counts | None:
+        path = self.options.counts
+        return read_counts(Location.parse(path)) if path else None
 
     @property
     def weighting(self) -> Weighting:
