@@ -80,18 +80,23 @@ class Run(Save, _Method, total=False):
 class Inspect(Open, _Method, total=False):
     components: int | None
     transform: PathLike | Fitted | None
+    dtype: Any
 
 
 class Neighbours(Inspect, total=False):
     counts: PathLike | None
 
 
+class Report(Inspect, total=False):
+    rescore: int | None
+
+
 class Evaluate(Neighbours, total=False):
-    dtype: Any
     rescore: int | None
 
 
 class Tune(Open, total=False):
+    to_format: str | None
     dtype: Any
     rescore: int | None
     bytes: int | None

@@ -17,7 +17,6 @@ from abtt.cli import console
 from abtt.evaluation import glossary, wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.passes.monitor import pace
-from abtt.report import story
 from abtt.report.commands import Call
 from abtt.report.page import write_report
 from support.cli import cli, result_of
@@ -125,8 +124,10 @@ def test_documents_lead_with_their_sizes(planted, tmp_path):
     assert times > 1 and f"<h1>Rows can be {times} times smaller, with rescoring</h1>" in html
     assert b"bytes a row" in base64.b64decode(re.search(r"base64,([^\"]+)", html)[1])
     assert "Hamming search" in html and "--dtype bit --rescore 30" in result["command"]
-    tuned = result_of(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
-    assert tuned["best"] == result["smallest"]
+    ran = result_of(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
+    tuned = abtt.tune(tmp_path / "table.zarr", rescore=30)
+    assert tuned["smallest"] == result["smallest"]
+    assert ran["settings"]["dtype"] == tuned["smallest"]["settings"]["dtype"]
 
 
 def test_a_saved_transform_is_named(planted, tmp_path):
@@ -137,23 +138,22 @@ def test_a_saved_transform_is_named(planted, tmp_path):
     assert "its result is not on these lines" in html
 
 
-@pytest.mark.parametrize(
-    ("verdicts", "dim", "advice", "command"),
-    [
-        (["better", "no clear change"], 16, "Use the processed vectors.", "run"),
-        (["no clear change"], 8, "smaller at no clear loss", "run"),
-        (["no clear change"], 16, "Keep the original", "tune"),
-        (["worse", "no clear change"], 8, "Keep the original", "tune"),
-        (["better", "worse"], 16, "only if", "tune"),
-        ([], 16, "until they can be tested", "report"),
-    ],
-)
-def test_the_next_step_follows_the_verdict(verdicts, dim, advice, command):
-    summary = [entry("sts", "all", verdict=verdict) for verdict in verdicts]
-    result = {"summary": summary, "scores": [], "dimensions": 16, "output_dimensions": dim}
-    step = story.next_step(result, Call("v.bin", {}, None, {}, None))
-    assert advice in step["advice"]
-    assert step["command"].startswith(f"abtt {command} v.bin")
+def test_the_next_step_is_what_tune_chooses_whatever_was_tried(planted, tmp_path):
+    files = {"similarity": tmp_path / "pairs.tsv"}
+    result = write_report(tmp_path / "table.zarr", files=files, method="pca", dim=2)
+    assert result["dest"] is None and "It hurt" in result["verdict"]
+    assert (
+        result["recommendation"]["choice"]
+        == abtt.tune(tmp_path / "table.zarr", files=files)["choice"]
+    )
+    assert result["next_step"]["command"].endswith("table-abtt.zarr --method abtt -D 2")
+    assert "has 16 dimensions" in result["next_step"]["advice"]
+
+
+def test_with_too_few_items_it_asks_for_more(planted, tmp_path):
+    (tmp_path / "few").write_text("w1 w2 1\nw3 w4 2\nw5 w6 3\n")
+    result = write_report(tmp_path / "table.zarr", files={"similarity": tmp_path / "few"})
+    assert "until they can be tested" in result["next_step"]["advice"]
 
 
 def test_the_suggested_tuning_does_not_go_by_overlap():

@@ -10,6 +10,7 @@ import click
 import abtt
 from abtt.cli import flags
 from abtt.cli.console import Result, command, table
+from abtt.errors import UsageError
 from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
 
@@ -30,6 +31,25 @@ _tasks = flags.own(
     f"Any of {', '.join(TASKS)}. Default: the tasks of any files that you give, or else "
     f"{', '.join(SCORED_BY_DEFAULT)} for words, and overlap for documents.",
 )
+_second_table = flags.together(
+    flags.own("--after TABLE", "Process nothing, and compare SOURCE with TABLE as they are."),
+    flags.own("--after-queries TABLE", "The queries' vectors for the --after table."),
+)
+
+
+def _configured(config: str | None = None, **given: Any) -> dict[str, Any]:
+    """With the source of a job file, and those of its settings that shape the values."""
+    from abtt.job.config import KEYS, read_job
+    from abtt.job.session import ANALYSIS
+
+    if config is not None:
+        job = read_job(config, {key: value for key, value in given.items() if key in KEYS})
+        if job.get("counts") and not (job.get("weights") or job.get("lengths")):
+            job["weights"] = "counts"  # as in a run, though inspect only compares with --counts
+        given |= {key: value for key, value in job.items() if key in ("source", *ANALYSIS)}
+    if "source" not in given:
+        raise UsageError("no source was given", "Give SOURCE, or a --config file that sets it.")
+    return given
 
 
 def _files(settings: dict[str, Any]) -> dict[str, Any]:
@@ -47,15 +67,15 @@ def _describe_geometry(result: Result) -> Iterator[str]:
 
 
 @command(_describe_geometry)
-@click.argument("source")
+@click.argument("source", required=False)
 @flags.analysis
-def inspect(source: str, **settings: Any) -> Result:
+def inspect(**settings: Any) -> Result:
     """Show the geometry of SOURCE before and after.
 
     The top directions are compared with word frequency, which comes from --counts or else from row
     order. Here --counts weights the fit only with --weights counts or --method zipf-whiten.
     """
-    return abtt.inspect(source, **settings)
+    return abtt.inspect(**_configured(**settings))
 
 
 def _describe_scores(result: Result) -> Iterator[str]:
@@ -71,15 +91,15 @@ def _describe_scores(result: Result) -> Iterator[str]:
 
 
 @command(_describe_scores)
-@click.argument("source")
-@flags.together(_tasks, _own_files, flags.of("dtype", "rescore"), flags.analysis)
-def evaluate(source: str, **settings: Any) -> Result:
+@click.argument("source", required=False)
+@flags.together(_tasks, _own_files, _second_table, flags.of("rescore"), flags.analysis)
+def evaluate(**settings: Any) -> Result:
     """Score SOURCE on test sets, before and after.
 
     Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
     that the variable ABTT_DATA names.
     """
-    return abtt.evaluate(source, files=_files(settings), **settings)
+    return abtt.evaluate(files=_files(settings), **_configured(**settings))
 
 
 def _describe_neighbours(result: Result) -> Iterator[str]:
@@ -98,9 +118,9 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
 @flags.own("--top N", "How many neighbours. Default: 10.", type=int)
 @flags.analysis
-def neighbours(source: str, words: tuple[str, ...], **settings: Any) -> Result:
+def neighbours(**settings: Any) -> Result:
     """List the nearest words, before and after."""
-    return abtt.neighbours(source, words, **settings)
+    return abtt.neighbours(**_configured(**settings))
 
 
 def _describe_report(result: Result) -> list[str]:
@@ -108,14 +128,15 @@ def _describe_report(result: Result) -> list[str]:
     lines = [result["verdict"]]
     if "sizes" in result:
         lines = [f"{wording.size_verdict(result)}.", f"With {result['method']}: {lines[0]}"]
-    return [*lines, step["advice"], f"  {step['command']}", f"Wrote {result['dest']}"]
+    lines += [step["advice"], f"  {step['command']}"]
+    return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])
 
 
 @command(_describe_report)
-@click.argument("source")
-@click.argument("dest", metavar="REPORT.html")
-@flags.together(_tasks, _own_files, flags.of("dtype", "rescore", "overwrite"), flags.analysis)
-def report(source: str, dest: str, **settings: Any) -> Result:
+@click.argument("source", required=False)
+@click.argument("dest", metavar="REPORT.html", required=False)
+@flags.together(_tasks, _own_files, _second_table, flags.of("rescore", "overwrite"), flags.analysis)
+def report(**settings: Any) -> Result:
     """Write an HTML page that says whether it helped.
 
     For documents it opens with the size of a row against quality. --counts works as it does
@@ -123,7 +144,11 @@ def report(source: str, dest: str, **settings: Any) -> Result:
     """
     from abtt.report.page import write_report
 
-    return write_report(source, dest, files=_files(settings), **settings)
+    if "dest" not in settings:
+        if not {"source", "config"} <= settings.keys():
+            raise UsageError("the report has no name", "Give SOURCE and REPORT.html.")
+        settings["dest"] = settings.pop("source")
+    return write_report(files=_files(settings), **_configured(**settings))
 
 
 def _as_flags(settings: dict[str, Any]) -> str:
@@ -133,11 +158,12 @@ def _as_flags(settings: dict[str, Any]) -> str:
 def _describe_contest(result: Result) -> Iterator[str]:
     tasks = [entry["task"] for entry in result["held_out"]]
     yield from ("The best of each method, by its tuning score; the other columns are held out.", "")
-    rows = [("", "tuning", *tasks)]
+    rows = [("", "width", "tuning", *tasks)]
     for candidate in result["candidates"]:
         name = wording.setting_name(candidate) + " (default)" * candidate["is_default"]
-        scores = (candidate["tuning"], *(candidate["held_out"][task] for task in tasks))
-        rows.append((name, *(f"{s:z.2f}" for s in scores)))
+        scores = (candidate["tuning"], *map(candidate["held_out"].get, tasks))
+        cells = ("" if score is None else f"{score:z.2f}" for score in scores)
+        rows.append((name, f"{candidate['output_dimensions']:,}", *cells))
     yield from table(rows)
 
 
@@ -154,12 +180,12 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         yield from (f"Choice: {_as_flags(choice)}", wording.size_outcome(result, best))
     elif choice:
         yield f"Choice: {_as_flags(choice)}"
-        yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
+        yield from wording.choice_notes(result)
         # The unscored tasks are of words, which a table of documents does not have.
         for entry in () if only_searches else result["unscored"]:
             cost = entry["known_cost"] or "no cost is known"
             yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
-    elif result["command"]:
+    elif wording.can_shrink(result):
         yield f"Smallest that loses little: {_as_flags(result['smallest']['settings'])}"
         yield f"{wording.size_outcome(result, result['smallest'])} For another size, add --bytes N."
     elif only_searches:
@@ -170,7 +196,10 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         return
     if result["written"]:
         yield f"Wrote {' and '.join(result['written'])}"
-    yield from ("To process the table:", f"  {result['command']}")
+    if result["command"]:
+        yield from ("To process the table:", f"  {result['command']}")
+    if result["model_command"]:
+        yield from ("To write it back as a model:", f"  {result['model_command']}")
 
 
 @command(_describe_tuning)
@@ -181,10 +210,13 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     f"{', '.join(TUNED_BY_DEFAULT)} for words, and overlap for documents.",
 )
 @flags.own(
-    "--also A,B", "More tasks to show, which do not decide the choice. Default: the quick ones."
+    "--also A,B", "More tasks to show for every method, and to keep from harm where settings tie."
 )
 @flags.own("--output NAME", "Write NAME.npz and NAME.toml. Default: tuned.", default="tuned")
 @flags.own("--dtype TYPE", "For a search, try only this type, such as bit.")
+@flags.own(
+    "--to [model|zarr]", "For a model, zarr also tries what only a table can hold.", "to_format"
+)
 @flags.of("bytes", "rescore", "overwrite", "counts", "fit_rows")
 @flags.together(_own_files, flags.opening)
 def tune(source: str, **settings: Any) -> Result:

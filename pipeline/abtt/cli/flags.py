@@ -69,5 +69,6 @@ OUTPUT = [
         ("--log-json", "Write progress, warnings and errors as JSON lines."),
     )
 ]
+config = own("--config JOB.toml", "Read settings from a job file; flags override it.")
 opening = of(*READING, *RESOURCES, "scratch")
-analysis = together(of(*METHOD, "transform"), opening)
+analysis = together(config, of(*METHOD, "transform", "dtype"), opening)

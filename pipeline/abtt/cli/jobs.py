@@ -109,8 +109,7 @@ def _job(name: str, config: str | None = None, **settings: Any) -> Result:
 
 
 def _job_flags(name: str) -> flags.Decorator:
-    config = flags.own("--config JOB.toml", "Read settings from a job file; flags override it.")
-    return flags.together(config, flags.of(*JOBS[name]))
+    return flags.together(flags.config, flags.of(*JOBS[name]))
 
 
 @command(_describe, is_summary=True)

@@ -33,11 +33,16 @@ class Bench:
         words = {w for task, dataset in paired for item in dataset.items for w in task.words(item)}
         tokens = {token for task, dataset in paired for token in task.tokens(dataset, session)}
         self.lexicon = look_up(session.table, words, session.runner, session.model, tokens)
-        in_table = self.lexicon.in_table()  # a search cannot find a word that has no row
-        self.sets = [
-            task.cover(dataset, in_table if isinstance(task, SearchTask) else self.lexicon, session)
-            for task, dataset in paired
-        ]
+        self.sets = list(map(self.cover, datasets))
+
+    def cover(self, dataset: Dataset) -> Covered:
+        task = task_named(dataset.task)
+        # A search cannot find a word that has no row.
+        lexicon = self.lexicon.in_table() if isinstance(task, SearchTask) else self.lexicon
+        return task.cover(dataset, lexicon, self.session)
+
+    def describe(self) -> dict[str, Any]:
+        return self.session.describe() | {"output_dimensions": self.session.affine.output_dim}
 
     def outcomes(self, sets: list[Covered], views: list[Stored], seeds: int = 10) -> list[Outcomes]:
         """For each view, the outcomes of each set that can be scored."""

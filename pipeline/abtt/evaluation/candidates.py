@@ -24,6 +24,9 @@ class Candidate:
     def is_weighted(self) -> bool:
         return "weights" in self.settings or "counts" in self.settings
 
+    def width(self, dim: int) -> int:
+        return self.view.affine.output_dim if self.view.affine else dim
+
 
 RAW = Candidate({"method": "none"}, Stored())
 

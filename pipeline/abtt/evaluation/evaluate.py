@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from abtt import keywords
-from abtt.evaluation.bench import Bench, open_bench
+from abtt.evaluation.bench import Bench
+from abtt.evaluation.comparison import open_scored
 from abtt.evaluation.datasets import asked_for
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
 from abtt.evaluation.stored import Stored
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
+from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS
@@ -27,6 +28,8 @@ def evaluate(
     files: Mapping[str, Any] | None = None,
     queries: Any = None,
     qrels: Any = None,
+    after: Any = None,
+    after_queries: Any = None,
     **options: Unpack[keywords.Evaluate],
 ) -> dict[str, Any]:
     """Score a table before and after the method, or `transform=` a `Transform` or its file.
@@ -35,11 +38,14 @@ def evaluate(
     a file of your own, or several. A table of `queries` adds overlap, or retrieval if there are
     `qrels`: a file, a data frame or `{query: {document: grade}}`. Without `tasks`, only your own
     items are scored. "After" is what `dtype` would store, and with `rescore` it is rescored.
+
+    With a second table as `after`, the two are scored as they are. For retrieval, its own queries
+    are `after_queries`.
     """
-    checked = Options.of(options, (*ANALYSIS, "dtype", "rescore"), "abtt.evaluate")
+    checked = Options.of(options, (*ANALYSIS, "rescore"), "abtt.evaluate")
     datasets = asked_for(tasks, files, queries, qrels, checked)
-    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT) as bench:
-        return bench.session.describe() | scores_of(bench)
+    with open_scored(source, checked, datasets, after, after_queries, qrels) as bench:
+        return bench.describe() | scores_of(bench)
 
 
 def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scores, list[Entry]]:

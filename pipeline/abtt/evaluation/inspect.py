@@ -1,7 +1,7 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from abtt import keywords
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
+from abtt.evaluation.stored import Stored
 from abtt.files.location import Location, takes_storage_options
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session
@@ -18,7 +19,7 @@ from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
 from abtt.options import Options
-from abtt.passes.moments import merge_pair, table_moments
+from abtt.passes.moments import merge_pair
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting
 from abtt.table.block import Block, nonzero_rows
@@ -51,6 +52,7 @@ class _Sums:
 @dataclass(frozen=True, eq=False)
 class _Survey:
     affine: AffineMap
+    stored: Stored  # of the rows that are already mapped
     probes: list[np.ndarray]  # before and after: (d, eigenvectors + random directions)
     mean: np.ndarray
     directions: np.ndarray
@@ -65,7 +67,8 @@ class _Survey:
             block, rows = (block.select(real), rows[real])
         if not len(block):
             return None
-        views = [block.vectors, with_lengths(self.affine, block.words, rows, block.vectors)]
+        mapped = with_lengths(self.affine, block.words, rows, block.vectors)
+        views = [block.vectors, self.stored(mapped)]
         coefficients = (block.vectors - self.mean) @ self.directions.T
         frequency = self.counts.of(block.words) if self.counts else 1 / (rows + 1)
         known = frequency > 0
@@ -94,6 +97,10 @@ def _log_z(vectors: np.ndarray, probes: np.ndarray) -> np.ndarray:
 
 def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
     return earlier + later if earlier and later else earlier or later
+
+
+def _stored_moments(stored: Stored, skips_zero_rows: bool, block: Block) -> Moments:
+    return moments_of(stored(block.counted_rows(skips_zero_rows)))
 
 
 def _random_directions(dim: int) -> np.ndarray:
@@ -165,8 +172,10 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     table, affine = session.table, session.affine
     plain = Weighting(skips_zero_rows=affine.keep_zero_rows or session.options.keep_zero_rows)
     before = session.moments(plain)
-    if affine.normalize or affine.lengths:
-        after = table_moments(table.mapped(affine), plain, session.runner)
+    stored = Stored(row_type=session.options.value_type)
+    if affine.normalize or affine.lengths or session.options.dtype:
+        of_block = partial(_stored_moments, stored, plain.skips_zero_rows)
+        after = scan("moments", table.mapped(affine), session.runner, of_block, merge_pair)
     else:
         after = affine.map_moments(before)
     spectra = [decompose(moments.uncentred) for moments in (before, after)]
@@ -179,6 +188,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     spaced = (space(1, table.rows, _PLOTTED_WORDS) for space in (np.geomspace, np.linspace))
     survey = _Survey(
         affine,
+        stored,
         probes,
         before.mean.astype(np.float32),
         directions.astype(np.float32),

@@ -9,9 +9,10 @@ import numpy as np
 from abtt import keywords
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.lexicon import Spelling, fetch_rows, look_up
+from abtt.evaluation.stored import Stored
 from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS, Session, open_session
-from abtt.maths.affine import AffineMap, unit_rows, viewed
+from abtt.maths.affine import unit_rows
 from abtt.options import Options
 from abtt.passes.scan import scan
 from abtt.table import word_arrays
@@ -40,11 +41,11 @@ def merge_leaders(count: int, left: Leaders, right: Leaders) -> Leaders:
     return [sorted(entries, key=lambda entry: -entry[0])[:count] for entries in both]
 
 
-def _search_block(vectors: np.ndarray, affine: AffineMap, count: int, block: Block) -> Leaders:
+def _search_block(vectors: np.ndarray, after: Stored, count: int, block: Block) -> Leaders:
     """For all the vectors before, and then for all of them after."""
     found: Leaders = []
-    for view in (None, affine):
-        queries, rows = (unit_rows(viewed(view, each)) for each in (vectors, block.vectors))
+    for view in (Stored(), after):
+        queries, rows = (unit_rows(view(each)) for each in (vectors, block.vectors))
         for start in range(0, len(queries), 64):
             found += leaders(block, queries[start : start + 64] @ rows.T, count)
     return found
@@ -82,7 +83,8 @@ def neighbours(
 def _nearest(
     session: Session, tokens: list[bytes], vectors: np.ndarray, top: int
 ) -> list[dict[str, Any]]:
-    search = partial(_search_block, vectors, session.affine, top + 1)
+    after = Stored(session.affine, session.options.value_type)
+    search = partial(_search_block, vectors, after, top + 1)
     found = scan("search", session.table, session.runner, search, partial(merge_leaders, top + 1))
 
     def listed(place: int, view: int) -> list[dict[str, Any]]:
@@ -92,8 +94,11 @@ def _nearest(
     return [{"before": listed(i, 0), "after": listed(i, 1)} for i in range(len(tokens))]
 
 
-def examples(session: Session, top: int) -> list[dict[str, Any]]:
-    """The neighbours of a few rows, chosen by their place and not by how they turn out."""
+def examples(session: Session, top: int, second: Session | None = None) -> list[dict[str, Any]]:
+    """The neighbours of a few rows, chosen by their place and not by how they turn out.
+
+    With a `second` table, "after" is what they are in that one.
+    """
     head = session.table.head(2 * _EXAMPLE_ROWS[-1])
     sample = word_arrays.concatenate([words for words, _ in head.word_groups()])
     tokens = word_arrays.select(sample, Spelling.of(sample).is_whole_word(sample)).to_pylist()
@@ -103,8 +108,12 @@ def examples(session: Session, top: int) -> list[dict[str, Any]]:
     scale = min(1, len(tokens) / (_EXAMPLE_ROWS[-1] + 1))
     chosen = dict.fromkeys(tokens[int(row * scale)] for row in _EXAMPLE_ROWS if tokens)
     rows = fetch_rows(head, chosen, session.runner) if chosen else {}
-    used = [token for token in chosen if rows[token].any()]
+    theirs = fetch_rows(second.table, chosen, second.runner) if second and chosen else rows
+    used = [token for token in chosen if rows[token].any() and token in theirs]
     if not used:
         return []
     found = _nearest(session, used, np.array([rows[token] for token in used], np.float32), top)
+    if second:
+        others = _nearest(second, used, np.array([theirs[t] for t in used], np.float32), top)
+        found = [own | {"after": other["after"]} for own, other in zip(found, others, strict=True)]
     return [{"word": as_text(token), **lists} for token, lists in zip(used, found, strict=True)]

@@ -55,8 +55,6 @@ def read_unjudged(source: Any, options: Options) -> tuple[str, np.ndarray]:
 
 
 def _read(source: Any, options: Options, take: Callable[[Session], T], needs_ids: bool) -> T:
-    """The documents' column names apply to the queries too, where these have such columns."""
-
     def read_with(attempt: Options) -> T:
         with open_session(source, attempt, fits=False) as session:
             return take(session)
@@ -64,6 +62,11 @@ def _read(source: Any, options: Options, take: Callable[[Session], T], needs_ids
     if is_frame(source) and not is_dask_frame(source):
         source = as_arrow(source)  # a stream can be read only once
     plain = Options(scheduler="threads", memory_limit=options.memory_limit, writes_rows=needs_ids)
+    return with_columns_of(options, plain, read_with)
+
+
+def with_columns_of(options: Options, plain: Options, read_with: Callable[[Options], T]) -> T:
+    """The source's column names apply to a further table too, where that has such columns."""
     by_id = replace(plain, word_column=options.word_column)
     *named, last = dict.fromkeys(
         [replace(by_id, vector_column=options.vector_column), by_id, plain]

@@ -42,7 +42,11 @@ def title(result: Entry) -> str:
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
     shape = f"{result['words']:,} words × {result['dimensions']:,}"
-    return f"{result['source']}: {shape}; {method_and_count(result)}{weights}{lengths}"
+    dtype = f", as {kind}" if (kind := result["settings"].get("dtype")) else ""
+    done = f"{method_and_count(result)}{weights}{lengths}{dtype}"
+    if second := result.get("after_source"):
+        done = f"'after' is {second}, with {result['output_dimensions']:,} dimensions"
+    return f"{result['source']}: {shape}; {done}"
 
 
 def signed(value: float, digits: int = 2) -> str:
@@ -100,6 +104,26 @@ def setting_name(entry: Entry) -> str:
     return shlex.join(flags_of(entry["settings"])).removeprefix("--method ")
 
 
+def choice_notes(result: Entry) -> Iterator[str]:
+    """What a recommendation's choice does, and why one that scored more was passed over."""
+    before, after = result["dimensions"], result["output_dimensions"]
+    yield (
+        f"The result has {after:,} dimensions"
+        + f", in place of {before:,}" * (after != before)
+        + "."
+    )
+    chosen, *others = result["candidates"]
+    for other in others:
+        if other["harms"] and other["tuning"] > chosen["tuning"]:
+            harmed = listed([task_named(task).title for task in other["harms"]])
+            yield f"It ties with {setting_name(other)}, which harms {harmed}."
+    yield f"The choice was checked on the held-out items. {verdict(result['held_out'])}"
+
+
+def can_shrink(result: Entry) -> bool:
+    return "sizes" in result and result["smallest"] != result["sizes"][0]
+
+
 def size_rows(result: Entry) -> list[tuple[str, ...]]:
     """The table of sizes, with its heading. Overlap starts from 100, so its interval is its own."""
     is_overlap = result["smallest"]["task"] == "overlap"
@@ -141,7 +165,8 @@ def size_verdict(result: Entry) -> str:
 def size_outcome(result: Entry, entry: Entry) -> str:
     share = entry["bytes"] / result["sizes"][0]["bytes"]
     scores = f"scores {entry['after']:.1f} against {entry['before']:.1f}"
-    return f"That is {entry['bytes']:,} bytes a row, or {share:.1%} of float32, and {scores}."
+    size = f"{entry['bytes']:,} byte" + "s" * (entry["bytes"] > 1)
+    return f"That is {size} a row, or {share:.1%} of float32, and {scores}."
 
 
 def coverage(entry: Entry) -> float:

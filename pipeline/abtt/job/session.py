@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,7 +33,7 @@ from abtt.sources.source import ParsedSource, Source
 from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")
-ANALYSIS = (*OPENING, *METHOD, "transform")
+ANALYSIS = (*OPENING, *METHOD, "transform", "dtype")
 
 
 def _opened(source: Any, options: Options, spool: Location) -> Source:
@@ -99,6 +100,14 @@ class Session:
         if self.given and self.given.lengths and self.source.rows:
             census = self.source.census(self.given.lengths, self.runner)
             self.given = matched(self.given, census, self.source.name, self.runner.monitor)
+
+    def with_counts(self, counts: str | None) -> "Session":
+        """The same rows, for trying other methods with these counts, as `tune` would."""
+        side = SideInputs(replace(self.options, counts=counts, weights=None, lengths=None))
+        other = copy(self)
+        other.options, other.weighting, other._counts = side.options, side.weighting, side.counts
+        vars(other).pop("lengths", None)
+        return other
 
     @cached_property
     def table(self) -> Table:
@@ -177,7 +186,7 @@ class Session:
             "method": self.affine.method,
             "components": count,
             "lengths": self.affine.lengths and self.affine.lengths.kind,
-            "settings": options.changed((*READING, *METHOD, "transform")),
+            "settings": options.changed((*READING, *METHOD, "transform", "dtype")),
             "warnings": self.runner.monitor.warnings,
         }
 

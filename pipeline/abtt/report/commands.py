@@ -4,10 +4,10 @@ They are rebuilt from the settings that shape the result, never copied from the 
 a password in a URL or in a scheduler's address cannot reach a page that will be forwarded.
 """
 
+import os
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from abtt.evaluation.tasks import TASKS
@@ -15,7 +15,10 @@ from abtt.evaluation.wording import flags_of
 from abtt.files.location import Location
 from abtt.options import READING
 
-_KEPT_SUFFIXES = (".bin", ".vec", ".txt", ".parquet", ".npy")
+
+def _shown(table: Any, stand_in: str) -> str:
+    """What is in memory has no name."""
+    return str(Location.parse(table)) if isinstance(table, str | os.PathLike) else stand_in
 
 
 @dataclass(frozen=True)
@@ -27,19 +30,21 @@ class Call:
     tasks: str | None
     files: Mapping[str, Any]
     counts: str | None
-    queries: str | None = None
-    qrels: str | None = None
+    queries: Any = None
+    qrels: Any = None
     rescore: int | None = None
+    after: Any = None
+    after_queries: Any = None
 
     def _scoring(self) -> Iterable[str]:
         if self.tasks:
             yield from ("--tasks", self.tasks)
         for task, paths in self.files.items():
-            if own := TASKS[task]:
-                yield from (word for path in paths for word in (own[0], str(Location.parse(path))))
-        for name in ("queries", "qrels", "counts"):
-            if path := getattr(self, name):
-                yield from (f"--{name}", str(Location.parse(path)))
+            for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+                yield from (own[0], _shown(path, "FILE")) if (own := TASKS[task]) else ()
+        for name in ("queries", "qrels", "counts", "after", "after_queries"):
+            if (table := getattr(self, name)) is not None:
+                yield from (f"--{name.replace('_', '-')}", _shown(table, name.upper()))
         if self.rescore:
             yield from ("--rescore", str(self.rescore))
 
@@ -63,13 +68,5 @@ class Call:
         tasks = ",".join(
             task for task in (self.tasks or "").split(",") if task.strip() != "overlap"
         )
-        return self._command("tune", *flags_of(kept), *replace(self, tasks=tasks)._scoring())
-
-    def run(self, saves_transform: bool) -> str:
-        source = PurePosixPath(self.source)
-        suffix = source.suffix if source.suffix in _KEPT_SUFFIXES else ".zarr"
-        suffix = ".parquet" if "dtype" in self.settings else suffix  # it holds every type
-        saving = ("--save-transform", "transform.npz") if saves_transform else ()
-        return self._command(
-            "run", f"{source.stem}-abtt{suffix}", *flags_of(self.settings), *saving
-        )
+        alone = replace(self, tasks=tasks, after=None, after_queries=None)
+        return self._command("tune", *flags_of(kept), *alone._scoring())

@@ -1,30 +1,37 @@
 """Gathers the results and fills the page."""
 
 import base64
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
+from abtt import keywords
 from abtt.errors import UsageError, printable, require
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.bench import open_bench
-from abtt.evaluation.datasets import asked_for
+from abtt.evaluation.bench import Bench
+from abtt.evaluation.candidates import RAW, fitted
+from abtt.evaluation.comparison import Comparison, open_scored
+from abtt.evaluation.datasets import asked_for, task_names
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
-from abtt.evaluation.scores import MIN_ITEMS, headlines
-from abtt.evaluation.sizes import sizes_against_score
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
-from abtt.evaluation.tune import curve_over_components
-from abtt.files.location import Location
+from abtt.evaluation.recommend import recommend, with_other_tasks
+from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
+from abtt.evaluation.target import Target
+from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
+from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
+from abtt.maths.methods import component_grid
+from abtt.options import Options
 from abtt.report import commands, figures, story
 from abtt.report.figures import Result
 from abtt.version import __version__
 
 _EXAMPLE_NEIGHBOURS = 6
+_OF_SIZES = ("sizes", "smallest", "rescored_depth", "tried")
 
 
 def _drawn(result: Result, draw: Callable[[Result, Any], None]) -> str:
@@ -52,47 +59,84 @@ def page_of(result: Result) -> bytes:
     ).encode()
 
 
+def _curve_over_components(bench: Bench) -> Result:
+    """All-but-the-Top's score at each D, on all items of the tasks that are quick to score."""
+    groups = [group for task, group in headlines(bench.sets).items() if task in TUNED_BY_DEFAULT]
+    counts = component_grid(bench.session.table.dim)
+    tried = ({"method": Options.method, "components": count} for count in counts)
+    candidates = list(fitted(bench.session, tried))
+    sets = [covered for group in groups for covered in group.sets]
+    outcomes = bench.outcomes(sets, [c.view for c in (RAW, *candidates)])
+    raw, *scores = (task_scores(groups, found) for found in outcomes)
+    points = [
+        {"components": c.settings["components"], "scores": s}
+        for c, s in zip(candidates, scores, strict=True)
+    ]
+    return {"raw": raw, "points": points}
+
+
+def _recommendation(bench: Bench, target: Target, names_tasks: bool) -> Result | None:
+    """Where it can, it chooses by the tasks that are quick, and only keeps the others from harm."""
+    groups = headlines(bench.sets).items()
+    scored = {task for task, group in groups if sum(map(len, group.sets)) >= MIN_ITEMS}
+    if not (tasks := scored & {*TUNED_BY_DEFAULT, "retrieval"} or scored - {"overlap"} or scored):
+        return None
+    datasets = with_other_tasks([covered.dataset for covered in bench.sets], names_tasks)
+    return recommend(Bench(target.session, datasets), tasks, target.holds)[0]
+
+
+@takes_storage_options
 def write_report(
-    source: str,
-    dest: str,
-    tasks: str | None = None,
-    files: dict[str, Any] | None = None,
-    counts: str | None = None,
+    source: Any,
+    dest: Any = None,
+    tasks: str | Iterable[str] | None = None,
+    *,
+    files: Mapping[str, Any] | None = None,
+    counts: Any = None,
     overwrite: bool = False,
     queries: Any = None,
     qrels: Any = None,
-    **options: Any,
+    after: Any = None,
+    after_queries: Any = None,
+    **options: Unpack[keywords.Report],
 ) -> dict[str, Any]:
-    place = Location.parse(dest)
-    if not place.name.lower().endswith((".html", ".htm")) or place.contains(Location.parse(source)):
-        raise UsageError(
-            f"{place} is no name for the report", "Choose a new one that ends in .html."
-        )
-    refuse_existing(place, overwrite)
+    """`evaluate`, `inspect` and the choice of `tune` in one result, and as the HTML page `dest`."""
+    if place := dest and Location.parse(dest):
+        is_source = isinstance(source, str | os.PathLike) and place.contains(Location.parse(source))
+        if is_source or not place.name.lower().endswith((".html", ".htm")):
+            raise UsageError(
+                f"{place} is no name for the report", "Choose a new one that ends in .html."
+            )
+        refuse_existing(place, overwrite)
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
-    checked = with_frequencies(options, counts, "report", "dtype", "rescore")
+    checked = with_frequencies(dict(options), counts, "report", "rescore")
+    tasks = None if tasks is None else ",".join(task_names(tasks))
     datasets = asked_for(tasks, files, queries, qrels, checked)
-    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT, tries_sizes=True) as bench:
-        session = bench.session
-        result = session.describe() | scores_of(bench) | diagnose(session, counts)
-        result["curve"] = curve_over_components(bench)
-        sets = [group.sets[0] for group in headlines(bench.sets).values()]
-        if sets and all(each.task.has_queries and len(each) >= MIN_ITEMS for each in sets):
-            result |= sizes_against_score(bench, sets[0])[0]
+    with open_scored(source, checked, datasets, after, after_queries, qrels, True) as bench:
+        session, second = bench.session, None
+        result = bench.describe() | scores_of(bench) | diagnose(session, counts)
+        target = Target.of(session.with_counts(counts and os.fspath(counts)))
+        if isinstance(bench, Comparison):
+            second = bench.second.session
+            result["after"] = diagnose(second, None)["before"]
+            result |= {"curve": {"raw": {}, "points": []}, "recommendation": None}
+            del result["settings"]["method"]
+        else:
+            result["curve"] = _curve_over_components(bench)
+            result["recommendation"] = found = _recommendation(bench, target, bool(tasks))
+            result |= {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}
         has_keys = session.source.has_words
-        result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS) if has_keys else []
-        result["output_dimensions"] = session.affine.output_dim
-    settings = result["settings"] | checked.changed(["dtype"])
-    call = commands.Call(
-        result["source"], settings, tasks, files or {}, counts, queries, qrels, checked.rescore
-    )
+        result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
+    given = tasks, files or {}, counts, queries, qrels, checked.rescore, after, after_queries
+    call = commands.Call(result["source"], result["settings"], *given)
     result |= {
         "verdict": wording.verdict(wording.as_searched(result)),
-        "next_step": story.next_step(result, call),
-        "command": call.report(place),
+        "next_step": story.next_step(result, call, target),
+        "command": call.report(place or "report.html"),
         "created": datetime.now(UTC).isoformat("T", "seconds"),
-        "dest": str(place),
+        "dest": str(place) if place else None,
     }
-    write_whole(place, page_of(result), overwrite)
+    if place:
+        write_whole(place, page_of(result), overwrite)
     return result

@@ -4,10 +4,13 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 from abtt.evaluation import wording
+from abtt.evaluation.target import Target, run_command
+from abtt.evaluation.tasks import task_named
 from abtt.evaluation.wording import Entry
 from abtt.maths.methods import METHODS
 from abtt.report.commands import Call
 
+_KEPT_SUFFIXES = (".bin", ".vec", ".txt", ".parquet", ".npy")
 _REMOVED = "subtracted the average that all of them share, and removed {strongest}"
 _SHRUNK = "subtracted the average that all of them share, and toned down {strongest}"
 _WHITENED = "subtracted the average that all of them share, and made every direction equally strong"
@@ -52,6 +55,12 @@ def _searches(result: Entry) -> bool:
 
 def what_was_done(result: Entry) -> str:
     settings, dim = result["settings"], result["dimensions"]
+    if second := result.get("after_source"):
+        return (
+            f"“Before” is {short_name(result['source'])}, with vectors of {dim:,} numbers. “After” "
+            f"is {short_name(second)}, with {result['output_dimensions']:,}. Each was scored as it "
+            "is, on the items that both cover."
+        )
     saved = settings.get("transform")
     actor = f"The saved transform {short_name(saved)}" if saved else "The tool abtt"
     rows = "documents" if "sizes" in result or _searches(result) else "words or other items"
@@ -94,46 +103,39 @@ def size_lead(result: Entry) -> str:
 
 
 def advises_size(result: Entry) -> bool:
-    """For documents it does, unless the setting that was tried searches better than the raw."""
-    return "sizes" in result and all(e["verdict"] != "better" for e in wording.as_searched(result))
+    """For documents it does, unless a method searches better than the raw vectors."""
+    return "sizes" in result and not result["recommendation"]["choice"]
 
 
-def next_step(result: Entry, call: Call) -> dict[str, str]:
-    verdicts = {e["verdict"] for e in wording.as_searched(result) if e["task"] != "overlap"}
-    searches = _searches(result)
-    is_free_saving = "no clear change" in verdicts and (
-        result["output_dimensions"] < result["dimensions"]
-        or call.settings.get("dtype", "float32") != "float32"
-    )
-    if advises_size(result):
-        advice = (
-            "This command writes the best setting of the advised size as a job. For another "
-            "size, change its last number:"
-        )
-        return {"advice": advice, "command": f"{call.tune()} --bytes {result['smallest']['bytes']}"}
-    if {"better", "worse"} <= verdicts:
-        advice = (
-            "Use the processed vectors only if the gains matter more to you than the losses. "
-            "This command looks for a better setting:"
-        )
-    elif "worse" in verdicts:
-        advice = (
-            "Keep the original vectors, as this setting makes them worse. "
-            "This command checks whether any other setting helps:"
-        )
-    elif "better" in verdicts or is_free_saving:
-        why = ", as they are smaller at no clear loss" if is_free_saving else ""
-        advice = f"Use the processed vectors{why}. "
-        if searches:
-            advice += "Every query must go through the same transform, with abtt apply. "
-        command = call.run(saves_transform=searches and "transform" not in call.settings)
-        return {"advice": f"{advice}This command writes them to a new file:", "command": command}
-    elif "no clear change" in verdicts:
-        advice = (
-            "Keep the original vectors, as nothing here shows a gain. "
-            "This command checks whether any other setting brings one:"
-        )
-    elif call.queries:
+def _run(settings: Entry, target: Target, saves_transform: bool) -> str:
+    source = PurePosixPath(target.session.source.name if target.session.source.place else "table")
+    name, suffix = f"{source.stem}-abtt", source.suffix
+    job = target.job(name, settings, suffix if suffix in _KEPT_SUFFIXES else ".zarr")
+    job |= {"save_transform": f"{name}.npz"} if saves_transform else {}
+    return target.model_command(name, settings) or run_command(job)
+
+
+def next_step(result: Entry, call: Call, target: Target) -> dict[str, str]:
+    """The recommendation in words. It is the one that `tune` gives."""
+    found = result["recommendation"]
+    if found and (found["choice"] or wording.can_shrink(found)):
+        if settings := found["choice"]:
+            tasks = wording.listed([task_named(task).title for task in found["tasks"]])
+            name = wording.setting_name({"settings": settings})
+            advice = f"Of {found['tried']} settings, the choice for {tasks} is {name}. "
+            advice += " ".join(wording.choice_notes(found))
+        else:
+            settings = found["smallest"]["settings"]
+            advice = "Use the advised size, or choose another with abtt tune --bytes N."
+        if searches := "sizes" in found:
+            advice += " Every query must go through the saved transform too, with abtt apply."
+        advice += " This command writes the result to a new file:"
+        return {"advice": advice, "command": _run(settings, target, searches)}
+    if found:
+        advice = "Keep the original vectors, as no setting beats them. This command shows each:"
+    elif "after_source" in result:
+        advice = f"This command looks for the best setting for {short_name(result['source'])}:"
+    elif call.queries is not None:
         advice = (
             "Keep the original vectors until they can be tested. Too few searches could be scored; "
             "if their ids did not match, name the column that holds the ids:"

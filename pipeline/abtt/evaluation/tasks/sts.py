@@ -73,10 +73,12 @@ class SentenceSimilarity(LookUpTask[list[sparse.csr_array]]):
             shape = (len(sentences), len(lexicon.tokens))
             return sparse.csr_array((np.ones(len(flat), np.float32), flat, ends), shape)
 
-        every = zip(known[::2], known[1::2], (item[2] for item in dataset.items), strict=True)
+        every = zip(known[::2], known[1::2], dataset.items, strict=True)
         pairs = [pair for pair in every if pair[0] and pair[1]]
         sides = [bags([pair[0] for pair in pairs]), bags([pair[1] for pair in pairs])]
-        return Covered(self, dataset, len(dataset.items), np.array([p[2] for p in pairs]), sides)
+        items = [pair[2] for pair in pairs]
+        gold = np.array([item[2] for item in items])
+        return Covered(self, dataset, len(dataset.items), gold, sides, items)
 
     def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
         return cosines(*(side @ vectors for side in covered.inputs))[None]

@@ -1,7 +1,7 @@
 """What a task does: it reads items, finds an outcome for each, and turns outcomes into a score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -29,6 +29,7 @@ class Covered(Generic[T]):
     total: int  # items, covered or not
     gold: np.ndarray  # for each covered item: the human score, the class or the answer
     inputs: T  # what the task needs to find their outcomes
+    items: Sequence[tuple] = ()  # the covered ones, if they are of words
 
     def __len__(self) -> int:
         return len(self.gold)
@@ -78,7 +79,8 @@ class Task(ABC, Generic[T]):
         """The items whose words are all in the table. The inputs are their places in `lexicon`."""
         items = [i for i in dataset.items if all(word in lexicon.places for word in self.words(i))]
         places = np.array([[lexicon.places[word] for word in self.words(i)] for i in items], int)
-        return Covered(self, dataset, len(dataset.items), np.array([i[-1] for i in items]), places)
+        gold = np.array([item[-1] for item in items])
+        return Covered(self, dataset, len(dataset.items), gold, places, items)
 
     def task_bytes(self, dataset: Dataset) -> int:
         """What a task of its pass holds, beyond the usual."""

@@ -1,0 +1,69 @@
+"""Where a recommended setting would be written, and the job that does it."""
+
+import shlex
+from dataclasses import dataclass
+
+from abtt.errors import UsageError
+from abtt.evaluation.candidates import RAW, Candidate, Settings
+from abtt.evaluation.wording import flags_of
+from abtt.files.location import Location
+from abtt.job.session import Session
+from abtt.options import PATHS, READING, Options
+from abtt.sinks.registry import table_sink
+from abtt.sinks.sink import Sink
+
+
+@dataclass(frozen=True)
+class Target:
+    session: Session
+    model: Sink | None = None  # if the source is a model that can be written back
+
+    @classmethod
+    def of(cls, session: Session, to_format: str | None = None) -> "Target":
+        source, reading = session.source, session.options.changed(READING)
+        if to_format not in (None, "model", "zarr"):
+            raise UsageError(f"tune cannot choose for {to_format}", "Give --to model or --to zarr.")
+        if to_format == "zarr" or not (to_format or session.model):
+            return cls(session)
+        try:
+            sink = table_sink("model", Options(to_format="model", **reading))
+            sink.check(source.reading, None, source.dim)
+        except UsageError:
+            if to_format:
+                raise
+            return cls(session)
+        return cls(session, sink.for_source(source.place) if source.place else sink)
+
+    def holds(self, candidate: Candidate) -> bool:
+        source = self.session.source
+        try:
+            if self.model and candidate is not RAW:
+                self.model.check(source.reading, candidate.view.affine, candidate.width(source.dim))
+        except UsageError:
+            return False
+        return True
+
+    def job(self, name: str, settings: Settings, suffix: str = ".zarr") -> Settings:
+        """A size goes to Parquet, which holds every type, and leaves originals to rescore by."""
+        options, reading = self.session.options, self.session.source.reading
+        suffix = ".parquet" if "dtype" in settings else suffix
+        job: Settings = {"source": self.session.source.name, "dest": name + suffix}
+        job |= options.changed((*READING, "fit_rows")) | settings
+        if "dtype" in settings:
+            job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
+        if "dtype" in settings and reading and reading.columns:
+            job["keep_columns"] = True
+            if options.rescore or len(reading.columns.vector) > 1:  # those could not be replaced
+                job["output_column"] = "small"
+        return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
+
+    def model_command(self, name: str, settings: Settings) -> str | None:
+        if not self.model or "dtype" in settings:
+            return None
+        suffix = self.model.suffix.rstrip("/")
+        return run_command(self.job(name, settings | {"to_format": "model"}, suffix))
+
+
+def run_command(job: Settings) -> str:
+    flags = flags_of({key: value for key, value in job.items() if key not in ("source", "dest")})
+    return shlex.join(["abtt", "run", job["source"], job["dest"], *flags])
