@@ -137,7 +137,7 @@ class Options:
         "The rows' words, if the table has none: one on each line, or JSON.",
         is_path=True,
     )
-    word_column: str | None = _option("reading", "NAME", "A table's column of words or ids.")
+    word_column: str | None = _option("reading", "NAME", "The source's column of words or ids.")
     vector_column: str | None = _option(
         "reading",
         "NAME",
@@ -150,7 +150,7 @@ class Options:
     components: int | None = _option(
         "method",
         "N",
-        "D, the number of top components to remove or shrink; 0 only subtracts the mean. "
+        "How many of the strongest directions to remove or shrink; 0 only subtracts the mean. "
         "Default for the method abtt: one for every 100 dimensions.",
         kind=int,
         flag="-D --components",
@@ -210,7 +210,7 @@ class Options:
         choices=VALUE_TYPES,
     )
     keep_columns: bool = _switch(
-        "writing", "Give a Parquet DEST all the source's columns, with only the vectors replaced."
+        "writing", "Keep the source's other columns, in a Parquet, CSV or JSON Lines DEST."
     )
     output_column: str | None = _option(
         "writing",
