@@ -162,7 +162,8 @@ class Decoded(Part):
     content: list[ParsedBlock]
 
     def parse(self) -> Iterator[ParsedBlock]:
-        return iter(self.content)
+        # They stay here, and a cluster may run the task again.
+        return (replace(each, block=replace(each.block, is_fresh=False)) for each in self.content)
 
 
 def bytes_warning(source: object) -> str:

@@ -64,32 +64,35 @@ class Accumulator:
         self._groups: list[tuple[float, np.ndarray]] = []
         self._residuals: list[np.ndarray] = []
 
-    def add_rows(self, vectors: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def add_rows(
+        self, vectors: np.ndarray, weights: np.ndarray | None = None, overwrite: bool = False
+    ) -> None:
         """Add (n, d) rows, with an optional (n,) weight each. Rows of weight 0 do not count."""
         if weights is not None and not weights.all():
             vectors, weights = vectors[weights > 0], weights[weights > 0]
         for start in range(0, len(vectors), _ROWS_PER_PRODUCT):
             rows = slice(start, start + _ROWS_PER_PRODUCT)
-            block = vectors[rows]
-            self._add_block(block, None if weights is None else weights[rows].astype(np.float64))
+            own = None if weights is None else weights[rows].astype(np.float64)
+            self._add_block(vectors[rows], own, overwrite and weights is None)
 
-    def _add_block(self, vectors: np.ndarray, weights: np.ndarray | None) -> None:
+    def _add_block(self, vectors: np.ndarray, weights: np.ndarray | None, overwrite: bool) -> None:
         weight = float(len(vectors) if weights is None else weights.sum())
         scale = weight / len(vectors)
         relative = np.ones(len(vectors)) if weights is None else weights / scale
         shares = (relative / len(vectors)).astype(vectors.dtype)
         with np.errstate(all="ignore"):
-            centre = shares @ vectors
-            centred = vectors - centre
+            centre = np.dot(shares, vectors)  # for so few results, `@` keeps Python's lock
+            in_place = overwrite and _is_surely_safe(vectors)
+            centred = np.subtract(vectors, centre, out=vectors if in_place else None)
             # The centre is rounded; this is what it lacks of the true mean.
-            residual = (shares @ centred).astype(np.float64)
+            residual = np.dot(shares, centred).astype(np.float64)
             if weights is not None:
                 centred *= np.sqrt(relative).astype(vectors.dtype)[:, None]
             squares = [centred[:, panel].T @ centred[:, panel] for panel in self._panels]
         low, high = _FLOAT32_SAFE
         largest = np.max([square.diagonal().max() for square in squares])
         if vectors.dtype == np.float32 and not low < largest < high:
-            self._add_block(vectors.astype(np.float64), weights)
+            self._add_block(vectors.astype(np.float64), weights, overwrite=False)
             return
         for panel, square in zip(self._panels, squares, strict=True):
             right = slice(panel.stop, None)
@@ -125,6 +128,13 @@ class Accumulator:
         scatter += plus.T @ minus
         scatter /= total
         return Moments(self._rows, total, mean, scatter)
+
+
+def _is_surely_safe(vectors: np.ndarray) -> bool:
+    """Whether the centred squares must lie in `_FLOAT32_SAFE`, so that no second try is needed."""
+    low, high = _FLOAT32_SAFE
+    apart = np.abs(vectors[0] - vectors[-1]).max()
+    return bool(apart**2 > 4 * low and np.vdot(vectors, vectors) < high / 4)
 
 
 def merge(parts: Iterable[Moments], dim: int) -> Moments:

@@ -35,6 +35,7 @@ def interruptible(items: Iterable[T]) -> Iterator[T]:
             raise CancelledError
         pulse.beat()
         yield item
+        del item  # so that the next block takes this one's memory
 
 
 def ignore(*_: object) -> None:

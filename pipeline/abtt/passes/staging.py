@@ -152,13 +152,15 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
             else:
                 blocks.append(_keep(parsed, out, f"{name}.rows", settings))
                 hashes.append(word_arrays.hashes(block.words))
-            if accumulator:
-                accumulator.add_rows(block.vectors, block.counted(settings.keep_zero_rows))
             if drift:
                 drift.add(block, positions)
+            if accumulator:  # last, since it may overwrite the vectors
+                counted = block.counted(settings.keep_zero_rows)
+                accumulator.add_rows(block.vectors, counted, block.is_fresh)
             null_rows += block.null_count
             if (rows := rows + len(block)) == wanted:
                 break
+            del parsed, block  # so that the next block takes this one's memory
         # In the same file, since each file costs a request on S3.
         out.write(np.sort(np.concatenate(hashes)))
         sorted_hashes = out.cut(f"{name}.rows")

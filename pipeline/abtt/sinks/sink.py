@@ -142,6 +142,7 @@ class Sink(ABC):
         for block in interruptible(table.blocks()):
             stored = block.stored_as(self.value_type)
             yield stored.with_words(self.fitting(block.words, block.first_row))
+            del block, stored  # so that the next block takes this one's memory
 
     def words(self, table: Table) -> Iterator[Words]:
         return (self.fitting(*group) for group in interruptible(table.word_groups()))

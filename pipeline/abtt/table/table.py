@@ -89,6 +89,7 @@ class Table:
                     vectors = with_lengths(affine, block.words, rows, vectors, block.is_fresh)
             yield replace(block, vectors=vectors, first_row=start, is_fresh=False)
             start += len(block)
+            del block, vectors  # so that the next block takes this one's memory
 
     def word_groups(self) -> Iterator[tuple[Words, int]]:
         """Each block's words and first row, without reading a vector."""

@@ -55,7 +55,7 @@ def _decode(records: "_Records", in_place: bool) -> ParsedBlock:
         # In a file with no separators, a token made of newlines is just that.
         newline &= (starts + 1 < spaces) & (buffer[starts + 1] != _NEWLINE)
     words = word_arrays.from_ranges(buffer, starts + newline, spaces - starts - newline)
-    block = Block(words, _gather(buffer, ends, layout.width, in_place))
+    block = Block(words, _gather(buffer, ends, layout.width, in_place), is_fresh=True)
 
     _, data = word_arrays.offsets_and_data(block.words)
     remarks = [
@@ -121,6 +121,7 @@ def _blocks(
         yield _Records(buffer, ends, layout, offset)
         offset += int(ends[-1])
         carried = buffer[ends[-1] :].copy()
+        del buffer  # so that the next block takes its memory
 
 
 def _unfinished(rest: bytes, offset: int) -> Remark:
@@ -177,6 +178,7 @@ class _Range(Part):
             stream.seek(start)
             for each in _blocks(stream, self.layout, start, self.stop, self.block_bytes):
                 yield from [_decode(each, True)] if isinstance(each, _Records) else each.parse()
+                del each
 
 
 def _reread(
