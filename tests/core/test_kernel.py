@@ -1,4 +1,4 @@
-"""The compiled loops and the plain ones, against loops in Python and against each other."""
+"""The compiled loops against the plain ones, and work in place against work on a copy."""
 
 import sys
 
@@ -7,8 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import abtt
 from abtt import kernel
+from abtt.formats.reading import Decoded, ParsedBlock
+from abtt.maths.moments import Accumulator, moments_of
+from abtt.table.block import Block
+from abtt.table.word_arrays import from_list
 from support.needs import need
+from support.tables import make_table, word2vec_binary
 
 
 def need_compiled():
@@ -69,3 +75,30 @@ def test_only_rows_with_a_tiny_or_huge_value_are_left_to_arrow(either_path):
     printed = [b",0.0,-0.000001", b"", b",999999.94,0.5", b"", b""]
     found = [each.tobytes() for each in np.split(text, offsets)[1:-1]]
     assert found == (printed if kernel.compiled else [b""] * 5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "whiten", "dim": 7, "normalize": True, "keep_zero_rows": True}]
+)
+def test_a_job_writes_what_its_transform_makes_of_a_copy(either_path, tmp_path, options):
+    words, vectors = make_table(1500, 300)
+    vectors[5] = 0
+    source, dest, saved = (tmp_path / name for name in ("in.bin", "out.bin", "map.npz"))
+    source.write_bytes(word2vec_binary(words, vectors))
+    abtt.run(source, dest, save_transform=saved, **options)
+    expected = abtt.Transform.load(saved)(vectors)
+    assert dest.read_bytes() == word2vec_binary(words, expected, b"\n")
+
+
+@pytest.mark.parametrize("scale", [0, 1e-30, 1e-11, 1e-9, 1, 1e15, 1e17, 1e30])
+def test_centring_in_place_keeps_the_bits_at_any_scale(scale):
+    vectors = make_table(200, 12)[1] * np.float32(scale)
+    accumulator = Accumulator(12)
+    accumulator.add_rows(vectors.copy(), overwrite=True)
+    assert accumulator.finish().covariance.tobytes() == moments_of(vectors).covariance.tobytes()
+
+
+def test_rows_that_travel_with_a_task_are_not_to_be_overwritten():
+    block = Block(from_list([b"a"]), np.ones((1, 2), np.float32), is_fresh=True)
+    [parsed] = Decoded([ParsedBlock.of(block)]).parse()
+    assert not parsed.block.is_fresh

@@ -150,7 +150,7 @@ class Job:
         gates.require_profile(session.given, self.options)
         keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None
-        with session.planned(self.monitor, weighting is not None):
+        with session.planned(self.monitor, weighting is not None, copies=self._sink.held_copies):
             if self.options.dry_run:
                 return self._plan(session)
             work = self._load(session, weighting)

@@ -80,12 +80,19 @@ class Session:
             _, self.output_dim = resolve(options.method, first.dim, options.components, options.dim)
 
     @contextmanager
-    def planned(self, monitor: Monitor, takes_moments: bool, task_bytes: int = 0) -> Iterator[None]:
-        """`task_bytes` is what each of the caller's own tasks holds beside its block."""
+    def planned(
+        self, monitor: Monitor, takes_moments: bool, task_bytes: int = 0, copies: int | None = None
+    ) -> Iterator[None]:
+        """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
         workloads = (source.workload(takes_moments) for source in self.sources)
         work = max(workloads, key=lambda work: work.task_bytes(1024))
         added_dim = max(0, self.output_dim - work.dim)
         work = replace(work, task_overhead=work.task_overhead + task_bytes, added_dim=added_dim)
+        # Dropping some of a block's rows copies the rest, and so does weighing them.
+        weighs = self.weighting.skips_zero_rows or not self.weighting.is_plain
+        more = self.options.skip_bad_rows + weighs
+        held = copies and work.held_copies and max(copies, work.held_copies) + more
+        work = replace(work, held_copies=held)
         with open_runner(work, self.options, monitor) as self.runner:
             yield
 

@@ -42,6 +42,7 @@ def moments_of_blocks(blocks: Iterable[Block], dim: int, weighting: Weighting) -
     accumulator = Accumulator(dim)
     for block in interruptible(blocks):
         accumulator.add_rows(block.vectors, weighting.of(block))
+        del block  # so that the next block takes this one's memory
     return accumulator.finish()
 
 

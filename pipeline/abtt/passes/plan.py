@@ -1,6 +1,6 @@
 """Block size and concurrency from a memory limit. Pure arithmetic, with no I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from abtt.errors import UsageError, human_size
 from abtt.table.block import BlockSizes
@@ -15,6 +15,7 @@ COPIES_OF_A_BLOCK = 5
 _ARROW_COPIES = 3  # Parquet's levels, and buffers that grow by doubling
 _QUEUED_BLOCKS = 4  # for each task, when one reader runs ahead of them
 _BYTES_PER_WORD = 200  # working arrays, not just the word's own bytes
+_BYTES_PER_SHORT_WORD = 128
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,22 @@ class Workload:
     other_bytes: int = 0  # of all that an average row carries beside its vector
     is_parquet: bool = False
     added_dim: int = 0  # by how much the result is wider than the source
+    # Of a block at once, where that was measured for the reader and the sink, with short words.
+    held_copies: int | None = None
+
+    @property
+    def unmeasured(self) -> "Workload":
+        """Sizes the blocks. They decide the last bits, so must stay when a reader holds less."""
+        return replace(self, held_copies=None)
 
     def task_bytes(self, block_rows: int) -> int:
-        copies = (
-            COPIES_OF_A_BLOCK + _QUEUED_BLOCKS * self.streamed + _ARROW_COPIES * self.is_parquet
-        )
+        usual = COPIES_OF_A_BLOCK + _ARROW_COPIES * self.is_parquet
+        copies = (self.held_copies or usual) + _QUEUED_BLOCKS * self.streamed
+        word = _BYTES_PER_SHORT_WORD if self.held_copies else _BYTES_PER_WORD
         rows = max(block_rows, self.stored_block_rows)
         # A reader cuts a block short where its other columns would outweigh its vectors.
         row = 4 * (self.dim + self.added_dim) + min(4 * self.dim, self.other_bytes)
-        return rows * (row * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
+        return rows * (row * copies + word) + self.task_overhead + self._square(3)
 
     def solve_bytes(self) -> int:
         """The covariance, its eigenvectors and LAPACK's workspace; and those of a wider result."""
@@ -44,7 +52,8 @@ class Workload:
         return self._square(6) + 8 * wider * (wider + 5 * self.dim) * self.takes_moments
 
     def peak_bytes(self, block_rows: int, threads: int) -> int:
-        return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), self.solve_bytes())
+        least = max(self.unmeasured.task_bytes(block_rows), self.solve_bytes())
+        return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), least)
 
     def _square(self, count: int) -> int:
         return count * 8 * self.dim**2 * self.takes_moments
@@ -83,6 +92,7 @@ def make_plan(
     fixed_threads: bool = False,
 ) -> Plan:
     """`fixed_threads`: on a cluster, a worker runs as many tasks at once as it has threads."""
+    held, work = work, work.unmeasured
     usual = default_block_rows(work.dim, work.added_dim)
     rows = block_rows or rows_for_words(usual, work.word_bytes)
     least = cores if fixed_threads else 1
@@ -107,5 +117,5 @@ def make_plan(
             f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
             f"{remedy}.",
         )
-    threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))
-    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, work.peak_bytes(rows, threads))
+    threads = max(least, min(cores, (limit - PROCESS_BYTES) // held.task_bytes(rows)))
+    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, held.peak_bytes(rows, threads))

@@ -54,6 +54,11 @@ class _Delimited(FileSink):
 class Word2vecBinary(_Delimited):
     format, suffix, can_gzip = "word2vec-binary", ".bin", True
 
+    @property
+    def held_copies(self) -> int | None:
+        is_plain = not self.is_gzipped and self.options.replace_whitespace is None
+        return 2 if is_plain and self.location.is_local else None
+
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         """fastText's models have the same suffix."""
         if not (reading and reading.model and reading.model.composes):

@@ -109,6 +109,11 @@ class Sink(ABC):
         return False
 
     @property
+    def held_copies(self) -> int | None:
+        """How many blocks' worth of memory a task that writes holds, if that was measured."""
+        return None
+
+    @property
     def destination(self) -> Destination:
         return self.published_as(self.location, self.sidecars)
 

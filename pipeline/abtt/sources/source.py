@@ -185,6 +185,7 @@ class ParsedSource(Source):
             word_bytes=reading.word_bytes_per_row,
             other_bytes=reading.other_bytes_per_row,
             is_parquet=reading.format == "parquet",
+            held_copies=reading.held_copies,
         )
 
     def staged_bytes(self, runner: Runner) -> int:

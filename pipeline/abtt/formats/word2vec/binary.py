@@ -25,7 +25,7 @@ from abtt.formats.word2vec.records import (
     find_records,
     wild_rows,
 )
-from abtt.kernel import copy_ranges
+from abtt.kernel import copy_ranges, record_ends
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
@@ -34,6 +34,7 @@ from abtt.table.word_arrays import Words
 
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 _LEAD_IN_RECORDS = 24
+_SHORT_WORD_BYTES = 48  # on average
 _SPACE, _NEWLINE = b" \n"
 
 
@@ -230,6 +231,8 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
     reading = Reading(str(origin), "word2vec-binary", dim, stream_parts, "stream", rows, rows)
     if not origin.is_plain:
         return replace(reading, estimated_rows=min(rows, 2 * room))
+    first_records = len(record_ends(np.frombuffer(body, np.uint8), layout.width, MAX_TOKEN_BYTES))
+    has_short_words = len(body) < (first_records + 1) * (layout.width + _SHORT_WORD_BYTES)
     return replace(
         reading,
         parts=ranges,
@@ -237,6 +240,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         estimated_rows=min(rows, room),
         reread=partial(_reread, origin.location, layout),
         files=(origin.location,),
+        held_copies=2 if origin.location.is_local and has_short_words else None,
     )
 
 
