@@ -1,6 +1,11 @@
 """The compiled loops against the plain ones, and work in place against work on a copy."""
 
+import os
+import shutil
+import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,14 +18,17 @@ from abtt.formats.reading import Decoded, ParsedBlock
 from abtt.maths.moments import Accumulator, moments_of
 from abtt.table.block import Block
 from abtt.table.word_arrays import from_list
+from support.cli import cli
 from support.needs import need
+from support.systems import linux_only
 from support.tables import make_table, word2vec_binary
 
 
 def need_compiled():
-    if not kernel.compiled and sys.platform == "win32":
+    is_built = find_spec("abtt._kernel")
+    if not is_built and sys.platform == "win32":
         pytest.skip("Wine has no compiler")
-    need(kernel.compiled, "the package was installed without a compiler")
+    need(is_built, "the package was installed without a compiler")
 
 
 @pytest.fixture(params=["compiled", "plain"], scope="module")
@@ -86,7 +94,7 @@ def test_a_job_writes_what_its_transform_makes_of_a_copy(either_path, tmp_path, 
     source, dest, saved = (tmp_path / name for name in ("in.bin", "out.bin", "map.npz"))
     source.write_bytes(word2vec_binary(words, vectors))
     abtt.run(source, dest, save_transform=saved, **options)
-    expected = abtt.Transform.load(saved)(vectors)
+    expected = abtt.Transform.load(saved).apply(vectors)
     assert dest.read_bytes() == word2vec_binary(words, expected, b"\n")
 
 
@@ -102,3 +110,30 @@ def test_rows_that_travel_with_a_task_are_not_to_be_overwritten():
     block = Block(from_list([b"a"]), np.ones((1, 2), np.float32), is_fresh=True)
     [parsed] = Decoded([ParsedBlock.of(block)]).parse()
     assert not parsed.block.is_fresh
+
+
+@linux_only
+@pytest.mark.exhaustive
+def test_without_a_compiler_the_package_installs_whole_and_gives_the_same_bytes(tmp_path):
+    need_compiled()
+    root, clone, site = Path(__file__).parents[2], tmp_path / "clone", tmp_path / "site"
+    built = shutil.ignore_patterns("*.so", "*.egg-info", "__pycache__")
+    shutil.copytree(root / "pipeline", clone / "pipeline", ignore=built)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(root / name, clone)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile"]
+    subprocess.run(
+        [*install, "--target", site, clone], env=os.environ | {"CC": "false"}, check=True
+    )
+
+    def files(folder):
+        return {file.relative_to(folder) for file in (folder / "abtt").rglob("*")}
+
+    assert files(site) == files(clone / "pipeline")
+    source = tmp_path / "in.bin"
+    source.write_bytes(word2vec_binary(*make_table(10_000, 300)))
+    cli("run", source, tmp_path / "compiled.bin", fresh=True)
+    plain = "import abtt.kernel, abtt.cli.main as m; assert not abtt.kernel.compiled; m.main()"
+    program, env = [sys.executable, "-c", plain], {"PYTHONPATH": str(site)}
+    cli("run", source, tmp_path / "plain.bin", program=program, env=env)
+    assert (tmp_path / "plain.bin").read_bytes() == (tmp_path / "compiled.bin").read_bytes()
