@@ -96,6 +96,20 @@ def test_vectors_in_a_column_for_each_dimension_stay(tmp_path):
     assert pq.read_schema(tmp_path / "tuned.parquet").names == [*columns, "small"]
 
 
+def test_the_last_line_takes_no_name_that_the_source_has(tmp_path):
+    pq.write_table(pa.table({"small": ["x"] * 30, "v": list(vectors(30))}), tmp_path / "d.parquet")
+    flags = ("--bytes", 2, "--dtype", "bit", "--rescore", 20, "--output", "d")
+    command = result_of("tune", "d.parquet", *flags, cwd=tmp_path)["command"]
+    cli(*shlex.split(command)[1:], cwd=tmp_path)
+    assert pq.read_schema(tmp_path / "d-small.parquet").names == ["small", "v", "small_2"]
+
+
+def test_an_overflow_blames_no_flag_that_was_not_given(tmp_path):
+    np.save(tmp_path / "d.npy", vectors(30) * 1e6)
+    assert "Scale the vectors" in cli("tune", "d.npy", cwd=tmp_path, code=65).stderr
+    cli("tune", "d.npy", "--dtype", "int8", cwd=tmp_path)
+
+
 def test_held_out_queries_do_not_sway_the_choice(monkeypatch):
     table, queries = abtt.Embeddings(list(map(str, range(200))), vectors(200)), vectors(40, seed=1)
     halves, original = [], sizes.held_out_half

@@ -15,7 +15,8 @@ def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
         return rows
     rows = kept_as.decode(kept_as.encode(rows), rows.shape[1])
     if not np.isfinite(rows).all():
-        raise InputError(f"a vector overflows {kept_as.name}", "Leave out --dtype.")
+        remedy = "Scale the vectors, or name another type with --dtype."
+        raise InputError(f"a vector overflows {kept_as.name}", remedy)
     return rows
 
 

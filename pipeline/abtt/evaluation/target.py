@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from itertools import chain, count
 
 from abtt.errors import UsageError
 from abtt.evaluation.candidates import RAW, Candidate, Settings
@@ -47,14 +48,19 @@ class Target:
         """A size goes to Parquet, which holds every type, and leaves originals to rescore by."""
         options, reading = self.session.options, self.session.source.reading
         suffix = ".parquet" if "dtype" in settings else suffix
-        job: Settings = {"source": self.session.source.name, "dest": name + suffix}
+        source, file = self.session.source, Location.parse(name + suffix).name
+        if "dtype" in settings and source.place and source.place.name == file:
+            name += "-small"  # it could be the source itself
+        job: Settings = {"source": source.name, "dest": name + suffix}
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
         if "dtype" in settings and reading and reading.columns:
             job["keep_columns"] = True
             if options.rescore or len(reading.columns.vector) > 1:  # those could not be replaced
-                job["output_column"] = "small"
+                taken = (reading.columns.word, *reading.columns.vector, *reading.columns.others)
+                names = chain(["small"], (f"small_{n}" for n in count(2)))
+                job["output_column"] = next(each for each in names if each not in taken)
         return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
 
     def model_command(self, name: str, settings: Settings) -> str | None:
