@@ -45,8 +45,6 @@ class Option:
     choices: Collection[str] = ()
     parse: Callable[[Any], Any] | None = None  # takes the place of the check of its kind
     is_path: bool = False  # a job file gives it relative to itself
-    # Whether it is part of the job key. For a path, the key has the file's fingerprint.
-    shapes_result: bool = True
 
     def checked(self, name: str, value: Any) -> Any:
         if name == "transform" and hasattr(value, "_affine"):  # an abtt.Transform
@@ -82,6 +80,10 @@ def _option(group: str, metavar: str, help: str, default: Any = None, **more: An
 
 def _switch(group: str, help: str, **more: Any) -> Any:
     return _option(group, "", help, default=False, kind=bool, **more)
+
+
+def _count(group: str, help: str, **more: Any) -> Any:
+    return _option(group, "N", help, kind=int, least=1, **more)
 
 
 def parse_size(size: object) -> int:
@@ -122,7 +124,7 @@ class Options:
     from_format: str | None = _option(
         "reading", "FORMAT", "The source's format, if its content does not tell.", flag="--from"
     )
-    limit: int | None = _option("reading", "N", "Read only the first N rows.", kind=int, least=1)
+    limit: int | None = _count("reading", "Read only the first N rows.")
     skip_bad_rows: bool = _switch("reading", "Leave out rows that cannot be read, and say which.")
     keep_zero_rows: bool = _switch(
         "reading", "Leave all-zero rows, such as padding, out of the fit, and keep them zero."
@@ -178,20 +180,14 @@ class Options:
         "weight the fit.",
         is_path=True,
     )
-    fit_rows: int | None = _option(
-        "method", "N", "Fit on the first N rows, and apply to all.", kind=int, least=1
-    )
+    fit_rows: int | None = _count("method", "Fit on the first N rows, and apply to all.")
     # From Python it may be an AffineMap.
     transform: Any = _option(  # noqa: RUF009
         "transform", "FILE", "Use this saved transform instead of fitting.", is_path=True
     )
 
     save_transform: str | None = _option(
-        "transform",
-        "FILE",
-        "Also save the transform, for queries and later runs.",
-        is_path=True,
-        shapes_result=False,
+        "transform", "FILE", "Also save the transform, for queries and later runs.", is_path=True
     )
 
     to_format: str | None = _option(
@@ -220,33 +216,19 @@ class Options:
     replace_whitespace: str | None = _option(
         "writing", "TEXT", "Put TEXT in place of each whitespace character in a token."
     )
-    overwrite: bool = _switch(
-        "committing", "Replace a destination that exists.", shapes_result=False
-    )
-    dry_run: bool = _switch(
-        "committing", "Print the plan and write nothing.", flag="--dry-run", shapes_result=False
-    )
+    overwrite: bool = _switch("committing", "Replace a destination that exists.")
+    dry_run: bool = _switch("committing", "Print the plan and write nothing.", flag="--dry-run")
 
-    keep_versions: int | None = _option(
-        "committing",
-        "N",
-        "Make DEST a folder of the last N results, with a pointer to the newest.",
-        kind=int,
-        least=1,
-        shapes_result=False,
+    keep_versions: int | None = _count(
+        "committing", "Make DEST a folder of the last N results, with a pointer to the newest."
     )
     incremental: bool = _switch(
         "updating",
         "Update a folder of Parquet parts, or a Delta table, from the last run. With a saved "
         "transform, only new and changed parts are processed.",
-        shapes_result=False,
     )
     min_rows: int | None = _option(
-        "gates",
-        "N",
-        "Stop if the result would have fewer than N vectors.",
-        kind=int,
-        shapes_result=False,
+        "gates", "N", "Stop if the result would have fewer than N vectors.", kind=int
     )
     max_dropped: float | None = _option(
         "gates",
@@ -254,7 +236,6 @@ class Options:
         "Stop if --skip-bad-rows drops more than this share of the rows, such as 0.01.",
         kind=float,
         most=1,
-        shapes_result=False,
     )
     max_drift: float | None = _option(
         "gates",
@@ -262,49 +243,27 @@ class Options:
         "Stop if the rows differ too much from those that the saved transform was fitted on. "
         "Start with 0.5.",
         kind=float,
-        shapes_result=False,
     )
 
-    rescore: int | None = _option(
+    rescore: int | None = _count(
         "scoring",
-        "N",
         "Find N rows with the result, then rank those by the original vectors.",
-        kind=int,
-        least=1,
         most=10_000,
-        shapes_result=False,
     )
-    bytes: int | None = _option(
-        "scoring",
-        "N",
-        "Choose the best setting whose rows take at most N bytes.",
-        kind=int,
-        least=1,
-        shapes_result=False,
+    bytes: int | None = _count(
+        "scoring", "Choose the best setting whose rows take at most N bytes."
     )
 
-    threads: int | None = _option(
+    threads: int | None = _count(
         "resources",
-        "N",
         "Work on N threads of this machine. Default: one more than the cores that may be used.",
-        kind=int,
-        least=1,
-        shapes_result=False,
     )
     scheduler: str | None = _option(
         "resources",
         "ADDRESS",
         "A Dask scheduler's address or scheduler file, or 'threads' to use no cluster.",
-        shapes_result=False,
     )
-    workers: int | None = _option(
-        "resources",
-        "N",
-        "Start a local cluster of N worker processes.",
-        kind=int,
-        least=1,
-        shapes_result=False,
-    )
+    workers: int | None = _count("resources", "Start a local cluster of N worker processes.")
     stall_timeout: float = _option(
         "resources",
         "SECONDS",
@@ -312,7 +271,6 @@ class Options:
         default=300.0,
         kind=float,
         least=1,
-        shapes_result=False,
     )
     wait_for_workers: float | None = _option(
         "resources",
@@ -320,28 +278,19 @@ class Options:
         "How long to wait while a cluster has no worker. Default: 10 at the start, and 120 if "
         "all leave later.",
         kind=float,
-        shapes_result=False,
     )
     memory_limit: int | None = _option(
         "resources",
         "SIZE",
         "The memory that each process may use. Default: 600MB, or more if the table needs it.",
         parse=parse_size,
-        shapes_result=False,
     )
-    chunk_rows: int | None = _option(
+    chunk_rows: int | None = _count(
         "resources",
-        "N",
         "Rows to process at a time, and in each chunk of a .zarr. Default: about 10 MB.",
-        kind=int,
-        least=1,
     )
     scratch: str | None = _option(
-        "scratch",
-        "DIR",
-        "The folder for temporary files. Default: the system's.",
-        is_path=True,
-        shapes_result=False,
+        "scratch", "DIR", "The folder for temporary files. Default: the system's.", is_path=True
     )
 
     # Not settings:
@@ -452,5 +401,6 @@ JOBS = {
     "apply": JOB,
 }
 PATHS = tuple(name for name, option in OPTIONS.items() if option.is_path)
-RESULT_SETTINGS = tuple(name for name, option in OPTIONS.items() if option.shapes_result)
+# These are part of the job key. For a path, the key has the file's fingerprint.
+RESULT_SETTINGS = (*READING, *METHOD, "transform", *WRITING, "chunk_rows")
 SIDE_INPUTS = tuple(name for name in RESULT_SETTINGS if name in PATHS)
