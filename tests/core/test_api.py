@@ -119,3 +119,11 @@ def test_wrong_arguments_are_named(source, table, tmp_path):
 def test_the_public_names():
     assert all(hasattr(abtt, name) for name in abtt.__all__)
     assert {"open", "fit", "Transform", "save", "run"} <= set(abtt.__all__)
+
+
+def test_parquet_in_small_chunks_can_be_looked_up(table, tmp_path):
+    words, vectors = table
+    abtt.save(abtt.Embeddings(words, vectors), tmp_path / "t.parquet")
+    opened = abtt.open(tmp_path / "t.parquet", chunk_rows=7)
+    np.testing.assert_array_equal(opened.vectors.compute(), vectors)
+    np.testing.assert_array_equal(opened[words[300]], vectors[300])

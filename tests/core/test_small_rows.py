@@ -129,7 +129,8 @@ def test_a_zero_row_stays_zero_under_a_linear_map(method):
 def test_the_default_warns_of_documents_alone(tmp_path, column, dim, is_unit, options, warns):
     rows = RNG.normal(size=(30, dim)).astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) if is_unit else 1
-    table = pa.table({column: [f"w{n}" for n in range(30)], "embedding": list(rows)})
+    keys = [f"d{n}" if column == "id" else "w" * (n + 1) for n in range(30)]
+    table = pa.table({column: keys, "embedding": list(rows)})
     pq.write_table(table, tmp_path / "x.parquet")
     record = abtt.run(tmp_path / "x.parquet", tmp_path / "o.parquet", **options)
     assert any("tune" in each and "--method none" in each for each in record["warnings"]) == warns
@@ -138,7 +139,9 @@ def test_the_default_warns_of_documents_alone(tmp_path, column, dim, is_unit, op
 def test_a_matrix_is_taken_for_documents_unless_it_has_words(tmp_path):
     np.save(tmp_path / "x.npy", ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True))
     assert "--method none" in cli("run", tmp_path / "x.npy", tmp_path / "a.npy").stderr
-    (tmp_path / "x.npy.vocab.txt").write_text("".join(f"w{n}\n" for n in range(len(ROWS))))
+    (tmp_path / "x.npy.vocab.txt").write_text(
+        "".join(f"{chr(0x4E00 + n)}\n" for n in range(len(ROWS)))
+    )
     assert "--method none" not in cli("run", tmp_path / "x.npy", tmp_path / "b.npy").stderr
 
 

@@ -1,7 +1,11 @@
 """A result of one kind, given where a command takes another."""
 
+import os
+
+import pytest
+
 import abtt
-from support.cli import cli
+from support.cli import cli, result_of
 
 
 def test_a_store_given_as_a_transform_points_to_its_own(source, tmp_path):
@@ -11,7 +15,46 @@ def test_a_store_given_as_a_transform_points_to_its_own(source, tmp_path):
     assert abtt.Transform.load(store / "transform.npz").method == "abtt"
 
 
-def test_verify_says_that_a_single_file_has_no_manifest(source, tmp_path):
-    abtt.run(source, file := tmp_path / "clean.bin")
-    error = cli("verify", file, code=65).stderr
-    assert "a single file" in error and ".abtt.json" not in error
+@pytest.mark.parametrize(
+    "name", ["clean.bin", "clean.npy", "clean.txt.gz", "clean.parquet", "c.csv", "c.safetensors"]
+)
+def test_verify_checks_a_single_file_by_its_receipt(source, tmp_path, name):
+    assert "no receipt" in cli("verify", source, code=65).stderr
+    abtt.run(source, file := tmp_path / name)
+    assert "its 500 words can be read" in cli("verify", file).stdout
+    whole, before = file.read_bytes(), file.stat()
+    file.write_bytes(whole[:-9])
+    assert "another size or time" in cli("verify", file, code=65).stderr
+    file.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\xff"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    cli("verify", file, code=65)
+
+
+def test_verify_reads_the_column_that_was_written(source, tmp_path):
+    abtt.run(source, table := tmp_path / "t.parquet")
+    small = {"method": "pca", "dim": 8, "keep_columns": True, "output_column": "small"}
+    for dtype, checked in (("int8", "rows"), ("bit", "size and time")):
+        abtt.run(table, file := tmp_path / f"{dtype}.parquet", dtype=dtype, **small)
+        assert result_of("verify", file)["checked"] == checked
+
+
+def test_a_transform_is_described_and_verified(source, tmp_path):
+    made = result_of("fit", source, file := tmp_path / "t.npz", "--method", "pca", "--normalize")
+    found = result_of("inspect", file)
+    assert (found["transform_id"], found["normalize"]) == (made["transform"]["id"], True)
+    assert "12 → 6" in cli("inspect", file).stdout
+    assert result_of("verify", file)["checked"] == "checksum"
+
+
+@pytest.mark.parametrize("name", ["clean.bin", "clean.npy", "clean.zarr", "clean/"])
+def test_our_own_result_is_not_processed_again_in_silence(source, tmp_path, name):
+    def warns(*command):
+        return any("--after" in warning for warning in result_of(*command)["warnings"])
+
+    cli("convert", source, clean := f"{tmp_path}/{name}")
+    assert not warns("run", clean, tmp_path / "once.npy")
+    cli("run", source, clean, "--overwrite")
+    assert warns("run", clean, tmp_path / "twice.npy")
+    assert not warns("convert", clean, tmp_path / "copy.npy")
+    assert not warns("inspect", clean, "--method", "none")
+    assert "a second time" in cli("evaluate", clean, "--tasks", "overlap").stdout

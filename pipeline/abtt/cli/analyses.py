@@ -57,6 +57,10 @@ def _files(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe_geometry(result: Result) -> Iterator[str]:
+    if "transform_id" in result:
+        yield f"{result['source']} is a transform."
+        yield from (f"  {line}" for line in table(wording.transform_rows(result), left=2))
+        return
     yield from (wording.title(result), "")
     yield from table([("", "before", "after", "good is"), *wording.geometry_rows(result)])
     yield from ("", *wording.remainder_text(result))
@@ -70,7 +74,7 @@ def _describe_geometry(result: Result) -> Iterator[str]:
 @click.argument("source", required=False)
 @flags.analysis
 def inspect(**settings: Any) -> Result:
-    """Show the geometry of SOURCE before and after.
+    """Show the geometry of SOURCE before and after, or describe a transform file.
 
     The top directions are compared with word frequency, which comes from --counts or else from row
     order. Here --counts weights the fit only with --weights counts or --method zipf-whiten.
@@ -87,7 +91,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
     yield "A change is unclear if its interval includes zero."
     yield from wording.languages_note(result)
     yield from wording.search_notes(result)
-    yield from ("", wording.verdict(wording.as_searched(result)))
+    yield from ("", wording.verdict(wording.as_searched(result)), *wording.second_time(result))
 
 
 @command(_describe_scores)
@@ -128,7 +132,7 @@ def _describe_report(result: Result) -> list[str]:
     lines = [result["verdict"]]
     if "sizes" in result:
         lines = [f"{wording.size_verdict(result)}.", f"With {result['method']}: {lines[0]}"]
-    lines += [step["advice"], f"  {step['command']}"]
+    lines += [*wording.second_time(result), step["advice"], f"  {step['command']}"]
     return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])
 
 

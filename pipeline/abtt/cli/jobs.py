@@ -201,7 +201,12 @@ def export(
 
 
 def _describe_store(result: Result) -> Iterator[str]:
-    yield f"{result['store']} is whole: {result['words']:,} words in {result['chunks']:,} chunk(s)."
+    name, words = result["store"], f"{result['words']:,} words"
+    if result["checked"] == "checksum":
+        yield f"{name} is whole: {words} in {result['chunks']:,} chunk(s)."
+    else:
+        read = f", and its {words} can be read" * (result["checked"] == "rows")
+        yield f"{name} has its receipt's size and time{read}. A receipt holds no checksum."
 
 
 @command(_describe_store, is_summary=True)
@@ -210,7 +215,8 @@ def _describe_store(result: Result) -> Iterator[str]:
 def verify(store: str, **settings: Any) -> Result:
     """Check a result's files against their checksums.
 
-    STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote.
+    STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote. A single file
+    is checked against its receipt.
     """
     from abtt.files.address import stalling_after
     from abtt.files.location import Location

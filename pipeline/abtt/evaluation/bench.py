@@ -1,6 +1,6 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
-import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,14 +14,14 @@ from abtt.evaluation.lexicon import look_up
 from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import task_named
-from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, LookUpTask, Outcomes, SearchTask
+from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
+from abtt.job.cautions import holds_documents
 from abtt.job.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
-from abtt.table.table import Table
+from abtt.passes.plan import make_plan
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
-_WORD = re.compile(rb"[^\d\s]{1,30}")
 
 
 class Bench:
@@ -64,11 +64,21 @@ class Bench:
         return results
 
 
-def _holds_words(table: Table) -> bool:
-    """Documents have numbers, ids or whole texts for keys. In a sorted table, so may one end."""
-    blocks = dict.fromkeys([0, len(table.stored) // 2, len(table.stored) - 1])
-    keys = (table.stored[index].words().to_pylist() for index in blocks)
-    return any(sum(bool(_WORD.fullmatch(k)) for k in own) > MIN_COVERAGE * len(own) for own in keys)
+def _make_room(session: Session, task_bytes: int) -> None:
+    """For tasks that hold more than was planned. The blocks are already cut, so fewer must run."""
+    runner, work = session.runner, session.source.workload(True)
+    work = replace(work, task_overhead=work.task_overhead + task_bytes)
+    plan, limit = runner.plan, session.options.memory_limit
+    rows = plan.sizes.block_rows
+    runner.plan = make_plan(work, plan.threads, sys.maxsize, limit, rows, runner.is_cluster)
+
+
+def _search_bytes(datasets: list[Dataset], options: Options, tries_sizes: bool) -> int:
+    tasks = [task_named(each.task) for each in datasets]
+    held = max((t.task_bytes(d) for t, d in zip(tasks, datasets, strict=True)), default=0)
+    if options.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
+        return max(held, held_bytes(HITS_PER_PASS))
+    return held
 
 
 @contextmanager
@@ -81,15 +91,14 @@ def open_bench(
 ) -> Iterator[Bench]:
     """With no `datasets`, words are scored on the tasks `for_words`, and documents on overlap."""
     tasks = [task_named(each.task) for each in datasets]
-    held = max((t.task_bytes(d) for t, d in zip(tasks, datasets, strict=True)), default=0)
-    if options.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
-        held = max(held, held_bytes(HITS_PER_PASS))
+    held = _search_bytes(datasets, options, tries_sizes)
     # A table of documents may have null vectors, and needs keys only for judgements.
     if all(t.name == "overlap" or (t.has_queries and options.word_column) for t in tasks):
         options = replace(options, writes_rows=False, shows_words=True)
     with open_session(source, options, task_bytes=TASK_BYTES + held) as session:
-        if not datasets and not (session.model or _holds_words(session.table)):
-            for_words = ["overlap"]
+        if not datasets and holds_documents(session.source):
+            datasets = gather("overlap")
+            _make_room(session, TASK_BYTES + _search_bytes(datasets, options, tries_sizes))
             session.runner.monitor.note(
                 "no column of words was found, so the rows are scored as documents; if they are "
                 "words, give --tasks, and perhaps --word-column"

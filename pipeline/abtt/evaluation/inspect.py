@@ -1,5 +1,6 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
+import os
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Unpack
@@ -10,7 +11,10 @@ from abtt import keywords
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.stored import Stored
+from abtt.files.failures import expected_failures
 from abtt.files.location import Location, takes_storage_options
+from abtt.formats.arrays.npz_members import is_transform, may_be_npz
+from abtt.formats.npz import load_map, transform_id
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
@@ -151,11 +155,33 @@ def inspect(
 ) -> dict[str, Any]:
     """Diagnose a path or `Embeddings` before and after the method.
 
-    `counts` gives the frequencies to compare with; without it, row rank stands in.
+    `counts` gives the frequencies to compare with; without it, row rank stands in. The path of
+    a saved transform gives a description of that.
     """
     checked = with_frequencies(dict(options), counts, "abtt.inspect")
+    if isinstance(source, str | os.PathLike):
+        with expected_failures(file := Location.parse(source), reading=True):
+            if may_be_npz(file) and not file.is_dir() and is_transform(file):
+                return _of_transform(file)
     with open_session(source, checked, task_bytes=TASK_BYTES) as session:
         return session.describe() | diagnose(session, counts)
+
+
+def _of_transform(file: Location) -> dict[str, Any]:
+    affine = load_map(file)
+    return {
+        "source": str(file),
+        "transform_id": transform_id(affine),
+        "method": affine.method,
+        "components": len(affine.components) if affine.matrix is None else None,
+        "dimensions": affine.dim,
+        "output_dimensions": affine.output_dim,
+        "mean_norm": float(np.linalg.norm(affine.mean)),
+        "lengths": affine.lengths and affine.lengths.kind,
+        "normalize": affine.normalize,
+        "keep_zero_rows": affine.keep_zero_rows,
+        "has_profile": affine.profile is not None,
+    }
 
 
 def with_frequencies(options: dict[str, Any], counts: Any, place: str, *more: str) -> Options:

@@ -22,6 +22,7 @@ from abtt.evaluation.wording import can_shrink
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.npz import transform_to_bytes
+from abtt.job.cautions import warn_of_processing_again
 from abtt.job.config import job_text
 from abtt.job.session import OPENING
 from abtt.maths.drift import Profile
@@ -72,6 +73,7 @@ def tune(
         chosen = chosen or {c.task.name for c in bench.sets} & {*TUNED_BY_DEFAULT, "overlap"}
         _require_items(bench, chosen)
         session, target = bench.session, Target.of(bench.session, checked.to_format)
+        warn_of_processing_again(session.source, session.runner.monitor)
         result, best = recommend(bench, chosen, target.holds, also, checked.dtype)
         affine = best.view.affine or identity_map(session.table.dim)
         profile = Profile.of(session.unweighted_moments(), affine.components)

@@ -100,6 +100,16 @@ def verdict(summary: list[Entry]) -> str:
     return f"{opening}: {'; '.join(f'{how} {listed(names)}' for how, names in parts if names)}."
 
 
+def second_time(result: Entry) -> list[str]:
+    if not result["processed_by"]:
+        return []
+    return [
+        f"This table had already been through {result['processed_by']}, so that is the effect of "
+        "processing it a second time. To compare it with its original, give the original as the "
+        "source, and this table as --after."
+    ]
+
+
 def setting_name(entry: Entry) -> str:
     return shlex.join(flags_of(entry["settings"])).removeprefix("--method ")
 
@@ -235,6 +245,19 @@ def geometry_rows(result: Entry) -> list[tuple[str, ...]]:
     return [
         (measure.label, figure(result["before"][key]), figure(result["after"][key]), measure.good)
         for key, measure in glossary.MEASURES.items()
+    ]
+
+
+def transform_rows(result: Entry) -> list[tuple[str, str]]:
+    switches = {"normalize": "scales rows to length 1", "keep_zero_rows": "keeps zero rows zero"}
+    return [
+        ("method", method_and_count(result)),
+        ("dimensions", f"{result['dimensions']:,} → {result['output_dimensions']:,}"),
+        ("norm of the mean", f"{result['mean_norm']:.4g}"),
+        ("lengths", f"by {result['lengths']}" if result["lengths"] else "none"),
+        *(("also", text) for key, text in switches.items() if result[key]),
+        ("drift", "can be measured" if result["has_profile"] else "cannot be measured"),
+        ("id", result["transform_id"][:12]),
     ]
 
 

@@ -147,6 +147,10 @@ class Job:
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
         cautions.warn_of_idle_options(self.options, self.monitor)
+        # A remote receipt would cost every job a round trip. A store's manifest is already read.
+        is_at_hand = any(each.store or each.location.is_local for each in self._places)
+        if is_at_hand and (self._fits or session.given):
+            cautions.warn_of_processing_again(session.source, self.monitor)
         gates.require_profile(session.given, self.options)
         keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None

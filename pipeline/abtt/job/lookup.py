@@ -18,8 +18,7 @@ def _vectors(part: Table) -> np.ndarray:
     [stored] = part.stored
     if isinstance(stored, Chunk) and not part.maps:
         return stored.vectors()  # without the time that its words would take
-    [block] = part.blocks()
-    return block.vectors
+    return part.vectors()
 
 
 def vectors_at(table: Table, rows: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from abtt.errors import InputError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import ModelKind
+from abtt.job.cautions import warn_of_processing_again
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, unstable_gap
@@ -194,6 +195,9 @@ class Session:
             "components": count,
             "lengths": self.affine.lengths and self.affine.lengths.kind,
             "settings": options.changed((*READING, *METHOD, "transform", "dtype")),
+            "processed_by": None
+            if self.affine.changes_nothing
+            else warn_of_processing_again(self.source, self.runner.monitor),
             "warnings": self.runner.monitor.warnings,
         }
 

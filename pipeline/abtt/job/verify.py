@@ -1,5 +1,6 @@
-"""Reads a whole store or data set, and lists where it differs from its manifest."""
+"""Reads a whole result, and lists where it differs from its manifest or its receipt."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,9 @@ from abtt.errors import InputError
 from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.formats.folders.pointer import newest
+from abtt.formats.npz import load_map, transform_id
+from abtt.job.record import transform_id_in
+from abtt.job.session import open_session
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
@@ -14,8 +18,8 @@ from abtt.passes.runner import Runner, interruptible
 from abtt.passes.scheduler import open_runner
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.delta import DeltaDestination
-from abtt.publish.delta_log import LOG
-from abtt.publish.destination import receipt_of
+from abtt.publish.destination import Record, receipt_of
+from abtt.publish.found import file_at, folder_at
 from abtt.sources.input import reading_of
 from abtt.sources.source import StoreSource
 from abtt.store.manifest import RESTORE, is_store
@@ -73,9 +77,37 @@ def _dataset_problems(
     return problems + [f"{folder / name} is no part of the result" for name in strays]
 
 
-def _folder_at(location: Location) -> DatasetDestination:
-    is_delta = location.is_dir() and (location / LOG).exists()
-    return (DeltaDestination if is_delta else DatasetDestination)(location)
+def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[int, int]:
+    if record["settings"].get("dtype") == "bit":  # no reader takes these
+        return 0, 0
+    vectors = record["settings"].get("output_column")
+    if columns := record["settings"].get("keep_columns") and record["sources"][0].get("columns"):
+        vectors = vectors or ",".join(columns["vector"][: record["output_dimensions"]])
+    options = replace(options, writes_rows=False, vector_column=vectors)
+    with open_session(file, options, fits=False) as session:
+        return session.table.rows, session.table.dim
+
+
+def _verify_file(file: Location, options: Options) -> dict[str, Any]:
+    """A receipt has no checksum of a table, but every row can be read and counted."""
+    if not (dest := file_at(file)):
+        raise InputError(f"{file} is a single file with no receipt of abtt's", _INSPECT)
+    if not (record := dest.record()):
+        raise InputError(
+            f"{file} has another size or time than its receipt says, or has lost its words",
+            f"{RESTORE} A copy that did not keep its time may still be whole. {_INSPECT}",
+        )
+    shape = record["words"], record["output_dimensions"]
+    if record["command"] == "fit":
+        checked, found = "checksum", transform_id(load_map(file))
+        is_same = transform_id_in(record) in (None, found)
+    else:
+        found = _rows_and_width(file, record, options)
+        checked, is_same = ("rows", found == shape) if any(found) else ("size and time", True)
+    if not is_same:
+        raise InputError(f"{file} does not hold what its receipt says", RESTORE)
+    counts = dict(zip(("words", "dimensions", "chunks"), (*shape, 1), strict=True))
+    return {"status": "ok", "store": str(file), **counts, "checked": checked}
 
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
@@ -88,7 +120,9 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 source.load(None, runner, None)
                 problems = _store_problems(store, runner)
             shape = store.manifest.rows, store.manifest.dim, len(store.manifest.chunks)
-        elif location.exists() and (manifest := (dest := _folder_at(location)).manifest()):
+        elif location.exists() and not location.is_dir():
+            return _verify_file(location, options)
+        elif location.exists() and (manifest := (dest := folder_at(location)).manifest()):
             if (
                 not dest.replaces
                 and dest.record()
@@ -102,14 +136,8 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
                 problems = _dataset_problems(dest, manifest, runner)
             record = manifest.record
             shape = record["words"], record["output_dimensions"], len(manifest.parts)
-        elif isinstance(_folder_at(location), DeltaDestination):
+        elif isinstance(folder_at(location), DeltaDestination):
             raise InputError(f"another writer has made or changed {location}", _INSPECT)
-        elif location.exists() and not location.is_dir():
-            raise InputError(
-                f"{location} is not an abtt store or data set, but a single file",
-                "Only a folder has a manifest to check against. To check that a file's rows "
-                "can be read, use abtt inspect.",
-            )
         else:
             problem = "is not an abtt store or data set" if location.exists() else "was not found"
             raise InputError(
@@ -120,4 +148,4 @@ def verify(location: Location, options: Options) -> dict[str, Any]:
             listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
             raise InputError(f"{location} has {len(problems):,} fault(s):{listed}", RESTORE)
     counts = dict(zip(("words", "dimensions", "chunks"), shape, strict=True))
-    return {"status": "ok", "store": str(location), **counts}
+    return {"status": "ok", "store": str(location), **counts, "checked": "checksum"}

@@ -77,8 +77,8 @@ def as_lazy(array: Any) -> da.Array:
 
 def _load(part: Table, *_: object) -> np.ndarray:
     with single_threaded():
-        [block] = part.blocks()
-    return block.vectors if block.vectors.flags.writeable else block.vectors.copy()
+        vectors = part.vectors()
+    return vectors if vectors.flags.writeable else vectors.copy()
 
 
 def table_as_array(table: Table) -> da.Array:

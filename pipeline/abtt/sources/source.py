@@ -21,6 +21,8 @@ from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
 from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting, evident_order
+from abtt.publish.destination import Record
+from abtt.publish.found import record_at
 from abtt.store.manifest import MANIFEST
 from abtt.store.reader import Store
 from abtt.table.block import Block
@@ -66,6 +68,11 @@ class Source:
     def other_bytes(self) -> int:
         """About what the rows hold beside their vectors."""
         return _LEAST_OTHER_BYTES * self.rows
+
+    def record(self) -> Record | None:
+        """Of the run that wrote it, if that was one of ours."""
+        place = self.place
+        return record_at(place) if place and not (place.is_http or place.is_hub_model) else None
 
     def leave_out_further_words(self) -> None:
         """Those that only repeat a row, as spaCy's keys do. Call it before `load`."""
@@ -134,6 +141,9 @@ class StoreSource(Source):
     def __init__(self, store: Store, options: Options) -> None:
         super().__init__(store.table, options)
         self.place, self._store = store.location, store
+
+    def record(self) -> Record | None:
+        return self._store.manifest.provenance
 
     @property
     def other_bytes(self) -> int:

@@ -91,6 +91,11 @@ class Table:
             start += len(block)
             del block, vectors  # so that the next block takes this one's memory
 
+    def vectors(self) -> np.ndarray:
+        """All at once, for a few rows. Even one stored block may come as several."""
+        first, *more = (block.vectors for block in self.blocks())
+        return np.concatenate([first, *more]) if more else first
+
     def word_groups(self) -> Iterator[tuple[Words, int]]:
         """Each block's words and first row, without reading a vector."""
         for stored, start in zip(self.stored, self.bounds.tolist(), strict=False):

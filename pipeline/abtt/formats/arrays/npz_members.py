@@ -29,6 +29,10 @@ def may_be_npz(file: Location) -> bool:
     return file.name.lower().endswith(".npz")
 
 
+def is_transform(file: Location) -> bool:
+    return {"format_version.npy", "shrink.npy"} <= _arrays(file).keys()
+
+
 def only_matrix(file: Location) -> str | None:
     """The name of its matrix, if each other array just has a value for every row."""
     shapes = {name: shape for name, (shape, _) in _arrays(file).items()} if may_be_npz(file) else {}
