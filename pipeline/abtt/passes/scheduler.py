@@ -1,9 +1,11 @@
 """Chooses where the graphs run, and makes the plan that fits there."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,12 @@ _SYNCHRONOUS = ("sync", "synchronous", "single-threaded", dask.get)
 def is_scheduler_file(address: str) -> bool:
     has_port = address.rpartition(":")[2].isdigit()
     return address != THREADS and "://" not in address and not has_port
+
+
+def import_cluster_meanwhile(options: Options) -> None:
+    """That takes a fifth of a second, which can be spent while a remote source is opened."""
+    if (options.workers or options.scheduler not in (None, THREADS)) and find_spec("distributed"):
+        threading.Thread(target=import_module, args=["distributed"], name="abtt-import").start()
 
 
 def _ambient_client() -> Any:

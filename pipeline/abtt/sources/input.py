@@ -23,6 +23,7 @@ from abtt.formats.registry import OWN_OPTIONS
 from abtt.formats.side.vocabulary import sidecar_of
 from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.options import Options, flag_of
+from abtt.passes.scheduler import import_cluster_meanwhile
 from abtt.publish.dataset import refuse_half_published
 from abtt.publish.destination import followed
 from abtt.sources.source import ParsedSource, Source, StoreSource
@@ -126,6 +127,8 @@ class Input:
     def open(self, options: Options, spool: Location) -> Source:
         location = self.location
         if not self.store:
+            if location.is_s3:
+                import_cluster_meanwhile(options)
             with reading_of(location):
                 reading = open_source(location, options, spool, self.parts)
             return ParsedSource(reading, options, location)
