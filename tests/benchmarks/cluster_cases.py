@@ -192,6 +192,8 @@ def _scaling_run(bucket, source, address, name):
     print(f"  {name}: {run}, {stages}", file=sys.stderr)
     passes = sum(stages.get(stage, 0) for stage in ("ingest", "words", "write"))
     manifest = json.loads(bucket.get(f"{name}/manifest.json"))
+    written = [{"Key": key} for key in bucket.names(f"{name}/")]  # moto holds them in memory
+    bucket.client.delete_objects(Bucket=bucket.name, Delete={"Objects": written})
     return run.seconds, passes, [manifest["chunks"], manifest["files"]]
 
 
