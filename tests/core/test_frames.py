@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import abtt
@@ -79,7 +80,11 @@ def test_arrays_a_dictionary_and_a_transform_are_scored(transform, scores_from_f
     qrels = {row: {row: 1} for row in range(80)}
     result = abtt.evaluate(ROWS, queries=NOISY, qrels=qrels, transform=transform)
     assert result["scores"] == scores_from_files
-    for wrong, cause in (({0: [1]}, "no grades"), ({0: {1: 0.5}}, "qrels, row 1")):
+    for wrong, cause in (
+        ([], "type list"),
+        ({0: [1]}, "no grades"),
+        ({0: {1: 0.5}}, "qrels, row 1"),
+    ):
         with pytest.raises(abtt.AbttError, match=cause):
             abtt.evaluate(ROWS, queries=NOISY, qrels=wrong)
 
@@ -123,6 +128,24 @@ def test_a_dask_frame_is_not_computed_until_it_is_asked_for(transform):
     assert_allclose(np.stack(result["embedding"].compute()), transform.apply(ROWS), atol=1e-5)
 
 
+@pytest.mark.exhaustive
+def test_a_dask_frame_on_a_cluster(cluster, transform, tmp_path):
+    with Client(cluster.address):
+        frame = lazily(DOCS).persist()
+        record = abtt.run(frame, tmp_path / "a.npy", 2, chunk_rows=64)
+        applied = np.stack(transform.apply(frame)["embedding"].compute())
+    assert record["plan"]["scheduler"] == "cluster"
+    for rows in (np.load(tmp_path / "a.npy"), applied):
+        assert_allclose(rows, all_but_the_top(ROWS, 2), atol=1e-4)
+
+
+def test_a_column_of_vectors_is_an_array():
+    column = DOCS.to_pandas()["embedding"]
+    assert_allclose(abtt.fit(column, 2).apply(column), all_but_the_top(ROWS, 2), atol=1e-4)
+    with pytest.raises(abtt.UsageError, match="type object"):
+        abtt.fit(pd.Series([[1.0], [1.0, 2.0]]))
+
+
 def test_a_named_range_index_gives_the_ids():
     frame = pd.DataFrame({"embedding": list(ROWS)}, pd.RangeIndex(1000, 1300, name="id"))
     assert_array_equal(abtt.open(frame)[1007], ROWS[7])
@@ -157,10 +180,11 @@ def test_what_is_in_memory_is_never_taken_for_a_finished_job(transform, tmp_path
 
 
 def test_the_choice_of_tune_is_applied_with_its_dtype(tmp_path):
-    choice = abtt.tune(DOCS, queries=QUERIES, bytes=2, dtype="bit")["choice"]
+    choice = abtt.tune(DOCS, queries=QUERIES, bytes=2, dtype="bit", output=tmp_path / "t")["choice"]
     transform = abtt.fit(DOCS, **choice)
     expected = np.packbits(transform.apply(ROWS, dtype="float32") > 0, axis=1)
     assert_array_equal(transform.apply(ROWS), expected)
+    assert_array_equal(abtt.Transform.load(tmp_path / "t.npz").apply(ROWS, dtype="bit"), expected)
     assert_array_equal(transform.apply(dask.array.from_array(ROWS, 100)).compute(), expected)
     abtt.run(DOCS, tmp_path / "a.parquet", transform=transform, keep_columns=True)
     for table in (transform.apply(DOCS), pq.read_table(tmp_path / "a.parquet")):
@@ -174,5 +198,6 @@ def test_integer_ids():
     assert_array_equal(emb[[1002, "1001"]], ROWS[[2, 1]])
     assert (1002 in emb, 2 in emb, emb.get(2)) == (True, False, None)
     assert emb.most_similar(1002) == emb.most_similar("1002")
+    assert abtt.neighbours(emb, [1002])["neighbours"][0]["word"] == "1002"
     with pytest.raises(abtt.UsageError, match="not a word"):
         abtt.Embeddings(["the", "1"], ROWS[:2])[1]

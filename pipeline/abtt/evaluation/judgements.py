@@ -1,5 +1,6 @@
 """Reads the judgements of which documents are relevant to which queries."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from abtt.sources.memory import batches_of, is_frame
 Grades = dict[bytes, int]  # by the document's id
 
 _LAYOUTS = "a query's id, a document's id and a whole grade, or TREC's four columns"
+_KINDS = "Give a path, a data frame, or {query: {document: grade}}."
 _COMMENT = re.compile(r"#\B")  # an id may be a hashtag
 # Names in lower case and without punctuation. Beside query_id, query holds the text.
 _QUERY, _ID = "(q|query|topic|question)", "(id|idx|no|num|number)"
@@ -102,7 +104,7 @@ def _ending(ids: Iterable[bytes]) -> bytes:
 def _from_mapping(judged: Mapping[Any, Any]) -> Iterator[list[str]]:
     for query, grades in judged.items():
         if not isinstance(grades, Mapping):
-            raise UsageError("qrels has no grades", "Give {query: {document: grade}}.")
+            raise UsageError("qrels has no grades", _KINDS)
         for document, grade in grades.items():
             yield [f.decode() if isinstance(f, bytes) else str(f) for f in (query, document, grade)]
 
@@ -113,6 +115,8 @@ def read_qrels(source: Any) -> dict[bytes, Grades]:
         return _judged("qrels", enumerate(_from_mapping(source), 1))
     if is_frame(source):
         return _judged("qrels", enumerate(_from_batches("qrels", batches_of(source).read(None)), 1))
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"qrels is of type {type(source).__name__}", _KINDS)
     with expected_failures(file := Location.parse(source), reading=True):
         if batches := table_batches(file):
             return _judged(file, enumerate(_from_batches(file, batches), 1))

@@ -56,7 +56,7 @@ def neighbours(
     source: Any, words: str | Iterable[str], top: int = 10, **options: Unpack[keywords.Neighbours]
 ) -> dict[str, Any]:
     """The `top` nearest tokens to each word, before and after the method."""
-    asked = [words] if isinstance(words, str) else list(words)
+    asked = [words] if isinstance(words, str) else list(map(str, words))
     if not asked or top < 1:
         raise UsageError("there is nothing to look for", "Give a word, and a --top of 1 or more.")
     with open_session(source, Options.of(options, ANALYSIS, "abtt.neighbours")) as session:

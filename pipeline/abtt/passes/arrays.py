@@ -1,6 +1,7 @@
 """Between tables and the NumPy or Dask arrays that users hold."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,9 @@ def as_vectors(array: Any, is_matrix: bool = False) -> Any:
             "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
         )
     array = array if is_lazy(array) else np.asarray(array)
+    if array.dtype == object and not is_lazy(array):  # as a pandas column of vectors is
+        with suppress(ValueError):  # they differ in length, which is refused below
+            array = np.array(array.tolist())
     has_axes = array.ndim == 2 if is_matrix else array.ndim > 0
     if not has_axes or array.dtype.kind not in "fiu":
         raise UsageError(
