@@ -3,7 +3,9 @@
 The names in `__all__` are the public API. Every submodule but `abtt.sklearn` is internal.
 """
 
-from importlib import import_module
+import sys
+from pkgutil import resolve_name
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from abtt.errors import AbttError, DestinationExistsError, InputError, TemporaryError, UsageError
@@ -14,9 +16,11 @@ if TYPE_CHECKING:
     from abtt.evaluation.inspect import inspect
     from abtt.evaluation.neighbours import neighbours
     from abtt.evaluation.tune import tune
-    from abtt.job.api import convert, fit, open, run, save
+    from abtt.export.export import export
+    from abtt.job.api import convert, fit, open, run, save, verify
     from abtt.job.embeddings import Embeddings
     from abtt.job.transform import Transform
+    from abtt.report.page import write_report as report
 
 __all__ = [
     "AbttError",
@@ -29,29 +33,51 @@ __all__ = [
     "__version__",
     "convert",
     "evaluate",
+    "export",
     "fit",
     "inspect",
     "neighbours",
     "open",
+    "report",
     "run",
     "save",
     "tune",
+    "verify",
 ]
 
 # Imported on first use, so that `abtt --help` does not wait for Dask.
+_COMMANDS = {
+    **{name: f"job.api:{name}" for name in ("convert", "run", "verify")},
+    **{n: f"evaluation.{n}:{n}" for n in ("evaluate", "inspect", "neighbours", "tune")},
+    "export": "export.export:export",
+    "report": "report.page:write_report",
+}
 _HOMES = {
-    "Embeddings": "job.embeddings",
-    "Transform": "job.transform",
-    **dict.fromkeys(("convert", "fit", "open", "run", "save"), "job.api"),
-    **{name: f"evaluation.{name}" for name in ("evaluate", "inspect", "neighbours", "tune")},
+    "Embeddings": "job.embeddings:Embeddings",
+    "Transform": "job.transform:Transform",
+    **{name: f"job.api:{name}" for name in ("fit", "open", "save")},
+    **_COMMANDS,
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'abtt' has no attribute {name!r}")
-    return getattr(import_module(f"abtt.{_HOMES[name]}"), name)
+    from abtt.cli.results import giving_result
+
+    found = resolve_name(f"abtt.{_HOMES[name]}")
+    return giving_result(name, found) if name in _COMMANDS else found
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the subpackage `report` or `export` would put it in its function's place."""
+        if not (name in _COMMANDS and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

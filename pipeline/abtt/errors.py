@@ -11,6 +11,20 @@ _CREDENTIALS = re.compile(rf"(?<=://)(?:{_PASSWORD}(?:[^/\s]*@)?|[^/\s]*@)")
 _UP_TO_AT = re.compile(r"(?<!\S)\S*@")  # without an @ ahead, each :// would start a vain search
 _FRAGMENT = re.compile(r"(https?://[^#\s]*)\S*", re.I)  # elsewhere, # is part of a name
 _QUERY = re.compile(r"(://[^?\s]*)\S*")
+# Users' text in quotes, which stays as it is, or else a flag and the space before any value.
+_FLAG = re.compile(
+    r"(?<!\w)'.*?'(?!\w)|(?<![^\s(])(--[a-z][a-z-]+|-D)\b(?![./\\]\w)"
+    r"( (?=[A-Z\d']|(?:float\d+|int8|bit|delta|model|sif)\b))?"
+)
+_KEYWORDS = {"-D": "components", "--from": "from_format", "--to": "to_format"}
+_SWITCHES = re.compile(r"\w+_(bad_rows|zero_rows|columns|run)|overwrite|normalize|incremental")
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    if (flag := found[1]) in (None, "--nthreads"):  # that one is Dask's
+        return found[0]
+    name = _KEYWORDS.get(flag, flag[2:].replace("-", "_"))
+    return f"{name}=True{found[2] or ''}" if _SWITCHES.fullmatch(name) else f"{name}="
 
 
 class AbttError(Exception):
@@ -25,7 +39,8 @@ class AbttError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.cause}. {self.remedy}".rstrip()
+        """For Python, so with keywords. The command line prints `cause` and `remedy`."""
+        return _FLAG.sub(_as_keyword, f"{self.cause}. {self.remedy}".rstrip())
 
 
 class UsageError(AbttError, ValueError):

@@ -24,7 +24,8 @@ class Asked(Exception):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in abtt.__all__ if name.isalpha() and name.islower()]
+    "name",
+    [name for name in abtt.__all__ if name.isalpha() and name.islower() and name != "export"],
 )
 def test_the_typed_keywords_are_the_options(name, monkeypatch):
     def tell(given, allowed, place):

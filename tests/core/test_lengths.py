@@ -151,7 +151,7 @@ def test_saved_ranks_fit_their_table_and_its_parts_only(table, tmp_path):
 def test_refusals(source, table, tmp_path):
     with pytest.raises(abtt.UsageError, match="need words"):
         abtt.fit(table[1], lengths="sif")
-    with pytest.raises(abtt.UsageError, match="--counts FILE"):
+    with pytest.raises(abtt.UsageError, match="counts=FILE"):
         abtt.fit(source, weights="counts")
     (tmp_path / "counts").write_text("other 5\n")
     with pytest.raises(abtt.InputError, match="none of the table's words"):

@@ -115,7 +115,7 @@ def test_counts(source, table, tmp_path):
         transform.apply(table[1]), whiten(table[1].astype("f8"), counts), atol=3e-4
     )
     (tmp_path / "counts").write_bytes(b"other 5\n")
-    with pytest.raises(abtt.InputError, match="--counts"):
+    with pytest.raises(abtt.InputError, match="counts="):
         abtt.fit(source, counts=tmp_path / "counts")
 
 

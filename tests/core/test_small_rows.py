@@ -40,7 +40,7 @@ def test_rotate_does_not_turn_with_axes_of_equal_variance():
 
 
 def test_rotate_has_limits():
-    with pytest.raises(abtt.UsageError, match="--dim up to 4096"):
+    with pytest.raises(abtt.UsageError, match="dim= up to 4096"):
         abtt.fit(ROWS, method="rotate", dim=4097)
     with pytest.raises(abtt.UsageError, match="one dimension"):
         abtt.fit(ROWS[:, :1], method="rotate")

@@ -200,7 +200,7 @@ def test_no_figure_rounds_to_a_signed_or_idle_zero():
 def test_a_terminal_of_80_columns_breaks_no_word(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     wide = entry("analogy", "gram6-nationality-adjective", low=-10.5, high=12.5)
-    rows = console.table([wording.SCORE_COLUMNS, wording.score_cells(wide)])
+    rows = list(console.table([wording.SCORE_COLUMNS, wording.score_cells(wide)]))
     assert max(map(len, rows)) <= 80
     prose, command = "a well-known categorization " * 9, "  abtt run " + "--flag value " * 9
     screen = io.StringIO()

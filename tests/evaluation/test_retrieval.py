@@ -155,7 +155,7 @@ def test_nulls_are_never_found_and_any_duplicate_will_do(collection, tmp_path):
 
 
 def test_only_a_search_is_rescored(planted, tmp_path):
-    with pytest.raises(abtt.UsageError, match="--rescore is for searches"):
+    with pytest.raises(abtt.UsageError, match="rescore= is for searches"):
         abtt.evaluate("table.zarr", files={"similarity": tmp_path / "pairs.tsv"}, rescore=40)
 
 
@@ -212,7 +212,7 @@ def test_queries_in_other_tables(collection, tmp_path):
         assert collection.evaluate(queries=queries, vector_column="embedding")["scores"] == expected
     with pytest.raises(abtt.InputError, match="has 3 dimensions"):
         collection.evaluate(queries=abtt.Embeddings(["1"], np.ones((1, 3))))
-    with pytest.raises(abtt.UsageError, match="both --queries and --qrels"):
+    with pytest.raises(abtt.UsageError, match="both queries= and qrels="):
         collection.evaluate(queries=None)
 
 

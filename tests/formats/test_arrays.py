@@ -103,7 +103,7 @@ def test_bfloat16(table, tmp_path):
 
 def test_choosing_a_tensor(table, tmp_path):
     save_file({"a": -table[1], "b": table[1].astype("f2"), "bias": np.ones(3)}, tmp_path / "m")
-    with pytest.raises(abtt.InputError, match="--tensor: 'a', 'b'"):
+    with pytest.raises(abtt.InputError, match="tensor=: 'a', 'b'"):
         abtt.open(tmp_path / "m")
     assert_reads_as(tmp_path / "m", (NUMBERS, table[1].astype("f2")), tensor="b")
 

@@ -65,7 +65,7 @@ def test_clear_or_confirmed_vectors_are_read(path, columns, options):
 )
 def test_doubtful_words_matter_only_if_needed(path, tmp_path, columns, hint):
     pq.write_table(pa.table({"text": WORDS, "v": VECTORS, **columns}), path)
-    with pytest.raises(abtt.InputError, match=f"--word-column.*{hint}"):
+    with pytest.raises(abtt.InputError, match=f"word_column=.*{hint}"):
         abtt.open(path)
     convert(path, tmp_path / "out.parquet", keep_columns=True)
     assert pq.read_table(tmp_path / "out.parquet").equals(pq.read_table(path))

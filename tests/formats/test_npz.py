@@ -51,7 +51,7 @@ def test_rows_are_numbered_in_doubt(tmp_path, caplog, arrays, warning):
 
 @pytest.mark.parametrize("other", [VECTORS, np.ones(8), 3])
 def test_a_matrix_is_not_picked_from_among_other_things(tmp_path, other):
-    with pytest.raises(abtt.InputError, match="--member"):
+    with pytest.raises(abtt.InputError, match="member="):
         abtt.open(saved(tmp_path, other=other))
 
 

@@ -32,7 +32,9 @@ def test_from_gives_the_table_or_a_refusal(table, tmp_path, name):
 
 def test_a_folder_format_is_refused_for_a_file(table, tmp_path):
     (tmp_path / "a.bin").write_bytes(word2vec_binary(*table))
-    with pytest.raises(abtt.UsageError, match=r"--from zarr reads a folder, but .* is a file"):
+    with pytest.raises(
+        abtt.UsageError, match=r"from_format= zarr reads a folder, but .* is a file"
+    ):
         abtt.open(tmp_path / "a.bin", from_format="zarr")
 
 

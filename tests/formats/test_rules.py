@@ -44,7 +44,7 @@ def test_a_late_bad_line_is_named_or_skipped(table, path, pack, line, cause, cap
     lines = text_lines(*table)
     lines[400:400] = [b"", line]
     path.write_bytes(pack(b"\n".join(lines) + b"\n"))
-    with pytest.raises(abtt.InputError, match=f"line 402: .*{cause}.*--skip-bad-rows"):
+    with pytest.raises(abtt.InputError, match=f"line 402: .*{cause}.*skip_bad_rows=True"):
         abtt.open(path, chunk_rows=96)
     assert_reads_as(path, table, chunk_rows=96, skip_bad_rows=True)
     assert "line 402" in caplog.text

@@ -108,9 +108,9 @@ def test_ambiguity_asks_for_the_option(table, wide, path, save):
     lists = table[1].tolist()
     frame = pd.DataFrame({"en": wide.index, "de": "x", "old": lists[::-1], "new": lists})
     getattr(frame, save)(path)
-    with pytest.raises(abtt.InputError, match=r"--vector-column.*'old', 'new'"):
+    with pytest.raises(abtt.InputError, match=r"vector_column=.*'old', 'new'"):
         abtt.open(path)
-    with pytest.raises(abtt.InputError, match=r"--word-column.*'en', 'de'"):
+    with pytest.raises(abtt.InputError, match=r"word_column=.*'en', 'de'"):
         abtt.open(path, vector_column="new")
     assert_reads_as(path, table, vector_column="new", word_column="en")
 

@@ -76,7 +76,7 @@ def test_a_late_checksum_failure(tmp_path):
 def test_several_members(table, tmp_path, archive):
     path = tmp_path / "file"
     path.write_bytes(archive(b"a 1 2\n", other=glove_text(*table)))
-    with pytest.raises(abtt.InputError, match=r"--member: .*d/v', 'other'"):
+    with pytest.raises(abtt.InputError, match=r"member=: .*d/v', 'other'"):
         abtt.open(path, limit=1)
     assert_reads_as(path, table, member="other")
     assert_reads_as(path, ([b"a"], [[1, 2]]), member="v")

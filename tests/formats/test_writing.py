@@ -85,7 +85,7 @@ def test_whitespace_is_refused_or_replaced(table, tmp_path, suffix, replacement)
     words, vectors = table
     words[300] = b"New York\nCity"
     embeddings, dest = abtt.Embeddings(words, vectors), tmp_path / f"a{suffix}"
-    with pytest.raises(abtt.InputError, match=r"New York.*row 301.*parquet.*--replace-whitespace"):
+    with pytest.raises(abtt.InputError, match=r"New York.*row 301.*parquet.*replace_whitespace="):
         abtt.save(embeddings, dest)
     abtt.save(embeddings, dest, replace_whitespace=replacement, chunk_rows=16)
     words[300] = replacement.join(["New", "York", "City"]).encode()

@@ -45,7 +45,7 @@ def test_the_plan_names_the_limit_that_would_free_the_threads(tmp_path, limit):
 
 @pytest.mark.parametrize("cluster", [{"workers": 2}, {"scheduler": "tcp://127.0.0.1:1"}])
 def test_threads_cannot_go_with_a_cluster(source, tmp_path, cluster):
-    with pytest.raises(abtt.UsageError, match="--threads is for a run without a cluster"):
+    with pytest.raises(abtt.UsageError, match="threads= is for a run without a cluster"):
         abtt.run(source, tmp_path / "out.bin", threads=2, **cluster)
 
 

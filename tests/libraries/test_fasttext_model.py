@@ -94,7 +94,7 @@ def test_what_does_not_commute_is_refused(model, tmp_path, option):
 
 def test_a_saved_transform_that_normalises_is_refused(model, tmp_path):
     abtt.fit(model, normalize=True).save(tmp_path / "t.npz")
-    with pytest.raises(abtt.UsageError, match="--normalize"):
+    with pytest.raises(abtt.UsageError, match="normalize=True"):
         abtt.run(model, tmp_path / "clean.bin", to_format="model", transform=tmp_path / "t.npz")
 
 

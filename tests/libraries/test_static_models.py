@@ -96,7 +96,7 @@ def test_sentence_transformers_encodes_the_map_of_its_old_encoding(tmp_path, inn
     abtt.run(source, dest, 2, to_format="model")
     encoded = SentenceTransformer(str(dest), device="cpu").encode(SENTENCES)
     np.testing.assert_allclose(encoded, unit(all_but_the_top(TABLE, 2)(old)), atol=1e-4)
-    with pytest.raises(abtt.UsageError, match="--normalize"):
+    with pytest.raises(abtt.UsageError, match="normalize=True"):
         abtt.run(source, tmp_path / "other", to_format="model", normalize=True)
 
     modules = json.loads((source / "modules.json").read_text())

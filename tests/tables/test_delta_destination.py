@@ -207,7 +207,7 @@ def test_a_foreign_table_is_replaced_only_when_asked_and_keeps_its_past(tmp_path
     write_deltalake(job.dest, pa.table({"id": [1]}), name="theirs", configuration=properties)
     with pytest.raises(abtt.DestinationExistsError, match="something else wrote it"):
         job.run()
-    with pytest.raises(abtt.DestinationExistsError, match="--to delta"):
+    with pytest.raises(abtt.DestinationExistsError, match="to_format=delta"):
         abtt.run(job.source, f"{job.dest}/", overwrite=True)
     job.run(overwrite=True)
     assert read(job.dest, version=0) == [{"id": 1}]

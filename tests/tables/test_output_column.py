@@ -45,7 +45,7 @@ def test_bits_that_do_not_fill_their_last_byte_and_a_null(tmp_path):
 def test_a_result_too_wide_for_numbered_columns_needs_its_own(tmp_path):
     table = pa.table({f"dim_{n}": column for n, column in enumerate(ROWS.T)})
     source, dest = save(table, tmp_path / "wide.parquet"), tmp_path / "o.parquet"
-    with pytest.raises(abtt.UsageError, match="Add --output-column"):
+    with pytest.raises(abtt.UsageError, match="Add output_column="):
         abtt.run(source, dest, keep_columns=True, **WIDER)
     abtt.run(source, dest, keep_columns=True, output_column="small", **WIDER)
     found = pq.read_table(dest)

@@ -114,7 +114,7 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
     for found in result["neighbours"]:
         pairs = zip_longest(found["before"], found["after"])
         rows = [("before", "", "after", ""), *((*cells(a), *cells(b)) for a, b in pairs)]
-        yield from ("", found["word"], *(f"  {line}" for line in table(rows, left=4)))
+        yield from ("", found["word"], *table(rows, left=4, indent="  "))
 
 
 @command(_describe_neighbours)

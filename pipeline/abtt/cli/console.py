@@ -22,6 +22,7 @@ from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
 Result = dict[str, Any]
+DESCRIPTIONS: dict[click.Command, Callable[[Result], Iterable[str]]] = {}
 _NARROWEST_NAMES = 8
 _COMMAND = re.compile(r"(^ *|: )abtt [a-z]+ ")
 
@@ -152,12 +153,19 @@ def command(
 
         made = click.command(cls=Command)(call)
         made.params += flags.OUTPUT
+        DESCRIPTIONS[made] = describe
         return made
 
     return decorate
 
 
-def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+class _Row(str):
+    """A line of a table. A notebook shows its cells instead."""
+
+    cells: Sequence[str] = ()
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1, indent: str = "") -> Iterator[str]:
     """Aligned columns: the first `left` of them to the left, the others to the right.
 
     Where the rows would not fit the terminal, a long name in the first column gets its own line.
@@ -174,10 +182,10 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
         gap = " " * (widths[column] - cell_len(cell))
         return cell + gap if column < left else gap + cell
 
-    lines = []
     for row in cells:
-        if cell_len(row[0]) > widths[0]:
-            lines.append(row[0])
-            row[0] = ""
-        lines.append("  ".join(padded(cell, i) for i, cell in enumerate(row)).rstrip())
-    return lines
+        if is_long := cell_len(row[0]) > widths[0]:
+            yield _Row(row[0])
+        shown = ["", *row[1:]] if is_long else row
+        line = _Row(indent + "  ".join(padded(cell, i) for i, cell in enumerate(shown)).rstrip())
+        line.cells = row
+        yield line

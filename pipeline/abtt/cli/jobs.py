@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import abtt
 from abtt.cli import flags
 from abtt.cli.console import Result, command, table
 from abtt.errors import UsageError, human_size
@@ -84,12 +85,11 @@ def _describe(record: Result) -> list[str]:
     planned = record["status"] == "planned"
     rows = list(_plan_rows(record) if planned else _summary_rows(record))
     title = f"{'Would write' if planned else 'Wrote'} {record['dest']}"
-    return [title, *(f"  {line}" for line in table(rows, left=2))]
+    return [title, *table(rows, left=2, indent="  ")]
 
 
 def _job(name: str, config: str | None = None, **settings: Any) -> Result:
     from abtt.files.address import stalling_after
-    from abtt.files.location import Location
     from abtt.job.config import read_job
     from abtt.job.execute import Job
 
@@ -102,10 +102,10 @@ def _job(name: str, config: str | None = None, **settings: Any) -> Result:
                 f"Give it as abtt {name} --help shows, or set it in a --config file.",
             )
     source, dest = settings.pop("source"), settings.pop("dest")
-    sources = map(Location.parse, [source] if isinstance(source, str) else source)
+    sources = [source] if isinstance(source, str) else source
     options = Options.of(settings, settings, name)
     with stalling_after(options.stall_timeout):
-        return Job(name, list(sources), dest, options).run()
+        return Job(name, sources, dest, options).run()
 
 
 def _job_flags(name: str) -> flags.Decorator:
@@ -179,25 +179,15 @@ def _describe_export(result: Result) -> list[str]:
 )
 @flags.own("--dtype [float32|float16]", "With --model, the type of its weights. Default: float32.")
 @flags.of("overwrite")
-def export(
-    transform: str,
-    out: str,
-    model: str | None = None,
-    overwrite: bool = False,
-    dtype: str | None = None,
-) -> Result:
+def export(transform: str, out: str, **settings: Any) -> Result:
     """Write a transform in another library's format.
 
     Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
     VectorTransform. With --model, OUT is a folder that sentence-transformers loads. Needs the
     export extra.
     """
-    from abtt.export.export import export
-    from abtt.files.location import Location
-
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # of loading and saving weights
-    base = Location.parse(model) if model else None
-    return export(Location.parse(transform), Location.parse(out), base, overwrite, dtype)
+    return abtt.export(transform, out, **settings)
 
 
 def _describe_store(result: Result) -> Iterator[str]:

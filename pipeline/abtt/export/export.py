@@ -8,11 +8,12 @@ import numpy as np
 from abtt.errors import DestinationExistsError, UsageError, require
 from abtt.export.onnx_graph import onnx_bytes
 from abtt.export.sentence_model import write_sentence_model
-from abtt.files.location import Location
+from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import write_whole
 from abtt.files.tree import would_change
 from abtt.formats.npz import load_map, transform_id
 from abtt.job.plain_form import plain_form
+from abtt.job.transform import Transform
 from abtt.maths.affine import AffineMap
 from abtt.passes.monitor import Monitor
 
@@ -33,13 +34,19 @@ def _faiss_bytes(affine: AffineMap) -> bytes:
 _FILES = {".onnx": onnx_bytes, ".faiss": _faiss_bytes}
 
 
+@takes_storage_options
 def export(
-    transform: Location,
-    dest: Location,
-    model: Location | None,
-    overwrite: bool,
+    transform: Any,
+    dest: Any,
+    model: Any = None,
+    overwrite: bool = False,
     dtype: str | None = None,
+    *,
+    storage_options: Any = None,
 ) -> dict[str, Any]:
+    """Write a `Transform`, or its file, as .onnx or .faiss, or as the last step of a `model`."""
+    file = None if isinstance(transform, Transform) else Location.parse(transform)
+    dest, model = Location.parse(dest), Location.parse(model) if model else None
     suffix = posixpath.splitext(dest.name)[1].lower()
     if dest.is_http or (suffix in _FILES) == (model is not None):
         raise UsageError(
@@ -50,11 +57,11 @@ def export(
         raise UsageError(
             "an export is in float32, and only a model can be in float16", "Leave out --dtype."
         )
-    if would_change(transform, dest):
+    if file and would_change(file, dest):
         raise DestinationExistsError(
-            f"writing {dest} would change the transform {transform}", "Write to another place."
+            f"writing {dest} would change the transform {file}", "Write to another place."
         )
-    affine, monitor = load_map(transform), Monitor()
+    affine, monitor = load_map(file) if file else transform._affine, Monitor()
     if model:
         write_sentence_model(affine, model, dest, overwrite, dtype == "float16", monitor)
     else:
@@ -65,6 +72,6 @@ def export(
         "format": "sentence-transformers" if model else suffix[1:],
         "dimensions": affine.dim,
         "output_dimensions": affine.output_dim,
-        "transform": {"id": transform_id(affine), "path": str(transform)},
+        "transform": {"id": transform_id(affine), "path": file and str(file)},
         "warnings": monitor.warnings,
     }

@@ -7,13 +7,14 @@ from typing import Any, Unpack
 from abtt import keywords
 from abtt.files.location import Location, takes_storage_options
 from abtt.formats.arrays.foreign_zarr import is_zarr_object
+from abtt.job import verify as verifying
 from abtt.job.embeddings import Embeddings, from_table, from_zarr
 from abtt.job.execute import Job
 from abtt.job.session import OPENING, open_session
 from abtt.job.transform import Transform
 from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
-from abtt.options import JOBS, METHOD, Options
+from abtt.options import JOBS, METHOD, RESOURCES, Options
 from abtt.passes.weights import Weighting
 from abtt.sources.memory import is_frame, is_matrix_frame
 from abtt.sources.source import ArraySource
@@ -34,7 +35,10 @@ def open(source: Any, **options: Unpack[keywords.Open]) -> Embeddings:
         known = ("limit", "tensor", "vocab", "keep_zero_rows")
         return from_zarr(source, Options.of(options, known, "abtt.open of a Zarr object"))
     with open_session(source, Options.of(options, OPENING, "abtt.open"), fits=False) as session:
-        return from_table(session.table, (Location.parse(source),) if session.source.place else ())
+        held = source._read_from if isinstance(source, Embeddings) else ()
+        return from_table(
+            session.table, (Location.parse(source),) if session.source.place else held
+        )
 
 
 @takes_storage_options
@@ -125,3 +129,9 @@ def run(
     """
     checked = Options.of({**options, "components": components}, JOBS["run"], "abtt.run")
     return Job("run", [source], dest, checked).run()
+
+
+@takes_storage_options
+def verify(store: PathLike, **options: Unpack[keywords.Everywhere]) -> dict[str, Any]:
+    """Check a result's files against their checksums. A fault is an `InputError`."""
+    return verifying.verify(Location.parse(store), Options.of(options, RESOURCES, "abtt.verify"))
