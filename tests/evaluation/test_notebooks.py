@@ -1,8 +1,11 @@
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+
+from support.needs import need
 
 pytestmark = pytest.mark.exhaustive
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -33,3 +36,12 @@ def test_paper(execute, glove, data, monkeypatch):
 
 def test_cluster(execute):
     assert "already-done" in execute("cluster")
+
+
+def test_search(execute, data, tmp_path):
+    need((data / "retrieval" / "cranfield").is_dir(), "ABTT_DATA lacks retrieval/cranfield")
+    shown = execute("search")
+    assert re.search(r"1,536 bytes a row became \d\d\b", shown)
+    assert "<td>ndcg@10" in shown
+    assert "<iframe" in shown
+    assert not [file for file in tmp_path.rglob("*") if file.is_file()]
