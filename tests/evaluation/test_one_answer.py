@@ -75,6 +75,7 @@ def test_an_analysis_of_a_job_is_one_of_its_result(here, job):
     assert cosines[0] == pytest.approx(cosines[1], abs=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_a_report_takes_a_job_and_flags_override_it(here):
     job = {"source": "table.zarr", "dest": "o.npy", "components": 9, "counts": "counts.txt"}
     Path("job.toml").write_text(job_text(job | {"dtype": "int8"}))
@@ -85,6 +86,7 @@ def test_a_report_takes_a_job_and_flags_override_it(here):
     assert "no source" in cli("inspect", code=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_two_tables_are_scored_on_what_both_cover(here):
     from scipy.stats import spearmanr
 
@@ -164,10 +166,10 @@ def test_a_model_is_offered_what_it_can_hold(here):
 
 
 @pytest.mark.exhaustive
-def test_tune_the_report_and_the_manual_agree_on_the_glove_slice(glove_store, data):
+def test_tune_the_report_and_the_manual_agree_on_the_glove_slice(glove_store, data, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/methods.md").read_text(encoding="utf-8")
     advised = re.search(r"such as GloVe\*\*, use `--method (\S+) --lengths (\w+)`", manual).groups()
-    tuned, reported = abtt.tune(glove_store), write_report(glove_store)
+    tuned, reported = abtt.tune(glove_store), write_report(glove_store, tmp_path / "r.html")
     assert reported["recommendation"]["choice"] == tuned["choice"]
     assert reported["next_step"]["command"].endswith(shlex.join(flags_of(tuned["choice"])))
     ours, manuals = (
@@ -175,5 +177,7 @@ def test_tune_the_report_and_the_manual_agree_on_the_glove_slice(glove_store, da
         for settings in (tuned["choice"], dict(zip(("method", "lengths"), advised, strict=True)))
     )
     assert transform_id(ours) == transform_id(manuals)
+    chosen, usual = tuned["candidates"][0], next(c for c in tuned["candidates"] if c["is_default"])
+    assert all(chosen["held_out"][task] > usual["held_out"][task] for task in tuned["tasks"])
     [analogy] = abtt.evaluate(glove_store, "analogy", **tuned["choice"])["summary"]
     assert analogy["after"] >= analogy["before"]

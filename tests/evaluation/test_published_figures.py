@@ -147,10 +147,5 @@ def assert_beats_the_default(source):
 
 
 @pytest.mark.exhaustive
-def test_tune_beats_the_rule_of_thumb_on_glove(glove_store, data):
-    assert_beats_the_default(glove_store)
-
-
-@pytest.mark.exhaustive
 def test_tune_beats_the_rule_of_thumb_on_a_hub_table(hub, data):
     assert_beats_the_default(hub("distilbert/distilgpt2"))

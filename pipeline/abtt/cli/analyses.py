@@ -185,6 +185,7 @@ def _describe_tuning(result: Result) -> Iterator[str]:
     elif choice:
         yield f"Choice: {_as_flags(choice)}"
         yield from wording.choice_notes(result)
+        yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
         # The unscored tasks are of words, which a table of documents does not have.
         for entry in () if only_searches else result["unscored"]:
             cost = entry["known_cost"] or "no cost is known"

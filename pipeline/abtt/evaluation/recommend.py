@@ -23,11 +23,11 @@ from abtt.evaluation.scores import (
 )
 from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
-from abtt.evaluation.tasks.task import LookUpTask, Outcomes
+from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 
-_CLUSTERING_SEEDS = 3
+_FEW_SEEDS, _ALL_SEEDS = 3, 10  # of clustering
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
 Holds = Callable[[Candidate], bool]  # whether the destination can hold a candidate's result
 
@@ -91,19 +91,22 @@ class _Contest:
         self._merit: dict[Candidate, float] = {}
         self._harms: dict[Candidate, list[str]] = {}
 
-    def _score(self, candidates: list[Candidate], groups: Iterable[Group]) -> None:
-        """On those of the groups that each has not met yet."""
-        known = {c: self._outcomes.setdefault(c, {}) for c in candidates}
-        sets = [s for group in groups for s in group.sets if s.task.is_scorable(s)]
-        sets = [s for s in sets if any(s not in found for found in known.values())]
-        new = [c for c, found in known.items() if any(s not in found for s in sets)]
-        more = self._bench.outcomes(sets, [c.view for c in new], _CLUSTERING_SEEDS)
-        for candidate, found in zip(new, more, strict=True):
-            known[candidate] |= found
+    def _score(self, candidates: list[Candidate], sets: list[Covered], seeds: int) -> None:
+        more = self._bench.outcomes(sets, [candidate.view for candidate in candidates], seeds)
+        for candidate, found in zip(candidates, more, strict=True):
+            self._outcomes.setdefault(candidate, {}).update(found)
+
+    def _score_in_full(self, candidates: list[Candidate]) -> None:
+        """On every task, and with all the seeds: with a few, chance would pass for harm."""
+        known = self._outcomes[candidates[-1]]
+        sets = [s for s in _sets(self._groups.values()) if s.task.shows_spread or s not in known]
+        self._score(candidates, sets, _ALL_SEEDS)
 
     def _enter(self, entrants: Iterable[Candidate]) -> list[Candidate]:
         """All so far, the best first."""
-        self._score(entrants := list(filter(self._holds, entrants)), self._targets)
+        self._score(
+            entrants := list(filter(self._holds, entrants)), _sets(self._targets), _FEW_SEEDS
+        )
         for c in entrants:
             scores = task_scores(self._targets, self._outcomes[c], tuning_half)
             self._merit[c] = float(np.mean([*scores.values()]))
@@ -127,8 +130,9 @@ class _Contest:
         return self._enter(with_lengths(session, c) for c in self._merit if c in finalists - {RAW})
 
     def _ties(self, candidate: Candidate, top: Candidate) -> bool:
-        sets = {covered for group in self._targets for covered in group.sets}
-        own = {c: found for c, found in self._outcomes[candidate].items() if c in sets}
+        own = {
+            c: found for c, found in self._outcomes[candidate].items() if c.task.name in self._tasks
+        }
         pairs = paired(own, self._outcomes[top], tuning_half)
         samples = [pooled(group.sets, pairs) for group in self._targets]
         return change(np.mean(np.array(samples), axis=0))["verdict"] != "better"
@@ -137,7 +141,7 @@ class _Contest:
         """Of those that tie with the best, the first that harms no task, or else the fewest."""
         for candidate in ranked:
             if candidate is ranked[0] or self._ties(candidate, ranked[0]):
-                self._score([RAW, candidate], self._groups.values())
+                self._score_in_full([candidate] if self._harms else [RAW, candidate])
                 pairs = paired(self._outcomes[RAW], self._outcomes[candidate], tuning_half)
                 found = (row(t, g.sets, pooled(g.sets, pairs)) for t, g in self._groups.items())
                 self._harms[candidate] = [e["task"] for e in found if e["verdict"] == "worse"]
@@ -155,7 +159,7 @@ class _Contest:
         shown = [c for c in ranked if c in _best_of_each(ranked) or c.settings == usual]
         # A task that searches the table is spent only on ties, unless it was asked for.
         quick = (t for t in groups if t in also or isinstance(task_named(t), LookUpTask))
-        self._score(shown, [groups[task] for task in quick])
+        self._score(shown, _sets(groups[t] for t in quick if t not in self._tasks), _FEW_SEEDS)
         held_out = self._held_out(best := self._gentlest(shown))
         # Among many settings one wins by luck, and that is no reason to rebuild an index.
         if self._tasks == {"retrieval"} and held_out["retrieval"]["verdict"] != "better":
@@ -181,6 +185,10 @@ class _Contest:
             ],
             "tried": len(ranked),
         }, best
+
+
+def _sets(groups: Iterable[Group]) -> list[Covered]:
+    return [covered for group in groups for covered in group.sets]
 
 
 def _best_of_each(ranked: list[Candidate]) -> set[Candidate]:

@@ -126,8 +126,7 @@ def choice_notes(result: Entry) -> Iterator[str]:
     for other in others:
         if other["harms"] and other["tuning"] > chosen["tuning"]:
             harmed = listed([task_named(task).title for task in other["harms"]])
-            yield f"It ties with {setting_name(other)}, which harms {harmed}."
-    yield f"The choice was checked on the held-out items. {verdict(result['held_out'])}"
+            yield f"It ties with {other['settings']['method']}, which harms {harmed}."
 
 
 def can_shrink(result: Entry) -> bool:
@@ -176,7 +175,8 @@ def size_outcome(result: Entry, entry: Entry) -> str:
     share = entry["bytes"] / result["sizes"][0]["bytes"]
     scores = f"scores {entry['after']:.1f} against {entry['before']:.1f}"
     size = f"{entry['bytes']:,} byte" + "s" * (entry["bytes"] > 1)
-    return f"That is {size} a row, or {share:.1%} of float32, and {scores}."
+    width = entry["settings"].get("dim", result["dimensions"])
+    return f"That is {size} a row, or {share:.1%} of float32, in {width:,} dimensions. It {scores}."
 
 
 def coverage(entry: Entry) -> float:

@@ -99,8 +99,8 @@ def _verify_file(file: Location, options: Options) -> dict[str, Any]:
         )
     shape = record["words"], record["output_dimensions"]
     if record["command"] == "fit":
-        checked, found = "checksum", transform_id(load_map(file))
-        is_same = transform_id_in(record) in (None, found)
+        checked = "checksum"
+        is_same = transform_id_in(record) in (None, transform_id(load_map(file)))
     else:
         found = _rows_and_width(file, record, options)
         checked, is_same = ("rows", found == shape) if any(found) else ("size and time", True)

@@ -5,7 +5,6 @@ from pathlib import PurePosixPath
 
 from abtt.evaluation import wording
 from abtt.evaluation.target import Target, run_command
-from abtt.evaluation.tasks import task_named
 from abtt.evaluation.wording import Entry
 from abtt.maths.methods import METHODS
 from abtt.report.commands import Call
@@ -99,7 +98,10 @@ def size_lead(result: Entry) -> str:
     entry = result["smallest"]
     if entry is result["sizes"][0]:
         return "The curve shows how much each size loses."
-    return f"{wording.size_outcome(result, entry)} It is the smallest size that loses little."
+    return (
+        f"{wording.size_outcome(result, entry)} It is the smallest size that loses little, chosen "
+        "on half of the queries and scored on the others."
+    )
 
 
 def advises_size(result: Entry) -> bool:
@@ -120,13 +122,13 @@ def next_step(result: Entry, call: Call, target: Target) -> dict[str, str]:
     found = result["recommendation"]
     if found and (found["choice"] or wording.can_shrink(found)):
         if settings := found["choice"]:
-            tasks = wording.listed([task_named(task).title for task in found["tasks"]])
-            name = wording.setting_name({"settings": settings})
-            advice = f"Of {found['tried']} settings, the choice for {tasks} is {name}. "
-            advice += " ".join(wording.choice_notes(found))
+            method, notes = settings["method"], " ".join(wording.choice_notes(found))
+            advice = (
+                f"Of {found['tried']} settings, the one to use is of the method {method}. {notes}"
+            )
         else:
             settings = found["smallest"]["settings"]
-            advice = "Use the advised size, or choose another with abtt tune --bytes N."
+            advice = "Use the advised size, or choose another with abtt tune."
         if searches := "sizes" in found:
             advice += " Every query must go through the saved transform too, with abtt apply."
         advice += " This command writes the result to a new file:"
