@@ -13,6 +13,9 @@ static PyObject *record_ends(PyObject *module, PyObject *args) {
     const char *bytes = data.buf, *space;
     Py_BEGIN_ALLOW_THREADS
     while (count < ends.len / 8 && width >= 0 && longest >= 0 && at < data.len - width) {
+#ifdef __GNUC__ /* where a later word probably is: waiting for memory is most of the work */
+        if (count) __builtin_prefetch(bytes + Py_MIN(at + 8 * at / count + 16, data.len));
+#endif
         if (!(space = memchr(bytes + at, ' ', Py_MIN(longest + 1, data.len - width - at)))) break;
         ((int64_t *)ends.buf)[count++] = at = space - bytes + 1 + width;
     }
@@ -88,10 +91,28 @@ static PyObject *print_rows(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *weighted_sums(PyObject *module, PyObject *args) {
+    Py_buffer data, offsets, weights, sums;
+    if (!PyArg_ParseTuple(args, "y*y*y*w*", &data, &offsets, &weights, &sums)) return NULL;
+    const uint64_t *bounds = offsets.buf, *weight = weights.buf, kinds = weights.len / 8;
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t row = 0; kinds && row < Py_MIN(sums.len / 8, offsets.len / 8 - 1); row++) {
+        uint64_t sum = 0, end = Py_MIN(bounds[row + 1], (uint64_t)data.len);
+        for (uint64_t at = bounds[row], i = 0; at < end; at++, i = i + 1 < kinds ? i + 1 : 0)
+            sum += weight[i] * (((uint8_t *)data.buf)[at] + 1);
+        ((uint64_t *)sums.buf)[row] = sum;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data), PyBuffer_Release(&offsets);
+    PyBuffer_Release(&weights), PyBuffer_Release(&sums);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"print_rows", print_rows, METH_VARARGS},
     {"record_ends", record_ends, METH_VARARGS},
     {"copy_ranges", copy_ranges, METH_VARARGS},
+    {"weighted_sums", weighted_sums, METH_VARARGS},
     {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", NULL, 0, functions};

@@ -48,3 +48,16 @@ def print_rows(vectors: np.ndarray, separator: str) -> tuple[np.ndarray, np.ndar
     if compiled:
         compiled.print_rows(vectors, separator.encode(), text, offsets[1:])
     return offsets, text
+
+
+def weighted_sums(data: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each stretch between int64 offsets, the sum of (byte + 1) × its place's uint64 weight."""
+    if compiled:
+        compiled.weighted_sums(data, offsets, weights, sums := np.empty(len(offsets) - 1, "u8"))
+        return sums
+    place = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
+    terms = weights.take(place, mode="wrap")
+    terms *= data + np.uint64(1)
+    sums = np.zeros(len(data) + 1, np.uint64)
+    np.cumsum(terms, out=sums[1:])
+    return np.diff(sums[offsets])

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from abtt import kernel
 from abtt.formats.reading import Decoded, ParsedBlock
 from abtt.maths.moments import Accumulator, moments_of
 from abtt.table.block import Block
-from abtt.table.word_arrays import from_list
+from abtt.table.word_arrays import from_list, offsets_and_data
 from support.cli import cli
 from support.needs import need
 from support.systems import linux_only
@@ -68,6 +69,17 @@ def test_ranges_are_copied_as_slices_are(either_path, pieces, width, in_place):
         expected[place : place + length] = source[start : start + length]
     kernel.copy_ranges(source, starts, target, places, width or lengths)
     assert target.tolist() == expected.tolist()
+
+
+@given(
+    words=st.lists(st.binary(max_size=9), max_size=8),
+    weights=st.lists(st.integers(0, 2**64 - 1), min_size=1, max_size=5),
+)
+def test_weighted_sums_wrap_around(either_path, words, weights):
+    offsets, data = offsets_and_data(from_list(words))
+    sums = [sum(w * (byte + 1) for w, byte in zip(cycle(weights), word)) for word in words]
+    found = kernel.weighted_sums(data, offsets, np.array(weights, np.uint64))
+    assert found.tolist() == [each % 2**64 for each in sums]
 
 
 @pytest.mark.parametrize("start, place", [(7, 0), (0, 7), (2**62, 0), (-20, 0), (0, -20)])

@@ -22,7 +22,7 @@ from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-_BINARY_VALUES_AT_ONCE = 1 << 18
+_BINARY_VALUES_AT_ONCE = 1 << 19
 _TEXT_BYTES_PER_VALUE = 14  # such as -0.0012345678 and its space
 _TEXT_VALUES_AT_ONCE = 1 << 17
 

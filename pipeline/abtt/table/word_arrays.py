@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from abtt.kernel import copy_ranges
+from abtt.kernel import copy_ranges, weighted_sums
 from abtt.table.limits import MAX_TOKEN_BYTES
 
 Words: TypeAlias = pa.LargeBinaryArray  # with no nulls
@@ -133,17 +133,8 @@ def _multipliers() -> np.ndarray:
 
 def hashes(words: Words) -> np.ndarray:
     """A 64-bit multilinear hash of each word."""
-    return np.concatenate([_hashes(words[run]) for run in _runs(lengths_of(words))])
-
-
-def _hashes(words: Words) -> np.ndarray:
-    offsets, data = offsets_and_data(words)
-    place = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
-    terms = _multipliers().take(place, mode="wrap")
-    terms *= data + np.uint64(1)
-    sums = np.zeros(len(data) + 1, np.uint64)
-    np.cumsum(terms, out=sums[1:])
-    return np.diff(sums[offsets])
+    runs = (offsets_and_data(words[run]) for run in _runs(lengths_of(words)))
+    return np.concatenate([weighted_sums(data, offsets, _multipliers()) for offsets, data in runs])
 
 
 def rows_among(words: Words, wanted: Words) -> np.ndarray:
