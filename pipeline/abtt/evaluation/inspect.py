@@ -13,7 +13,7 @@ from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.stored import Stored
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location, takes_storage_options
-from abtt.formats.arrays.npz_members import is_transform, may_be_npz
+from abtt.formats.arrays.numpy_headers import is_transform, may_be_npz
 from abtt.formats.npz import load_map, transform_id
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session

@@ -11,7 +11,7 @@ from abtt.errors import InputError, UsageError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.tree import Tree
-from abtt.formats.arrays.npz_members import only_matrix
+from abtt.formats.arrays.numpy_headers import only_matrix
 from abtt.formats.folders.parts import Parts, find_parts
 from abtt.formats.impostors import refuse_impostors
 from abtt.formats.reading import Reading

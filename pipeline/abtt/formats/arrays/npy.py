@@ -11,7 +11,7 @@ from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
-from abtt.formats.arrays.npy_header import read_header
+from abtt.formats.arrays.numpy_headers import read_header
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.side.vocabulary import vocabulary_for

@@ -14,7 +14,7 @@ from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.formats.arrays import npy
 from abtt.formats.arrays.matrix import matrix_reading
-from abtt.formats.arrays.npy_header import read_header
+from abtt.formats.arrays.numpy_headers import read_header
 from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.models.kind import ModelKind, Rewrite, copy_of
 from abtt.formats.models.spacy_keys import words_of_keys

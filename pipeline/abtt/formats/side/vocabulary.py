@@ -14,8 +14,7 @@ from abtt.errors import InputError, human_size
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.arrays.npy_header import MAGIC, read_header
-from abtt.formats.arrays.npz_members import may_be_npz, words_in
+from abtt.formats.arrays.numpy_headers import MAGIC, may_be_npz, read_header, words_in
 from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.formats.side.numbered_words import column_under_header, word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs

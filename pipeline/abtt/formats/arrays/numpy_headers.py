@@ -1,17 +1,35 @@
-"""Which array of an .npz holds the vectors, and which names their rows."""
+"""The header of a .npy file, and which arrays of an .npz hold its vectors and its words."""
 
+import io
 import re
+import tokenize
+import warnings
 import zipfile
 
 import numpy as np
 
-from abtt.errors import quoted
+from abtt.errors import InputError, quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
-from abtt.formats.arrays.npy_header import read_header
+from abtt.table.limits import CHECK_THE_FILE
 
+MAGIC = b"\x93NUMPY"
+_MAX_HEADER = 1024  # true ones have 128, and NumPy takes many seconds over a long damaged one
 _LIKE_IDS = re.compile(r"(ids|(\b|_|doc|[pqu])id|keys?|index|idx|nodes?|words?)\.npy$", re.I)
 _NOT_IDS = re.compile(r"count|freq|label|class|target|len|size|shape|offset|^y\b", re.I)
+
+
+def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """The shape, whether it is stored by column, the type, and where the values start."""
+    head = io.BytesIO(origin.head)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            is_first = np.lib.format.read_magic(head) == (1, 0)
+            read = getattr(np.lib.format, f"read_array_header_{1 if is_first else 2}_0")
+            shape, by_column, dtype = read(head, max_header_size=_MAX_HEADER)
+            return shape, by_column, dtype, head.tell()
+    except (ValueError, TypeError, SyntaxError, LookupError, tokenize.TokenError):
+        raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None
 
 
 def _arrays(file: Location) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
