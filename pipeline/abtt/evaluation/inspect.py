@@ -24,7 +24,6 @@ from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
 from abtt.options import Options
 from abtt.passes.moments import merge_pair
-from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting
 from abtt.table.block import Block, nonzero_rows
 from abtt.table.table import with_lengths
@@ -201,7 +200,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     stored = Stored(row_type=session.options.value_type)
     if affine.normalize or affine.lengths or session.options.dtype:
         of_block = partial(_stored_moments, stored, plain.skips_zero_rows)
-        after = scan("moments", table.mapped(affine), session.runner, of_block, merge_pair)
+        after = session.runner.scan("moments", table.mapped(affine), of_block, merge_pair)
     else:
         after = affine.map_moments(before)
     spectra = [decompose(moments.uncentred) for moments in (before, after)]
@@ -222,7 +221,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
         np.unique(np.concatenate(list(spaced)).astype(int)) - 1,
         plain.skips_zero_rows,
     )
-    sums = scan("inspect", table, session.runner, survey, _add)
+    sums = session.runner.scan("inspect", table, survey, _add)
     assert sums is not None
 
     covariance = sums.with_frequency.covariance

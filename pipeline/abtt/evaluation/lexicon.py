@@ -9,7 +9,6 @@ import numpy as np
 from abtt.formats.models.kind import ModelKind
 from abtt.maths.affine import AffineMap
 from abtt.passes.runner import Runner, interruptible
-from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table, with_lengths
 from abtt.table.word_arrays import Words
@@ -102,7 +101,7 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
 def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> Found:
     """The first row of each token. Only blocks that hold one are read whole."""
     task = partial(_rows_with, word_arrays.from_list(sorted(wanted)))
-    return scan_parts("look-up", table, runner, task, _earlier_wins)
+    return runner.scan_parts("look-up", table, task, _earlier_wins)
 
 
 def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:

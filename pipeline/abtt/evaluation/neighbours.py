@@ -14,7 +14,6 @@ from abtt.files.location import takes_storage_options
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths.affine import unit_rows
 from abtt.options import Options
-from abtt.passes.scan import scan
 from abtt.table import word_arrays
 from abtt.table.block import Block
 
@@ -85,7 +84,7 @@ def _nearest(
 ) -> list[dict[str, Any]]:
     after = Stored(session.affine, session.options.value_type)
     search = partial(_search_block, vectors, after, top + 1)
-    found = scan("search", session.table, session.runner, search, partial(merge_leaders, top + 1))
+    found = session.runner.scan("search", session.table, search, partial(merge_leaders, top + 1))
 
     def listed(place: int, view: int) -> list[dict[str, Any]]:
         others = [entry for entry in found[view * len(tokens) + place] if entry[1] != tokens[place]]

@@ -16,7 +16,6 @@ from abtt.evaluation.stored import Stored
 from abtt.job.session import Session
 from abtt.maths.affine import unit_rows, viewed
 from abtt.passes.runner import interruptible
-from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -212,7 +211,7 @@ def nearest(
         batch = slice(start, start + step)
         exact = by_row or rescored > 0
         task = partial(_search_part, queries[batch], searches, deepest, by_row, exact)
-        found = scan_parts(name, session.table, session.runner, task, Rankings.merged)
+        found = session.runner.scan_parts(name, session.table, task, Rankings.merged)
         left_out = None if own_rows is None else own_rows[batch]
         ranked = (
             found.ranked(searches.index(replace(view, rescore=0)), view.rescore, left_out)

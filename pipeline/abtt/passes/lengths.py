@@ -13,7 +13,6 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.passes.monitor import Monitor
 from abtt.passes.runner import Runner, interruptible
-from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -59,7 +58,7 @@ def _of_part(lengths: Lengths | None, part: Table) -> Census:
 
 
 def table_census(table: Table, lengths: Lengths | None, runner: Runner) -> Census:
-    return scan_parts("lengths", table, runner, partial(_of_part, lengths), add)
+    return runner.scan_parts("lengths", table, partial(_of_part, lengths), add)
 
 
 def _tell_coverage(census: Census, monitor: Monitor) -> None:

@@ -11,7 +11,6 @@ from abtt.files.location import Location
 from abtt.maths.moments import Accumulator, Moments, merge
 from abtt.passes.overlap import fetched
 from abtt.passes.runner import Runner, interruptible
-from abtt.passes.scan import scan_parts
 from abtt.passes.steps import Step, run_steps
 from abtt.passes.weights import Weighting
 from abtt.table.block import Block
@@ -72,7 +71,7 @@ def table_moments(
     if weighting.fit_rows is not None:
         table = table.head(max(1, weighting.fit_rows - weighting.rows_before))
     if folder is None:
-        return scan_parts("moments", table, runner, partial(_of_part, weighting), merge_pair)
+        return runner.scan_parts("moments", table, partial(_of_part, weighting), merge_pair)
     steps = []
     for part in table.split(runner.plan.sizes.part_rows):
         name = f"moments-{weighting.key}-{part.first_row}"

@@ -4,7 +4,7 @@ import operator
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -18,6 +18,8 @@ from abtt.passes import pulse
 from abtt.passes.graph import Graph
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Plan
+from abtt.table.block import Block
+from abtt.table.table import Table
 
 T = TypeVar("T")
 OnResult = Callable[[int, Any], None]
@@ -40,6 +42,10 @@ def interruptible(items: Iterable[T]) -> Iterator[T]:
 
 def ignore(*_: object) -> None:
     return None
+
+
+def _fold(summarise: Callable[[Block], T], combine: Callable[[T, T], T], part: Table) -> T:
+    return reduce(combine, map(summarise, interruptible(part.blocks())))
 
 
 class Runner:
@@ -131,6 +137,20 @@ class Runner:
                 on_done(index)
 
         return self._compute(build, on_result)[-1]
+
+    def scan_parts(
+        self, name: str, table: Table, summarise: Callable[[Table], T], combine: Callable[[T, T], T]
+    ) -> T:
+        """A pass that sums a table up. `combine` always gets the earlier rows' summary first."""
+        parts = table.split(self.plan.sizes.part_rows)
+        with self.monitor.stage(name, table.rows) as advance:
+            return self.reduce(name, summarise, combine, parts, lambda i: advance(parts[i].rows))
+
+    def scan(
+        self, name: str, table: Table, summarise: Callable[[Block], T], combine: Callable[[T, T], T]
+    ) -> T:
+        """The same, block by block."""
+        return self.scan_parts(name, table, partial(_fold, summarise, combine), combine)
 
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""

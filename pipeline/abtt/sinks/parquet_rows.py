@@ -12,7 +12,6 @@ from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, retype
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.maths.value_types import FLOAT16, ValueType
 from abtt.passes.reparsing import ReparsedPart
-from abtt.passes.scan import scan_parts
 from abtt.sinks.sink import Output, Sink
 from abtt.sinks.spark_schema import true_for_spark
 from abtt.table import word_arrays
@@ -82,7 +81,7 @@ class ParquetRows:
         def is_utf8(part: Table) -> bool:
             return all(map(word_arrays.is_utf8, sink.words(part)))
 
-        utf8 = scan_parts("words", table, output.runner, is_utf8, bool.__and__)
+        utf8 = output.runner.scan_parts("words", table, is_utf8, bool.__and__)
         word = pa.field("word", pa.string() if utf8 else pa.binary())
         schema = pa.schema([word, ("vector", pa.list_(pa.float32(), table.dim))])
         whole = WholeRows((schema,), VectorColumns(("vector",), True, table.dim), codec="zstd")

@@ -19,7 +19,6 @@ from abtt.passes.lengths import Census, census_of, table_census
 from abtt.passes.moments import merge_saved, table_moments
 from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
 from abtt.passes.runner import Runner
-from abtt.passes.scan import scan
 from abtt.passes.weights import Weighting, evident_order
 from abtt.publish.destination import Record
 from abtt.publish.found import record_at
@@ -112,7 +111,7 @@ class Source:
         if self.ingested and self.ingested.settings.profile:
             return self.ingested.drift_sums()
         sums = partial(_drift_sums, profile, self.options.keep_zero_rows)
-        return scan("drift", self.table, runner, sums, np.add)
+        return runner.scan("drift", self.table, sums, np.add)
 
     def census(self, lengths: Lengths | None, runner: Runner) -> Census:
         if lengths and lengths.kind == "counts" and not self.has_words:

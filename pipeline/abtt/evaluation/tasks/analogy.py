@@ -23,7 +23,6 @@ from abtt.job.session import Session
 from abtt.maths.affine import unit_rows
 from abtt.maths.blas import single_threaded
 from abtt.passes.runner import interruptible
-from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -132,7 +131,7 @@ class Analogy(SearchTask[np.ndarray]):
             own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), seen
         )
         task = partial(_search_part, search)
-        return scan_parts(self.name, session.table, session.runner, task, np.logical_and)
+        return session.runner.scan_parts(self.name, session.table, task, np.logical_and)
 
 
 TASK = Analogy()

@@ -16,7 +16,6 @@ from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.job.session import Session
 from abtt.options import Options
 from abtt.passes.runner import interruptible
-from abtt.passes.scan import scan_parts
 from abtt.table.table import Table
 
 NEIGHBOURS, SAMPLE_ROWS = 10, 1000
@@ -66,7 +65,7 @@ class Overlap(SearchTask[np.ndarray]):
             count = min(table.rows, SAMPLE_ROWS)
             rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
             take = partial(_vectors_at, rows)
-            vectors = np.array(scan_parts("sample", table, session.runner, take, add))
+            vectors = np.array(session.runner.scan_parts("sample", table, take, add))
         kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)  # zero has no neighbours
         return Covered(self, dataset, len(rows), rows[kept], vectors[kept])
 

@@ -18,7 +18,6 @@ from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask
 from abtt.job.session import Session
 from abtt.options import Options
-from abtt.passes.scan import scan_parts
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -57,7 +56,7 @@ def _count_among(wanted: Words, part: Table) -> Counter[bytes]:
 def _find_documents(queries: Queries, session: Session) -> None:
     wanted = sorted({document for grades in queries.relevant.values() for document in grades})
     count = partial(_count_among, word_arrays.from_list(wanted))
-    found = scan_parts("look-up", session.table, session.runner, count, add)
+    found = session.runner.scan_parts("look-up", session.table, count, add)
     queries.copies.update({document: found[document] for document in wanted})
 
 
