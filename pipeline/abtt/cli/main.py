@@ -45,6 +45,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Before macOS 15, nothing else holds Apple's BLAS to one thread.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    # Arrow's usual allocator keeps 30 MB more for each thread. These builds have another.
+    if sys.platform == "linux" and os.uname().machine == "x86_64":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     if not sys.stderr.isatty() or {"-q", "--quiet", "--log-json"} & set(sys.argv):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -97,9 +97,11 @@ def _write_file(
         rows.whole.one_schema() if own is None else rows.whole.part_schema(own)
     )
     is_small = first.vectors.nbytes < _SMALL_BYTES
+    blocks = chain(iter([first]), blocks)
+    del first  # or it would be held until the file is done
 
     def counted() -> Iterator[Block]:
-        for block in chain([first], blocks):
+        for block in blocks:
             yield block
             counts.append((len(block), block.null_count))
             if folder.is_local and not is_small:

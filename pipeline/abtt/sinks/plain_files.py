@@ -86,6 +86,10 @@ class Glove(_Delimited):
     format, suffix, can_gzip = "glove", ".txt", True
     is_slow = opens_with_a_word = True
 
+    @property
+    def held_copies(self) -> int | None:
+        return 4 if self.location.is_local and not self.is_gzipped else None
+
     def encode(self, block: Block) -> Iterator[Any]:
         from abtt.formats.text.rows import encode  # brings in Arrow's compute kernels
 

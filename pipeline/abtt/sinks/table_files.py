@@ -56,6 +56,11 @@ class ParquetFile(_TableFile):
         warn_of_row_groups([output.table], output)
         super().write(output)
 
+    @property
+    def held_copies(self) -> int | None:
+        is_plain = not self.options.output_column and self.location.is_local
+        return parquet_join.HELD_COPIES if is_plain else None
+
     def header(self, rows: int, dim: int) -> bytes:
         return parquet_join.MAGIC
 

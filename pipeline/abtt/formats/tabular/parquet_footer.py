@@ -1,11 +1,13 @@
 """Opens a Parquet file, and takes from its footer what the plan needs to know."""
 
 import io
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +29,7 @@ _TAIL_BYTES = 1 << 16
 _SIGNATURE_BYTES = 28
 _SMALL_CHUNK = 2 << 20
 _FEW_TEXTS = 256
+_PIECES = 8
 _HUGE_PAGE = 1 << 25  # values; more than DuckDB puts in one, unless a single row has them
 
 
@@ -102,8 +105,8 @@ def batches(
     schema = schema if names is None else pa.schema(map(schema.field, names))
     with _stream(file.location) as stream, _read(stream, file.location, footer.int96_unit) as read:
         for number, group in groups.items():
-            row, size = group.first_row, rows_at_once(group)
-            for batch in read.iter_batches(size, [number], names, use_threads=False):
+            row = group.first_row
+            for batch in _group_batches(read, number, rows_at_once(group), names):
                 rows = conformed(batch, schema) if file.log_schema or names is None else batch
                 rows = rows.filter(file.are_live(row, len(batch))) if file.deleted else rows
                 row += len(batch)
@@ -111,6 +114,15 @@ def batches(
                     yield rows
             if row == group.first_row and group.rows:
                 raise pa.ArrowInvalid("it lacks the rows that it declares")
+
+
+def _group_batches(
+    file: pq.ParquetFile, number: int, rows: int, names: list[str] | None
+) -> Iterator[pa.RecordBatch]:
+    """Read in pieces, since Arrow works in several times the memory of what it decodes."""
+    count = math.gcd(rows, _PIECES)
+    pieces = file.iter_batches(rows // count, [number], names, use_threads=False)
+    return map(pa.concat_batches, iter(lambda: list(islice(pieces, count)), []))
 
 
 def _is_ragged(chunk: Any, rows: int) -> bool:

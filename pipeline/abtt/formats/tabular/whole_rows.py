@@ -114,7 +114,10 @@ class WholeRows:
             use_deprecated_int96_timestamps=int96,
         ) as writer:
             for table in tables:
-                writer.write_table(table, len(table))
+                # Arrow works out the levels of a whole chunk at once, and they weigh as much as it.
+                chunks = table.to_batches(max(1, 4 * _VALUES_AT_ONCE // self.result.dim))
+                writer.write_table(pa.Table.from_batches(chunks), len(table))
+                del table, chunks  # so that the next block takes this one's memory
 
 
 @lru_cache(maxsize=32)

@@ -175,6 +175,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         unit="line",
         first_position=head.count(b"\n", 0, first) + 1,
         files=(origin.location,) if origin.is_plain else (),
+        held_copies=4 if origin.is_plain and origin.location.is_local else None,
         has_words=layout.has_words,
         warnings=start.warnings,
     )
