@@ -39,6 +39,7 @@ class Decoder:
     keeps_nulls: bool
     partitions: tuple[pa.Field, ...]
     keeps_columns: bool
+    keeps_vectors: bool = False  # in their column, beside the result
 
     @property
     def names(self) -> list[str] | None:
@@ -63,10 +64,15 @@ class Decoder:
             faults |= dict.fromkeys(missing, "the word is missing (null)")
         return words.fill_null(b"") if words.null_count else words
 
-    def decode(self, batch: pa.RecordBatch, file: PartFile | None) -> ParsedBlock:
+    def decode(
+        self, batch: pa.RecordBatch, file: PartFile | None, is_own: bool = False
+    ) -> ParsedBlock:
+        """A batch that `is_own` was just read, and nothing else refers to it."""
         faults: dict[int, str] = {}
         vectors, lengths, nulls = self.vectors.read(batch)
         block = Block(self._words(batch, faults), vectors, nulls=nulls if nulls.any() else None)
+        if is_own and vectors.flags.writeable and not self.keeps_vectors:
+            block = replace(block, is_fresh=True)
         if self.keeps_columns:
             columns = with_partitions(pa.Table.from_batches([batch]), self.partitions, file)
             block = replace(block, columns=columns, file=file.name if file else "")
@@ -165,5 +171,6 @@ def decoder_for(
         options.keep_columns or not options.writes_rows,
         tuple(each for each in partitions if each.name not in names),
         options.keep_columns,
+        bool(options.output_column),
     )
     return decoder, warnings

@@ -81,7 +81,7 @@ class ParquetPart(Part):
             empty = pa.RecordBatch.from_pylist([], stretch.footer.schema)
             yield decoder.decode(empty, stretch.file)
         for batch in batches(stretch.footer, stretch.groups, self._rows_at_once, decoder.names):
-            yield decoder.decode(batch, stretch.file)
+            yield decoder.decode(batch, stretch.file, is_own=True)
 
     def parse(self) -> Iterator[ParsedBlock]:
         blocks = (parsed for stretch in self.stretches for parsed in self._blocks(stretch))
