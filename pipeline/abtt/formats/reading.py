@@ -211,7 +211,7 @@ class Reading:
     reread: Reread | None = None
     files: tuple[Location, ...] = ()
     task_overhead: int = 0  # bytes that the source's own decoder holds in each task
-    held_copies: int | None = None  # see Workload
+    held_copies: float | None = None  # see Workload
     # Averages, where the source tells them beforehand. The second includes the first.
     word_bytes_per_row: int = 0
     other_bytes_per_row: int = 0

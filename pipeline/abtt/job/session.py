@@ -82,7 +82,11 @@ class Session:
 
     @contextmanager
     def planned(
-        self, monitor: Monitor, takes_moments: bool, task_bytes: int = 0, copies: int | None = None
+        self,
+        monitor: Monitor,
+        takes_moments: bool,
+        task_bytes: int = 0,
+        copies: float | None = None,
     ) -> Iterator[None]:
         """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
         workloads = (source.workload(takes_moments) for source in self.sources)

@@ -30,7 +30,7 @@ class Workload:
     is_parquet: bool = False
     added_dim: int = 0  # by how much the result is wider than the source
     # Of a block at once, where that was measured for the reader and the sink, with short words.
-    held_copies: int | None = None
+    held_copies: float | None = None
 
     @property
     def unmeasured(self) -> "Workload":
@@ -44,7 +44,7 @@ class Workload:
         rows = max(block_rows, self.stored_block_rows)
         # A reader cuts a block short where its other columns would outweigh its vectors.
         row = 4 * (self.dim + self.added_dim) + min(4 * self.dim, self.other_bytes)
-        return rows * (row * copies + word) + self.task_overhead + self._square(3)
+        return rows * int(row * copies + word) + self.task_overhead + self._square(3)
 
     def solve_bytes(self) -> int:
         """The covariance, its eigenvectors and LAPACK's workspace; and those of a wider result."""

@@ -109,7 +109,7 @@ class Sink(ABC):
         return False
 
     @property
-    def held_copies(self) -> int | None:
+    def held_copies(self) -> float | None:
         """How many blocks' worth of memory a task that writes holds, if that was measured."""
         return None
 

@@ -57,7 +57,7 @@ class ParquetFile(_TableFile):
         super().write(output)
 
     @property
-    def held_copies(self) -> int | None:
+    def held_copies(self) -> float | None:
         is_plain = not self.options.output_column and self.location.is_local
         return parquet_join.HELD_COPIES if is_plain else None
 
