@@ -112,6 +112,14 @@ def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
     return checkpointed(settings.folder, assignment.name, StagedPart, work)
 
 
+def _packed(vectors: np.ndarray) -> np.ndarray:
+    """Only the upper halves, if the lower are all zero, as in GoogleNews and from bfloat16."""
+    bits = vectors.view(np.uint32)
+    if np.bitwise_or.reduce(bits, axis=None) & 0xFFFF:
+        return vectors
+    return np.right_shift(bits, 16, out=np.empty(bits.shape, np.uint16), casting="unsafe")
+
+
 def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings) -> BlockIndex:
     block, vectors = parsed.block, np.ascontiguousarray(parsed.block.vectors)
     out.write(packed := word_arrays.pack(block.words))
@@ -120,7 +128,7 @@ def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings
         index = replace(index, passed_words=bytes(packed))
     if settings.reread and parsed.address:
         return replace(index, in_source=(parsed.address, digest(vectors)))
-    out.write(vectors)
+    out.write(_packed(vectors))
     nulls = () if block.nulls is None else tuple(np.flatnonzero(block.nulls).tolist())
     index = replace(index, vectors=out.cut(name), null_rows=nulls)
     if block.columns is None:
@@ -210,6 +218,8 @@ class StagedBlock:
         index, settings = self.index, self.settings
         if index.vectors:
             staged = index.vectors.read(settings.folder, cached=not settings.bypasses_cache)
+            if len(staged) < 4 * self.rows * settings.dim:
+                staged = np.left_shift(staged.view(np.uint16), 16, dtype=np.uint32)
             return staged.view(np.float32).reshape(self.rows, -1)
         assert settings.reread and index.in_source
         address, first_digest = index.in_source
