@@ -1,6 +1,9 @@
 """The plan and the blocks follow what a table's rows and pages weigh. Benchmarks measure them."""
 
 import json
+import platform
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -76,3 +79,15 @@ def test_words_are_hashed_and_gathered_alike_however_many_there_are():
     offsets, data = word_arrays.offsets_and_data(words)
     backwards = word_arrays.from_ranges(data, offsets[-2::-1], np.diff(offsets)[::-1])
     assert backwards.to_pylist() == tokens[::-1]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or sys.platform != "linux", reason="jemalloc")
+@pytest.mark.parametrize("suffix", [".txt", ".parquet"])
+def test_the_default_limit_holds_eight_threads_of_the_command(tmp_path, suffix):
+    table = pa.table({"word": list(map(str, range(100))), "v": vectors(100, 300)})
+    pq.write_table(table, source := tmp_path / "in.parquet")
+    if suffix == ".txt":
+        abtt.convert(source, source := tmp_path / "in.txt")
+    command = ["run", source, tmp_path / f"out{suffix}", "--threads", "8", "--dry-run", "--json"]
+    done = subprocess.run([sys.executable, "-m", "abtt", *command], capture_output=True, check=True)
+    assert json.loads(done.stdout)["plan"]["tasks_at_once"] == 8

@@ -116,7 +116,7 @@ class WholeRows:
             for table in tables:
                 # Arrow works out the levels of a whole chunk at once, and they weigh as much as it.
                 chunks = table.to_batches(max(1, 4 * _VALUES_AT_ONCE // self.result.dim))
-                writer.write_table(pa.Table.from_batches(chunks), len(table))
+                writer.write_table(pa.Table.from_batches(chunks, table.schema), len(table))
                 del table, chunks  # so that the next block takes this one's memory
 
 
