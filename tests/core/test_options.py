@@ -40,5 +40,5 @@ def test_a_method_takes_its_own_parameters_and_refuses_those_of_others(name):
             settings.items() <= vars(Options.of({"method": name, **settings}, OPTIONS, "")).items()
         )
     for other in {"components", "dim"} - set(method.parameters):
-        with pytest.raises(UsageError, match=f"{name} takes no --{other}"):
+        with pytest.raises(UsageError, match=f"{name} takes no {other}="):
             Options.of({"method": name, other: 2}, OPTIONS, "")
