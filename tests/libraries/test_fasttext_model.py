@@ -87,7 +87,7 @@ def test_without_the_flag_it_is_word2vec_with_a_warning(model, tmp_path):
     ],
 )
 def test_what_does_not_commute_is_refused(model, tmp_path, option):
-    with pytest.raises(abtt.UsageError, match=f"--{next(iter(option)).replace('_', '-')}"):
+    with pytest.raises(abtt.UsageError, match=f"{next(iter(option))}="):
         abtt.run(model, tmp_path / "clean.bin", to_format="model", **option)
     assert not (tmp_path / "clean.bin").exists()
 
