@@ -96,7 +96,7 @@ def _unreachable(error: Exception, place: Address) -> TemporaryError:
     return TemporaryError(f"the storage of {place} cannot be reached: {detail}", _RETRY)
 
 
-def changed(place: Address) -> TemporaryError:
+def changed(place: Address | str) -> TemporaryError:
     return TemporaryError(f"{place} changed while it was in use", "Run again once it is complete.")
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import xxhash
 
-from abtt.errors import TemporaryError
+from abtt.files.failures import changed
 from abtt.formats.reading import ParsedBlock, Part
 from abtt.passes.overlap import read_ahead
 from abtt.table import word_arrays
@@ -47,9 +47,7 @@ class ReparsedPart:
             if not (wanted := wanted - len(block)) and self.is_cut_short:
                 break
         if state.hexdigest() != self.vectors_digest:
-            raise TemporaryError(
-                f"{self.source} changed while it was in use", "Run again once it is complete."
-            )
+            raise changed(self.source)
 
 
 @dataclass(frozen=True)

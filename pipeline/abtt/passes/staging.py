@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from abtt.errors import TemporaryError
 from abtt.files.checkpoint import Done, checkpointed
 from abtt.files.digest import HashedRange, HashingWriter, digest
+from abtt.files.failures import changed
 from abtt.files.location import Location
 from abtt.formats.reading import ByteRange, ParsedBlock, Part, Remark, Reread
 from abtt.maths.drift import Profile
@@ -225,7 +225,5 @@ class StagedBlock:
         address, first_digest = index.in_source
         vectors = np.ascontiguousarray(settings.reread(address, words))
         if digest(vectors) != first_digest:
-            raise TemporaryError(
-                f"{settings.source} changed while it was in use", "Run again once it is complete."
-            )
+            raise changed(settings.source)
         return vectors
