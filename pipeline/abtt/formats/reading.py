@@ -166,6 +166,16 @@ class Decoded(Part):
         return (replace(each, block=replace(each.block, is_fresh=False)) for each in self.content)
 
 
+@dataclass(frozen=True, eq=False)
+class Undecoded(Part):
+    """One block that a stream has read, and leaves to a task to decode."""
+
+    decode: Callable[[], ParsedBlock]
+
+    def parse(self) -> Iterator[ParsedBlock]:
+        yield self.decode()
+
+
 def bytes_warning(source: object) -> str:
     return (
         f"{source} holds whole numbers, and each is read as one value; if they are packed "

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
-from abtt.formats.reading import ParsedBlock, Part, Reading
-from abtt.formats.tabular.decoding import SAMPLE_VALUES, Decoder, decoder_for, refuse_repeated_names
+from abtt.formats.reading import Part, Reading, Undecoded
+from abtt.formats.tabular.decoding import SAMPLE_VALUES, decoder_for, refuse_repeated_names
 from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.tabular.whole_rows import WholeRows
@@ -27,16 +28,6 @@ class Batches:
     schema: pa.Schema
     read: Callable[[list[str] | None], Iterator[pa.RecordBatch]]  # these columns, or all
     size: int  # about their bytes in memory
-
-
-@dataclass(frozen=True, eq=False)
-class _Batch(Part):
-    batch: pa.RecordBatch
-    decoder: Decoder
-    file: PartFile | None
-
-    def parse(self) -> Iterator[ParsedBlock]:
-        yield self.decoder.decode(self.batch, self.file)
 
 
 def one_schema(source: object, schemas: list[pa.Schema]) -> pa.Schema:
@@ -111,7 +102,7 @@ def read_batches(
             row_files.extend([(file, MAX_ROWS)] if file else [])
             for batch in _blocks(_conformed(source, carried, keeps), step):
                 count += len(batch)
-                yield _Batch(batch, decoder, file)
+                yield Undecoded(partial(decoder.decode, batch, file))
             row_files[-1:] = [(file, count)] if file else []
 
     whole = pa.schema([*schema, *decoder.partitions], schema.metadata)

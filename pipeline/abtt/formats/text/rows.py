@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from abtt.errors import quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, fatal
+from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, Undecoded, fatal
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
@@ -136,15 +137,6 @@ class _Range(Part):
                 yield decode(run, self.layout)
 
 
-@dataclass(frozen=True, eq=False)
-class _Lines(Part):
-    data: np.ndarray
-    layout: LineShape
-
-    def parse(self) -> Iterator[ParsedBlock]:
-        yield decode(self.data, self.layout)
-
-
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     start = sniff(origin, options)
     layout, first, rows = start.layout, start.first_byte, start.declared_rows
@@ -161,7 +153,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         with origin.open() as stream:
             Reader(stream).read(first)
             for run in line_arrays(limiting_blank_lines(stream, origin), sizes.text_bytes(dim)):
-                yield _Lines(run, layout)
+                yield Undecoded(partial(decode, run, layout))
 
     guess = int(size * max(1, head.count(b"\n")) / len(head))
     return Reading(
