@@ -1,4 +1,4 @@
-"""We join row groups and write the footer ourselves, so each reader must agree on the result."""
+"""We write float pages and footers ourselves, so each reader must agree on the result."""
 
 import duckdb
 import numpy as np

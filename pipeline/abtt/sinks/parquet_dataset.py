@@ -109,6 +109,6 @@ def _write_file(
 
     (folder / name).parent.make_dir()
     with (folder / name).create(staging=folder) as file:
-        rows.write(hashing := HashingWriter(file), schema, counted())
+        rows.write(hashing := HashingWriter(file), schema, counted(), is_small)
     count, nulls = map(sum, zip(*counts, strict=True))
     return hashing.cut(name), (count, nulls)

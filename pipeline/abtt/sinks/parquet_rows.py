@@ -97,13 +97,10 @@ class ParquetRows:
             schema = self.whole.result.schema_for(schema, self.dim, self.value_type)
         return true_for_spark(schema, self.whole.schemas)
 
-    def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block]) -> None:
+    def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block], is_small: bool) -> None:
         """A whole file, with a row group for each block."""
-        self.whole.write(file, schema, (self.table(block, schema) for block in filter(len, blocks)))
-
-    def as_file(self, schema: pa.Schema, *blocks: Block) -> pa.Buffer:
-        self.write(out := pa.BufferOutputStream(), schema, blocks)
-        return out.getvalue()
+        tables = (self.table(block, schema) for block in filter(len, blocks))
+        self.whole.write(file, schema, tables, is_small)
 
     def table(self, block: Block, schema: pa.Schema) -> pa.Table:
         if element_of(schema.field(self.whole.result.names[0]).type) == FLOAT16.element:

@@ -69,12 +69,12 @@ class ParquetFile(_TableFile):
 
     def encode_with_note(self, block: Block) -> tuple[Iterable[Any], bytes]:
         assert self.rows
-        pages, footer = parquet_join.split(self.rows.as_file(self.schema, block))
-        return [pages], footer
+        return self.rows.whole.row_group(self.rows.table(block, self.schema))
 
     def trailer(self, notes: Iterable[tuple[int, bytes]]) -> bytes:
-        assert self.rows
-        return parquet_join.trailer(self.rows.as_file(self.schema), notes)
+        from abtt.formats.tabular.parquet_types import empty_file
+
+        return parquet_join.trailer(empty_file(self.schema), notes)
 
 
 class _TextTable(_TableFile):

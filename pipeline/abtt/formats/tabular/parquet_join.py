@@ -18,7 +18,10 @@ HELD_COPIES = 3.5 if pa.default_memory_pool().backend_name == "jemalloc" else No
 _FILE_ROWS, _ROW_GROUPS = 3, 4
 _COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
-_PAGE_OFFSETS = (9, 10, 11)
+_GROUP_PLAIN_SIZE, _GROUP_STORED_SIZE = 2, 6
+_PLAIN_SIZE, _STORED_SIZE, _DATA_OFFSET = 6, 7, 9
+_PAGE_OFFSETS = (_DATA_OFFSET, 10, 11)
+RowGroup = tuple[list[Any], bytes]  # the pages and the footer of a file that holds just it
 
 
 def split(file: Any) -> tuple[memoryview, bytes]:
@@ -34,6 +37,32 @@ def _shift(fields: Struct, numbers: Iterable[int], distance: int) -> None:
             fields[number][1] += distance
 
 
+def _move(chunk: Struct, distance: int) -> None:
+    _shift(chunk, [_CHUNK_OFFSET], distance)
+    _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
+
+
+def with_column(file: Any, leaf: int, pages: list[Any], metadata: Struct) -> RowGroup:
+    """The file's one row group, with these pages in place of one column's.
+
+    The column that goes has no dictionary. `metadata` lacks the new pages' size and offset.
+    """
+    old_pages, own = split(file)
+    footer = unpacked(own)
+    [group] = footer[_ROW_GROUPS][1][1]
+    chunks = group[_COLUMNS][1][1]
+    old = chunks[leaf][_CHUNK_METADATA][1]
+    start, old_size = old[_DATA_OFFSET][1] - len(MAGIC), old[_STORED_SIZE][1]
+    size = sum(map(len, pages))
+    sizes = {number: [TType.I64, size] for number in (_PLAIN_SIZE, _STORED_SIZE)}
+    chunks[leaf][_CHUNK_METADATA][1] = metadata | sizes | {_DATA_OFFSET: old[_DATA_OFFSET]}
+    for chunk in chunks[leaf + 1 :]:
+        _move(chunk, size - old_size)
+    _shift(group, [_GROUP_PLAIN_SIZE], size - old[_PLAIN_SIZE][1])
+    _shift(group, [_GROUP_STORED_SIZE], size - old_size)
+    return [old_pages[:start], *pages, old_pages[start + old_size :]], packed(footer)
+
+
 def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
     """The end of a file that holds the pages of these footers, each from its offset.
 
@@ -46,8 +75,7 @@ def trailer(empty: Any, footers: Iterable[tuple[int, bytes]]) -> bytes:
             group.pop(_ORDINAL, None)
             _shift(group, [_GROUP_OFFSET], distance)
             for chunk in group[_COLUMNS][1][1]:
-                _shift(chunk, [_CHUNK_OFFSET], distance)
-                _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
+                _move(chunk, distance)
             groups.append(packed(group))
             rows += group[_GROUP_ROWS][1]
     footer = unpacked(split(empty)[1])
@@ -71,9 +99,13 @@ class Joiner:
 
     def add(self, file: Any) -> None:
         pages, footer = split(file)
+        self.add_row_group([pages], footer)
+
+    def add_row_group(self, pages: list[Any], footer: bytes) -> None:
         self._footers.append((self._offset, footer))
-        self._out.write(pages)
-        self._offset += len(pages)
+        for data in pages:
+            self._out.write(data)
+            self._offset += len(data)
 
     def finish(self, empty: Any) -> None:
         self._out.write(trailer(empty, self._footers))

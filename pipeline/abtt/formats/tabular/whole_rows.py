@@ -12,6 +12,7 @@ from abtt.errors import InputError, quoted
 from abtt.formats.tabular import parquet_join, parquet_types
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of
 from abtt.formats.tabular.one_schema import conformed, is_widened, schema_id, unified
+from abtt.formats.tabular.parquet_floats import FloatLists, as_matrix
 from abtt.formats.tabular.parquet_footer import column_of
 from abtt.table.block import Block
 
@@ -83,17 +84,35 @@ class WholeRows:
             columns |= self.result.written(schema, block.vectors, block.nulls)
         return conformed(pa.table(columns), schema)
 
-    def write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    def write(
+        self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table], is_small: bool
+    ) -> None:
         """A whole file, with a row group for each table."""
-        if not any(map(parquet_types.is_noted, schema)):
+        if is_small and not any(map(parquet_types.is_noted, schema)):
             self._write(file, schema, tables, False)
             return
-        stored, int96 = parquet_types.for_pages(schema)
         joiner = parquet_join.Joiner(file)
         for table in tables:
-            self._write(out := pa.BufferOutputStream(), stored, [conformed(table, stored)], int96)
-            joiner.add(out.getvalue())
+            joiner.add_row_group(*self.row_group(table))
+            del table  # so that the next block takes this one's memory
         joiner.finish(parquet_types.empty_file(schema))
+
+    def row_group(self, table: pa.Table) -> parquet_join.RowGroup:
+        stored, int96 = parquet_types.for_pages(table.schema)
+        table, out = conformed(table, stored), pa.BufferOutputStream()
+        place = stored.get_field_index(name := self.vectors.names[0])
+        if not len(table) or (vectors := as_matrix(table[name])) is None:
+            self._write(out, stored, [table] if len(table) else [], int96)
+            pages, footer = parquet_join.split(out.getvalue())
+            return [pages], footer
+        # Arrow writes the other columns, with one of nulls where the vectors' pages will go.
+        others = table.set_column(place, name, pa.nulls(len(table)))
+        self._write(out, others.schema, [others], int96)
+        index = len(_leaves(pa.schema(list(stored)[: place + 1]))) - 1
+        leaf = _leaves(stored)[index]
+        floats = FloatLists((name, "list", leaf.name), leaf.max_definition_level)
+        pages, metadata = floats.pages(vectors), floats.metadata(vectors)
+        return parquet_join.with_column(out.getvalue(), index, pages, metadata)
 
     def _write(self, file: Any, schema: pa.Schema, tables: Iterable[pa.Table], int96: bool) -> None:
         """Floats hardly compress or repeat, so only other columns get the usual treatment."""
@@ -101,7 +120,8 @@ class WholeRows:
         floats -= {each.name for each in schema if kind_of(each.type) == "text"}
         # Arrow would order a noted column's values as those of another type.
         names, noted = set(schema.names), {f.name for f in schema if parquet_types.is_noted(f)}
-        others = [path for path in _leaves(schema) if column_of(path, names) not in floats]
+        paths = (leaf.path for leaf in _leaves(schema))
+        others = [path for path in paths if column_of(path, names) not in floats]
         with pq.ParquetWriter(
             file,
             schema,
@@ -117,11 +137,10 @@ class WholeRows:
                 # Arrow works out the levels of a whole chunk at once, and they weigh as much as it.
                 chunks = table.to_batches(max(1, 4 * _VALUES_AT_ONCE // self.result.dim))
                 writer.write_table(pa.Table.from_batches(chunks, table.schema), len(table))
-                del table, chunks  # so that the next block takes this one's memory
 
 
 @lru_cache(maxsize=32)
-def _leaves(schema: pa.Schema) -> list[str]:
-    """The paths of the columns that Parquet stores the schema in."""
+def _leaves(schema: pa.Schema) -> list[pq.ColumnSchema]:
+    """The columns that Parquet stores the schema in."""
     pq.ParquetWriter(out := pa.BufferOutputStream(), schema).close()
-    return [leaf.path for leaf in pq.read_metadata(pa.BufferReader(out.getvalue())).schema]
+    return list(pq.read_metadata(pa.BufferReader(out.getvalue())).schema)
