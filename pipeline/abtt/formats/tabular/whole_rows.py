@@ -101,10 +101,10 @@ class WholeRows:
         stored, int96 = parquet_types.for_pages(table.schema)
         table, out = conformed(table, stored), pa.BufferOutputStream()
         place = stored.get_field_index(name := self.vectors.names[0])
-        if not len(table) or (vectors := as_matrix(table[name])) is None:
+        if place < 0 or not len(table) or (vectors := as_matrix(table[place])) is None:
             self._write(out, stored, [table] if len(table) else [], int96)
-            pages, footer = parquet_join.split(out.getvalue())
-            return [pages], footer
+            all_pages, footer = parquet_join.split(out.getvalue())
+            return [all_pages], footer
         # Arrow writes the other columns, with one of nulls where the vectors' pages will go.
         others = table.set_column(place, name, pa.nulls(len(table)))
         self._write(out, others.schema, [others], int96)
