@@ -104,10 +104,19 @@ def test_the_last_line_takes_no_name_that_the_source_has(tmp_path):
     assert pq.read_schema(tmp_path / "d-small.parquet").names == ["small", "v", "small_2"]
 
 
-def test_an_overflow_blames_no_flag_that_was_not_given(tmp_path):
+def test_a_type_that_overflows_is_left_out_unless_it_was_asked_for(tmp_path):
     np.save(tmp_path / "d.npy", vectors(30) * 1e6)
-    assert "Scale the vectors" in cli("tune", "d.npy", cwd=tmp_path, code=65).stderr
-    cli("tune", "d.npy", "--dtype", "int8", cwd=tmp_path)
+    result = abtt.tune(tmp_path / "d.npy")
+    assert {entry["settings"]["dtype"] for entry in result["sizes"]} == {"float32", "int8", "bit"}
+    assert "a vector overflows float16, so that type is left out" in result["warnings"]
+    with pytest.raises(abtt.InputError, match="overflows float16"):
+        abtt.tune(tmp_path / "d.npy", dtype="float16")
+
+
+@pytest.mark.parametrize("scale", [1, 1e-9])
+def test_a_choice_that_finds_next_to_nothing_is_warned_of(scale):
+    result = abtt.tune(vectors(200, 16) * scale, bytes=32, dtype="float16")
+    assert any("become 0 in float16" in text for text in result["warnings"]) == (scale < 1)
 
 
 def test_held_out_queries_do_not_sway_the_choice(monkeypatch):

@@ -11,10 +11,10 @@ from abtt.errors import UsageError
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.candidates import RAW, Candidate, Settings, fitted
 from abtt.evaluation.scores import held_out_half, paired, row, tuning_half
-from abtt.evaluation.stored import Stored
+from abtt.evaluation.stored import RangeError, Stored
 from abtt.evaluation.tasks.task import Covered
 from abtt.job.session import Session
-from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
+from abtt.maths.value_types import FLOAT16, FLOAT32, VALUE_TYPES, ValueType
 
 USUAL_RESCORE = 40
 # The widths that each type is tried at, as shares of the source's. Bits can use a wider row.
@@ -28,6 +28,7 @@ _SHARES = {
 _FEWEST_NUMBERS = 32
 # With few queries even a large loss is not clear, so a size is advised only within this.
 _MOST_POINTS_LOST = {"retrieval": 1.0, "overlap": 5.0}
+_LEAST_SHARE_KEPT = 0.25  # of the score; the best size within --bytes is warned of under this
 
 
 def _methods(kept_as: ValueType, width: int, dim: int) -> list[Settings]:
@@ -69,6 +70,17 @@ class _Trial:
     decisive: np.ndarray  # the rescored outcomes if --rescore is given, and else the plain ones
 
 
+def _trials(bench: Bench, covered: Covered, tried: list[tuple[int, Candidate]]) -> list[_Trial]:
+    rescore = bench.session.options.rescore
+    depths = (0, rescore or USUAL_RESCORE)
+    views = [replace(c.view, rescore=depth) for _, c in tried for depth in depths]
+    found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
+    return [
+        _Trial(size, candidate, plain, rescored, rescored if rescore else plain)
+        for (size, candidate), plain, rescored in zip(tried, found[::2], found[1::2], strict=True)
+    ]
+
+
 def sizes_against_score(
     bench: Bench, covered: Covered, only: str | None = None
 ) -> tuple[dict[str, Any], Candidate | None]:
@@ -77,13 +89,15 @@ def sizes_against_score(
     Every choice is made on half of the queries, and every figure is of the others.
     """
     session, options = bench.session, bench.session.options
-    tried, depth = list(_to_try(session, only)), options.rescore or USUAL_RESCORE
-    views = [replace(c.view, rescore=count) for _, c in tried for count in (0, depth)]
-    found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
-    raw, *_ = trials = [
-        _Trial(size, candidate, plain, rescored, rescored if options.rescore else plain)
-        for (size, candidate), plain, rescored in zip(tried, found[::2], found[1::2], strict=True)
-    ]
+    tried, monitor = list(_to_try(session, only)), session.runner.monitor
+    try:
+        trials = _trials(bench, covered, tried)
+    except RangeError as error:
+        if only:
+            raise
+        monitor.warn(f"{error.cause}, so that type is left out")
+        trials = _trials(bench, covered, [t for t in tried if t[1].view.row_type is not FLOAT16])
+    raw = trials[0]
 
     def score(outcomes: np.ndarray, half: Any = held_out_half) -> float:
         return 100 * float(outcomes[:, half(covered)].mean())
@@ -117,7 +131,7 @@ def sizes_against_score(
         "sizes": list(sizes.values()),
         "smallest": sizes[smallest],
         "rescore": options.rescore,
-        "rescored_depth": depth,
+        "rescored_depth": options.rescore or USUAL_RESCORE,
         "tried": len(trials),
     }
     if not options.bytes:
@@ -126,4 +140,11 @@ def sizes_against_score(
         least = options.value_type.row_bytes(1)
         raise UsageError(f"no row fits in {options.bytes} byte(s)", f"Allow at least {least}.")
     best = max(within, key=merit)
+    if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
+        hint = ", as tiny values become 0 in float16" * (best.candidate.view.row_type is FLOAT16)
+        monitor.warn(
+            f"the best setting within {options.bytes:,} byte(s) scores only "
+            f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or try "
+            f"another --dtype{hint}"
+        )
     return result | {"best": sizes[best]}, best.candidate

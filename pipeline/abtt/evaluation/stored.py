@@ -9,6 +9,10 @@ from abtt.maths.affine import AffineMap, viewed
 from abtt.maths.value_types import FLOAT32, ValueType
 
 
+class RangeError(InputError):
+    """A value is too large for the type that it would be stored as."""
+
+
 def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
     """As float32 again. A bit becomes −1 or 1."""
     if kept_as is FLOAT32:
@@ -16,7 +20,7 @@ def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
     rows = kept_as.decode(kept_as.encode(rows), rows.shape[1])
     if not np.isfinite(rows).all():
         remedy = "Scale the vectors, or name another type with --dtype."
-        raise InputError(f"a vector overflows {kept_as.name}", remedy)
+        raise RangeError(f"a vector overflows {kept_as.name}", remedy)
     return rows
 
 
