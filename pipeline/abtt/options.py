@@ -297,6 +297,7 @@ class Options:
     writes_rows: bool = True  # false if the command only fits
     shows_words: bool = False  # true if words that are not needed are read where they are clear
     names_method: bool = False  # true if the method, or how to fit it, is not left to the default
+    names_dtype: bool = False  # true even for float32, which a job's settings leave out
     gives_lengths: bool = False  # true if the saved transform gives each word a length
 
     @property
@@ -331,7 +332,8 @@ class Options:
         values = {
             k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
         }
-        options = cls(**values, names_method=bool(values.keys() & _CHOICES_OF_METHOD))
+        names_method = bool(values.keys() & _CHOICES_OF_METHOD)
+        options = cls(**values, names_method=names_method, names_dtype="dtype" in values)
         check_method(options.method, values)
         if options.weights == "rank" and options.counts and not options.lengths:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")

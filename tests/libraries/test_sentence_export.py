@@ -139,6 +139,7 @@ def test_a_float16_model_keeps_its_type_on_request(tmp_path):
     expected = fitted(tmp_path, 24).apply(model.float().encode(SENTENCES))
     [warning] = append(tmp_path, tmp_path / "half", "wide")["warnings"]
     assert "--dtype float16" in warning
+    assert not append(tmp_path, tmp_path / "half", "asked", dtype="float32")["warnings"]
     assert not append(tmp_path, tmp_path / "half", "out", dtype="float16")["warnings"]
     assert {str(weights.dtype) for weights in load(tmp_path / "out").parameters()} == {
         "torch.float16"

@@ -133,7 +133,7 @@ def test_a_static_model_on_the_hub_becomes_a_folder(tmp_path, monkeypatch):
     assert contents(dest).keys() == contents(snapshot).keys()
 
 
-@pytest.mark.parametrize("dtype", [None, "float16"])
+@pytest.mark.parametrize("dtype", [None, "float16", "float32"])
 def test_a_float16_model_is_widened_only_with_a_word_on_how_to_keep_it(tmp_path, dtype):
     StaticModel(np.float16(TABLE), tokenizer()).save_pretrained(tmp_path / "model")
     record = abtt.run(tmp_path / "model", tmp_path / "clean", 1, to_format="model", dtype=dtype)

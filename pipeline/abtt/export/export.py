@@ -63,7 +63,7 @@ def export(
         )
     affine, monitor = load_map(file) if file else transform._affine, Monitor()
     if model:
-        write_sentence_model(affine, model, dest, overwrite, dtype == "float16", monitor)
+        write_sentence_model(affine, model, dest, overwrite, dtype, monitor)
     else:
         write_whole(dest, _FILES[suffix](affine), overwrite)
     return {

@@ -92,13 +92,13 @@ def _was_fitted_on(affine: AffineMap, table: np.ndarray) -> bool:
     return bool((sums @ mean > 0.999 * lengths).any())
 
 
-def _with_map(location: Location, affine: AffineMap, half: bool, monitor: Monitor) -> Any:
+def _with_map(location: Location, affine: AffineMap, dtype: str | None, monitor: Monitor) -> Any:
     matrix, bias = plain_form(replace(affine, normalize=False), "a sentence-transformers layer")
     model = _load(location)
     import torch
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize
 
-    if next(model.parameters()).dtype == torch.float16 and not half:
+    if next(model.parameters()).dtype == torch.float16 and not dtype:
         monitor.warn(f"{location} becomes float32; --dtype float16 keeps its type")
     model.float()
     if model.truncate_dim:
@@ -131,7 +131,7 @@ def _with_map(location: Location, affine: AffineMap, half: bool, monitor: Monito
     model.append(layer)
     if affine.normalize:
         model.append(Normalize())
-    return model.half() if half else model
+    return model.half() if dtype == "float16" else model
 
 
 def _save(model: Any, folder: Path) -> None:
@@ -146,7 +146,7 @@ def write_sentence_model(
     model: Location,
     dest: Location,
     overwrite: bool,
-    half: bool,
+    dtype: str | None,
     monitor: Monitor,
 ) -> None:
     if not dest.is_local:
@@ -159,5 +159,5 @@ def write_sentence_model(
             folder.refuse_unless_free(overwrite, workspace)
             staged = workspace.folder_for("export") / "model"
             staged.remove()
-            _save(_with_map(model, affine, half, monitor), Path(staged.url))
+            _save(_with_map(model, affine, dtype, monitor), Path(staged.url))
             publish(folder, Result(staged, {}), workspace)

@@ -62,7 +62,10 @@ class ModelFile(Sink):
                     f"{flag_of(name)} cannot go into {model.title}, where {why}",
                     f"Fit and run without {flag_of(name)}, or write a table such as .zarr.",
                 )
-        return self._rewrite(reading, dim).warnings
+        warnings = self._rewrite(reading, dim).warnings
+        if model.is_float16 and not self.options.names_dtype:
+            warnings.append(f"{reading.name} becomes float32; --dtype float16 keeps its type")
+        return warnings
 
     def _rewrite(self, reading: Reading | None, dim: int) -> Rewrite:
         assert reading and reading.model, "check comes first"

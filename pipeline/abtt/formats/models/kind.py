@@ -57,6 +57,10 @@ class ModelKind(ABC):
         return {}
 
     @property
+    def is_float16(self) -> bool:
+        return False
+
+    @property
     def composes(self) -> bool:
         return False
 

@@ -281,9 +281,11 @@ class StaticModel(ModelKind):
                 f"the {self.rows.rows:,} tokens of {model.location} share "
                 f"{self.rows.matrix.rows:,} rows; each now gets its own, so the model grows"
             )
-        if values == FLOAT32 and model.table(self.tensor).dtype == "<f2":
-            new.warnings.append(f"{model.location} becomes float32; --dtype float16 keeps its type")
         return new
+
+    @property
+    def is_float16(self) -> bool:
+        return self.model.table(self.tensor).dtype == "<f2"
 
     def _copy(self) -> Rewrite:
         if not self.model.location.is_hub_model:
