@@ -7,6 +7,7 @@ import sys
 from html import unescape
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import abtt
@@ -87,3 +88,12 @@ def test_an_error_names_the_keyword():
         assert said == f"{name}={'True' * (option.kind is bool)} is wrong."
     kept = "the token 'a --dim b' of /hub/models--a--b is odd"
     assert str(abtt.InputError(kept, "Give --vocab FILE.")) == f"{kept}. Give vocab=FILE."
+
+
+@pytest.mark.parametrize(("key", "label"), [("word", "words"), ("doc_id", "rows")])
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_documents_are_not_called_words(tmp_path, key, label, dry_run):
+    table = pa.table({key: WORDS, "vector": list(ROWS)})
+    record = abtt.run(table, tmp_path / "a.parquet", dry_run=dry_run)
+    assert f"<td>{label}</td>" in record._repr_html_()
+    assert record["words"] == 200

@@ -14,6 +14,15 @@ from abtt.evaluation.wording import method_and_count, weighted_by
 from abtt.options import JOBS, RESOURCES, Options
 
 
+def _name_of_rows(record: Result) -> str:
+    """A table with named columns holds words only if the name of its keys says so."""
+    if not (columns := record["sources"][0].get("columns")):
+        return "words"
+    from abtt.formats.tabular.columns import WORD_NAMES
+
+    return "words" if str(columns["word"]).strip().lower() in WORD_NAMES else "rows"
+
+
 def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
     if columns := record["sources"][0].get("columns"):
         if columns["word"] is not None:
@@ -25,7 +34,7 @@ def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
 def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
     plan, free = record["plan"], record["plan"]["free_disk_bytes"]
     yield "source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])
-    yield "words", f"about {record['words']:,}"
+    yield _name_of_rows(record), f"about {record['words']:,}"
     yield from _column_rows(record)
     yield "dimensions", f"{record['dimensions']:,}"
     yield "chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"
@@ -43,7 +52,7 @@ def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
 
 def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     dim, output_dim = record["dimensions"], record["output_dimensions"]
-    yield "words", f"{record['words']:,}"
+    yield _name_of_rows(record), f"{record['words']:,}"
     yield from _column_rows(record)
     if record["null_vectors"]:
         yield "null vectors", f"{record['null_vectors']:,}"
