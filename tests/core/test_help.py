@@ -53,3 +53,8 @@ def test_the_examples_for_word_vectors_run(tmp_path):
     for example in (examples_in(cli(name, "-h").stdout)[0] for name in names):
         cli(*shlex.split(example)[1:], cwd=tmp_path)
     assert (tmp_path / "clean.bin").exists() and (tmp_path / "t.npz").exists()
+
+
+@pytest.mark.parametrize("flag", [("--config", "job.toml"), ("--dtype", "bit")])
+def test_an_experiment_has_no_flag_that_it_would_not_follow(flag):
+    assert "No such option" in cli("experiment", "tsne", "a", "b.png", *flag, code=2).stderr

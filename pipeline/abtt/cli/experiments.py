@@ -22,7 +22,7 @@ _COMMON = flags.together(
     flags.own("--seed N", "Default: 0.", type=click.IntRange(0, 2**31), default=0),
 )
 _EPOCHS = flags.own("--epochs N", "Default: set by --preset.", type=_POSITIVE)
-_ANY_SOURCE = flags.together(_COMMON, flags.analysis)
+_ANY_SOURCE = flags.together(_COMMON, flags.method, flags.opening)
 _A_MODEL = flags.together(
     _COMMON,
     flags.of(*(name for name in METHOD if name != "counts")),

@@ -71,4 +71,5 @@ OUTPUT = [
 ]
 config = own("--config JOB.toml", "Read settings from a job file; flags override it.")
 opening = of(*READING, *RESOURCES, "scratch")
-analysis = together(config, of(*METHOD, "transform", "dtype"), opening)
+method = of(*METHOD, "transform")
+analysis = together(config, method, of("dtype"), opening)
