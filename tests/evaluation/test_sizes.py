@@ -205,3 +205,13 @@ def test_a_bare_command_plans_for_the_search_that_it_finds_it_needs(docs, tmp_pa
     for more in ((), ("--tasks", "overlap")):
         command = ("tune", "d.parquet", "--memory-limit", "300MB", "--chunk-rows", 64, *more)
         assert "Allow at least 33" in cli(*command, cwd=tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["d", "q"])
+def test_it_never_writes_over_an_input(tmp_path, name):
+    docs, queries = tmp_path / "d.npz", tmp_path / "q.npz"
+    np.savez(docs, vectors=vectors(30))
+    np.savez(queries, vectors=vectors(30, seed=1))
+    with pytest.raises(abtt.UsageError, match="is an input"):
+        abtt.tune(docs, queries=queries, bytes=8, output=tmp_path / name, overwrite=True)
+    assert list(np.load(tmp_path / f"{name}.npz")) == ["vectors"]

@@ -59,10 +59,11 @@ def tune(
     output = output and re.sub(r"\.(npz|toml)$", "", os.fspath(output))
     ends = (".npz", ".toml") if output else ()
     written = [Location(Location.parse(output).url + end) for end in ends]
+    tables = [Location.parse(t) for t in (source, queries) if isinstance(t, str | os.PathLike)]
     for place in written:
         refuse_existing(place, overwrite)
-        if isinstance(source, str) and place.contains(Location.parse(source)):
-            raise UsageError(f"{place} is the source", "Choose another --output.")
+        if any(map(place.contains, tables)):
+            raise UsageError(f"{place} is an input", "Choose another --output.")
     targets = asked_for(tasks, files, queries, qrels, checked)
     also = task_names(also) if also else []
     by_default = gather(TUNED_BY_DEFAULT if also and not targets else None)
