@@ -15,7 +15,9 @@ import pytest
 import abtt
 from abtt.cli import console
 from abtt.evaluation import glossary, wording
+from abtt.evaluation.datasets import Request
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
+from abtt.options import Options
 from abtt.passes.monitor import pace
 from abtt.report.commands import Call
 from abtt.report.page import write_report
@@ -157,13 +159,17 @@ def test_with_too_few_items_it_asks_for_more(planted, tmp_path):
 
 
 def test_the_suggested_tuning_does_not_go_by_overlap():
-    assert Call("v.bin", {}, "sts,overlap", {}, None).tune() == "abtt tune v.bin --tasks sts"
+    assert Call("v.bin", {}, Request("sts,overlap")).tune() == "abtt tune v.bin --tasks sts"
 
 
 def test_commands_hold_no_secret():
     url = "https://me:hunter2@127.0.0.1/a b.tsv?signature=hunter2"
-    call = Call("v.bin", {}, None, {"similarity": [url]}, url, url, url)
-    for command in (call.report("r.html"), call.tune(), call.search_report()):
+    call = Call(
+        "v.bin",
+        Options(counts=url).changed(["counts"]),
+        Request(None, {"similarity": [url]}, url, url),
+    )
+    for command in (call.command("report", "r.html"), call.tune(), call.search_report()):
         assert "https://127.0.0.1/a b.tsv" in shlex.split(command)
         assert "hunter2" not in command
 

@@ -1,7 +1,7 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from abtt.evaluation.items import Dataset
 from abtt.evaluation.lexicon import look_up
 from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
-from abtt.evaluation.tasks import task_named
+from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
 from abtt.job.cautions import holds_documents
 from abtt.job.session import Session, open_session
@@ -83,13 +83,9 @@ def _search_bytes(datasets: list[Dataset], options: Options, tries_sizes: bool) 
 
 @contextmanager
 def open_bench(
-    source: Any,
-    options: Options,
-    datasets: list[Dataset],
-    for_words: Iterable[str],
-    tries_sizes: bool = False,
+    source: Any, options: Options, datasets: list[Dataset], tries_sizes: bool = False
 ) -> Iterator[Bench]:
-    """With no `datasets`, words are scored on the tasks `for_words`, and documents on overlap."""
+    """With no `datasets`, words are scored on the usual tasks, and documents on overlap."""
     tasks = [task_named(each.task) for each in datasets]
     held = _search_bytes(datasets, options, tries_sizes)
     # A table of documents may have null vectors, and needs keys only for judgements.
@@ -103,4 +99,4 @@ def open_bench(
                 "no column of words was found, so the rows are scored as documents; if they are "
                 "words, give --tasks, and perhaps --word-column"
             )
-        yield Bench(session, datasets or gather(for_words))
+        yield Bench(session, datasets or gather(SCORED_BY_DEFAULT))

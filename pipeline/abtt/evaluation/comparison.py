@@ -7,11 +7,9 @@ from typing import Any
 
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.datasets import asked_for
-from abtt.evaluation.items import Dataset
+from abtt.evaluation.datasets import Request
 from abtt.evaluation.queries import with_columns_of
 from abtt.evaluation.stored import Stored
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT
 from abtt.evaluation.tasks.task import Covered, Outcomes
 from abtt.options import METHOD, RESOURCES, Options, flag_of
 
@@ -60,23 +58,18 @@ class Comparison(Bench):
 
 @contextmanager
 def open_scored(
-    source: Any,
-    options: Options,
-    datasets: list[Dataset],
-    after: Any = None,
-    after_queries: Any = None,
-    qrels: Any = None,
-    tries_sizes: bool = False,
+    source: Any, options: Options, request: Request, tries_sizes: bool = False
 ) -> Iterator[Bench]:
     """The bench of a table before and after its transform, or of it and the table `after`."""
-    if (after_queries is not None) != (after is not None and qrels is not None):
+    datasets, after = request.datasets(options), request.after
+    if (request.after_queries is not None) != (after is not None and request.qrels is not None):
         raise UsageError(
             "--after-queries is for two tables' searches, and those need it",
             "Give --after, --queries, --after-queries and --qrels. The queries of each table "
             "must have been through what it has.",
         )
     if after is None:
-        with open_bench(source, options, datasets, SCORED_BY_DEFAULT, tries_sizes) as bench:
+        with open_bench(source, options, datasets, tries_sizes) as bench:
             yield bench
         return
     for name in options.changed((*METHOD, "transform", "dtype", "rescore")):
@@ -86,17 +79,17 @@ def open_scored(
         )
     options = replace(options, method="none")
     with ExitStack() as stack:
-        first = stack.enter_context(open_bench(source, options, datasets, SCORED_BY_DEFAULT))
+        first = stack.enter_context(open_bench(source, options, datasets))
         if any(covered.task.name == "overlap" for covered in first.sets):
             raise UsageError(
                 "two tables cannot be compared by overlap",
                 "For documents, give --queries, --after-queries and --qrels. For words, --tasks.",
             )
         theirs = [covered.dataset for covered in first.sets if not covered.task.has_queries]
-        theirs += asked_for(None, None, after_queries, qrels, options)
+        theirs += Request(queries=request.after_queries, qrels=request.qrels).datasets(options)
 
         def second(attempt: Options) -> Bench:
-            return stack.enter_context(open_bench(after, attempt, theirs, ()))
+            return stack.enter_context(open_bench(after, attempt, theirs))
 
         # How to read the first table says little of the second, which may be in another format.
         plain = Options(method="none", **{key: getattr(options, key) for key in _FOR_BOTH})

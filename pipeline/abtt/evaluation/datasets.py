@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import InputError, UsageError, require
@@ -65,23 +66,29 @@ def gather(
     return sorted(found, key=lambda dataset: list(TASKS).index(dataset.task))
 
 
-def asked_for(
-    tasks: str | Iterable[str] | None,
-    files: Mapping[str, Any] | None,
-    queries: Any,
-    qrels: Any,
-    options: Options,
-) -> list[Dataset]:
-    """What the call names. If that is nothing, the table's keys will decide: see `open_bench`."""
-    searches = _own_searches(queries, qrels, options)
-    if qrels is not None and tasks is not None and "overlap" in task_names(tasks):
-        searches += _own_searches(queries, None, options)
-    found = gather(tasks, files, searches)
-    if not (flags := options.changed(SCORING)):
-        return found
-    if found and not any(task_named(dataset.task).has_queries for dataset in found):
-        raise UsageError(
-            f"--{next(iter(flags))} is for searches, and no search is scored",
-            "Give --queries, or add overlap to --tasks.",
-        )
-    return found or gather("overlap")
+@dataclass(frozen=True)
+class Request:
+    """What a call asks to be scored on, as `abtt.evaluate` names and explains it."""
+
+    tasks: str | Iterable[str] | None = None
+    files: Mapping[str, Any] | None = None
+    queries: Any = None
+    qrels: Any = None
+    after: Any = None
+    after_queries: Any = None
+
+    def datasets(self, options: Options) -> list[Dataset]:
+        """If it names none, the table's keys will decide: see `open_bench`."""
+        searches = _own_searches(self.queries, self.qrels, options)
+        names = None if self.tasks is None else task_names(self.tasks)
+        if self.qrels is not None and names and "overlap" in names:
+            searches += _own_searches(self.queries, None, options)
+        found = gather(names, self.files, searches)
+        if not (flags := options.changed(SCORING)):
+            return found
+        if found and not any(task_named(dataset.task).has_queries for dataset in found):
+            raise UsageError(
+                f"--{next(iter(flags))} is for searches, and no search is scored",
+                "Give --queries, or add overlap to --tasks.",
+            )
+        return found or gather("overlap")

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from abtt import keywords
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
-from abtt.evaluation.datasets import asked_for
+from abtt.evaluation.datasets import Request
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
@@ -43,8 +43,8 @@ def evaluate(
     are `after_queries`.
     """
     checked = Options.of(options, (*ANALYSIS, "rescore"), "abtt.evaluate")
-    datasets = asked_for(tasks, files, queries, qrels, checked)
-    with open_scored(source, checked, datasets, after, after_queries, qrels) as bench:
+    request = Request(tasks, files, queries, qrels, after, after_queries)
+    with open_scored(source, checked, request) as bench:
         return bench.describe() | scores_of(bench)
 
 

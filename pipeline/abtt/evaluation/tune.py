@@ -11,12 +11,12 @@ from abtt import keywords
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.candidates import RAW
-from abtt.evaluation.datasets import asked_for, gather, task_names
+from abtt.evaluation.datasets import Request, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
 from abtt.evaluation.recommend import recommend, with_other_tasks
 from abtt.evaluation.scores import MIN_ITEMS, headlines
 from abtt.evaluation.target import Target, run_command
-from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TUNED_BY_DEFAULT
+from abtt.evaluation.tasks import TUNED_BY_DEFAULT
 from abtt.evaluation.tasks.task import MIN_COVERAGE
 from abtt.evaluation.wording import can_shrink
 from abtt.files.location import Location, takes_storage_options
@@ -64,13 +64,13 @@ def tune(
         refuse_existing(place, overwrite)
         if any(map(place.contains, tables)):
             raise UsageError(f"{place} is an input", "Choose another --output.")
-    targets = asked_for(tasks, files, queries, qrels, checked)
+    targets = Request(tasks, files, queries, qrels).datasets(checked)
     also = task_names(also) if also else []
     by_default = gather(TUNED_BY_DEFAULT if also and not targets else None)
     chosen = {dataset.task for dataset in targets + by_default}
     datasets = with_other_tasks(targets + by_default, bool(tasks or by_default), also)
 
-    with open_bench(source, checked, datasets, SCORED_BY_DEFAULT, tries_sizes=True) as bench:
+    with open_bench(source, checked, datasets, tries_sizes=True) as bench:
         chosen = chosen or {c.task.name for c in bench.sets} & {*TUNED_BY_DEFAULT, "overlap"}
         _require_items(bench, chosen)
         session, target = bench.session, Target.of(bench.session, checked.to_format)

@@ -13,7 +13,7 @@ from abtt.evaluation import glossary, wording
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.candidates import RAW, fitted
 from abtt.evaluation.comparison import Comparison, open_scored
-from abtt.evaluation.datasets import asked_for, task_names
+from abtt.evaluation.datasets import Request, task_names
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
@@ -111,9 +111,9 @@ def write_report(
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
     checked = with_frequencies(dict(options), counts, "report", "rescore")
-    tasks = None if tasks is None else ",".join(task_names(tasks))
-    datasets = asked_for(tasks, files, queries, qrels, checked)
-    with open_scored(source, checked, datasets, after, after_queries, qrels, True) as bench:
+    tasks = None if tasks is None else task_names(tasks)
+    request = Request(tasks, files, queries, qrels, after, after_queries)
+    with open_scored(source, checked, request, tries_sizes=True) as bench:
         session, second = bench.session, None
         result = bench.describe() | scores_of(bench) | diagnose(session, counts)
         target = Target.of(session.with_counts(counts and os.fspath(counts)))
@@ -128,12 +128,12 @@ def write_report(
             result |= {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
-    given = tasks, files or {}, counts, queries, qrels, checked.rescore, after, after_queries
-    call = commands.Call(result["source"], result["settings"], *given)
+    settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
+    call = commands.Call(result["source"], settings, request)
     result |= {
         "verdict": wording.verdict(wording.as_searched(result)),
         "next_step": story.next_step(result, call, target),
-        "command": call.report(place or "report.html"),
+        "command": call.command("report", str(place or "report.html")),
         "created": datetime.now(UTC).isoformat("T", "seconds"),
         "dest": str(place) if place else None,
     }
