@@ -1,6 +1,5 @@
 """The commands that say whether it helped."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
@@ -146,17 +145,11 @@ def report(**settings: Any) -> Result:
     For documents it opens with the size of a row against quality. --counts works as it does
     for inspect.
     """
-    from abtt.report.page import write_report
-
     if "dest" not in settings:
         if not {"source", "config"} <= settings.keys():
             raise UsageError("the report has no name", "Give SOURCE and REPORT.html.")
         settings["dest"] = settings.pop("source")
-    return write_report(files=_files(settings), **_configured(**settings))
-
-
-def _as_flags(settings: dict[str, Any]) -> str:
-    return shlex.join(wording.flags_of(settings))
+    return abtt.report(files=_files(settings), **_configured(**settings))
 
 
 def _describe_contest(result: Result) -> Iterator[str]:
@@ -181,9 +174,9 @@ def _describe_tuning(result: Result) -> Iterator[str]:
         yield from ("", *table(wording.size_rows(result)), "", wording.size_legend(result))
     yield ""
     if best:
-        yield from (f"Choice: {_as_flags(choice)}", wording.size_outcome(result, best))
+        yield from (f"Choice: {wording.as_flags(choice)}", wording.size_outcome(result, best))
     elif choice:
-        yield f"Choice: {_as_flags(choice)}"
+        yield f"Choice: {wording.as_flags(choice)}"
         yield from wording.choice_notes(result)
         yield f"The choice was checked on the held-out items. {wording.verdict(result['held_out'])}"
         # The unscored tasks are of words, which a table of documents does not have.
@@ -191,7 +184,7 @@ def _describe_tuning(result: Result) -> Iterator[str]:
             cost = entry["known_cost"] or "no cost is known"
             yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
     elif wording.can_shrink(result):
-        yield f"Smallest that loses little: {_as_flags(result['smallest']['settings'])}"
+        yield f"Smallest that loses little: {wording.as_flags(result['smallest']['settings'])}"
         yield f"{wording.size_outcome(result, result['smallest'])} For another size, add --bytes N."
     elif only_searches:
         yield "Every smaller row loses quality. To choose one all the same, add --bytes N."

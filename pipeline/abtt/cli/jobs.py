@@ -217,10 +217,4 @@ def verify(store: str, **settings: Any) -> Result:
     STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote. A single file
     is checked against its receipt.
     """
-    from abtt.files.address import stalling_after
-    from abtt.files.location import Location
-    from abtt.job.verify import verify
-
-    options = Options.of(settings, settings, "verify")
-    with stalling_after(options.stall_timeout):
-        return verify(Location.parse(store), options)
+    return abtt.verify(store, **settings)

@@ -56,7 +56,8 @@ def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate
     for key, widths_by_type in types.items():
         for plain in [RAW] if dict(key) == RAW.settings else fitted(session, [dict(key)]):
             for kept_as, width in widths_by_type.items():
-                view = Stored.searched(plain.view.affine, kept_as, 0)
+                # A database compares bits with bits, in a Hamming search.
+                view = Stored(plain.view.affine, kept_as, kept_as if kept_as.is_packed else FLOAT32)
                 candidate = Candidate(plain.settings | {"dtype": kept_as.name}, view)
                 yield kept_as.row_bytes(width), candidate
 

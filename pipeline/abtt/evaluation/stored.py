@@ -31,11 +31,6 @@ class Stored:
     query_type: ValueType = FLOAT32
     rescore: int = 0  # how many of a search's first hits are then ranked by the original vectors
 
-    @classmethod
-    def searched(cls, affine: AffineMap | None, row_type: ValueType, rescore: int) -> "Stored":
-        """As a database does it: it compares bits with bits, in a Hamming search."""
-        return cls(affine, row_type, row_type if row_type.is_packed else FLOAT32, rescore)
-
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _read_back(viewed(self.affine, rows), self.row_type)
 

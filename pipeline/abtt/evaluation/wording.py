@@ -38,6 +38,10 @@ def flags_of(settings: Mapping[str, Any]) -> Iterator[str]:
         yield from [flag_of(name)] if OPTIONS[name].kind is bool else [flag_of(name), str(value)]
 
 
+def as_flags(settings: Mapping[str, Any]) -> str:
+    return shlex.join(flags_of(settings))
+
+
 def title(result: Entry) -> str:
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
@@ -111,7 +115,7 @@ def second_time(result: Entry) -> list[str]:
 
 
 def setting_name(entry: Entry) -> str:
-    return shlex.join(flags_of(entry["settings"])).removeprefix("--method ")
+    return as_flags(entry["settings"]).removeprefix("--method ")
 
 
 def choice_notes(result: Entry) -> Iterator[str]:

@@ -112,9 +112,8 @@ def save(embeddings: Any, dest: PathLike, **options: Unpack[keywords.Save]) -> N
 @takes_storage_options
 def convert(source: Any, dest: PathLike, **options: Unpack[keywords.Save]) -> dict[str, Any]:
     """Change a table's format and keep its values, as a job. Returns the run record."""
-    return Job(
-        "convert", [source], dest, Options.of(options, JOBS["convert"], "abtt.convert")
-    ).run()
+    checked = Options.of(options, JOBS["convert"], "abtt.convert")
+    return Job("convert", [source], dest, checked).run()
 
 
 @takes_storage_options

@@ -1,7 +1,6 @@
 """The parts of a run record: what is known before the work, and what a fit found."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -24,16 +23,15 @@ def transform_id_in(record: Record | None) -> str | None:
     return ((record or {}).get("transform") or {}).get("id")
 
 
-def _columns_of(source: Source) -> dict[str, Any]:
-    if not (reading := source.reading) or not reading.columns:
-        return {}
-    vector, left_out = list(reading.columns.vector), list(reading.left_out)
-    return {"columns": {"word": reading.columns.word, "vector": vector, "left_out": left_out}}
-
-
-def _version_of(source: Input | None) -> dict[str, int]:
-    version = source.parts.delta_version if source and source.parts else None
-    return {} if version is None else {"delta_version": version}
+def _source_record(source: Source, given: Input | None) -> Record:
+    record: Record = {"path": source.name, "format": source.format}
+    record["fingerprint"] = given and given.fingerprint
+    if (reading := source.reading) and reading.columns:
+        vector, left_out = list(reading.columns.vector), list(reading.left_out)
+        record["columns"] = {"word": reading.columns.word, "vector": vector, "left_out": left_out}
+    if given and given.parts and given.parts.delta_version is not None:
+        record["delta_version"] = given.parts.delta_version
+    return record
 
 
 def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
@@ -49,13 +47,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "command": identity.command,
         "job": identity.key,
         "recipe": identity.recipe,
-        "sources": [
-            {"path": source.name, "format": source.format}
-            | {"fingerprint": given and given.fingerprint}
-            | _columns_of(source)
-            | _version_of(given)
-            for source, given in zip(sources, inputs, strict=False)
-        ],
+        "sources": list(map(_source_record, sources, inputs)),
         "dest": str(sink.destination.location),
         "dest_format": sink.format,
         "settings": identity.settings,
