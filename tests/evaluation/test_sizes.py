@@ -215,3 +215,11 @@ def test_it_never_writes_over_an_input(tmp_path, name):
     with pytest.raises(abtt.UsageError, match="is an input"):
         abtt.tune(docs, queries=queries, bytes=8, output=tmp_path / name, overwrite=True)
     assert list(np.load(tmp_path / f"{name}.npz")) == ["vectors"]
+
+
+def test_a_tuned_job_is_evaluated_with_its_rescoring(docs, tmp_path):
+    cli("tune", "d.parquet", "--bytes", 8, "--dtype", "bit", "--rescore", 20, cwd=tmp_path)
+    flags = ("d.parquet", "--transform", "tuned.npz", "--dtype", "bit", "--rescore", 20)
+    by_file = result_of("evaluate", "--config", "tuned.toml", cwd=tmp_path)
+    assert by_file["scores"] == result_of("evaluate", *flags, cwd=tmp_path)["scores"]
+    assert result_of("evaluate", "--config=tuned.toml", "--rescore=5", cwd=tmp_path)["rescore"] == 5

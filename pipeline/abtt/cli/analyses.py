@@ -36,16 +36,16 @@ _second_table = flags.together(
 )
 
 
-def _configured(config: str | None = None, **given: Any) -> dict[str, Any]:
-    """With the source of a job file, and those of its settings that shape the values."""
+def _configured(*also: str, config: str | None = None, **given: Any) -> dict[str, Any]:
+    """With a job file's source, its settings that shape the values, and those named `also`."""
     from abtt.job.config import KEYS, read_job
     from abtt.job.session import ANALYSIS
 
     if config is not None:
-        job = read_job(config, {key: value for key, value in given.items() if key in KEYS})
+        job = read_job(config, {key: given[key] for key in given if key in (*KEYS, *also)})
         if job.get("counts") and not (job.get("weights") or job.get("lengths")):
             job["weights"] = "counts"  # as in a run, though inspect only compares with --counts
-        given |= {key: value for key, value in job.items() if key in ("source", *ANALYSIS)}
+        given |= {key: value for key, value in job.items() if key in ("source", *ANALYSIS, *also)}
     if "source" not in given:
         raise UsageError("no source was given", "Give SOURCE, or a --config file that sets it.")
     return given
@@ -102,7 +102,7 @@ def evaluate(**settings: Any) -> Result:
     Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
     that the variable ABTT_DATA names.
     """
-    return abtt.evaluate(files=_files(settings), **_configured(**settings))
+    return abtt.evaluate(files=_files(settings), **_configured("rescore", **settings))
 
 
 def _describe_neighbours(result: Result) -> Iterator[str]:
@@ -149,7 +149,7 @@ def report(**settings: Any) -> Result:
         if not {"source", "config"} <= settings.keys():
             raise UsageError("the report has no name", "Give SOURCE and REPORT.html.")
         settings["dest"] = settings.pop("source")
-    return abtt.report(files=_files(settings), **_configured(**settings))
+    return abtt.report(files=_files(settings), **_configured("rescore", **settings))
 
 
 def _describe_contest(result: Result) -> Iterator[str]:

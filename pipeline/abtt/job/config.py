@@ -73,8 +73,7 @@ def read_job(
                 f"{file} has the section [{printable(key)}]", "Write every key at the top level."
             )
     # How a job was chosen may stand in its file, and changes nothing that it writes.
-    content = {key: value for key, value in content.items() if key not in SCORING}
-    own = ["source", "dest", *JOBS[command], *["transform"] * (command == "apply")]
+    own = ["source", "dest", *JOBS[command], *SCORING, *["transform"] * (command == "apply")]
     if idle := [key for key in content if key in KEYS and key not in own]:
         raise UsageError(f"{idle[0]} in {file} has no use with abtt {command}", "Remove it.")
     refuse_unknown(content, own, str(file))
@@ -90,7 +89,7 @@ def read_job(
     }
     settings = kept | dict(overrides)
     try:
-        Options.of({k: v for k, v in settings.items() if k not in KEYS[:2]}, KEYS, str(file))
+        Options.of({k: v for k, v in settings.items() if k not in KEYS[:2]}, settings, str(file))
     except UsageError as error:
         raise UsageError(f"{file}: {error.cause}", error.remedy) from None
     return settings
