@@ -14,7 +14,7 @@ from abtt.job.session import open_session
 from abtt.options import Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.plan import Workload
-from abtt.passes.runner import Runner, interruptible
+from abtt.passes.runner import interruptible
 from abtt.passes.scheduler import open_runner
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.delta import DeltaDestination
@@ -26,6 +26,20 @@ from abtt.store.manifest import RESTORE, is_store
 from abtt.store.reader import Store
 from abtt.table.table import Table
 
+_SHOWN_PROBLEMS = 20
+_INSPECT = "To check that its rows can be read, use abtt inspect."
+
+
+def _passed(place: Location, rows: int, dim: int, chunks: int, checked: str) -> dict[str, Any]:
+    counts = {"words": rows, "dimensions": dim, "chunks": chunks}
+    return {"status": "ok", "store": str(place), **counts, "checked": checked}
+
+
+def _refuse_any(problems: list[str], place: Location) -> None:
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
+        raise InputError(f"{place} has {len(problems):,} fault(s):{listed}", RESTORE)
+
 
 def _problem(check: partial) -> list[str]:
     try:
@@ -33,10 +47,6 @@ def _problem(check: partial) -> list[str]:
     except InputError as error:
         return [error.cause]
     return []
-
-
-_SHOWN_PROBLEMS = 20
-_INSPECT = "To check that its rows can be read, use abtt inspect."
 
 
 def _chunk_problems(part: Table) -> list[str]:
@@ -47,12 +57,19 @@ def _chunk_problems(part: Table) -> list[str]:
     ]
 
 
-def _store_problems(store: Store, runner: Runner) -> list[str]:
-    parts = store.table.split(runner.plan.sizes.part_rows)
-    with runner.monitor.stage("verify", store.table.rows) as advance:
-        found = runner.map("verify", _chunk_problems, parts, lambda i, _: advance(parts[i].rows))
-        found += [_problem(partial(store.check_file, name)) for name in store.manifest.files]
-    return [problem for problems in found for problem in problems]
+def _verify_store(location: Location, options: Options) -> dict[str, Any]:
+    store = Store(location)
+    source, manifest = StoreSource(store, options), store.manifest
+    with open_runner(source.workload(False), options, Monitor()) as runner:
+        source.load(None, runner, None)
+        parts = store.table.split(runner.plan.sizes.part_rows)
+        with runner.monitor.stage("verify", store.table.rows) as advance:
+            found = runner.map(
+                "verify", _chunk_problems, parts, lambda i, _: advance(parts[i].rows)
+            )
+            found += [_problem(partial(store.check_file, name)) for name in manifest.files]
+    _refuse_any([problem for problems in found for problem in problems], location)
+    return _passed(location, manifest.rows, manifest.dim, len(manifest.chunks), "checksum")
 
 
 def _is_intact(folder: Location, item: tuple[str, PartEntry]) -> bool:
@@ -60,21 +77,27 @@ def _is_intact(folder: Location, item: tuple[str, PartEntry]) -> bool:
     return HashedRange(name, 0, part.size, part.hash).is_intact(folder)
 
 
-def _dataset_problems(
-    dest: DatasetDestination, manifest: DatasetManifest, runner: Runner
-) -> list[str]:
-    folder, found = dest.location, dest.found_parts()
+def _verify_dataset(
+    dest: DatasetDestination, manifest: DatasetManifest, options: Options
+) -> dict[str, Any]:
+    folder, found, record = dest.location, dest.found_parts(), manifest.record
     parts = [(dest.path_of(name, part), part) for name, part in manifest.parts.items()]
-    with runner.monitor.stage("verify", sum(part.rows for _, part in parts)) as advance:
-        check = partial(_is_intact, folder)
-        intact = runner.map("verify", check, parts, lambda i, _: advance(parts[i][1].rows))
+    if not dest.replaces and dest.record() and len(found) < len(parts):
+        raise InputError(f"{folder} was compacted, so abtt has no hashes of its files", _INSPECT)
+    with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
+        runner.check_storage(None, [receipt_of(folder)] if dest.replaces else [])
+        with runner.monitor.stage("verify", sum(part.rows for _, part in parts)) as advance:
+            check = partial(_is_intact, folder)
+            intact = runner.map("verify", check, parts, lambda i, _: advance(parts[i][1].rows))
     problems = [
         f"{folder / name} is {'damaged or swapped' if name in found else 'missing'}"
         for (name, part), is_intact in zip(parts, intact, strict=True)
         if not is_intact or found[name][0] != part.size
     ]
     strays = sorted(found.keys() - dict(parts).keys())
-    return problems + [f"{folder / name} is no part of the result" for name in strays]
+    problems += [f"{folder / name} is no part of the result" for name in strays]
+    _refuse_any(problems, folder)
+    return _passed(folder, record["words"], record["output_dimensions"], len(parts), "checksum")
 
 
 def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[int, int]:
@@ -106,46 +129,23 @@ def _verify_file(file: Location, options: Options) -> dict[str, Any]:
         checked, is_same = ("rows", found == shape) if any(found) else ("size and time", True)
     if not is_same:
         raise InputError(f"{file} does not hold what its receipt says", RESTORE)
-    counts = dict(zip(("words", "dimensions", "chunks"), (*shape, 1), strict=True))
-    return {"status": "ok", "store": str(file), **counts, "checked": checked}
+    return _passed(file, *shape, 1, checked)
 
 
 def verify(location: Location, options: Options) -> dict[str, Any]:
     location = newest(location)
     with reading_of(location):
         if is_store(location):
-            store = Store(location)
-            source = StoreSource(store, options)
-            with open_runner(source.workload(False), options, Monitor()) as runner:
-                source.load(None, runner, None)
-                problems = _store_problems(store, runner)
-            shape = store.manifest.rows, store.manifest.dim, len(store.manifest.chunks)
-        elif location.exists() and not location.is_dir():
+            return _verify_store(location, options)
+        if (exists := location.exists()) and not location.is_dir():
             return _verify_file(location, options)
-        elif location.exists() and (manifest := (dest := folder_at(location)).manifest()):
-            if (
-                not dest.replaces
-                and dest.record()
-                and len(dest.found_parts()) < len(manifest.parts)
-            ):
-                raise InputError(
-                    f"{location} was compacted, so abtt has no hashes of its files", _INSPECT
-                )
-            with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
-                runner.check_storage(None, [receipt_of(location)] if dest.replaces else [])
-                problems = _dataset_problems(dest, manifest, runner)
-            record = manifest.record
-            shape = record["words"], record["output_dimensions"], len(manifest.parts)
-        elif isinstance(folder_at(location), DeltaDestination):
+        dest = folder_at(location)
+        if exists and (manifest := dest.manifest()):
+            return _verify_dataset(dest, manifest, options)
+        if isinstance(dest, DeltaDestination):
             raise InputError(f"another writer has made or changed {location}", _INSPECT)
-        else:
-            problem = "is not an abtt store or data set" if location.exists() else "was not found"
-            raise InputError(
-                f"{location} {problem}",
-                f"Give a folder that abtt wrote. A data set needs its {receipt_of(location).name}.",
-            )
-        if problems:
-            listed = "".join(f"\n  {problem}" for problem in problems[:_SHOWN_PROBLEMS])
-            raise InputError(f"{location} has {len(problems):,} fault(s):{listed}", RESTORE)
-    counts = dict(zip(("words", "dimensions", "chunks"), shape, strict=True))
-    return {"status": "ok", "store": str(location), **counts, "checked": "checksum"}
+        problem = "is not an abtt store or data set" if exists else "was not found"
+        raise InputError(
+            f"{location} {problem}",
+            f"Give a folder that abtt wrote. A data set needs its {receipt_of(location).name}.",
+        )
