@@ -281,7 +281,7 @@ def test_a_refused_part_stays_refused_among_good_ones(lake, tmp_path, is_frozen)
     lake.run(**nightly)
     before = lake.result()
     lake.put(3, SHRUNK)
-    with pytest.raises(abtt.InputError, match="drift score of 100 row"):
+    with pytest.raises(abtt.InputError, match=r"drift score of 100 row.*day=3/part.parquet"):
         lake.run(**nightly)
     lake.add(4)
     lake.add(5)

@@ -68,17 +68,20 @@ def check_drift_of_files(
     monitor.warn(f"{problem}; check that they are from the same model")
 
 
-def _check_drift(drift: dict[str, float], profile: Profile, limit: float, monitor: Monitor) -> None:
+def _check_drift(
+    drift: dict[str, float], profile: Profile, limit: float, sources: list[Source], monitor: Monitor
+) -> None:
     problem = (
         f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
         f"is {limit:g}"
     )
     if profile.score_beyond_chance(drift) > limit:
+        files = [each for s in sources if s.ingested for each in s.ingested.drift_of_files]
         raise InputError(
             f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
             f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
             f"the removed directions {drift['removed_variance']:.3g} times",
-            _CHECK_THE_MODEL,
+            _CHECK_THE_MODEL + (f" {quoted(max(files)[1])} drifts most." if files else ""),
         )
     if drift["score"] > limit:
         monitor.warn(f"{problem}, but they pass, since chance can give so few rows that score")
@@ -121,7 +124,7 @@ def compare_with_earlier_rows(
         return found
     found["drift"] = drift = _drift(session, sources, earlier)
     if drift and earlier.profile and options.max_drift is not None:
-        _check_drift(drift, earlier.profile, options.max_drift, monitor)
+        _check_drift(drift, earlier.profile, options.max_drift, sources, monitor)
     if not session.given and len(_directions(affine)) and len(_directions(earlier)):
         found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
         if angle > _NOTABLE_DEGREES:
