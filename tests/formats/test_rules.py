@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import abtt
+from support.lakes import documents
 from support.needs import gensim_models
 from support.tables import (
     all_but_the_top,
@@ -219,3 +220,15 @@ def test_bytes_gained_inside_binary_vectors(table, path, caplog):
     path.write_bytes(content[:inside] + b"\x01" + content[inside:])
     abtt.open(path)
     assert "may be damaged" in caplog.text
+
+
+@pytest.mark.parametrize("repeated", ["", None, "the same text", "word"])
+def test_documents_may_repeat_a_text_that_nobody_named_as_their_key(repeated):
+    table = documents(make_table(200, 12)[1])
+    table = table.set_column(1, "text", [[repeated] * 2 + table["text"].to_pylist()[2:]])
+
+    def warns(**options):
+        return "duplicate" in str(abtt.evaluate(table, "overlap", **options)["warnings"])
+
+    assert warns() == (repeated == "word")
+    assert warns(word_column="text")

@@ -36,7 +36,9 @@ def _repeats(
     return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
 
 
-def warn_of_duplicates(parts: list[StagedPart], settings: Settings, runner: Runner) -> None:
+def warn_of_duplicates(
+    parts: list[StagedPart], settings: Settings, runner: Runner, may_be_texts: bool
+) -> None:
     totals = list(accumulate(part.sorted_hashes.length // 8 for part in parts))
     checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
     slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
@@ -51,6 +53,8 @@ def warn_of_duplicates(parts: list[StagedPart], settings: Settings, runner: Runn
         for words in (StagedBlock(settings, block).words() for block in parts[part].blocks)
         for row in np.flatnonzero(word_arrays.hashes(words) == np.uint64(wanted))
     )
+    if may_be_texts and len(example.split()) != 1:  # documents are not looked up by their text
+        return
     scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
     runner.monitor.warn(
         f"{settings.source} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "

@@ -218,4 +218,5 @@ def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
     if not (tally.rows or reading.has_rows_elsewhere):
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
     if reading.has_words and not tally.settings.reparses:
-        warn_of_duplicates(tally.parts, tally.settings, runner)
+        may_be_texts = bool(reading.columns) and not options.needs_words
+        warn_of_duplicates(tally.parts, tally.settings, runner, may_be_texts)
