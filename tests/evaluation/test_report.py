@@ -227,3 +227,12 @@ def test_weighted_figures_are_labelled(planted, tmp_path):
     said = cli("fit", "table.zarr", "t.npz", "--weights", "rank", cwd=tmp_path).stdout
     assert re.search(r"IsoScore .* \(weighted by rank\)", said)
     assert "weighted by" not in cli("fit", "table.zarr", "plain.npz", cwd=tmp_path).stdout
+
+
+def test_the_commands_name_a_gzipped_source_and_one_in_memory_sensibly(planted, tmp_path):
+    abtt.convert(tmp_path / "table.zarr", tmp_path / "v.bin.gz")
+    files = {"similarity": str(tmp_path / "pairs.tsv")}
+    assert " v-abtt.bin " in abtt.report(tmp_path / "v.bin.gz", files=files)["next_step"]["command"]
+    result = abtt.report(abtt.Embeddings(*planted), files=files)
+    assert result["next_step"]["command"].startswith("abtt run SOURCE table-abtt.zarr ")
+    assert result["command"].startswith("abtt report SOURCE ")

@@ -51,7 +51,7 @@ class Target:
         source, file = self.session.source, Location.parse(name + suffix).name
         if "dtype" in settings and source.place and source.place.name == file:
             name += "-small"  # it could be the source itself
-        job: Settings = {"source": source.name, "dest": name + suffix}
+        job: Settings = {"source": source.name if source.place else "SOURCE", "dest": name + suffix}
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table

@@ -94,7 +94,7 @@ def tune(
             result["command"] = run_command(job | {"save_transform": written[0]})
         return result
     job = target.job(Location.parse(output).name, result["choice"])
-    job["source"] = str(Location.parse(source)) if session.source.place else "SOURCE"
+    job |= {"source": str(Location.parse(source))} if session.source.place else {}
     result["model_command"] = target.model_command(f"{output}-model", result["choice"])
     if "dtype" in job:
         # Queries go through the saved transform, and a refit on any other rows would not match it.

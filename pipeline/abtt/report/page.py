@@ -129,7 +129,7 @@ def write_report(
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
     settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
-    call = commands.Call(result["source"], settings, request)
+    call = commands.Call(result["source"] if session.source.place else "SOURCE", settings, request)
     result |= {
         "verdict": wording.verdict(wording.as_searched(result)),
         "next_step": story.next_step(result, call, target),

@@ -110,7 +110,7 @@ def advises_size(result: Entry) -> bool:
 
 
 def _run(settings: Entry, target: Target, saves_transform: bool) -> str:
-    source = PurePosixPath(target.session.source.name if target.session.source.place else "table")
+    source = PurePosixPath(str(target.session.source.place or "table").removesuffix(".gz"))
     name, suffix = f"{source.stem}-abtt", source.suffix
     job = target.job(name, settings, suffix if suffix in _KEPT_SUFFIXES else ".zarr")
     job |= {"save_transform": f"{name}.npz"} if saves_transform else {}
@@ -123,9 +123,7 @@ def next_step(result: Entry, call: Call, target: Target) -> dict[str, str]:
     if found and (found["choice"] or wording.can_shrink(found)):
         if settings := found["choice"]:
             method, notes = settings["method"], " ".join(wording.choice_notes(found))
-            advice = (
-                f"Of {found['tried']} settings, the one to use is of the method {method}. {notes}"
-            )
+            advice = f"Of {found['tried']} settings, the best uses the method {method}. {notes}"
         else:
             settings = found["smallest"]["settings"]
             advice = "Use the advised size, or choose another with abtt tune."
