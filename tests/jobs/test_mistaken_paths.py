@@ -1,11 +1,15 @@
 """A result of one kind, given where a command takes another."""
 
 import os
+import re
 
+import pyarrow.parquet as pq
 import pytest
 
 import abtt
 from support.cli import cli, result_of
+from support.lakes import documents
+from support.tables import make_table
 
 
 def test_a_store_given_as_a_transform_points_to_its_own(source, tmp_path):
@@ -58,3 +62,22 @@ def test_our_own_result_is_not_processed_again_in_silence(source, tmp_path, name
     assert not warns("convert", clean, tmp_path / "copy.npy")
     assert not warns("inspect", clean, "--method", "none")
     assert "a second time" in cli("evaluate", clean, "--tasks", "overlap").stdout
+
+
+@pytest.mark.parametrize("name", ["both.parquet", "both/"])
+def test_originals_beside_a_new_column_do_not_count_as_processed(tmp_path, name):
+    pq.write_table(documents(make_table(200, 12)[1]), docs := tmp_path / "docs.parquet")
+    both = f"{tmp_path}/{name}"
+    summary = cli("run", docs, both, "--keep-columns", "--output-column", "small").stdout
+    assert re.search("new column +small", summary)
+    assert abtt.evaluate(both, vector_column="embedding")["processed_by"] is None
+    assert abtt.evaluate(both, vector_column="small")["processed_by"] == "abtt"
+
+
+def test_a_second_table_of_documents_points_to_what_can_be_scored():
+    docs = documents(make_table(200, 12)[1])
+    with pytest.raises(abtt.UsageError, match="give after="):
+        abtt.evaluate(docs, docs)
+    with pytest.raises(abtt.UsageError, match="give the transform= and dtype="):
+        abtt.evaluate(docs, after=docs)
+    assert "--after TABLE" in cli("evaluate", "-h").stdout

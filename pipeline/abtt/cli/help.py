@@ -27,8 +27,8 @@ abtt inspect vectors.bin --transform t.npz
 abtt neighbours vectors.bin king paris
 abtt neighbours vectors.bin king --top 5 -D 2
 abtt evaluate vectors.bin
-abtt evaluate vectors.bin --similarity-file my-pairs.tsv --transform t.npz
-abtt evaluate docs.parquet --queries queries.parquet --qrels qrels.tsv
+abtt evaluate vectors.bin --after clean.bin --similarity-file my-pairs.tsv
+abtt evaluate docs.csv --transform t.npz --queries q.csv --qrels qrels.tsv
 abtt tune vectors.bin
 abtt tune vectors.bin --similarity-file my-pairs.tsv --output best
 abtt tune docs.parquet --queries q.parquet --qrels qrels.tsv --bytes 96

@@ -29,6 +29,8 @@ def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
             yield "word column", columns["word"] or "(the unnamed one)"
         first, *more = columns["vector"]
         yield ("vector columns", f"{first} to {more[-1]}") if more else ("vector column", first)
+    if added := record["settings"].get("output_column"):
+        yield "new column", added
 
 
 def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:

@@ -83,7 +83,8 @@ def open_scored(
         if any(covered.task.name == "overlap" for covered in first.sets):
             raise UsageError(
                 "two tables cannot be compared by overlap",
-                "For documents, give --queries, --after-queries and --qrels. For words, --tasks.",
+                "Leave out --after, and give the --transform and --dtype that made the second. Or "
+                "give --queries, --after-queries and --qrels, or for words, --tasks.",
             )
         theirs = [covered.dataset for covered in first.sets if not covered.task.has_queries]
         theirs += Request(queries=request.after_queries, qrels=request.qrels).datasets(options)

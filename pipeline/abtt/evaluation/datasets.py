@@ -39,6 +39,8 @@ def _own_searches(queries: Any, qrels: Any, options: Options) -> list[Dataset]:
 
 
 def task_names(tasks: str | Iterable[str]) -> list[str]:
+    if hasattr(tasks, "columns"):
+        raise UsageError("a table was given as the tasks", "To compare two tables, give --after.")
     names = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
     known = {task_named(name).name for name in names or [""]}
     return [task for task in TASKS if task in known]

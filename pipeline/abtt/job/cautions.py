@@ -52,7 +52,10 @@ def warn_of_processing_again(source: Source, monitor: Monitor) -> str | None:
     with suppress(AbttError, OSError):  # a receipt that cannot be read is no reason to stop
         record = source.record()
     method = ((record or {}).get("transform") or record or {}).get("method")
-    if method in (None, "none"):
+    added = (record or {}).get("settings", {}).get("output_column")
+    columns = source.reading and source.reading.columns
+    # --output-column leaves the original vectors beside the result.
+    if method in (None, "none") or (added and columns and columns.vector != (added,)):
         return None
     monitor.warn(
         f"{source.name} is already a result of abtt, by the method {method}, and is processed a "
