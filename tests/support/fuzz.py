@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import safetensors.numpy
 
 from abtt.errors import AbttError
@@ -128,10 +129,21 @@ PARSERS = {
 }
 
 
+def _aborts_in_arrow(data):
+    """pyarrow ends the process when asked for such a chunk's metadata, and raises on reading it."""
+    try:
+        pq.ParquetFile(io.BytesIO(data), thrift_container_size_limit=len(data) + 1).read()
+    except Exception as error:
+        return "level histogram size mismatch" in str(error)
+    return False
+
+
 def attempt(name, seeds, number, folder):
     """Whether mutant `number` was read. Anything but a clean refusal is raised."""
     rng, file = random.Random(number), Location.parse(Path(folder, name))
-    file.path.write_bytes(mutated(rng.choice(seeds), rng))
+    file.path.write_bytes(data := mutated(rng.choice(seeds), rng))
+    if name == "parquet" and _aborts_in_arrow(data):
+        return False
     read = PARSERS[name][1]
     try:
         with expected_failures(file):
