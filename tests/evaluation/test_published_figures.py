@@ -24,6 +24,7 @@ SIMILARITY = {
 }
 
 
+@pytest.mark.exhaustive
 def test_the_paper_on_the_glove_slice(glove_store, data):
     result = abtt.evaluate(glove_store, components=2)
     found = {(row["task"], row["dataset"]): row for row in result["scores"] + result["means"]}

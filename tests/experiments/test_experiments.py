@@ -67,6 +67,7 @@ def test_learned_mean_is_seeded_and_shows_its_baseline():
     assert (plain["optimizer"], plain["learning_rate"]) == ("SGD", 0.1)
 
 
+@pytest.mark.exhaustive
 def test_the_bias_learns_a_planted_shift():
     """With the rest of a trained network frozen, b is the only way to undo a shift."""
     import torch
@@ -191,6 +192,7 @@ def test_tsne_keeps_planted_clusters(folder):
     assert {"$x$", "<script>"} <= set(ElementTree.parse("map.svg").getroot().itertext())
 
 
+@pytest.mark.exhaustive
 def test_the_published_texts_have_their_published_sizes(data):
     sizes = {"mr": (10662, 0), "subj": (10000, 0), "trec": (5452, 500), "sst5": (8544, 2210)}
     for name, size in (sizes | {"imdb": (25000, 25000)}).items():
