@@ -5,7 +5,6 @@ import dask.dataframe as dd
 import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +12,7 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import abtt
+from support.systems import WINE, not_under_wine
 from support.tables import all_but_the_top
 
 RANDOM = np.random.default_rng(0)
@@ -29,15 +29,27 @@ def lazily(table):
         return dd.from_pandas(table.to_pandas(), npartitions=3)
 
 
+def as_polars(table):
+    import polars
+
+    return polars.from_arrow(table)
+
+
 KINDS = {
     "arrow": lambda table: table,
     "pandas": pa.Table.to_pandas,
-    "polars": pl.from_arrow,
+    "polars": as_polars,
     "duckdb": lambda table: duckdb.connect().from_arrow(table),
     "stream": lambda table: table.to_reader(70),
     "dask": lazily,
 }
-kinds = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+kinds = pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, id=name, marks=not_under_wine if name == "polars" else ())
+        for name, kind in KINDS.items()
+    ],
+)
 
 
 def with_vectors(vectors):
@@ -109,7 +121,10 @@ def test_apply_keeps_a_pandas_index_and_types_and_leaves_the_given_frame():
     expected[["dim_0", "dim_1"]] = reducer.apply(ROWS)
     pd.testing.assert_frame_equal(reducer.apply(frame), expected, atol=1e-5)
     pd.testing.assert_frame_equal(frame, before)
-    assert reducer.apply(pl.from_pandas(frame)).columns == list(expected)
+    if not WINE:
+        import polars
+
+        assert reducer.apply(polars.from_pandas(frame)).columns == list(expected)
     with pytest.raises(abtt.UsageError, match="a column for each dimension"):
         reducer.apply(frame, dtype="bit")
 

@@ -140,7 +140,7 @@ def test_a_matrix_is_taken_for_documents_unless_it_has_words(tmp_path):
     np.save(tmp_path / "x.npy", ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True))
     assert "--method none" in cli("run", tmp_path / "x.npy", tmp_path / "a.npy").stderr
     (tmp_path / "x.npy.vocab.txt").write_text(
-        "".join(f"{chr(0x4E00 + n)}\n" for n in range(len(ROWS)))
+        "".join(f"{chr(0x4E00 + n)}\n" for n in range(len(ROWS))), encoding="utf-8"
     )
     assert "--method none" not in cli("run", tmp_path / "x.npy", tmp_path / "b.npy").stderr
 

@@ -8,12 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.cli import cli
+from support.systems import not_under_wine
 
 FOLDER = Path(__file__).parents[1] / "fixtures/inputs"
 CASES = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=not_under_wine if "delta" in name else ()) for name in CASES],
+)
 def test_convert(name, tmp_path):
     expected, dest = CASES[name], tmp_path / "out.parquet"
     code = 65 if expected.get("refuse") else 0

@@ -6,7 +6,6 @@ import json
 
 import numpy as np
 import pandas as pd
-import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -17,6 +16,7 @@ from abtt.files.location import Location
 from abtt.formats.detect import table_batches
 from abtt.job.execute import Job
 from abtt.options import Options
+from support.systems import not_under_wine
 from support.tables import assert_reads_as
 
 ROWS = 30
@@ -114,8 +114,12 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
         abtt.open(file)
 
 
-@pytest.mark.parametrize("kind", [polars.Categorical, polars.Enum(WORDS)], ids=["any", "enum"])
-def test_the_categories_of_polars(tmp_path, kind):
+@not_under_wine
+@pytest.mark.parametrize("fixed", [False, True], ids=["any", "enum"])
+def test_the_categories_of_polars(tmp_path, fixed):
+    import polars
+
+    kind = polars.Enum(WORDS) if fixed else polars.Categorical
     frame = polars.DataFrame({"id": WORDS, "tags": [[w] for w in WORDS], "embedding": MATRIX})
     frame.cast({"id": kind, "tags": polars.List(kind)}).write_ipc(file := tmp_path / "a.arrow")
     assert_reads_as(file, TABLE)
