@@ -150,8 +150,9 @@ def test_at_every_request(how, name, sources, bucket, proxy, clock):
     assert nth >= 6
 
 
-@pytest.mark.parametrize(("name", "nth"), [("out.zarr", 6), ("out.npy", 4)])
+@pytest.mark.parametrize(("name", "nth"), [("out.zarr", 6), ("out.npy", 2), ("out.npy", 4)])
 def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, proxy, clock):
+    """Request 2 stages the tombstone, which thus arrives after the run's work was deleted."""
     assert play(nth, "frozen", name, sources, bucket, proxy, clock, local_results(sources, name))
 
 

@@ -62,6 +62,9 @@ class Fence:
     Checking the lease is not enough, since a run can stall between the check and the request. So
     every change is a copy from the run's own work, or the deletion of such a copy. A run that takes
     over first deletes that work, and the stalled run's copies then fail on any server.
+
+    The lease is checked between staging a file and copying it: one that arrived after the takeover
+    has escaped that deletion.
     """
 
     def __init__(self, work: Location, confirm_held: Callable[[], None]) -> None:
@@ -100,5 +103,6 @@ class Fence:
     def delete(self, targets: Sequence[Location]) -> None:
         """A condition on the old ETag would not do: a later result may hold the very same bytes."""
         for target in targets:
+            tombstone = self._tombstone  # its first use stages it, so the check must follow
             self._confirm_held()
-            objects.delete_if(target, _copy((self._tombstone, target)))
+            objects.delete_if(target, _copy((tombstone, target)))
