@@ -64,6 +64,7 @@ def test_dask_and_xarray_open_the_glove_store(glove, tmp_path, limit):
     shutil.rmtree(store)
 
 
+@pytest.mark.exhaustive
 def test_a_hub_table(hub, tmp_path):
     model = "sentence-transformers/all-MiniLM-L6-v2"
     abtt.run(hub(model), tmp_path / "out.zarr")

@@ -100,6 +100,7 @@ def scores_under(source, tasks, settings):
 COMPARED = [{"method": method, "lengths": "sif"} for method in ("abtt", "zipf-whiten", "cap")]
 
 
+@pytest.mark.exhaustive
 def test_lengths_and_the_cap_on_the_glove_slice(glove_store, data):
     found = scores_under(glove_store, "similarity,sts", [*COMPARED, {"method": "cap"}])
     expected = [(63.28, 68.50), (65.82, 70.03), (65.76, 69.84), (65.76, 64.19)]

@@ -43,6 +43,7 @@ def page(planted, tmp_path):
     return tmp_path / "r.html"
 
 
+@pytest.mark.exhaustive
 def test_the_page_in_a_browser(page, tmp_path):
     html = page.read_text(encoding="utf-8")
     assert not re.search(r"(src|href)=\"(?!data:)", html)

@@ -144,6 +144,7 @@ def layer(folder):
     return weights, bias, counts
 
 
+@pytest.mark.exhaustive
 def test_am_finds_each_words_optimum(layer, folder):
     weights, bias, _ = layer
     experiment("am", "model", "am.zarr", "--epochs", 900, "--baseline", "output.zarr")

@@ -256,7 +256,13 @@ def test_a_pgvector_dump_keeps_its_text_and_nulls(tmp_path, form):
 
 
 @pytest.mark.parametrize(
-    "cell", ["x" * 1_200_000, "so it goes " * 36_000, "a, b\n" * 240_000], ids=len
+    "cell",
+    [
+        "x" * 1_200_000,
+        "so it goes " * 36_000,
+        pytest.param("a, b\n" * 240_000, marks=pytest.mark.exhaustive),
+    ],
+    ids=len,
 )
 @pytest.mark.parametrize("frame", [FRAME, WIDE], ids=["list", "wide"])
 def test_long_cells(tmp_path, frame, cell):

@@ -245,6 +245,7 @@ def test_the_shipped_cluster_job(cluster, bucket, pytestconfig, monkeypatch):
     assert result_of("verify", bucket.url("clean/vectors.zarr"), env=env)["words"] == 2400
 
 
+@pytest.mark.exhaustive
 @needs_signals
 @pytest.mark.parametrize("moment", ["starting", "working"])
 def test_ctrl_c_on_a_local_cluster(tmp_path, moment):

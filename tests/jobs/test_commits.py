@@ -156,6 +156,7 @@ def test_a_run_that_lost_its_lease_harms_nothing(name, nth, sources, bucket, pro
     assert play(nth, "frozen", name, sources, bucket, proxy, clock, local_results(sources, name))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("how", "name", "nth"), [("frozen", "out.npy", 4), ("killed", "out/", 6)])
 @pytest.mark.parametrize("imitation", IMITATIONS)
 def test_on_other_object_stores(imitation, how, name, nth, sources, s3_server, clock):

@@ -82,17 +82,19 @@ class Place:
         return [n for n in names if "abtt-work" in n or posixpath.splitext(n)[1] == ".partial"]
 
 
-@pytest.fixture(params=["disk", "s3"])
-def root_and_storage(request, tmp_path):
-    if request.param == "disk":
-        return (tmp_path / "results").as_posix(), None
+def case(kind, where):
+    """A test on S3 takes seconds, so the usual run has only one kind there."""
+    marks = pytest.mark.exhaustive if where == "s3" and kind != "file" else ()
+    return pytest.param((kind, where), id=f"{kind}-{where}", marks=marks)
+
+
+@pytest.fixture(params=[case(kind, where) for kind in KINDS for where in ("disk", "s3")])
+def place(request, tmp_path):
+    kind, where = request.param
+    if where == "disk":
+        return Place(kind, tmp_path, (tmp_path / "results").as_posix(), None)
     bucket = request.getfixturevalue("bucket")
-    return bucket.url("results"), storage_options(bucket.env)
-
-
-@pytest.fixture(params=KINDS)
-def place(request, tmp_path, root_and_storage):
-    return Place(request.param, tmp_path, *root_and_storage)
+    return Place(kind, tmp_path, bucket.url("results"), storage_options(bucket.env))
 
 
 class Stopped(BaseException):

@@ -20,6 +20,7 @@ def score(fitted_on, rows, folder):
     return record["drift"]["score"]
 
 
+@pytest.mark.exhaustive
 def test_a_random_half_of_glove_has_not_drifted_from_the_other(glove, tmp_path):
     vectors = np.asarray(abtt.open(glove / "glove.bin").vectors)
     one, other = np.array_split(np.random.default_rng(0).permutation(len(vectors)), 2)

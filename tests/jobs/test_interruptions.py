@@ -156,6 +156,7 @@ def test_a_free_for_all_does_the_work_once(source, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["out.zarr", "source.bin"]
 
 
+@pytest.mark.exhaustive
 def test_a_full_disk(tmp_path):
     """On a real file system of 8 MB, mounted in a namespace of the test's own."""
     private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]

@@ -234,6 +234,7 @@ def test_an_update_mends_a_lost_part_and_takes_an_empty_one(lake, tmp_path):
     assert result_of("verify", tmp_path / "clean")["chunks"] == 4
 
 
+@pytest.mark.exhaustive
 def test_requests_do_not_grow_with_the_old_parts(bucket, proxy, tmp_path):
     abtt.fit(VECTORS).save(tmp_path / "t.npz")
     made = []

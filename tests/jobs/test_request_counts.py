@@ -27,6 +27,7 @@ def test_a_chain_is_not_hidden_by_a_long_request_beside_it():
     assert longest_chain([Request("GET", "/", {}, b"", *span) for span in spans]) == 4
 
 
+@pytest.mark.exhaustive
 def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
     requests = requests_of_a_job(proxy, bucket, "out.zarr", 1600, chunk_rows=16)
     assert len(bucket.names("out.zarr/vectors/c/")) == 100
@@ -36,6 +37,7 @@ def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
     assert bucket.content_of("out.zarr") == content_of(tmp_path / "out.zarr")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["out.zarr", "out.bin"])
 def test_a_job_of_100_rows(name, proxy, bucket):
     requests = requests_of_a_job(proxy, bucket, name, 100, delay=DELAY_SECONDS)

@@ -34,6 +34,7 @@ def test_s3_gives_the_local_bytes_and_leaves_no_litter(source, tmp_path, bucket,
     cli("convert", bucket.url(name), tmp_path / "back.bin", env=bucket.env)
 
 
+@pytest.mark.exhaustive
 @needs_signals
 @pytest.mark.parametrize("copy", [3, 7])
 def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy):

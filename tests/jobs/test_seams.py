@@ -78,6 +78,7 @@ def test_a_half_published_source_is_refused(tmp_path, monkeypatch, source, job):
     assert downstream(nights, tmp_path / source, **job)[1]["words"] == 120
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("source", ["mid", "mid/*.parquet"])
 def test_a_half_published_source_on_s3_is_refused(tmp_path, bucket, proxy, source):
     nights, on_s3 = Nights(tmp_path), {"storage_options": storage_options(proxy.env)}

@@ -65,6 +65,7 @@ def runner_on(address, **options):
     return open_runner(Workload(8), options, Monitor())
 
 
+@pytest.mark.exhaustive
 @needs_signals
 def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(
     cluster, source, tmp_path, clock, monkeypatch
@@ -274,6 +275,7 @@ def test_a_worker_frozen_mid_stream(cluster, clock):
     assert results == list(range(100))
 
 
+@pytest.mark.exhaustive
 def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path, warm_workers):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as adaptive:

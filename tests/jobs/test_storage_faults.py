@@ -67,7 +67,8 @@ def upload(name, bucket, folder):
     return bucket.url(name)
 
 
-@pytest.mark.parametrize("fault", ["busy", pytest.param("expired", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("fault", ["busy", "expired"])
 @pytest.mark.parametrize("name", SOURCES)
 def test_a_fault_at_any_read_of_a_source(name, fault, bucket, proxy, tmp_path):
     source, (reply, kind) = upload(name, bucket, tmp_path), FAULTS[fault]

@@ -53,6 +53,7 @@ def lake(tmp_path, table):
     return write_lake(tmp_path / "lake", documents(table[1]))
 
 
+@pytest.mark.exhaustive
 @settings(max_examples=30)
 @given(
     others=st.lists(st.sampled_from(sorted(OTHER_COLUMNS)), unique=True),
