@@ -61,8 +61,10 @@ class Save(_Reading, total=False):
     dtype: Any
     keep_columns: bool | None
     output_column: str | None
+    formulas: Literal["keep", "escape"] | None
     replace_whitespace: str | None
     overwrite: bool | None
+    in_place: bool | None
     keep_versions: int | None
     dry_run: bool | None
     incremental: bool | None
@@ -74,6 +76,7 @@ class Run(Save, _Method, total=False):
     counts: PathLike | None
     transform: PathLike | Fitted | None
     save_transform: PathLike | None
+    refit: bool | None
     max_drift: float | None
 
 

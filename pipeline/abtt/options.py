@@ -82,6 +82,11 @@ def _switch(group: str, help: str, **more: Any) -> Any:
     return _option(group, "", help, default=False, kind=bool, **more)
 
 
+def _on_or_off(group: str, help: str) -> Any:
+    """A switch that is None unless it is given, because the table decides its default."""
+    return _option(group, "", help, kind=bool)
+
+
 def _count(group: str, help: str, **more: Any) -> Any:
     return _option(group, "N", help, kind=int, least=1, **more)
 
@@ -205,18 +210,28 @@ class Options:
         parse=_dtype_name,
         choices=VALUE_TYPES,
     )
-    keep_columns: bool = _switch(
-        "writing", "Keep the source's other columns, in a Parquet, CSV or JSON Lines DEST."
+    keep_columns: bool | None = _on_or_off(
+        "writing", "Keep the source's other columns. Default: wherever DEST can hold them."
     )
     output_column: str | None = _option(
         "writing",
         "NAME",
         "Where columns are kept, add the result as this column, and leave the original vectors.",
     )
+    formulas: str | None = _option(
+        "writing",
+        "keep|escape",
+        "What to do in CSV with text that a spreadsheet would run, such as =SUM(A1). Without this, "
+        "such text is refused.",
+        choices=("keep", "escape"),
+    )
     replace_whitespace: str | None = _option(
         "writing", "TEXT", "Put TEXT in place of each whitespace character in a token."
     )
     overwrite: bool = _switch("committing", "Replace a destination that exists.")
+    in_place: bool = _switch(
+        "committing", "Change a folder of parts while it is read, where it cannot be swapped whole."
+    )
     dry_run: bool = _switch("committing", "Print the plan and write nothing.", flag="--dry-run")
 
     keep_versions: int | None = _count(
@@ -226,6 +241,9 @@ class Options:
         "updating",
         "Update a folder of Parquet parts, or a Delta table, from the last run. With a saved "
         "transform, only new and changed parts are processed.",
+    )
+    refit: bool = _switch(
+        "updating", "With --incremental, fit again and rewrite every vector. Default: the first fit."
     )
     min_rows: int | None = _option(
         "gates", "N", "Stop if the result would have fewer than N vectors.", kind=int
@@ -397,9 +415,9 @@ SCORING = _names("scoring")
 JOB = (*READING, *WRITING, *COMMITTING, "incremental", *GATES, *RESOURCES)
 # The options of each command that writes a result.
 JOBS = {
-    "run": (*METHOD, "transform", "save_transform", *JOB),
+    "run": (*METHOD, "transform", "save_transform", "refit", *JOB),
     "convert": tuple(name for name in JOB if name != "max_drift"),
-    "fit": (*METHOD, *READING, *COMMITTING, *GATES, *RESOURCES),
+    "fit": (*METHOD, *READING, "overwrite", "dry_run", "keep_versions", *GATES, *RESOURCES),
     "apply": JOB,
 }
 PATHS = tuple(name for name, option in OPTIONS.items() if option.is_path)
