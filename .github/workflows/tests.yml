@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # tests/release runs release 1 from the history
+          fetch-depth: 0 # tests/release runs the previous release from the history
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:

@@ -3,19 +3,19 @@
 import compileall
 import os
 import shutil
-import subprocess
 import sys
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 import standins
+from abtt import kernel
 from measure import measure, warm
+from support.releases import previous_release
 
 ABTT = [sys.executable, "-m", "abtt"]
 PEER = [sys.executable, Path(__file__).with_name("peers.py")]
 DIM = 300
-RELEASE_2 = "7e12970"
 
 
 class Bench:
@@ -28,12 +28,11 @@ class Bench:
         return standins.word2vec_binary(self.folder / f"{self.rows}x{DIM}.bin", self.rows, DIM)
 
     @cached_property
-    def release_2(self):
-        """Its command, from the repository's history. It needs orjson."""
-        archive, code = self.folder / "release-2.zip", self.folder / "release-2"
-        command = ["git", "archive", f"--output={archive}", f"{RELEASE_2}:pipeline"]
-        subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
-        shutil.unpack_archive(archive, code)
+    def previous(self):
+        """The previous release's command, with the same kernel."""
+        code = previous_release(self.folder / "previous-release")
+        if kernel.compiled:
+            shutil.copy(kernel.compiled.__file__, code / "abtt")
         compileall.compile_dir(code, quiet=1)
         return ["env", f"PYTHONPATH={code}", *ABTT]
 

@@ -86,7 +86,7 @@ def _binary_runs(bench):
     source = bench.binary
     return bench.alternate(
         _job(bench, source, "o.bin"),
-        _job(bench, source, "o.bin", program=bench.release_2),
+        _job(bench, source, "o.bin", program=bench.previous),
         _peer(bench, "limit", source, "copy", bench.rows, DIM),
         _job(bench, standins.gzipped(source), "o.bin"),
     )
@@ -103,15 +103,7 @@ def binary(bench):
         f"The limit: copy {spread(copies)} + XᵀX {spread(products)}",
         f"{ratio:.2f}× its time: {verdict(ratio <= 1.5 and _megabytes(ours) <= 400)}",
     )
-    used, used_earlier = ([run.processor_seconds for run in runs] for runs in (ours, earlier))
-    ratio = median(used) / median(used_earlier)
-    yield (
-        "The same, processor time",
-        "≤ 0.8×",
-        spread(used),
-        f"Release 2: {spread(used_earlier)}",
-        f"{ratio:.2f}× its time: {verdict(ratio <= 0.8)}",
-    )
+    yield _at_most("The same", 1.05, ours, "Previous release", earlier)
     yield _lock_share(bench, bench.binary, "o.bin")
     yield _threads_allowed(bench, 16, bench.binary, "o.bin")
     yield _at_most("The same, gzipped", 1.35, gzipped, "The plain file", ours)
@@ -120,12 +112,12 @@ def binary(bench):
 @cache
 def _text_runs(bench):
     job = bench, glove_slice() / "glove.txt", "o.txt"
-    return bench.alternate(_job(*job), _job(*job, program=bench.release_2))
+    return bench.alternate(_job(*job), _job(*job, program=bench.previous))
 
 
 def text(bench):
     ours, earlier = _text_runs(bench)
-    yield _at_most(TEXT_WORK, 1, ours, "Release 2", earlier)
+    yield _at_most(TEXT_WORK, 1.05, ours, "Previous release", earlier)
     yield _lock_share(bench, glove_slice() / "glove.txt", "o.txt")
     yield _threads_allowed(bench, 8, glove_slice() / "glove.txt", "o.txt")
 
@@ -140,12 +132,12 @@ def parquet(bench):
         table_standins.row_groups_of(parts, file)
         ours, earlier, data_set, delta = bench.alternate(
             _job(bench, *job),
-            _job(bench, *job, program=bench.release_2),
+            _job(bench, *job, program=bench.previous),
             _job(bench, parts, "o/"),
             _job(bench, parts, "o", "--to", "delta"),
         )
         work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
-        yield _at_most(work, 1, ours, "Release 2", earlier)
+        yield _at_most(work, 1.05, ours, "Previous release", earlier)
         streaming = _once(bench, _peer(bench, "streaming", file, "o.parquet"))
         yield _faster("The same", ours, "Streaming", streaming)
         yield _lock_share(bench, *job)

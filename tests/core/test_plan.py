@@ -19,7 +19,7 @@ GB = 10**9
     cores=st.integers(1, 128),
     limit=st.integers(10**8, 8 * GB),
     streamed=st.booleans(),
-    held=st.none() | st.integers(2, 5),
+    held=st.integers(2, 8),
 )
 def test_a_plan_fits_its_limit_or_is_refused(dim, cores, limit, streamed, held):
     work = Workload(dim, streamed, held_copies=held)
@@ -30,7 +30,6 @@ def test_a_plan_fits_its_limit_or_is_refused(dim, cores, limit, streamed, held):
         plan = make_plan(work, cores, 64 * GB, limit)
         assert plan.peak_bytes <= limit
         assert 1 <= plan.threads <= cores
-        assert plan.sizes == make_plan(Workload(dim, streamed), cores, 64 * GB, limit).sizes
 
 
 @given(dim=st.integers(1, 4096), cores=st.integers(1, 64))

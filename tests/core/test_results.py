@@ -35,7 +35,7 @@ import abtt.report, abtt.export.onnx_graph as graph
 from abtt import export, report
 from abtt.report import story
 assert callable(report) and callable(export) and abtt.report is report
-assert abtt.report.page.page_of and story.day and graph.onnx_bytes
+assert story.day and graph.onnx_bytes
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

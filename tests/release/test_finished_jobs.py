@@ -1,91 +1,47 @@
-"""Jobs that an earlier release has just finished on this disk, where files go by their times."""
+"""A nightly job that the previous release began goes on, with the same vectors."""
 
-import shutil
-from functools import cache
+import sys
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-import abtt
-from support.cli import result_of
+from support.cli import finish, result_of, start
 from support.lakes import documents, write_lake
-from support.releases import Release
-from support.tables import content_of, glove_text, make_table, read, word2vec_binary
+from support.models import all_but_the_top
+from support.releases import previous_release
+from support.tables import make_table, read
 
-TABLE = WORDS, VECTORS = make_table(500, 12)
-SINCE_RELEASE_1 = [
-    "run source.bin out.zarr",
-    "run source.txt out.npy -D 2 --dtype float16 --chunk-rows 64 --normalize --limit 400",
-    "run source.bin out.parquet --method whiten --dim 4 --counts counts.txt --skip-bad-rows",
-    "convert source.bin out.vec.gz --replace-whitespace _ --keep-zero-rows",
-    "run parts out.bin --weights rank --fit-rows 300",
-    "fit source.bin source.txt out.npz --method pvn",
-    "apply t.npz source.bin out.safetensors",
-]
-SINCE_RELEASE_2 = [
-    "run source.zarr out.bin --lengths sif --counts counts.txt",
-    "run lake out.parquet --keep-columns --transform t.npz",
-    "run lake/day=*/*.parquet out.d/ --incremental",
-    "run source.zarr out.zarr --transform t.npz --keep-versions 2",
-]
-NIGHTLY = [
-    f"run lake out.d/ --transform t.npz --incremental{x}" for x in ("", " --keep-versions 2")
-]
-JOBS = {1: SINCE_RELEASE_1, 2: SINCE_RELEASE_1 + SINCE_RELEASE_2 + NIGHTLY}
+VECTORS = make_table(500, 12)[1]
+NIGHTLY = "run lake out.d/ --transform t.npz --incremental"
+JOBS = {"plain": NIGHTLY, "versions": f"{NIGHTLY} --keep-versions 2"}
+# The commands share a process, which is slow to start.
+_RUN_EACH = """
+import os, sys
+import abtt.cli.main
 
-
-def write_inputs(folder):
-    (folder / "source.bin").write_bytes(word2vec_binary(*TABLE))
-    (folder / "source.txt").write_bytes(glove_text(*TABLE))
-    (folder / "counts.txt").write_bytes(b"".join(b"%s %d\n" % (w, len(w)) for w in WORDS))
-    for name in ("parts/part-0.parquet", "source.zarr"):
-        abtt.save(abtt.Embeddings(*TABLE), folder / name)
-    (folder / "parts/_SUCCESS").touch()
-    write_lake(folder / "lake", documents(VECTORS[:300]))
-    abtt.fit(VECTORS).save(folder / "t.npz")
+assert abtt.__file__.startswith(os.environ["PYTHONPATH"])
+for folder, command in zip(sys.argv[1::2], sys.argv[2::2]):
+    os.chdir(folder)
+    for each in ("fit lake t.npz -D 1", command):
+        abtt.cli.main.abtt.main([*each.split(), "--quiet"], standalone_mode=False)
+"""
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    """Gives the folder in which a release did a job."""
-
-    @cache
-    def folders(release):
-        found = {job: tmp_path_factory.mktemp("job") for job in JOBS[release]}
-        for folder in found.values():
-            shutil.copytree(inputs, folder, dirs_exist_ok=True)
-        jobs = [(folder, job) for job, folder in found.items()]
-        Release(release, tmp_path_factory.mktemp("release")).run(jobs)
-        return found
-
-    write_inputs(inputs := tmp_path_factory.mktemp("inputs"))
-    return lambda release, job: folders(release)[job]
+def begun(tmp_path_factory):
+    root, arguments = tmp_path_factory.mktemp("jobs"), []
+    for name, job in JOBS.items():
+        write_lake(root / name / "lake", documents(VECTORS[:300]))
+        arguments += [root / name, job]
+    env = {"PYTHONPATH": str(previous_release(root))}
+    finish(start(*arguments, program=[sys.executable, "-c", _RUN_EACH], env=env))
+    return root
 
 
-@pytest.mark.parametrize(
-    ("release", "job"), [(n, job) for n in JOBS for job in JOBS[n] if job not in NIGHTLY]
-)
-def test_it_is_a_no_op_with_the_same_values(finished, release, job):
-    folder, words = finished(release, job), job.split()
-    dest = folder / next(word for word in words if word.startswith("out."))
-    before = content_of(dest)
-    assert result_of(*words, cwd=folder)["status"] == "already-done"
-    assert content_of(dest) == before
-
-    result_of(*job.replace("out.", "new.").split(), cwd=folder)
-    new = dest.with_name(dest.name.replace("out.", "new."))
-    if dest.suffix == ".npz":
-        old, now = (abtt.Transform.load(path).apply(VECTORS) for path in (dest, new))
-    else:
-        (old_words, old), (new_words, now) = read(dest), read(new)
-        assert old_words == new_words
-    np.testing.assert_allclose(now, old, atol=2e-3 if "float16" in job else 1e-5)
-
-
-@pytest.mark.parametrize("job", NIGHTLY)
-def test_a_data_set_is_updated_without_rewriting_its_parts(finished, job):
-    folder = finished(2, job)
+@pytest.mark.parametrize("name", JOBS)
+def test_a_data_set_is_updated_without_rewriting_its_parts(begun, name):
+    folder, job = begun / name, JOBS[name]
 
     def files():
         found = (path.stat() for path in folder.glob("out.d/**/day=[123]/*.parquet"))
@@ -97,6 +53,6 @@ def test_a_data_set_is_updated_without_rewriting_its_parts(finished, job):
     record = result_of(*job.split(), cwd=folder)
     assert record["parts"] == {"read": 1, "written": 1, "kept": 3, "removed": 0}
     assert len(before) == 3 and before < files() and len(files()) == 4
-    expected = abtt.Transform.load(folder / "t.npz").apply(VECTORS)
+    expected = all_but_the_top(VECTORS[:300], 1)(VECTORS)
     np.testing.assert_allclose(read(folder / "out.d")[1], expected, atol=1e-5)
     assert result_of("verify", folder / "out.d")["chunks"] == 4

@@ -124,8 +124,8 @@ def test_old_parts_are_written_again_only_when_the_schema_changes(tmp_path):
         assert nights.run_as_from_scratch()[1]["parts"]["kept"] == kept
 
 
-@pytest.mark.parametrize(("kind", "kept"), [("plain", 3), ("one more column", 0)])
-def test_a_manifest_that_names_no_schemas(tmp_path, kind, kept):
+@pytest.mark.parametrize("kind", ["plain", "one more column"])
+def test_a_manifest_that_names_no_schemas(tmp_path, kind):
     """As release 2 wrote it."""
     nights = Nights(tmp_path)
     nights.run()
@@ -134,7 +134,7 @@ def test_a_manifest_that_names_no_schemas(tmp_path, kind, kept):
         del part["own_schema"], part["given_schema"]
     manifest.write_text(json.dumps(content))
     nights.put("d", kind)
-    assert nights.run_as_from_scratch()[1]["parts"]["kept"] == kept
+    assert nights.run_as_from_scratch()[1]["parts"]["kept"] == 0
     assert all(part["own_schema"] for part in json.loads(manifest.read_text())["parts"].values())
 
 

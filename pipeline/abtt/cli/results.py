@@ -1,6 +1,5 @@
 """What the functions return: the JSON of their commands, shown as the commands print it."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from html import escape
@@ -54,7 +53,4 @@ def giving_result(command: str, function: Callable[..., Any]) -> Callable[..., R
         return result
 
     call.__module__, call.__name__, call.__qualname__ = "abtt", command, command  # for pickle
-    if package := sys.modules.get(f"abtt.{command}"):  # so that abtt.report.page is still found
-        vars(package).update(vars(call))
-        call.__dict__ = vars(package)
     return call

@@ -18,6 +18,7 @@ from abtt.table.block import Block, BlockSizes, non_finite_rows
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES
 from abtt.table.word_arrays import Words
 
+COPIES_OF_A_BLOCK = 5  # that a task holds at once, unless its reader and its sink say otherwise
 if TYPE_CHECKING:
     from abtt.formats.models.kind import ModelKind
     from abtt.formats.tabular.parquet_folder import PartFile
@@ -221,7 +222,7 @@ class Reading:
     reread: Reread | None = None
     files: tuple[Location, ...] = ()
     task_overhead: int = 0  # bytes that the source's own decoder holds in each task
-    held_copies: float | None = None  # see Workload
+    held_copies: float = COPIES_OF_A_BLOCK
     # Averages, where the source tells them beforehand. The second includes the first.
     word_bytes_per_row: int = 0
     other_bytes_per_row: int = 0

@@ -120,7 +120,7 @@ class Job:
 
     def _finished(self, seen: Destination) -> Record | None:
         record = seen.record()
-        if record is None or not self._identity.made(record):
+        if record is None or record.get("job") != self._identity.key:
             return None
         if self._saved and not self._saved.holds(transform_id_in(record)):
             self._overwrites = True  # the job is done again, to get its transform back

@@ -12,7 +12,6 @@ from abtt.files.location import Location
 from abtt.formats.npz import transform_id
 from abtt.maths.affine import AffineMap
 from abtt.options import METHOD, RESULT_SETTINGS, SIDE_INPUTS, Options
-from abtt.publish.destination import Record
 from abtt.sources.input import Fingerprint, Input
 from abtt.version import __version__
 
@@ -50,15 +49,6 @@ class Identity:
         """The same for two runs only if the result of one can stand for the other's."""
         known = bool(prints) and all(found["version"] for found in prints)
         return key_of(self.command, prints, self._roles) if known else uuid.uuid4().hex
-
-    def made(self, record: Record) -> bool:
-        """Also under the key that an earlier release gave this job."""
-        if record.get("job") == self.key:
-            return True
-        earlier = [source.get("fingerprint") or {} for source in record.get("sources", ())]
-        release = 2 if any("parts" in found for found in earlier) else 1
-        prints = [each.fingerprint_in_release(release) for each in self.inputs]
-        return record.get("job") == self._key_for(prints)
 
     def refuse_changed_inputs(self) -> None:
         for each in filter(Input.has_changed, self.inputs):

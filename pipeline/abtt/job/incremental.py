@@ -29,11 +29,6 @@ _BATCHES = "batches.json"
 _MOMENTS_SHARE, _MOMENTS_ALLOWANCE = 0.1, 32 << 20
 
 
-def _mirrors(part: PartEntry, file: PartFile) -> bool:
-    """Release 2 also noted the change time of a part in a version."""
-    return bool(file.stamp) and f"{part.source}-".startswith(f"{file.stamp}-")
-
-
 def unreported_changes(record: Record, workspace: Workspace) -> dict[str, list[str]]:
     """Those of a run that was stopped after its commit, and so gave its record to nobody."""
     is_unreported = "changes" in record and workspace.was_publishing(record["job"])
@@ -70,7 +65,7 @@ class Update:
             part = self._earlier.get(file.name)
             path = current.path_of(file.name, part) if current and part else ""
             is_whole = part and found.get(path) == (part.size, part.stamp)
-            if part and is_whole and _mirrors(part, file):
+            if part and is_whole and file.stamp and part.source == file.stamp:
                 self._unchanged[file.name] = part
 
         self.kept = {} if fits else self._unchanged  # the output parts that stay as they are
@@ -112,7 +107,6 @@ class Update:
         telling = {*[*read][:1], *with_rows[:1], *with_vectors[:1], *with_results[:1]}
         first_of_schema = {old[name].own_schema: name for name in reversed(with_rows)}
         telling.update(first_of_schema.values())
-        telling.update(name for name, part in self.kept.items() if not part.own_schema)
         return [
             replace(file, rows_done=self._unchanged[file.name].rows) if file.name in read else file
             for file in self._files
@@ -132,13 +126,12 @@ class Update:
         """Whether old parts must be written again, because the result's schema has changed."""
         if not (source.reading and (whole := source.reading.whole_rows)):
             return False
-        kept, self.kept = self.kept, {}
-        for name, part in kept.items():
-            own = part.own_schema or source.reading.schema_ids[name]
-            # Release 2 gave each part its own schema, without the types that Arrow loses.
-            given = part.given_schema or (None if whole.has_noted_types else own)
-            if given == whole.given_id(own):
-                self.kept[name] = replace(part, own_schema=own, given_schema=given)
+        kept = self.kept
+        self.kept = {
+            name: part
+            for name, part in kept.items()
+            if part.own_schema and part.given_schema == whole.given_id(part.own_schema)
+        }
         self._outdated = kept.keys() - self.kept.keys()
         return bool(self._outdated)
 

@@ -12,6 +12,7 @@ from abtt.errors import InputError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import ModelKind
+from abtt.formats.reading import COPIES_OF_A_BLOCK
 from abtt.job.cautions import warn_of_processing_again
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.maths.affine import AffineMap
@@ -86,7 +87,7 @@ class Session:
         monitor: Monitor,
         takes_moments: bool,
         task_bytes: int = 0,
-        copies: float | None = None,
+        copies: float = COPIES_OF_A_BLOCK,
     ) -> Iterator[None]:
         """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
         workloads = (source.workload(takes_moments) for source in self.sources)
@@ -96,8 +97,7 @@ class Session:
         # Dropping some of a block's rows copies the rest, and so does weighing them.
         weighs = self.weighting.skips_zero_rows or not self.weighting.is_plain
         more = self.options.skip_bad_rows + weighs
-        held = copies and work.held_copies and max(copies, work.held_copies) + more
-        work = replace(work, held_copies=held)
+        work = replace(work, held_copies=max(copies, work.held_copies) + more)
         with open_runner(work, self.options, monitor) as self.runner:
             yield
 

@@ -1,8 +1,9 @@
 """Block size and concurrency from a memory limit. Pure arithmetic, with no I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from abtt.errors import UsageError, human_size
+from abtt.formats.reading import COPIES_OF_A_BLOCK
 from abtt.table.block import BlockSizes
 
 DEFAULT_LIMIT = 600_000_000
@@ -11,11 +12,8 @@ _BLOCK_BYTES = 10 << 20
 _HUGE_PAGES = 50_000_000
 _BLOCKS_PER_PART = 8
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 1 << 16
-COPIES_OF_A_BLOCK = 5
-_ARROW_COPIES = 3  # Parquet's levels, and buffers that grow by doubling
 _QUEUED_BLOCKS = 4  # for each task, when one reader runs ahead of them
-_BYTES_PER_WORD = 200  # working arrays, not just the word's own bytes
-_BYTES_PER_SHORT_WORD = 128
+_BYTES_PER_WORD = 180  # working arrays, not just the word's own bytes
 
 
 @dataclass(frozen=True)
@@ -29,22 +27,14 @@ class Workload:
     other_bytes: int = 0  # of all that an average row carries beside its vector
     is_parquet: bool = False
     added_dim: int = 0  # by how much the result is wider than the source
-    # Of a block at once, where that was measured for the reader and the sink, with short words.
-    held_copies: float | None = None
-
-    @property
-    def unmeasured(self) -> "Workload":
-        """Sizes the blocks. They decide the last bits, so must stay when a reader holds less."""
-        return replace(self, held_copies=None)
+    held_copies: float = COPIES_OF_A_BLOCK  # the most that a task holds of a block at once
 
     def task_bytes(self, block_rows: int) -> int:
-        usual = COPIES_OF_A_BLOCK + _ARROW_COPIES * self.is_parquet
-        copies = (self.held_copies or usual) + _QUEUED_BLOCKS * self.streamed
-        word = _BYTES_PER_SHORT_WORD if self.held_copies else _BYTES_PER_WORD
+        copies = self.held_copies + _QUEUED_BLOCKS * self.streamed
         rows = max(block_rows, self.stored_block_rows)
         # A reader cuts a block short where its other columns would outweigh its vectors.
         row = 4 * (self.dim + self.added_dim) + min(4 * self.dim, self.other_bytes)
-        return rows * int(row * copies + word) + self.task_overhead + self._square(3)
+        return rows * int(row * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
 
     def solve_bytes(self) -> int:
         """The covariance, its eigenvectors and LAPACK's workspace; and those of a wider result."""
@@ -52,8 +42,7 @@ class Workload:
         return self._square(6) + 8 * wider * (wider + 5 * self.dim) * self.takes_moments
 
     def peak_bytes(self, block_rows: int, threads: int) -> int:
-        least = max(self.unmeasured.task_bytes(block_rows), self.solve_bytes())
-        return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), least)
+        return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), self.solve_bytes())
 
     def _square(self, count: int) -> int:
         return count * 8 * self.dim**2 * self.takes_moments
@@ -92,7 +81,6 @@ def make_plan(
     fixed_threads: bool = False,
 ) -> Plan:
     """`fixed_threads`: on a cluster, a worker runs as many tasks at once as it has threads."""
-    held, work = work, work.unmeasured
     usual = default_block_rows(work.dim, work.added_dim)
     rows = block_rows or rows_for_words(usual, work.word_bytes)
     least = cores if fixed_threads else 1
@@ -117,5 +105,5 @@ def make_plan(
             f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
             f"{remedy}.",
         )
-    threads = max(least, min(cores, (limit - PROCESS_BYTES) // held.task_bytes(rows)))
-    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, held.peak_bytes(rows, threads))
+    threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))
+    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, work.peak_bytes(rows, threads))

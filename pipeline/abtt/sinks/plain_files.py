@@ -55,9 +55,9 @@ class Word2vecBinary(_Delimited):
     format, suffix, can_gzip = "word2vec-binary", ".bin", True
 
     @property
-    def held_copies(self) -> int | None:
+    def held_copies(self) -> float:
         is_plain = not self.is_gzipped and self.options.replace_whitespace is None
-        return 2 if is_plain and self.location.is_local else None
+        return 2 if is_plain and self.location.is_local else super().held_copies
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         """fastText's models have the same suffix."""
@@ -87,8 +87,8 @@ class Glove(_Delimited):
     is_slow = opens_with_a_word = True
 
     @property
-    def held_copies(self) -> int | None:
-        return 4 if self.location.is_local and not self.is_gzipped else None
+    def held_copies(self) -> float:
+        return 4 if self.location.is_local and not self.is_gzipped else super().held_copies
 
     def encode(self, block: Block) -> Iterator[Any]:
         from abtt.formats.text.rows import encode  # brings in Arrow's compute kernels

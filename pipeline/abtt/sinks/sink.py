@@ -10,7 +10,7 @@ import numpy as np
 
 from abtt.errors import UsageError
 from abtt.files.location import Location
-from abtt.formats.reading import Reading
+from abtt.formats.reading import COPIES_OF_A_BLOCK, Reading
 from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
 from abtt.maths.value_types import ValueType
@@ -109,9 +109,9 @@ class Sink(ABC):
         return False
 
     @property
-    def held_copies(self) -> float | None:
-        """How many blocks' worth of memory a task that writes holds, if that was measured."""
-        return None
+    def held_copies(self) -> float:
+        """How many blocks' worth of memory a task that writes holds."""
+        return COPIES_OF_A_BLOCK
 
     @property
     def destination(self) -> Destination:

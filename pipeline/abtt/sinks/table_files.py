@@ -57,9 +57,9 @@ class ParquetFile(_TableFile):
         super().write(output)
 
     @property
-    def held_copies(self) -> float | None:
+    def held_copies(self) -> float:
         is_plain = not self.options.output_column and self.location.is_local
-        return parquet_join.HELD_COPIES if is_plain else None
+        return parquet_join.LOCAL_HELD_COPIES if is_plain else parquet_join.HELD_COPIES
 
     def header(self, rows: int, dim: int) -> bytes:
         return parquet_join.MAGIC

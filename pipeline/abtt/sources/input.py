@@ -16,7 +16,6 @@ from abtt.files.location import Location
 from abtt.files.survey import surveyed
 from abtt.files.tree import Tree
 from abtt.formats.detect import open_source, parts_at
-from abtt.formats.folders.parts import Parts
 from abtt.formats.folders.pointer import VERSION, newest
 from abtt.formats.models.model import Model
 from abtt.formats.registry import OWN_OPTIONS
@@ -62,13 +61,12 @@ class Input:
             self.location = location = newest(surveyed([given, sidecar_of(given)]))
             self.links = _links_to(given)
             self.store = Store(location) if is_store(location) else None
-            self._listed = None if self.store else parts_at(location)
-            for folder in self._listed.folders if self._listed else ():
+            self.parts = None if self.store else parts_at(location)
+            for folder in self.parts.folders if self.parts else ():
                 refuse_half_published(followed(folder))
-        self.parts = self._listed
-        if self._listed and self._is_in_a_version:
-            files = [replace(file, version=_modified(file.version)) for file in self._listed.files]
-            self.parts = replace(self._listed, files=files)
+        if self.parts and self._is_in_a_version:
+            files = [replace(file, version=_modified(file.version)) for file in self.parts.files]
+            self.parts = replace(self.parts, files=files)
 
     @property
     def _is_in_a_version(self) -> bool:
@@ -78,20 +76,15 @@ class Input:
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        found = self._fingerprint_with(self.parts)
+        found = self._fingerprint_as_listed()
         if self._is_in_a_version and not (self.parts or self.location.is_dir()):
             found["version"] = _modified(found["version"])
         if self.parts and (schema := self.parts.files[0].log_schema):  # it can change by itself
             found["schema"] = digest(str(schema).encode())
         return found
 
-    def fingerprint_in_release(self, release: int) -> Fingerprint:
-        """Release 1 took in every file of a folder. That stands only where it read them rightly."""
-        is_whole = release == 1 and self._listed and self._listed.is_plain
-        return self._fingerprint_with(None if is_whole else self._listed)
-
-    def _fingerprint_with(self, parts: Parts | None) -> Fingerprint:
-        location = self.location
+    def _fingerprint_as_listed(self) -> Fingerprint:
+        location, parts = self.location, self.parts
         with reading_of(location):
             if location.is_hub_model:
                 return {"size": None, "version": Model(location).version()}

@@ -9,7 +9,7 @@ import numpy as np
 from abtt.errors import UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
-from abtt.formats.reading import Reading
+from abtt.formats.reading import COPIES_OF_A_BLOCK, Reading
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
@@ -17,7 +17,7 @@ from abtt.options import Options
 from abtt.passes.ingest import Ingested, ingest
 from abtt.passes.lengths import Census, census_of, table_census
 from abtt.passes.moments import merge_saved, table_moments
-from abtt.passes.plan import COPIES_OF_A_BLOCK, Workload
+from abtt.passes.plan import Workload
 from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting, evident_order
 from abtt.publish.destination import Record

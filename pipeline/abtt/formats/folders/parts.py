@@ -52,7 +52,6 @@ class Parts:
     files: list[PartFile]  # in the order of their rows
     passed_over: tuple[Location, ...] = ()  # files that are not read, and might hold rows
     warnings: tuple[str, ...] = ()
-    is_plain: bool = False  # a folder with no log to obey and no linked folder
     folders: tuple[Location, ...] = ()  # each that a job may have been writing as one data set
     delta_version: int | None = None
 
@@ -174,8 +173,7 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
         warnings.append(f"all the splits of {source} are read as one; to pick one, give its folder")
     warnings += [] if tree.pattern else _incomplete_series(source, names)
     parts = [PartFile(root / name, name, hive_partition(name), **files[name]) for name in names]
-    is_plain = not (linked or tree.pattern)
     # Each folder would cost a request, and a remote listing shows whether any job is at work.
     has_jobs = root.is_local or any(".abtt-work/" in name for name in files)
     folders = _data_sets(root, names if has_jobs else [], linked)
-    return Parts(source, form, parts, passed_over, tuple(warnings), is_plain, folders)
+    return Parts(source, form, parts, passed_over, tuple(warnings), folders)

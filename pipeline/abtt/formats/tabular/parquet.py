@@ -21,7 +21,7 @@ from abtt.formats.tabular.decoding import (
 )
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.tabular.parquet_footer import Footer, RowGroup, batches, read_footer
-from abtt.formats.tabular.parquet_join import HELD_COPIES
+from abtt.formats.tabular.parquet_join import HELD_COPIES, LOCAL_HELD_COPIES
 from abtt.formats.tabular.parquet_parts import parts_of
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
@@ -168,7 +168,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         declared_rows=rows,
         files=(files[0].location,),
         task_overhead=max(sum(g.held_bytes.get(name, 0) for name in carried) for g in groups),
-        held_copies=HELD_COPIES if files[0].location.is_local else None,
+        held_copies=LOCAL_HELD_COPIES if files[0].location.is_local else HELD_COPIES,
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
         has_words=word is not None,

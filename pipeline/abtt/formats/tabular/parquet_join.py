@@ -13,8 +13,9 @@ from thrift.Thrift import TType
 from abtt.formats.tabular.parquet_thrift import Struct, packed, unpacked
 
 MAGIC = b"PAR1"
-# Of a block, in a task that reads or writes Parquet. The plan's own figure is for mimalloc.
-HELD_COPIES = 3.5 if pa.default_memory_pool().backend_name == "jemalloc" else None
+# Of a block, in a task that reads or writes Parquet: its levels, and buffers that grow by doubling.
+HELD_COPIES = 8
+LOCAL_HELD_COPIES = 3.5 if pa.default_memory_pool().backend_name == "jemalloc" else HELD_COPIES
 _FILE_ROWS, _ROW_GROUPS = 3, 4
 _COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3

@@ -69,10 +69,6 @@ class WholeRows:
     def _one_id(self) -> str:
         return schema_id(self.part_schema(self.schemas[0]))
 
-    @property
-    def has_noted_types(self) -> bool:
-        return any(map(parquet_types.is_noted, self._unified[0]))
-
     def table(self, block: Block, schema: pa.Schema, is_changed: bool) -> pa.Table:
         """Vectors that nothing changed stay as they were read, so float64 keeps its digits."""
         assert block.columns is not None

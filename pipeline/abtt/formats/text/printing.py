@@ -21,12 +21,9 @@ def format_rows(vectors: np.ndarray, separator: str) -> Words:
 
 
 def _by_arrow(vectors: np.ndarray, separator: str) -> Words:
-    """Arrow's digits. Unlike it, we write out numbers below 10¹³, and end whole ones in .0."""
+    """Arrow's digits. Whole numbers end in .0, so that no reader takes them for integers."""
     floats = pa.Array.from_buffers(pa.float32(), vectors.size, [None, pa.py_buffer(vectors)])
     text = floats.cast(pa.large_string())
-    if (np.abs(vectors) >= 1e10).any():
-        in_full = text.cast(pa.float64()).cast(pa.int64(), safe=False).cast(text.type)
-        text = pc.if_else(pc.match_substring_regex(text, r"e\+1[0-2]$"), in_full, text)
     if (vectors == np.floor(vectors)).any():
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
         text = pc.if_else(is_whole, pc.binary_replace_slice(text, 99, 99, ".0"), text)

@@ -13,7 +13,15 @@ from abtt.errors import quoted
 from abtt.files.location import Location
 from abtt.files.origin import Origin
 from abtt.files.streams import Reader
-from abtt.formats.reading import ParsedBlock, Part, Reading, Remark, Undecoded, fatal
+from abtt.formats.reading import (
+    COPIES_OF_A_BLOCK,
+    ParsedBlock,
+    Part,
+    Reading,
+    Remark,
+    Undecoded,
+    fatal,
+)
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
@@ -167,7 +175,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         unit="line",
         first_position=head.count(b"\n", 0, first) + 1,
         files=(origin.location,) if origin.is_plain else (),
-        held_copies=4 if origin.is_plain and origin.location.is_local else None,
+        held_copies=4 if origin.is_plain and origin.location.is_local else COPIES_OF_A_BLOCK,
         has_words=layout.has_words,
         warnings=start.warnings,
     )

@@ -240,7 +240,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
         estimated_rows=min(rows, room),
         reread=partial(_reread, origin.location, layout),
         files=(origin.location,),
-        held_copies=2 if origin.location.is_local and has_short_words else None,
+        held_copies=2 if origin.location.is_local and has_short_words else reading.held_copies,
     )
 
 
