@@ -174,7 +174,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         has_words=word is not None,
         warnings=warnings,
         columns=decoder.named([*stored, *(f.name for f in partitions)], whole_rows),
-        other_bytes=max(0, read_bytes - 4 * rows * dim * keeps) + framing,
+        other_bytes=max(0, read_bytes - 4 * rows * dim * bool(keeps)) + framing,
         reparses=decoder.keeps_nulls,
         has_rows_elsewhere=any(file.rows_done for file in files),
         schema_ids={footer.file.name: footer.schema_id for footer in every},
