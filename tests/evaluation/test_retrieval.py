@@ -90,11 +90,12 @@ def test_it_agrees_with_trec_eval(collection, chunk_rows):
 def test_bits_tie_as_in_trec_eval(collection, options, warm_workers):
     result = collection.evaluate(dtype="bit", **options)
     names = [score["dataset"] for score in result["scores"]]
-    assert names[2:] == ["ndcg@10, bit queries", "recall@100, bit queries"]
+    assert names[:2] == ["ndcg@10, bit queries", "recall@100, bit queries"]
     raw = collection.queries, collection.docs
     for key, (queries, docs) in (("after", collection.centred()), ("unprocessed_bits", raw)):
-        expected = [collection.trec_eval(each, signs(docs)) for each in (queries, signs(queries))]
+        expected = [collection.trec_eval(each, signs(docs)) for each in (signs(queries), queries)]
         assert column(result, key) == expected[0] + expected[1]
+    assert result["summary"] == result["scores"][:1]
 
 
 def rescored(found, exact, depth):
@@ -137,7 +138,7 @@ def test_overlap_of_a_rescored_hamming_search(collection, tmp_path, has_queries)
         for scores in (exact, hamming, rescored(hamming, exact.astype("f8"), 25))
     )
     expected = [100 * (each[:, :, None] == best[:, None]).any(axis=2).mean() for each in found]
-    _, score = result_of("evaluate", tmp_path / "docs.parquet", *flags)["scores"]
+    [score] = result_of("evaluate", tmp_path / "docs.parquet", *flags)["summary"]
     assert (score["dataset"], score["covered"]) == ("overlap@10, bit queries", len(queries))
     assert [score["without_rescoring"], score["after"]] == pytest.approx(expected, abs=0.05)
     said = cli("evaluate", tmp_path / "docs.parquet", *flags).stdout
@@ -295,9 +296,9 @@ def test_cranfield(data, model, raw, centred, default, whitened, pca, uncentred,
         found += ndcg(method=method, dim=128)
     assert found == pytest.approx([raw, centred, default, whitened, pca, uncentred], abs=0.06)
     found = ndcg("unprocessed_bits", dtype="bit") + ndcg(components=0, dtype="bit")
-    assert found[::2] == pytest.approx([raw_bits[0], bits[0]], abs=0.06)
+    assert found[1::2] == pytest.approx([raw_bits[0], bits[0]], abs=0.06)
     # Bit queries tie often, and the order of ties moves these figures by up to half a point.
-    assert found[1::2] == pytest.approx([raw_bits[1], bits[1]], abs=0.5)
+    assert found[::2] == pytest.approx([raw_bits[1], bits[1]], abs=0.5)
     judge = Collection(folder)
     judge.ids, judge.qrels = docs.words.to_pylist(), {}
     for line in (folder / "qrels.tsv").read_text().splitlines()[1:]:

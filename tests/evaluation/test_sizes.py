@@ -165,7 +165,7 @@ def on_cranfield(data, model, **settings):
     folder = data / "retrieval/cranfield"
     files = {"queries": folder / f"queries-{model}.parquet", "qrels": folder / "qrels.tsv"}
     result = abtt.evaluate(folder / f"docs-{model}.parquet", word_column="id", **files, **settings)
-    return result["scores"][-2]
+    return result["summary"][0]
 
 
 def test_a_64th_of_the_size_keeps_97_percent_with_rescoring(data):

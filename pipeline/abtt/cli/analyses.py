@@ -90,7 +90,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
     yield "A change is unclear if its interval includes zero."
     yield from wording.languages_note(result)
     yield from wording.search_notes(result)
-    yield from ("", wording.verdict(wording.as_searched(result)), *wording.second_time(result))
+    yield from ("", wording.verdict(result["summary"]), *wording.second_time(result))
 
 
 @command(_describe_scores)

@@ -49,13 +49,14 @@ def evaluate(
 
 
 def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scores, list[Entry]]:
-    """The samples with float queries, and the scores with those and with packed ones, in one pass.
+    """The samples of the search that the user will run, and the scores, in one pass.
 
+    Bits are searched with bits, so that comes first, and float queries after it.
     A score also tells what it is without rescoring, and what the unprocessed vectors' bits reach.
     """
     ways, kept_as = {"": view}, view.row_type
     if kept_as.is_packed:
-        ways[f", {kept_as.name} queries"] = replace(view, query_type=kept_as)
+        ways = {f", {kept_as.name} queries": replace(view, query_type=kept_as)} | ways
     asides: dict[str, dict[str, Any]] = (
         {"without_rescoring": {"rescore": 0}} if view.rescore else {}
     )

@@ -65,10 +65,9 @@ def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def as_searched(result: Entry) -> list[Entry]:
-    """The summary, but for bits by the Hamming search, which is what a database does."""
-    scores = {entry["dataset"]: entry for entry in result["scores"]}
-    return [scores.get(f"{entry['dataset']}, bit queries", entry) for entry in result["summary"]]
+def _name(entry: Entry) -> str:
+    has_float_queries = "unprocessed_bits" in entry and not entry["dataset"].endswith("queries")
+    return entry["dataset"] + ", float queries" * has_float_queries
 
 
 def search_notes(result: Entry) -> Iterator[str]:
@@ -76,7 +75,7 @@ def search_notes(result: Entry) -> Iterator[str]:
     if any("unprocessed_bits" in entry for entry in result["scores"]):
         yield (
             "'Bit queries' is a Hamming search, as a database does it, and the verdict goes by "
-            "that. The other lines compare the bits with float queries."
+            "that. Few databases can search bits with float queries."
         )
     if depth := result["rescore"]:
         yield f"'After' is with the first {depth:,} hits ranked again by the original vectors."
@@ -84,7 +83,7 @@ def search_notes(result: Entry) -> Iterator[str]:
         ("without_rescoring", "Without rescoring, the scores are"),
         ("unprocessed_bits", "Unprocessed, the vectors' bits score"),
     ):
-        if found := [f"{e[key]:.2f} on {e['dataset']}" for e in result["scores"] if e.get(key)]:
+        if found := [f"{e[key]:.2f} on {_name(e)}" for e in result["scores"] if e.get(key)]:
             yield f"{subject} {'; '.join(found)}."
 
 
@@ -229,7 +228,7 @@ def shown_scores(result: Entry) -> dict[str, list[tuple[str, Entry]]]:
     tables: dict[str, list[tuple[str, Entry]]] = {}
     for key, prefix in (("scores", ""), ("means", "mean of ")):
         for entry in result[key]:
-            name = entry["dataset"]
+            name = _name(entry)
             is_foreign = entry["task"] == "similarity" and name in hidden
             if not is_foreign and entry["task"] not in unscored:
                 name = name.capitalize() if name in glossary.LANGUAGES else name

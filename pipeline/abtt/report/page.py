@@ -131,7 +131,7 @@ def write_report(
     settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
     call = commands.Call(result["source"] if session.source.place else "SOURCE", settings, request)
     result |= {
-        "verdict": wording.verdict(wording.as_searched(result)),
+        "verdict": wording.verdict(result["summary"]),
         "next_step": story.next_step(result, call, target),
         "command": call.command("report", str(place or "report.html")),
         "created": datetime.now(UTC).isoformat("T", "seconds"),
