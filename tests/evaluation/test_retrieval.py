@@ -114,7 +114,7 @@ def test_rescoring_agrees_with_trec_eval(collection, depth, options):
     queries, docs = collection.centred()
     exact, expected = unit(collection.queries) @ unit(collection.docs[by_id]).T, []
     collection.ids = [collection.ids[row] for row in by_id]
-    for asked in (queries, signs(queries)):
+    for asked in (signs(queries), queries):
         scores = rescored(asked @ signs(docs[by_id]).T, exact.astype("f8"), depth)
         places = np.argsort(np.argsort(scores))  # trec_eval keeps few digits
         expected += collection.trec_eval(places.astype(float), np.eye(len(docs)))
@@ -228,18 +228,19 @@ def test_what_is_missing_is_told_and_scored_as_trec_eval_does(collection):
     )
     assert (result["scores"][0]["covered"], result["scores"][0]["total"]) == (39, 40)
     told = "\n".join(result["warnings"])
-    for part in ("1 of 40 judged queries", "1 of the 40 rows", "no relevant document", "'gone'"):
+    for part in ("1 of 40 judged queries", "no relevant document", "'gone'"):
         assert part in told
 
 
 def test_a_repeated_document_gains_once(tmp_path):
     (tmp_path / "qrels").write_text("q 0 a 1\n")
     docs = abtt.Embeddings(["a", "a", "b"], np.array([[1, 0], [1, 0.1], [0, 1]]))
-    queries = abtt.Embeddings(["q", "q"], np.array([[1.0, 0], [0, 1]]))
+    queries = abtt.Embeddings(["q", "q"], np.array([[1.0, 0], [1, 0]]))
     result = abtt.evaluate(docs, queries=queries, qrels=tmp_path / "qrels", components=0)
     assert column(result, "before") == [100, 100]
-    told = "\n".join(result["warnings"])
-    assert "several rows" in told and "repeat a judged query's id" in told
+    assert "several rows" in "\n".join(result["warnings"])
+    with pytest.raises(abtt.InputError, match="different vectors for the query 'q'"):
+        abtt.evaluate(docs, queries=abtt.Embeddings(["q", "q"], np.eye(2)), qrels={"q": {"a": 1}})
 
 
 def test_ids_that_do_not_match_give_no_verdict(collection, tmp_path):
@@ -305,7 +306,7 @@ def test_cranfield(data, model, raw, centred, default, whitened, pca, uncentred,
         query, document, grade = line.split()
         judge.qrels.setdefault(str(int(query) - 1), {})[document] = int(grade)
     exact, _ = judge.trec_eval(signs(queries.vectors.compute()), signs(docs.vectors.compute()))
-    assert found[1] == pytest.approx(exact)
+    assert found[0] == pytest.approx(exact)
 
 
 def test_tune_finds_the_size_that_holds_the_vectors(tmp_path):

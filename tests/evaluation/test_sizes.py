@@ -179,7 +179,9 @@ def test_a_64th_of_the_size_keeps_97_percent_with_rescoring(data):
 def test_rows_flatter_as_queries(data):
     folder, settings = data / "retrieval/cranfield", {"method": "rotate", "dtype": "bit"}
     found = [
-        abtt.evaluate(folder / "docs-e5.parquet", queries=queries, **settings)["scores"][1]["after"]
+        abtt.evaluate(folder / "docs-e5.parquet", queries=queries, **settings)["summary"][0][
+            "after"
+        ]
         for queries in (None, folder / "queries-e5.parquet")
     ]
     assert found == pytest.approx([60, 52], abs=0.5)

@@ -101,7 +101,6 @@ def test_pairs(tmp_path, text, caplog):
     assert ("taken for a title" in caplog.text) == text.startswith("My")
 
 
-def test_pairs_with_no_score_are_counted(tmp_path, caplog):
+def test_pairs_with_no_score_are_left_out(tmp_path):
     (tmp_path / "pairs").write_text("word1,word2,score\na,b,1.5\nc,d,\ne,f,NA\ng,h,2\n")
     assert read_pairs(tmp_path / "pairs", "pairs") == [("a", "b", 1.5), ("g", "h", 2)]
-    assert "2 pair(s) have no score and are left out, the first on line 3" in caplog.text

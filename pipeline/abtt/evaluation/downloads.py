@@ -40,7 +40,10 @@ def fetch(name: str, alternative: str | None = None) -> Path:
                 f"Save {url} there, or unset ABTT_DATA to have it downloaded.",
             )
         if _sha256(path) != sha256:
-            log.warning("%s differs from the published file, so scores may too", path)
+            raise InputError(
+                f"{path} is not the published file, so its scores would not be that data set's",
+                f"Save {url} there. To score this one, give it as a file of your own.",
+            )
         return path
 
     path = cache_folder() / "data" / name

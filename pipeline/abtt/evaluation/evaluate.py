@@ -97,7 +97,7 @@ def scores_of(bench: Bench) -> dict[str, Any]:
 
     summary = []
     for task, group in headlines(bench.sets).items():
-        own = (e for e in scores if e["task"] == task and "without_rescoring" in e)
+        own = (e for e in scores if e["task"] == task and task_named(task).has_queries)
         summary.append(next(own, row(group.name, group.sets, pooled(group.sets, pairs))))
         if group.coverage < _LOW_COVERAGE:
             monitor.warn(

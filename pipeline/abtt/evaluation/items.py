@@ -1,17 +1,15 @@
 """A task's items, and the lines of the published or the user's own files that hold them."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from abtt.errors import InputError, human_size
+from abtt.errors import InputError, human_size, quoted
 from abtt.files.location import Location
 from abtt.formats.side.rows import SAMPLE_LINES, Row, lines_of, splitter_for
 
-log = logging.getLogger(__name__)
-
 MAX_FILE_BYTES = 256_000_000
+CLASS_NAMES = ("category", "class", "label", "group", "sentiment", "target", "topic", "type")
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,14 @@ def rows_of(path: Any, least: int) -> list[Row]:
     return [(number, splitter.fields(line)) for number, line in lines]
 
 
-def without_header(path: Any, items: list[Any], label: int) -> list[Any]:
-    """A first line whose class no other line has is a header, whatever its names."""
-    if len(items) > 2 and all(item[label] != items[0][label] for item in items[1:]):
-        log.warning("%s: the first line is taken for a header", Location.parse(path))
-        return items[1:]
-    return items
+def without_header(path: Any, items: list[Any], label: int, header: str) -> list[Any]:
+    """A first line whose class no other line has may be a header, or a class of one."""
+    if len(items) < 3 or any(item[label] == items[0][label] for item in items[1:]):
+        return items
+    if items[0][label].lower() not in CLASS_NAMES:
+        raise InputError(
+            f"the first line of {Location.parse(path)} may be a header, as no other line has the "
+            f"class {quoted(items[0][label])}",
+            f"Begin the file with a header that names its columns {header}.",
+        )
+    return items[1:]

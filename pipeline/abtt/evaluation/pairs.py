@@ -1,14 +1,12 @@
 """Reads a file of scored pairs, and finds which columns hold the two texts and which the score."""
 
-import logging
 import re
 from typing import Any
 
+from abtt.errors import InputError
 from abtt.evaluation.items import rows_of
 from abtt.files.location import Location
 from abtt.formats.side.rows import SAMPLE_LINES, as_number, bad_line, heading_of
-
-log = logging.getLogger(__name__)
 
 _UNRATED = ("", "NA", "N/A", "NaN", "nan", "NULL", "null", "None", "#N/A", "\\N")
 _SCORE_NAMES = (r"^score$", r"score|similarity|relatedness|simlex999$|gold|human")
@@ -42,19 +40,22 @@ def _text_columns(
     return None
 
 
+def _are_ids(cells: tuple[str, ...]) -> bool:
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+
 def _score_column(
-    file: object, names: list[str], numeric: list[int], texts: tuple[int, int]
+    file: object, names: list[str], columns: list[tuple[str, ...]], candidates: list[int]
 ) -> int | None:
-    candidates = [i for i in numeric if i not in texts]
     for pattern in _SCORE_NAMES if names else ():
         if len(named := [i for i in candidates if re.search(pattern, names[i], re.I)]) == 1:
             return named[0]
-    # Numbers in front are an index, unless there are no others.
-    candidates = [i for i in candidates if i > texts[1]] or candidates[::-1]
+    candidates = [i for i in candidates if not _are_ids(columns[i])] or candidates
     if len(candidates) > 1:
-        taken, other = (column + 1 for column in candidates[:2])
-        remedy = f"name column {other} 'score' in a header to use it"
-        log.warning("%s: column %d is taken for the score; %s", file, taken, remedy)
+        raise InputError(
+            f"column {candidates[0] + 1} or column {candidates[1] + 1} of {file} may be the score",
+            "Name the right one 'score' in a header.",
+        )
     return candidates[0] if candidates else None
 
 
@@ -72,21 +73,17 @@ def read_pairs(path: Any, wanted: str) -> list[tuple]:
         > sum(cell not in _UNRATED for cell in cells)
     ]
     texts = _text_columns(names, columns, numeric)
-    if texts is None or (score := _score_column(file, names, numeric, texts)) is None:
+    numbers = [column for column in numeric if column not in (texts or ())]
+    if texts is None or (score := _score_column(file, names, columns, numbers)) is None:
         header = "a header that names them, as in word1, word2 and score, if it has other columns"
         raise bad_line(file, *rows[0], f"{wanted}; and the file needs {header}")
     first, second = texts
-    items, unrated = [], []
+    items = []
     for number, fields in rows:
         if not heading.fits(fields):
             raise bad_line(file, number, fields, wanted)
         if (value := as_number(fields[score])) is not None:
             items.append((fields[first], fields[second], value))
-        elif fields[score] in _UNRATED:
-            unrated.append(number)
-        else:
+        elif fields[score] not in _UNRATED:
             raise bad_line(file, number, fields, wanted)
-    if unrated:
-        note = "%s: %d pair(s) have no score and are left out, the first on line %d"
-        log.warning(note, file, len(unrated), unrated[0])
     return items

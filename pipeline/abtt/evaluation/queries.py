@@ -101,21 +101,18 @@ def _every_row(session: Session) -> tuple[str, np.ndarray]:
 
 
 def _judged(judged: dict[bytes, Grades], session: Session) -> Queries:
-    wanted, vectors, repeated = word_arrays.from_list(list(judged)), dict[bytes, np.ndarray](), []
+    wanted, vectors = word_arrays.from_list(list(judged)), dict[bytes, np.ndarray]()
     table, warnings = session.table, session.runner.monitor.warnings
     name = _name_if_it_fits(session, min(table.rows, len(judged)))
     for block in table.blocks():
         for row in word_arrays.rows_among(block.words, wanted):
-            if block.word(row) in vectors:
-                repeated.append(block.word(row))
-            else:
-                vectors[block.word(row)] = block.vectors[row].copy()
+            first = vectors.setdefault(block.word(row), block.vectors[row].copy())
+            if not np.array_equal(first, block.vectors[row]):
+                raise InputError(
+                    f"{name} has different vectors for the query {quoted(block.word(row))}",
+                    "Keep one of them, or name the column of ids with --word-column.",
+                )
     first_id = table.stored[0].words()[0].as_py()
-    if repeated:
-        warnings.append(
-            f"{len(repeated):,} row(s) of {name} repeat a judged query's id, such as "
-            f"{quoted(repeated[0])}; the first row is used"
-        )
     relevant = {query: {d: g for d, g in judged[query].items() if g > 0} for query in vectors}
     missing = [query for query in judged if query not in vectors]
     return Queries(name, table.rows, first_id, vectors, relevant, missing, table.dim, warnings)

@@ -86,7 +86,7 @@ def _own(path: str) -> Labelled:
     names = [name.strip('"').lower() for name in splitter.fields(first)]
     labels = [name for name in _LABEL_COLUMNS if name in names]
     wanted = "a label, a tab and a text; or use CSV with the columns label and text"
-    if "text" in names and labels:
+    if has_header := "text" in names and labels:
         reader = csv.reader(
             (f"{line}\n" for _, line in lines[1:]), delimiter=splitter.separator, strict=True
         )
@@ -101,7 +101,8 @@ def _own(path: str) -> Labelled:
         if len(fields) != width or not fields[label].strip():
             raise bad_line(file, number, fields, wanted)
     examples = [(fields[label].strip(), fields[text]) for _, fields in rows]
-    examples = without_header(path, examples, label=0)
+    if not has_header:
+        examples = without_header(path, examples, 0, "label and text")
     classes = len({name for name, _ in examples})
     if len(examples) < 30 or not 2 <= classes <= len(examples) // 3:
         raise InputError(

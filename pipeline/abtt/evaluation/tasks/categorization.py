@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.evaluation.items import Dataset, rows_of, without_header
+from abtt.evaluation.items import CLASS_NAMES, Dataset, rows_of, without_header
 from abtt.evaluation.tasks.task import Covered, LookUpTask
 from abtt.files.location import Location
 from abtt.formats.side.rows import bad_line
@@ -39,8 +39,8 @@ class Categorization(LookUpTask[np.ndarray]):
         file = Location.parse(path)
         rows, word, label, width = rows_of(path, 2), 0, 1, 2
         names = [name.lower() for name in rows[0][1]] if rows else []
-        labels = [name for name in ("category", "class", "label") if name in names]
-        if "word" in names and labels:
+        labels = [name for name in CLASS_NAMES if name in names]
+        if has_header := "word" in names and labels:
             word, label, width = names.index("word"), names.index(labels[0]), len(names)
             del rows[0]
         for number, fields in rows:
@@ -51,7 +51,7 @@ class Categorization(LookUpTask[np.ndarray]):
             raise InputError(
                 f"{file} has more classes than words", "Put the word first on each line."
             )
-        return {"": without_header(path, items, label=1)}
+        return {"": items if has_header else without_header(path, items, 1, "word and class")}
 
     def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
         """Whether each word fell in a cluster that its class leads."""

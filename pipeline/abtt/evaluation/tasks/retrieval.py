@@ -74,11 +74,6 @@ def _tell_of_gaps(queries: Queries, session: Session) -> None:
         f"of {queries.judged:,} judged queries are not in {queries.name}",
         "they are left out",
     )
-    if unjudged := queries.rows - len(queries.vectors):
-        monitor.warn(
-            f"{unjudged:,} of the {queries.rows:,} rows of {queries.name} are left out, for lack "
-            "of judgements of their own"
-        )
     tell(
         [query for query, grades in queries.relevant.items() if not grades],
         "judged queries have no relevant document",
