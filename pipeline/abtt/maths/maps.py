@@ -15,6 +15,7 @@ from abtt.maths.spectrum import decompose
 
 _CONCEPTOR_APERTURE = 2.0
 _ROTATION_SEED = 0
+_ROWS_A_WHITENED_DIRECTION = 2
 
 
 def _low_rank(moments: Moments, components: np.ndarray, shrink: np.ndarray) -> AffineMap:
@@ -70,6 +71,13 @@ def whiten(moments: Moments, dim: int) -> AffineMap:
     values, vectors = moments.spectrum.head(dim)
     # A direction with no variance maps to zero; dividing would blow up its rounding noise.
     live = min(dim, moments.spectrum.rank)
+    # Whitening n rows in n − 1 directions puts them all equally far apart.
+    if moments.rows < _ROWS_A_WHITENED_DIRECTION * live:
+        raise UsageError(
+            f"whitening {moments.rows:,} row(s) in {live:,} directions would erase which of them "
+            "are alike",
+            f"Fit on more rows, or give --dim {max(1, moments.rows // 4)} or less.",
+        )
     scale = np.zeros(dim)
     scale[:live] = values[:live] ** -0.5
     return _dense(moments.mean, vectors.T * scale)
