@@ -14,10 +14,12 @@ _QUERY = re.compile(r"(://[^?\s]*)\S*")
 # Users' text in quotes, which stays as it is, or else a flag and the space before any value.
 _FLAG = re.compile(
     r"(?<!\w)'.*?'(?!\w)|(?<![^\s(])(--[a-z][a-z-]+|-D)\b(?![./\\]\w)"
-    r"( (?=[A-Z\d']|(?:float\d+|int8|bit|delta|model|sif)\b))?"
+    r"( (?=[A-Z\d']|(?:float\d+|int8|bit|delta|model|sif|abtt|keep|escape)\b))?"
 )
 _KEYWORDS = {"-D": "components", "--from": "from_format", "--to": "to_format"}
-_SWITCHES = re.compile(r"\w+_(bad_rows|zero_rows|columns|run)|overwrite|normalize|incremental")
+_SWITCHES = re.compile(
+    r"\w+_(bad_rows|zero_rows|columns|run|place)|overwrite|normalize|incremental|refit"
+)
 
 
 def _as_keyword(found: re.Match[str]) -> str:

@@ -17,7 +17,6 @@ from abtt.maths.methods import METHODS, check_method
 from abtt.maths.value_types import FLOAT32, VALUE_TYPES, ValueType
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?)b?|b?)", re.IGNORECASE)
-_CHOICES_OF_METHOD = {"method", "components", "weights", "counts", "lengths"}
 # What each kind of value may be given as, and what a message calls that.
 _KINDS: dict[type, tuple[type, str]] = {
     bool: (bool, "true or false"),
@@ -131,8 +130,10 @@ class Options:
     )
     limit: int | None = _count("reading", "Read only the first N rows.")
     skip_bad_rows: bool = _switch("reading", "Leave out rows that cannot be read, and say which.")
-    keep_zero_rows: bool = _switch(
-        "reading", "Leave all-zero rows, such as padding, out of the fit, and keep them zero."
+    keep_zero_rows: bool | None = _on_or_off(
+        "reading",
+        "By default, all-zero rows stay zero and out of the fit. This also reads a Zarr array's "
+        "missing chunks as such rows. With no-, they are rows like any other.",
     )
     member: str | None = _option("reading", "NAME", "The file to read in an archive.")
     tensor: str | None = _option(
@@ -152,7 +153,11 @@ class Options:
     )
 
     method: str = _option(
-        "method", "NAME", "One of the methods below. Default: abtt.", default="abtt"
+        "method",
+        "NAME",
+        "One of the methods below. Default for words: abtt. Documents need one, unless -D, --dim "
+        "or --dtype implies it.",
+        default="",
     )
     components: int | None = _option(
         "method",
@@ -163,7 +168,9 @@ class Options:
         flag="-D --components",
     )
     dim: int | None = _option("method", "K", "Give the result K dimensions.", kind=int, least=1)
-    normalize: bool = _switch("method", "Scale each output row to length 1.")
+    normalize: bool | None = _on_or_off(
+        "method", "Scale each output row to length 1. Default: if the source's rows have length 1."
+    )
     weights: str | None = _option(
         "method",
         "rank|counts",
@@ -243,7 +250,8 @@ class Options:
         "transform, only new and changed parts are processed.",
     )
     refit: bool = _switch(
-        "updating", "With --incremental, fit again and rewrite every vector. Default: the first fit."
+        "updating",
+        "With --incremental, fit again and rewrite every vector. Default: the first fit.",
     )
     min_rows: int | None = _option(
         "gates", "N", "Stop if the result would have fewer than N vectors.", kind=int
@@ -314,7 +322,6 @@ class Options:
     # Not settings:
     writes_rows: bool = True  # false if the command only fits
     shows_words: bool = False  # true if words that are not needed are read where they are clear
-    names_method: bool = False  # true if the method, or how to fit it, is not left to the default
     names_dtype: bool = False  # true even for float32, which a job's settings leave out
     gives_lengths: bool = False  # true if the saved transform gives each word a length
 
@@ -335,24 +342,35 @@ class Options:
         return is_asked_for or (self.writes_rows and not self.keep_columns)
 
     @property
+    def skips_zero_rows(self) -> bool:
+        return self.keep_zero_rows is not False
+
+    @property
+    def by_frequency(self) -> bool:
+        """Whether the method weights rows by frequency. None that is chosen by default does."""
+        return bool(self.method) and METHODS[self.method].by_frequency
+
+    @property
     def counts_weight_the_fit(self) -> bool:
         """Counts given for --lengths weight the fit too only if its method is by frequency."""
         if self.weights:
             return self.weights == "counts"
-        return bool(self.counts) and (not self.lengths or METHODS[self.method].by_frequency)
+        return bool(self.counts) and (not self.lengths or self.by_frequency)
 
     @classmethod
     def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
         """Checked options. A value of None means the default."""
         refuse_unknown(given, allowed, place)
-        if "dtype" in allowed and given.get("dtype") is None:  # a Transform may bring its own
-            given = {**given, "dtype": getattr(given.get("transform"), "dtype", None)}
         values = {
             k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
         }
-        names_method = bool(values.keys() & _CHOICES_OF_METHOD)
-        options = cls(**values, names_method=names_method, names_dtype="dtype" in values)
-        check_method(options.method, values)
+        options = cls(**values, names_dtype="dtype" in values)
+        if "method" in values:
+            check_method(options.method, values)
+        if options.refit and (options.transform or not options.incremental):
+            raise UsageError(
+                "--refit goes with --incremental, and with no --transform", "Leave it out."
+            )
         if options.weights == "rank" and options.counts and not options.lengths:
             raise UsageError("--weights and --counts both weight the rows", "Give one of them.")
         if options.weights == "counts" and not options.counts:
@@ -417,10 +435,19 @@ JOB = (*READING, *WRITING, *COMMITTING, "incremental", *GATES, *RESOURCES)
 JOBS = {
     "run": (*METHOD, "transform", "save_transform", "refit", *JOB),
     "convert": tuple(name for name in JOB if name != "max_drift"),
-    "fit": (*METHOD, *READING, "overwrite", "dry_run", "keep_versions", *GATES, *RESOURCES),
+    "fit": (
+        *METHOD,
+        "dtype",
+        *READING,
+        "overwrite",
+        "dry_run",
+        "keep_versions",
+        *GATES,
+        *RESOURCES,
+    ),
     "apply": JOB,
 }
 PATHS = tuple(name for name, option in OPTIONS.items() if option.is_path)
 # These are part of the job key. For a path, the key has the file's fingerprint.
-RESULT_SETTINGS = (*READING, *METHOD, "transform", *WRITING, "chunk_rows")
+RESULT_SETTINGS = (*READING, *METHOD, "transform", "refit", *WRITING, "chunk_rows")
 SIDE_INPUTS = tuple(name for name in RESULT_SETTINGS if name in PATHS)

@@ -11,7 +11,7 @@ from abtt.job.embeddings import Embeddings
 from abtt.job.session import fit_with
 from abtt.job.transform import Transform
 from abtt.maths.methods import METHODS
-from abtt.options import METHOD, Options
+from abtt.options import Options
 from abtt.passes.arrays import is_lazy
 from abtt.passes.moments import merge_pair
 from abtt.sources.side_inputs import SideInputs
@@ -63,7 +63,8 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         # Ignored where the method has no D, so that one grid search can span all methods.
         has_count = self.method not in METHODS or "components" in METHODS[self.method].parameters
         settings["components"] = count if has_count else None
-        options = Options.of(settings, METHOD, type(self).__name__)
+        settings["keep_zero_rows"] = False  # in a matrix of features, a zero row is a sample too
+        options = Options.of(settings, settings, type(self).__name__)
         X = self._validated(X, reset=first)
         seen = 0 if first else self.n_samples_seen_
         moments, rows = moments_of_array(

@@ -15,12 +15,7 @@ from abtt.options import JOBS, RESOURCES, Options
 
 
 def _name_of_rows(record: Result) -> str:
-    """A table with named columns holds words only if the name of its keys says so."""
-    if not (columns := record["sources"][0].get("columns")):
-        return "words"
-    from abtt.formats.tabular.columns import WORD_NAMES
-
-    return "words" if str(columns["word"]).strip().lower() in WORD_NAMES else "rows"
+    return "words" if record["holds"] == "words" else "rows"
 
 
 def _column_rows(record: Result) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,6 @@ from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
-from abtt.job.cautions import holds_documents
 from abtt.job.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
@@ -92,7 +91,7 @@ def open_bench(
     if all(t.name == "overlap" or (t.has_queries and options.word_column) for t in tasks):
         options = replace(options, writes_rows=False, shows_words=True)
     with open_session(source, options, task_bytes=TASK_BYTES + held) as session:
-        if not datasets and holds_documents(session.source):
+        if not datasets and session.holds == "documents":
             datasets = gather("overlap")
             _make_room(session, TASK_BYTES + _search_bytes(datasets, options, tries_sizes))
             session.runner.monitor.note(

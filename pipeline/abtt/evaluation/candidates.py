@@ -8,7 +8,7 @@ from typing import Any
 from abtt.errors import UsageError
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.wording import weighted_by
-from abtt.job.session import Session, fit_with
+from abtt.job.session import Session
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 
@@ -41,10 +41,9 @@ def fitted(session: Session, tried: Iterable[Settings]) -> Iterator[Candidate]:
                 settings.pop("weights", None)
                 settings["counts"] = base.counts
             weighting = replace(session.weighting, by_rank=not base.counts)
-            session.source.warn_about(weighting, session.runner)
         options = Options(keep_zero_rows=base.keep_zero_rows, **settings)
         with suppress(UsageError):
-            yield Candidate(settings, Stored(fit_with(session.moments(weighting), options)))
+            yield Candidate(settings, Stored(session.fit(weighting, options)))
 
 
 def with_lengths(session: Session, candidate: Candidate) -> Candidate:

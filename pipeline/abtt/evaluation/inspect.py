@@ -19,7 +19,6 @@ from abtt.formats.side.counts import Counts, read_counts
 from abtt.job.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
 from abtt.maths.affine import AffineMap, row_norms, unit_rows
-from abtt.maths.methods import METHODS
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
 from abtt.options import Options
@@ -188,14 +187,14 @@ def with_frequencies(options: dict[str, Any], counts: Any, place: str, *more: st
     allowed = (*ANALYSIS, *more)
     if not (options.get("lengths") or options.get("weights") == "counts"):
         checked = Options.of(options, allowed, place)
-        if checked.weights or not METHODS[checked.method].by_frequency:
+        if checked.weights or not checked.by_frequency:
             return checked
     return Options.of(options | {"counts": counts}, allowed, place)
 
 
 def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     table, affine = session.table, session.affine
-    plain = Weighting(skips_zero_rows=affine.keep_zero_rows or session.options.keep_zero_rows)
+    plain = Weighting(skips_zero_rows=session.options.skips_zero_rows)
     before = session.moments(plain)
     stored = Stored(row_type=session.options.value_type)
     if affine.normalize or affine.lengths or session.options.dtype:

@@ -25,7 +25,6 @@ from abtt.evaluation.sizes import sizes_against_score
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes
 from abtt.maths.methods import METHODS
-from abtt.options import Options
 
 _FEW_SEEDS, _ALL_SEEDS = 3, 10  # of clustering
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
@@ -155,7 +154,7 @@ class _Contest:
 
     def decide(self, also: Collection[str]) -> tuple[dict[str, Any], Candidate]:
         ranked, groups, dim = self._ranked(), self._groups, self._bench.session.table.dim
-        usual = {"method": Options.method, **METHODS[Options.method].defaults(dim)}
+        usual = {"method": "abtt", **METHODS["abtt"].defaults(dim)}
         shown = [c for c in ranked if c in _best_of_each(ranked) or c.settings == usual]
         # A task that searches the table is spent only on ties, unless it was asked for.
         quick = (t for t in groups if t in also or isinstance(task_named(t), LookUpTask))

@@ -10,7 +10,7 @@ from abtt.errors import UsageError
 from abtt.experiments import presets
 from abtt.experiments.classifiers import Task
 from abtt.experiments.corpora import Labelled, labelled
-from abtt.job.session import Session, fit_with, open_session
+from abtt.job.session import Session, open_session
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.methods import METHODS
 from abtt.options import Options
@@ -26,15 +26,16 @@ def _spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
 def _candidates(session: Session) -> dict[int | None, AffineMap]:
     """By D: from 0 to 4, unless the options settle it."""
     options = session.options
-    has_count = "components" in METHODS[options.method].parameters
-    if options.transform or options.components is not None or not has_count:
+    has_count = not options.transform and "components" in METHODS[options.method].parameters
+    if options.components is not None or not has_count:
         return {session.describe()["components"]: session.affine}
-    session.source.warn_about(session.weighting, session.runner)
     moments = session.moments(session.weighting)
     counts = [
         n for n in _COMPONENTS if n < min(moments.dim // 2, moments.rows - 1, options.dim or 5)
     ]
-    fitted = {n: fit_with(moments, replace(options, components=n)) for n in counts or [0]}
+    fitted = {
+        n: session.fit(session.weighting, replace(options, components=n)) for n in counts or [0]
+    }
     return {n: session.with_asked_lengths(affine) for n, affine in fitted.items()}
 
 

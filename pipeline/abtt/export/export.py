@@ -66,6 +66,11 @@ def export(
         write_sentence_model(affine, model, dest, overwrite, dtype, monitor)
     else:
         write_whole(dest, _FILES[suffix](affine), overwrite)
+        if suffix == ".faiss" and affine.normalize:
+            monitor.warn(
+                "a faiss VectorTransform gives each row's direction, and cannot scale it to "
+                "length 1; put faiss.NormalizationTransform after it"
+            )
     return {
         "status": "done",
         "dest": str(dest),

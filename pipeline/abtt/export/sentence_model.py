@@ -113,16 +113,17 @@ def _with_map(location: Location, affine: AffineMap, dtype: str | None, monitor:
         )
     if isinstance(model[-1], Normalize) and not affine.normalize:
         monitor.warn(
-            f"{location} gives vectors of length 1, and the new model does not; compare them by "
-            "cosine, or fit with --normalize"
+            f"{location} gives vectors of length 1, and the new model does not, since the "
+            "transform does not; compare them by cosine"
         )
     kinds = torch.nn.Embedding | torch.nn.EmbeddingBag
     tables = (each.weight.detach().numpy() for each in model.modules() if isinstance(each, kinds))
     # A mean of rows that nothing follows lies where the rows do.
     if len(model) > 1 and any(_was_fitted_on(affine, t) for t in tables if t.shape[1] == dim):
-        monitor.warn(
+        raise InputError(
             f"the transform was fitted on the token table of {location}, whose rows are not like "
-            "its sentence vectors; fit on sentences that the model encoded"
+            "its sentence vectors",
+            "Fit on sentences that the model encoded.",
         )
     if warning := servers.warning_about([type(each).__name__ for each in model], any(bias)):
         monitor.warn(warning)

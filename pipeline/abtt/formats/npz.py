@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from abtt.errors import InputError, quoted
+from abtt.errors import InputError, UsageError, quoted
 from abtt.files.digest import digest
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
@@ -19,11 +19,11 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.maths.moments import Moments
+from abtt.maths.value_types import VALUE_TYPES
 from abtt.table.limits import CHECK_THE_FILE
 
-TRANSFORM_VERSION = 2
-# A reader of this version would pass over the lengths, so only a transform without them has it.
-_VERSION_WITHOUT_LENGTHS = 1
+TRANSFORM_VERSION = 3  # format 2 added the lengths, and format 3 `dtype` and `unasked`
+_SWITCHES = ("normalize", "keep_zero_rows")
 _ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, tokenize.TokenError)
@@ -46,12 +46,14 @@ def _arrays_of(lengths: Lengths | None) -> dict[str, np.ndarray]:
     }
 
 
-def _lengths_in(file: Any) -> Lengths:
+def _lengths_in(file: Any) -> Lengths | None:
     if "ranked_tables" in file:
         tables = file["ranked_tables"]
         if tables.dtype != "<u8" or tables.shape[1:] != (3,) or not tables[0, 0]:
             raise ValueError("its ranked tables have a wrong shape or value")
         return RankLengths(tuple(RankedTable(*table) for table in tables.tolist()))
+    if "word_hashes" not in file and file["format_version"] != 2:
+        return None
     hashes, shares = file["word_hashes"], file["word_probabilities"].astype("f8")
     fits = hashes.dtype == "<u8" and hashes.shape == shares.shape == (max(1, len(hashes)),)
     if not (fits and (hashes[1:] > hashes[:-1]).all() and ((shares >= 0) & (shares <= 1)).all()):
@@ -59,9 +61,17 @@ def _lengths_in(file: Any) -> Lengths:
     return CountLengths(hashes, shares)
 
 
+def refuse_name_of_an_export(file: Location) -> None:
+    if file.name.lower().endswith((".onnx", ".faiss", ".sql")):
+        raise UsageError(
+            f"{file} is named like an export, and a transform is an .npz file",
+            "Save it as T.npz, and then run: abtt export T.npz OUT",
+        )
+
+
 def transform_to_bytes(affine: AffineMap) -> bytes:
     return _packed(
-        format_version=TRANSFORM_VERSION if affine.lengths else _VERSION_WITHOUT_LENGTHS,
+        format_version=TRANSFORM_VERSION,
         method=affine.method,
         mean=affine.mean,
         components=affine.components,
@@ -69,6 +79,8 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
         offset=affine.offset,
         normalize=affine.normalize,
         keep_zero_rows=affine.keep_zero_rows,
+        dtype=affine.dtype or "",
+        unasked=np.array(affine.unasked, "U"),
         **_arrays_of(affine.lengths),
         **({} if affine.matrix is None else {"matrix": affine.matrix}),
         **{f"profile_{key}": array for key, array in vars(affine.profile).items()}
@@ -78,7 +90,7 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
 
 
 def transform_id(affine: AffineMap) -> str:
-    """A hash of all that decides what it does to a vector."""
+    """A hash of all that decides what it does to a vector, before that is stored as a type."""
     arrays = (affine.mean, affine.components, affine.shrink, affine.offset, affine.matrix)
     values = (np.ascontiguousarray(array, "<f8") for array in arrays if array is not None)
     switches = bytes([affine.normalize, affine.keep_zero_rows])
@@ -108,7 +120,9 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
                 normalize=bool(file["normalize"]),
                 keep_zero_rows=bool(file["keep_zero_rows"]),
                 profile=_profile_in(file, len(arrays["mean"])),
-                lengths=_lengths_in(file) if version > _VERSION_WITHOUT_LENGTHS else None,
+                lengths=_lengths_in(file),
+                dtype=str(file.get("dtype", "")) or None,
+                unasked=tuple(name for name in _SWITCHES if name in list(file.get("unasked", ()))),
                 **arrays,
             )
         _check(affine, arrays)
@@ -139,6 +153,8 @@ def load_map(location: Location) -> AffineMap:
 
 
 def _check(affine: AffineMap, arrays: dict[str, np.ndarray]) -> None:
+    if affine.dtype not in (None, *VALUE_TYPES):
+        raise ValueError("its dtype is unknown")
     dim, count = affine.dim, len(affine.shrink)
     output_dim = dim if affine.matrix is None else affine.output_dim
     shapes = {
@@ -154,14 +170,22 @@ def _check(affine: AffineMap, arrays: dict[str, np.ndarray]) -> None:
 
 
 def moments_to_bytes(moments: Moments) -> bytes:
+    """Of the rows that are not zero."""
     return _packed(
-        rows=moments.rows, weight=moments.weight, mean=moments.mean, covariance=moments.covariance
+        rows=moments.rows,
+        weight=moments.weight,
+        mean=moments.mean,
+        covariance=moments.covariance,
+        skips_zero_rows=True,
     )
 
 
-def moments_from_bytes(data: bytes, name: object) -> Moments:
+def moments_from_bytes(data: bytes, name: object, skips_zero_rows: bool) -> Moments | None:
+    """None if they treat zero rows the other way."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
+            if bool(file.get("skips_zero_rows", False)) != skips_zero_rows:
+                return None
             rows, weight = int(file["rows"]), float(file["weight"])
             return Moments(rows, weight, file["mean"], file["covariance"])
     except _DAMAGE + _ZIP_DAMAGE:

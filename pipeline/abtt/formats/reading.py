@@ -227,6 +227,7 @@ class Reading:
     word_bytes_per_row: int = 0
     other_bytes_per_row: int = 0
     has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
+    holds_words: bool = True  # by its format and keys; if not, it holds documents
     warnings: tuple[str, ...] = ()
     model: "ModelKind | None" = None  # given if the source can be written back as a model
     own_rows: int | None = None  # any rows after these repeat one of them under another word

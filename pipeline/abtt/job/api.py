@@ -47,9 +47,12 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
 
     A list of those is taken as one table that comes in parts. `components` is the paper's D, by
     default round(d / 100) and at least 1. The transform maps d dimensions to K, which is d unless
-    `dim` is given. `dtype` becomes its default wherever it is applied. `method` is one of:
+    `dim` is given. `dtype` becomes its default wherever it is applied.
 
-    - "abtt", the default: subtract the mean, and remove the top D components
+    A table without words, such as an array, needs a `method`, unless `components`, `dim` or `dtype`
+    implies one. It is one of:
+
+    - "abtt", the default for words: subtract the mean, and remove the top D components
     - "abtt-uncentred": the same, but project the vectors before they are centred
     - "pvn": shrink the top D components to the variance of the next
     - "cap": the same, but shrink them to below the next
@@ -73,10 +76,8 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     checked = replace(checked, writes_rows=False)
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     first, *more = (_to_fit_on(part, checked) for part in (source if in_parts else [source]))
-    with open_session(first, checked, more=more) as session:
-        transform = Transform(session.described_affine())
-    transform.dtype = checked.dtype
-    return transform
+    with open_session(first, checked, more=more, only_tries=False) as session:
+        return Transform(session.described_affine())
 
 
 def _is_table(source: Any) -> bool:

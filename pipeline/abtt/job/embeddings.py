@@ -13,6 +13,7 @@ from abtt.errors import UsageError, human_size, quoted
 from abtt.files.location import Location
 from abtt.formats.arrays.foreign_zarr import damage_named, find_array
 from abtt.job import conversions, lookup
+from abtt.job.cautions import own_result
 from abtt.maths.affine import AffineMap
 from abtt.options import Options
 from abtt.passes.lengths import census_of, matched
@@ -311,7 +312,7 @@ def from_zarr(source: Any, options: Options) -> Embeddings:
             table = Store(location).table
             return from_table(table.head(options.limit or table.rows), read_from)
         place, array, vocabulary = find_array(location, node, options)
-    vectors = zarr_as_lazy(array, options.keep_zero_rows)[: options.limit]
+    vectors = zarr_as_lazy(array, bool(options.keep_zero_rows))[: options.limit]
     vocabulary = vocabulary.fitted_to(str(place), array.shape[0])
     for warning in vocabulary.warnings:
         log.warning("%s", warning)
@@ -322,6 +323,8 @@ def from_zarr(source: Any, options: Options) -> Embeddings:
 
 def mapped(embeddings: Embeddings, affine: AffineMap) -> Embeddings:
     check_dimension(affine, embeddings.shape[1])
+    if embeddings._table and any(affine is each for each in embeddings._table.maps):
+        raise own_result("this table")
     if affine.lengths:
         census = census_of(embeddings._word_groups(), affine.lengths)
         affine = matched(affine, census, "this table", Monitor())

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, cast
@@ -16,6 +17,7 @@ from abtt.files.system import peak_memory
 from abtt.formats.npz import transform_id
 from abtt.job import cautions, gates
 from abtt.job.columns import check_columns
+from abtt.job.defaults import Holds
 from abtt.job.embeddings import Embeddings
 from abtt.job.identity import Identity, key_of, versions
 from abtt.job.incremental import Update, unreported_changes
@@ -54,7 +56,10 @@ class Job:
         options: Options,
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
-        self._sink = (transform_sink if command == "fit" else table_sink)(dest, options)
+        if isinstance(options.transform, str):
+            require_frozen(Location.parse(options.transform))
+        given = SideInputs(options)
+        self._sink = (transform_sink if command == "fit" else table_sink)(dest, given.options)
         self._sources = [
             Input(Location.parse(each)) if isinstance(each, str | os.PathLike | Location) else each
             for each in sources
@@ -67,11 +72,6 @@ class Job:
                 "--incremental follows files, and this table is in memory", "Give a path."
             )
         self.options = options = self._sink.options
-        if command == "fit" and self._sink.location.name.lower().endswith((".onnx", ".faiss")):
-            self.monitor.warn(
-                f"{self._sink.location} will be an .npz file, whatever its name; for the real "
-                "format, fit to T.npz and then run abtt export T.npz OUT"
-            )
         # With no use for the moments, the method none is as a transform that is already fitted.
         needs_fit = options.changed((*METHOD, "save_transform", "max_drift")) != {"method": "none"}
         self._copies = command == "run" and not needs_fit
@@ -80,10 +80,8 @@ class Job:
         if options.keep_versions:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
         self._workspace = Workspace(own.location)
-        if isinstance(options.transform, str):
-            require_frozen(Location.parse(options.transform))
         self._identity = Identity(command, self._places, options)
-        self._side = SideInputs(options)
+        self._side = SideInputs(replace(options, transform=given.transform))
         self._overwrites = options.overwrite
         self._update: Update | None = None
         self._saved = None
@@ -133,22 +131,32 @@ class Job:
         """`seen` is the destination as it was before the work."""
         sources: Sequence[Any] = self._sources
         self._dest = self._dest.following(seen)
+        kept_transforms = seen.kept_transforms()
+        last_fit = self._last_fit(seen, kept_transforms) if self._fits else None
         if self.options.incremental:
             self._update = Update(
                 self._identity, self._side, self._dest, self._workspace, self._fits
             )
             self._overwrites |= self._update.continues
+            if first_fit := self._update.keep_first_fit(last_fit):
+                self._side = SideInputs(replace(self.options, transform=first_fit))
+                self._fits = False
             sources = [self._update.selection()]
         seen.refuse_unless_free(self._overwrites, self._workspace)
-        session = Session(sources, self._side, spool, self._fits)
+        opened = partial(
+            Session, side=self._side, spool=spool, fits=self._fits, held_before=self._held(seen)
+        )
+        session = opened(sources)
         if self._update and self._update.finds_outdated(session.source):
-            session = Session([self._update.selection()], self._side, spool, self._fits)
+            session = opened([self._update.selection()])
         check_columns(session.source, session.output_dim, self.options, self.monitor)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
         cautions.warn_of_idle_options(self.options, self.monitor)
-        # A remote receipt would cost every job a round trip. A store's manifest is already read.
+        # A remote receipt would cost every fit a round trip. A store's manifest is already read.
         is_at_hand = any(each.store or each.location.is_local for each in self._places)
+        if session.given:
+            cautions.refuse_own_result(session.source, session.given)
         if is_at_hand and (self._fits or session.given):
             cautions.warn_of_processing_again(session.source, self.monitor)
         gates.require_profile(session.given, self.options)
@@ -160,10 +168,9 @@ class Job:
             work = self._load(session, weighting)
             record = self._plan(session)
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            kept_transforms = seen.kept_transforms()
             refits = self._fits and self._update
             keeps_map = bool(kept_transforms or refits or self.options.keep_versions)
-            reference = self._last_fit(seen, kept_transforms) if self._fits else session.given
+            reference = last_fit if self._fits else session.given
             affine = self._checked_map(session, record, work, reference, keeps_map)
             table, folder = session.source.whole_table, self._dest.staging_folder(work)
             # A kept column that is not mapped stays as it is, so float64 keeps its digits.
@@ -205,6 +212,13 @@ class Job:
         session.load((update and update.moments_folder) or work, weighting, profile)
         return work
 
+    def _held(self, seen: Destination) -> Holds | None:
+        """What the last run found this source to hold, so that a nightly job cannot flip."""
+        record = seen.record() or {}
+        paths = [source["path"] for source in record.get("sources", ())]
+        is_same = paths == [str(each.location) for each in self._places]
+        return record.get("holds") if is_same else None
+
     def _last_fit(self, seen: Destination, kept: list[Location]) -> AffineMap | None:
         """The transform of the published result. One that is left from an older result is not."""
         maps = list(filter(None, map(map_at, kept + (self._saved.earlier if self._saved else []))))
@@ -220,7 +234,7 @@ class Job:
         is_kept: bool,
     ) -> AffineMap | None:
         """The map to write with, once the rows have passed the gates. Adds to the record."""
-        options, affine, update = self.options, session.given, self._update
+        options, affine, update = session.options, session.given, self._update
         new_rows = session.sources
         if update and self._fits:
             new_rows = update.new_rows(session, work, reference)
@@ -231,13 +245,13 @@ class Job:
             with self.monitor.stage("fit"):
                 record |= fit_record(moments, session.affine, options)
             affine = session.described_affine() if is_kept or self._saved else session.affine
-            cautions.warn_of_documents(session.source, moments, options, self.monitor)
         elif self._copies:
-            affine = identity_map(session.source.dim)
+            affine = replace(identity_map(session.source.dim), dtype=options.dtype)
             record |= {"method": "none", "components": None, "lengths": None}
         record |= gates.compare_with_earlier_rows(session, new_rows, affine, reference)
         are_additions = bool(update and update.has_old_parts)
         gates.check_drift_of_files(new_rows, options.max_drift, are_additions, self.monitor)
+        affine = affine and self._sink.fitting_map(affine, session.source.reading)
         if self._saved and affine:
             self._saved.refuse_unless_free(affine)
         return affine

@@ -3,6 +3,7 @@
 import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
+from abtt.job.cautions import own_result
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, largest_angle
@@ -93,7 +94,10 @@ def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[
     has_their_moments = not session.given and sources is session.sources
     if has_their_moments and not session.options.fit_rows:
         return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
-    return profile.drift(np.sum([each.drift_sums(profile, session.runner) for each in sources], 0))
+    sums = np.sum([each.drift_sums(profile, session.runner) for each in sources], 0)
+    if session.given and earlier.gave(sums):
+        raise own_result(sources[0].name)
+    return profile.drift(sums)
 
 
 def _directions(affine: AffineMap) -> np.ndarray:
@@ -116,10 +120,7 @@ def compare_with_earlier_rows(
             )
         return found
     if options.max_drift is not None and not (earlier and earlier.profile):
-        monitor.warn(
-            "--max-drift checked nothing: no earlier transform describes its rows; "
-            "--save-transform keeps one for the next run"
-        )
+        monitor.warn("--max-drift checked nothing, since there is no earlier fit to compare with")
     if not (earlier and affine):
         return found
     found["drift"] = drift = _drift(session, sources, earlier)

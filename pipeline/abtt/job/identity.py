@@ -42,7 +42,7 @@ class Identity:
         self.command = command
         self.key = self._key_for(self.prints if sources else [])
         # The transform is compared by its own id, so that a fitted one can be frozen later.
-        shaping = set(self._roles) - {*METHOD, "transform"}
+        shaping = set(self._roles) - {*METHOD, "transform", "refit"}
         self.recipe = key_of({key: self._roles[key] for key in shaping})
 
     def _key_for(self, prints: list[Fingerprint]) -> str:

@@ -17,6 +17,7 @@ from abtt.job.record import transform_id_in
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.maps import identity_map
+from abtt.options import METHOD, flag_of
 from abtt.publish.dataset import DatasetDestination, PartEntry, kept_folder
 from abtt.publish.destination import Destination, Record, Result
 from abtt.publish.workspace import Workspace
@@ -74,13 +75,14 @@ class Update:
         self._kept_folder = kept_folder(dest.location)
         self.moments_folder: Location | None = None
         # Where a row's weight depends on its place or its word, old moments are of no use.
-        if fits and side.weighting.is_plain and all(file.stamp for file in self._files):
+        refits = fits and side.options.refit
+        if refits and side.weighting.is_plain and all(file.stamp for file in self._files):
             self.moments_folder = self._kept_folder / key_of(identity.recipe, versions())[:16]
 
     def _goes_on(self, record: Record) -> bool:
         """Whether that result was made with these settings, and with any frozen transform."""
         frozen, used = self._side.transform, transform_id_in(record)
-        if self._side.options.method == "none":
+        if self._side.options.method == "none" and not self._fits:
             frozen = identity_map(record["dimensions"])
         has_same_map = bool(used) if self._fits else used == (frozen and transform_id(frozen))
         return has_same_map and record.get("recipe") == self._identity.recipe
@@ -96,6 +98,26 @@ class Update:
     @property
     def has_old_parts(self) -> bool:
         return bool(self._unchanged)
+
+    def keep_first_fit(self, first: AffineMap | None) -> AffineMap | None:
+        """Go on with `first`, the earlier result's transform. None if this run is to fit."""
+        options, settings = self._side.options, self._identity.settings
+        if not (self._fits and self._record and self.continues) or options.refit:
+            return None
+        before = self._record["settings"] | {"method": self._record["transform"]["method"]}
+        now = settings | {"method": options.method or before["method"]}
+        changed = [name for name in METHOD if now.get(name) != before.get(name)]
+        if first and not changed:
+            self._fits, self.kept = False, self._unchanged
+            return first
+        if options.overwrite and changed:
+            return None
+        why = f"it had another {flag_of(changed[0])}" if changed else "its transform is gone"
+        raise UsageError(
+            f"the result's first fit cannot be kept: {why}",
+            "Give the options or the --transform of the first run. --refit fits again, and "
+            "changes every vector.",
+        )
 
     def _new_files(self) -> list[PartFile]:
         """With the old parts that tell the table's layout, so that it is that of a whole run."""

@@ -16,8 +16,11 @@ def refuse_lengths(affine: AffineMap, form: str) -> None:
 
 
 def plain_form(affine: AffineMap, form: str) -> tuple[np.ndarray, np.ndarray]:
-    """A and b of y = x A + b, in float64. `form` names what they are for, in a refusal."""
-    refuse_lengths(affine, form)
+    """A and b of y = x A + b, in float64. `form` names what they are for, in a refusal.
+
+    It gives every row's direction. What is on by default, unit length and zero rows, is left out.
+    """
+    refuse_lengths(affine := affine.as_asked(), form)
     if affine.normalize:
         raise UsageError(
             f"{form} cannot scale rows to length 1, as this transform does",

@@ -52,6 +52,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "dest_format": sink.format,
         "settings": identity.settings,
         "versions": versions(),
+        "holds": session.holds,
         "words": rows,
         "dimensions": session.source.dim,
         "output_dimensions": session.output_dim,

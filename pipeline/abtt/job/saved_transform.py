@@ -9,7 +9,7 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.files.small import write_whole
 from abtt.files.tree import would_change
-from abtt.formats.npz import load_map, transform_id, transform_to_bytes
+from abtt.formats.npz import load_map, refuse_name_of_an_export, transform_id, transform_to_bytes
 from abtt.maths.affine import AffineMap
 from abtt.publish.file import TransformDestination
 from abtt.publish.workspace import Workspace
@@ -44,6 +44,7 @@ class SavedTransform:
         return self.file.parent / f".{self.file.name}.previous"
 
     def refuse_harm_to(self, inputs: list[Location], dest: Location) -> None:
+        refuse_name_of_an_export(self.file)
         if self.file.is_http or would_change(dest, self.file):
             raise UsageError(
                 f"the transform cannot be saved at {self.file}", "Give a place outside DEST."
@@ -75,7 +76,8 @@ class SavedTransform:
             else:
                 write_whole(file, data, overwrite=True)
 
-        if not self.holds(transform_id(affine)):
+        found = map_at(self.file)
+        if not found or (transform_id(found), found.dtype) != (transform_id(affine), affine.dtype):
             if self.file.exists() and not self._replaced.exists():
                 write(self._replaced, self.file.read_bytes())
             write(self.file, transform_to_bytes(affine))

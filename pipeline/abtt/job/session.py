@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from abtt.errors import InputError
+from abtt.errors import InputError, UsageError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import ModelKind
 from abtt.formats.reading import COPIES_OF_A_BLOCK
 from abtt.job.cautions import warn_of_processing_again
+from abtt.job.defaults import Holds, has_unit_rows, with_method, with_switches
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, unstable_gap
@@ -52,9 +53,9 @@ def _opened(source: Any, options: Options, spool: Location) -> Source:
     return ParsedSource(read_in_memory(source, options), options)
 
 
-def fit_with(moments: Moments, options: Options) -> AffineMap:
+def fit_with(moments: Moments, options: Options, unit_in: bool = False) -> AffineMap:
     affine = fit_map(moments, options.method, vars(options))
-    return replace(affine, normalize=options.normalize, keep_zero_rows=options.keep_zero_rows)
+    return with_switches(replace(affine, dtype=options.dtype), options, unit_in)
 
 
 class Session:
@@ -63,10 +64,24 @@ class Session:
     runner: Runner
     owner: Scratch | None = None  # of the folder that the sources were loaded into
 
-    def __init__(self, sources: Sequence[Any], side: SideInputs, spool: Location, fits: bool):
+    def __init__(
+        self,
+        sources: Sequence[Any],
+        side: SideInputs,
+        spool: Location,
+        fits: bool,
+        only_tries: bool = False,
+        held_before: Holds | None = None,
+    ) -> None:
+        """`held_before` is what an earlier run of the same job found its table to hold."""
         self.options, self.given, self.weighting = side.options, side.transform, side.weighting
         self._counts, self._moments = side.counts, dict[str, Moments]()
-        options = replace(self.options, gives_lengths=bool(self.given and self.given.lengths))
+        self._held_before = held_before
+        options = replace(
+            self.options,
+            gives_lengths=bool(self.given and self.given.lengths),
+            shows_words=self.options.shows_words or self.weighting.by_rank,
+        )
         self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
         self.source = first = self.sources[0]
         for source in self.sources:
@@ -79,7 +94,12 @@ class Session:
         if self.given:
             check_dimension(self.given, first.dim)
         elif fits:
+            self.options = options = with_method(self.options, self.holds, first, only_tries)
             _, self.output_dim = resolve(options.method, first.dim, options.components, options.dim)
+
+    @cached_property
+    def holds(self) -> Holds:
+        return self._held_before or ("words" if self.source.holds_words else "documents")
 
     @contextmanager
     def planned(
@@ -95,7 +115,7 @@ class Session:
         added_dim = max(0, self.output_dim - work.dim)
         work = replace(work, task_overhead=work.task_overhead + task_bytes, added_dim=added_dim)
         # Dropping some of a block's rows copies the rest, and so does weighing them.
-        weighs = self.weighting.skips_zero_rows or not self.weighting.is_plain
+        weighs = not self.weighting.is_plain
         more = self.options.skip_bad_rows + weighs
         work = replace(work, held_copies=max(copies, work.held_copies) + more)
         with open_runner(work, self.options, monitor) as self.runner:
@@ -142,11 +162,36 @@ class Session:
             self._moments[key] = total
         return self._moments[key]
 
+    def require_ranks(self, what: str) -> None:
+        """Weights or lengths by rank are only as good as the order of the rows."""
+        for source in self.sources:
+            if why := source.why_not_by_frequency():
+                raise UsageError(
+                    f"{what} by rank need the most frequent words first, and {source.name} {why}",
+                    "Choose a setting without them, or give words' frequencies with --counts FILE. "
+                    "--vocab or --word-column supplies words.",
+                )
+        self.runner.monitor.note(f"{what} go by rank, which assumes most frequent words first")
+
+    @cached_property
+    def _has_unit_rows(self) -> bool:
+        """A model that averages its rows can hold no such scaling."""
+        if self.model and self.model.averages:
+            return False
+        return has_unit_rows(self.source, next(iter(self._moments.values())))
+
+    def fit(self, weighting: Weighting, options: Options) -> AffineMap:
+        """With the defaults that these rows call for, and without any lengths."""
+        if weighting.by_rank:
+            self.require_ranks("weights")
+        moments = self.moments(weighting)
+        return fit_with(moments, options, options.normalize is None and self._has_unit_rows)
+
     @cached_property
     def lengths(self) -> Lengths:
         """Those of --lengths, whether or not it was given."""
-        for source in () if self._counts else self.sources:
-            source.warn_about_order("lengths go by rank", "lengths", self.runner)
+        if not self._counts:
+            self.require_ranks("lengths")
 
         def censuses(lengths: Lengths | None) -> list[Census]:
             return [source.census(lengths, self.runner) for source in self.sources]
@@ -161,16 +206,14 @@ class Session:
         """The given transform, or one fitted as the options say."""
         if self.given:
             return self.given
-        for source in self.sources:
-            source.warn_about(self.weighting, self.runner)
-        affine = fit_with(moments := self.moments(self.weighting), self.options)
+        affine, moments = self.fit(self.weighting, self.options), self.moments(self.weighting)
         # A method that only shrinks its components has no edge for two of them to swap across.
         count = len(affine.components) * bool((affine.shrink == 1).all())
         if (gap := unstable_gap(moments, count)) is not None:
             self.runner.monitor.warn(
                 f"eigenvalues {count} and {count + 1} differ by only {gap:.1%}, so a refit on "
                 "slightly different rows may remove another direction; choose another -D, or "
-                "save this transform and keep using it"
+                "keep using this transform"
             )
         return self.with_asked_lengths(affine)
 
@@ -193,6 +236,7 @@ class Session:
             count, _ = resolve(options.method, self.table.dim, options.components, options.dim)
         return {
             "source": self.source.name,
+            "holds": self.holds,
             "words": self.table.rows,
             "dimensions": self.table.dim,
             "method": self.affine.method,
@@ -208,7 +252,12 @@ class Session:
 
 @contextmanager
 def open_session(
-    source: Any, options: Options, fits: bool = True, task_bytes: int = 0, more: Sequence[Any] = ()
+    source: Any,
+    options: Options,
+    fits: bool = True,
+    task_bytes: int = 0,
+    more: Sequence[Any] = (),
+    only_tries: bool = True,
 ) -> Iterator[Session]:
     """A loaded session for work with no destination, in a temporary folder.
 
@@ -217,13 +266,13 @@ def open_session(
     scratch = Scratch(Location.parse(options.scratch) if options.scratch else None)
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
-        session = Session([source, *more], SideInputs(options), scratch.spool, fits)
+        session = Session([source, *more], SideInputs(options), scratch.spool, fits, only_tries)
         for each in session.sources if fits else ():
             each.leave_out_further_words()  # they would be each other's nearest neighbours
         with session.planned(Monitor(), fits, task_bytes):
             stages = any(source.reading for source in session.sources)
             session.owner = scratch if stages else None
-            plain = Weighting(skips_zero_rows=options.keep_zero_rows)
+            plain = Weighting(skips_zero_rows=options.skips_zero_rows)
             session.load(scratch.folder if stages else None, plain if fits else None)
             yield session
         if stages:

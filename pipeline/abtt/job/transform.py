@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
@@ -12,13 +11,13 @@ import numpy as np
 from abtt.errors import UsageError
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import write_whole
-from abtt.formats.npz import load_map, transform_to_bytes
+from abtt.formats.npz import load_map, refuse_name_of_an_export, transform_to_bytes
+from abtt.job.cautions import own_result
 from abtt.job.embeddings import Embeddings, mapped
 from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
-from abtt.passes.monitor import log
 from abtt.table.table import check_dimension
 
 if TYPE_CHECKING:
@@ -40,6 +39,7 @@ class _HasChunks(Protocol):
     def numblocks(self) -> Any: ...
 
 
+_ROWS_LOOKED_AT = 64  # to tell a transform's own result
 _Frame = TypeVar("_Frame", bound=_HasRowLabels | _HasColumns)
 _Lazy = TypeVar("_Lazy", bound=_HasChunks)
 
@@ -53,14 +53,17 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 class Transform:
     """A fitted post-processing. Get one from `abtt.fit` or `Transform.load`."""
 
-    dtype: str | None = None  # what `abtt.fit` was told to store the values as
-
     def __init__(self, affine: AffineMap) -> None:
         self._affine = affine
 
     @property
     def method(self) -> str:
         return self._affine.method
+
+    @property
+    def dtype(self) -> str | None:
+        """What it stores values as, if it was fitted with a `dtype`."""
+        return self._affine.dtype
 
     @property
     def mean(self) -> np.ndarray:
@@ -75,15 +78,14 @@ class Transform:
     def to_affine(self) -> tuple[np.ndarray, np.ndarray]:
         """The (d, K) matrix A and the (K,) vector b, in float64, with `apply(x) == x @ A + b`.
 
-        A transform that normalises, keeps zero rows or gives lengths has none: `UsageError`.
+        That is before `apply` restores unit lengths and zero rows, as it does by default. One that
+        was fitted with `normalize`, `keep_zero_rows` or `lengths` has none: `UsageError`.
         """
         return plain_form(self._affine, "a matrix and a vector")
 
     def without_lengths(self) -> "Transform":
         """The same directions, for vectors that belong to no word, such as queries."""
-        plain = copy(self)
-        plain._affine = replace(self._affine, lengths=None)
-        return plain
+        return Transform(replace(self._affine, lengths=None))
 
     @overload
     def apply(self, vectors: Embeddings, *, dtype: Any = None) -> Embeddings: ...  # type: ignore[overload-overlap]
@@ -134,6 +136,10 @@ class Transform:
             return mapped_frame(vectors, self._affine, options)
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
+        if isinstance(array, np.ndarray) and (profile := self._affine.profile):
+            first = array.reshape(-1, array.shape[-1])[:_ROWS_LOOKED_AT]
+            if self._affine.gave(profile.sums(first.astype(np.float64))):
+                raise own_result("the array")
         result = map_array(self._affine, array, options.value_type if options.dtype else None)
         if is_matrix:
             columns = vectors.columns if result.shape == vectors.shape else None
@@ -145,11 +151,8 @@ class Transform:
         self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None
     ) -> None:
         """Write a plain .npz file. NumPy alone can apply it, but for any lengths."""
-        if self.dtype:
-            log.warning(
-                "the file will not hold dtype=%r, so give that where it is used", self.dtype
-            )
-        write_whole(Location.parse(path), transform_to_bytes(self._affine), overwrite)
+        refuse_name_of_an_export(file := Location.parse(path))
+        write_whole(file, transform_to_bytes(self._affine), overwrite)
 
     @classmethod
     @takes_storage_options

@@ -1,8 +1,9 @@
 """The one shape that every method's result takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,14 @@ class AffineMap:
     profile: Profile | None = None  # of the rows that it was fitted on
     # They need the rows' words or places, so a call leaves them to `table.with_lengths`.
     lengths: Lengths | None = None
+    dtype: str | None = None  # what its results are stored as, unless a caller says otherwise
+    # Those of its two switches that are on by default, and not because someone asked.
+    unasked: tuple[str, ...] = ()
+
+    def as_asked(self) -> "AffineMap":
+        """For a form that can hold nothing but an affine map."""
+        switches: dict[str, Any] = dict.fromkeys(self.unasked, False)
+        return replace(self, unasked=(), **switches)
 
     @property
     def dim(self) -> int:
@@ -49,6 +58,11 @@ class AffineMap:
         """Also where the offset only undoes the centring, which would leave rounding noise."""
         bias, offset = map(np.linalg.norm, (self.offset - self.linear(self.mean), self.offset))
         return self.keep_zero_rows or bool(bias < 1e-9 * offset)
+
+    def gave(self, sums: np.ndarray) -> bool:
+        """Whether the rows with these sums around its profile are plainly its own result."""
+        removes = self.matrix is None and len(self.shrink) and (self.shrink == 1).all()
+        return bool(removes and self.profile and self.profile.lacks_directions(sums))
 
     def linear(self, rows: np.ndarray) -> np.ndarray:
         """The linear part alone, in float64."""
@@ -73,7 +87,7 @@ class AffineMap:
         dtype = np.float64 if rows.dtype == np.float64 else np.float32
         terms = self._float64_terms if dtype is np.float64 else self._float32_terms
         mean, take, put, matrix, offset = terms
-        zero_rows = ~rows.any(axis=1) if self.restores_zero_rows else slice(0)
+        zero_rows = zero_rows_of(rows) if self.restores_zero_rows else slice(0)
         fits = overwrite and rows.flags.writeable and self.output_dim <= self.dim
         result = np.ndarray((len(rows), self.output_dim), dtype, buffer=rows.data if fits else None)
         step = max(_MIN_TILE_ROWS, _TILE_VALUES // self.dim)
@@ -96,7 +110,7 @@ class AffineMap:
             if offset is not None:
                 out += offset
             if self.normalize:
-                out[:] = unit_rows(out)
+                unit_rows(out, out)
         result[zero_rows] = 0
         return result
 
@@ -134,10 +148,16 @@ def row_norms(rows: np.ndarray) -> np.ndarray:
     return norms
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Rows scaled to length 1. A zero row stays zero."""
     norms = row_norms(rows)
-    return rows / np.where(norms > 0, norms, 1)[:, None]
+    return np.divide(rows, np.where(norms > 0, norms, 1)[:, None], out=out)
+
+
+def zero_rows_of(rows: np.ndarray) -> np.ndarray:
+    """Their numbers. Most rows are ruled out by their first value, which saves a pass."""
+    possible = np.flatnonzero(rows[:, 0] == 0)
+    return possible[~rows[possible].any(axis=1)]
 
 
 def viewed(affine: Callable[[np.ndarray], np.ndarray] | None, vectors: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from abtt.maths.moments import Moments
 _MAX_DIRECTIONS, _DIRECTIONS_OF_A_DENSE_MAP = 32, 3
 _LARGEST_RATIO = 1e12
 _RARE_DEVIANCE = 16  # as rare as four standard deviations
+_LEAST_VALUES, _NOTHING = 16, 1e-5  # a share of the usual, which int8's rounding stays under
 _MOST_FREEDOM = 8  # real rows differ in length, however many directions they spread over
 
 
@@ -61,6 +62,18 @@ class Profile:
             "removed_variance": float(removed),
             "score": max(shift, *(abs(float(np.log(ratio))) / 2 for ratio in (scale, removed))),
         }
+
+    def lacks_directions(self, sums: np.ndarray) -> bool:
+        """Whether varied rows, too many for chance, have nothing along its directions."""
+        if (rows := sums[0]) * len(self.directions) < _LEAST_VALUES:
+            return False
+        total, along, shift = sums[1] / rows, sums[2] / rows, sums[3:] / rows
+        mean = self.mean / np.sqrt(self.variances[0])
+        mean_along, shift_along = self.directions @ mean, self.directions @ shift
+        from_origin = along + 2 * mean_along @ shift_along + mean_along @ mean_along
+        spread = total - shift @ shift
+        usual = spread * self.variances[1] / self.variances[0]
+        return bool(spread > 1e-3 * total and abs(from_origin) < _NOTHING * usual)
 
     def score_beyond_chance(self, drift: dict[str, float]) -> float:
         """The score of only those figures that a random draw of so many fitted rows hardly gives.

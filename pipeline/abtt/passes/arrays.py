@@ -24,6 +24,7 @@ from abtt.passes.runner import Runner
 from abtt.passes.weights import Weighting
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes, as_float32, encoded_rows, non_finite_rows
+from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -186,4 +187,6 @@ def array_reading(words: Words, array: Any) -> Reading:
     def parts(sizes: BlockSizes) -> Iterator[Any]:
         return _each_block(words, as_lazy(array), sizes.block_rows, _as_part)
 
-    return Reading("the array", "array", array.shape[1], parts, "shared", len(array), len(array))
+    rows, dim = array.shape
+    holds_words = are_words(words[:SAMPLE_KEYS].to_pylist())
+    return Reading("the array", "array", dim, parts, "shared", rows, rows, holds_words=holds_words)

@@ -138,7 +138,7 @@ def ingest(
         skip_bad_rows=options.skip_bad_rows,
         takes_moments=takes_moments
         and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
-        keep_zero_rows=options.keep_zero_rows,
+        skips_zero_rows=options.skips_zero_rows,
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
         profile=profile,
         passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,

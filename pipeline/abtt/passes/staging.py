@@ -40,7 +40,7 @@ class Settings:
     reparses: bool
     skip_bad_rows: bool
     takes_moments: bool
-    keep_zero_rows: bool
+    skips_zero_rows: bool
     bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
     profile: Profile | None  # to measure the rows' drift from
     passes_words: bool  # short ones, with the result: to fetch them would cost requests
@@ -144,7 +144,7 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
     accumulator = Accumulator(settings.dim) if settings.takes_moments else None
     findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
     rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
-    drift = settings.profile and PartDrift(settings.profile, part, settings.keep_zero_rows)
+    drift = settings.profile and PartDrift(settings.profile, part, settings.skips_zero_rows)
     with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(parsed_blocks(part)):
@@ -163,7 +163,7 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
             if drift:
                 drift.add(block, positions)
             if accumulator:  # last, since it may overwrite the vectors
-                counted = block.counted(settings.keep_zero_rows)
+                counted = block.counted(settings.skips_zero_rows)
                 accumulator.add_rows(block.vectors, counted, block.is_fresh)
             null_rows += block.null_count
             if (rows := rows + len(block)) == wanted:

@@ -16,7 +16,7 @@ from abtt.table.word_arrays import Words
 class Weighting:
     by_rank: bool = False
     counts: Counts | None = None
-    skips_zero_rows: bool = False
+    skips_zero_rows: bool = True
     fit_rows: int | None = None
     rows_before: int = 0  # in earlier sources of the same table
 
@@ -54,7 +54,7 @@ def evident_order(words: Words) -> str | None:
     if len(sample) < 50:
         return None
     if all(word.isdigit() for word in sample):
-        return None  # row numbers say nothing of the order
+        return None  # a token's number says nothing of the order
     for keys in (sample, [word.lower() for word in sample]):
         rising = np.mean([a <= b for a, b in pairwise(keys)])
         if not 0.05 < rising < 0.95:

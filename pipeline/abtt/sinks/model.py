@@ -55,6 +55,7 @@ class ModelFile(Sink):
             )
         if self.value_type not in model.value_types:
             raise UsageError(f"{model.title} has no {self.value_type.name}", "Leave out --dtype.")
+        given = given and given.as_asked()
         for name in ("lengths", "normalize", "keep_zero_rows"):
             why = model.averages or "several words may share a row" * (name == "lengths")
             if why and (getattr(self.options, name) or getattr(given, name, None)):
@@ -66,6 +67,10 @@ class ModelFile(Sink):
         if model.is_float16 and not self.options.names_dtype:
             warnings.append(f"{reading.name} becomes float32; --dtype float16 keeps its type")
         return warnings
+
+    def fitting_map(self, affine: AffineMap, reading: Reading | None) -> AffineMap:
+        """Only an affine map of the rows gives the same map of their averages."""
+        return affine.as_asked() if reading and reading.model and reading.model.averages else affine
 
     def _rewrite(self, reading: Reading | None, dim: int) -> Rewrite:
         assert reading and reading.model, "check comes first"

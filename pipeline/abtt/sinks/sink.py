@@ -125,6 +125,10 @@ class Sink(ABC):
         """Refuse a source or a saved transform before any row is read, or give warnings."""
         return []
 
+    def fitting_map(self, affine: AffineMap, reading: Reading | None) -> AffineMap:
+        """The map as this format can hold its results."""
+        return affine
+
     @abstractmethod
     def write(self, output: Output) -> Any:
         """Cut the table into steps, run them, and finish the result under the name `output`.

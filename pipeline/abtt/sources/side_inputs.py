@@ -8,24 +8,30 @@ from abtt.formats.npz import load_map, transform_id
 from abtt.formats.side.counts import Counts, read_counts
 from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import RankLengths
-from abtt.maths.methods import METHODS
 from abtt.options import Options, ranks_would_change
 from abtt.passes.weights import Weighting
 
 
 class SideInputs:
     def __init__(self, options: Options) -> None:
-        self.options = options
+        self._given = options
+
+    @cached_property
+    def options(self) -> Options:
+        """With the transform's value type, unless they name one."""
+        own = self.transform and self.transform.dtype
+        return replace(self._given, dtype=own, names_dtype=True) if own else self._given
 
     @cached_property
     def transform(self) -> AffineMap | None:
-        options = self.options
+        options = self._given
         if not (given := options.transform):
             return None
         given = load_map(Location.parse(given)) if isinstance(given, str) else given
         if options.incremental and isinstance(given.lengths, RankLengths):
             raise ranks_would_change()
-        return replace(given, keep_zero_rows=given.keep_zero_rows or options.keep_zero_rows)
+        keeps = given.keep_zero_rows or bool(options.keep_zero_rows)
+        return replace(given, keep_zero_rows=keeps, dtype=options.dtype or given.dtype)
 
     @cached_property
     def counts(self) -> Counts | None:
@@ -36,8 +42,8 @@ class SideInputs:
     def weighting(self) -> Weighting:
         options = self.options
         counts = self.counts if options.counts_weight_the_fit else None
-        by_rank = not counts and (options.weights == "rank" or METHODS[options.method].by_frequency)
-        return Weighting(by_rank, counts, options.keep_zero_rows, options.fit_rows)
+        by_rank = not counts and (options.weights == "rank" or options.by_frequency)
+        return Weighting(by_rank, counts, options.skips_zero_rows, options.fit_rows)
 
     @property
     def key(self) -> list[str | None]:

@@ -25,10 +25,12 @@ from abtt.publish.found import record_at
 from abtt.store.manifest import MANIFEST
 from abtt.store.reader import Store
 from abtt.table.block import Block
+from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
+_ORDER_SAMPLE = 2000
 _LEAST_OTHER_BYTES = 12  # of a row, beside its vector
 
 
@@ -62,6 +64,18 @@ class Source:
     @property
     def has_words(self) -> bool:
         return not self.reading or self.reading.has_words
+
+    @property
+    def holds_words(self) -> bool:
+        """If not, it holds documents. A sorted vocabulary may start with numbers."""
+        middle = self._stored[len(self._stored) // 2]
+        samples = (block.words()[:SAMPLE_KEYS] for block in (self._stored[0], middle))
+        return any(are_words(sample.to_pylist()) for sample in samples)
+
+    def some_rows(self) -> np.ndarray:
+        """From its middle, once it is loaded."""
+        middle = len(self.table.stored) // 2
+        return next(self.table.cut(middle, middle + 1).blocks()).vectors
 
     @property
     def other_bytes(self) -> int:
@@ -110,7 +124,7 @@ class Source:
     def drift_sums(self, profile: Profile, runner: Runner) -> np.ndarray:
         if self.ingested and self.ingested.settings.profile:
             return self.ingested.drift_sums()
-        sums = partial(_drift_sums, profile, self.options.keep_zero_rows)
+        sums = partial(_drift_sums, profile, self.options.skips_zero_rows)
         return runner.scan("drift", self.table, sums, np.add)
 
     def census(self, lengths: Lengths | None, runner: Runner) -> Census:
@@ -121,19 +135,15 @@ class Source:
             )
         return table_census(self.table, lengths, runner)
 
-    def warn_about(self, weighting: Weighting, runner: Runner) -> None:
-        """Weights by rank are only as good as the order of the rows."""
-        if weighting.by_rank:
-            self.warn_about_order("rows are weighted by 1/rank", "weights", runner)
-
-    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
-        runner.monitor.note(f"{doing}, which assumes most frequent words first")
-        middle = self.table.stored[len(self.table.stored) // 2]
-        if self.has_words and (order := evident_order(middle.words()[-2000:])):
-            runner.monitor.warn(
-                f"the words of {self.name} are sorted {order}, not by frequency, so {what} by "
-                "rank mean little; give --counts FILE"
-            )
+    def why_not_by_frequency(self) -> str | None:
+        """If its rows plainly do not have the most frequent words first. Ask once it is loaded."""
+        if not self.holds_words:
+            return "has no words for keys"
+        first, middle = self.table.stored[0], self.table.stored[len(self.table.stored) // 2]
+        # Either alone misleads: a tokenizer starts with its letters, and rare words tie.
+        order = evident_order(first.words()[:_ORDER_SAMPLE]) if self.has_words else None
+        is_sorted = order and order == evident_order(middle.words()[-_ORDER_SAMPLE:])
+        return f"has its words sorted {order}" if is_sorted else None
 
 
 class StoreSource(Source):
@@ -143,6 +153,11 @@ class StoreSource(Source):
 
     def record(self) -> Record | None:
         return self._store.manifest.provenance
+
+    @property
+    def holds_words(self) -> bool:
+        recorded = self._store.manifest.provenance.get("holds")
+        return recorded == "words" if recorded else super().holds_words
 
     @property
     def other_bytes(self) -> int:
@@ -157,8 +172,9 @@ class StoreSource(Source):
     def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
         shifted = weighting.by_rank and weighting.rows_before
         whole = self.rows == self._store.table.rows and weighting.fit_rows is None
-        usable = whole and not (weighting.skips_zero_rows or shifted)
-        return self._store.moments(weighting.kind) if usable else None
+        if shifted or not whole:
+            return None
+        return self._store.moments(weighting.kind, weighting.skips_zero_rows)
 
 
 class ParsedSource(Source):
@@ -169,6 +185,10 @@ class ParsedSource(Source):
     def __init__(self, reading: Reading, options: Options, place: Location | None = None) -> None:
         super().__init__(Table((), reading.dim, left_out=reading.left_out), options)
         self.reading, self.format, self.place = reading, reading.format, place
+
+    @property
+    def holds_words(self) -> bool:
+        return self.reading.holds_words
 
     @property
     def rows(self) -> int:
@@ -233,7 +253,7 @@ class ParsedSource(Source):
     def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
         assert self.ingested and self._folder
         saved = [part.moments for part in self.ingested.parts if part.moments]
-        fits = weighting.is_plain and weighting.skips_zero_rows == self.options.keep_zero_rows
+        fits = weighting.is_plain and weighting.skips_zero_rows == self.options.skips_zero_rows
         return merge_saved(saved, self._folder, self.dim, runner) if saved and fits else None
 
 
@@ -251,6 +271,13 @@ class ArraySource(Source):
     def rows(self) -> int:
         return len(self._array)
 
+    @property
+    def holds_words(self) -> bool:
+        return self._words is not None and are_words(self._words[:SAMPLE_KEYS].to_pylist())
+
+    def some_rows(self) -> np.ndarray:
+        return np.asarray(self._array[self.rows // 2 :][:SAMPLE_KEYS], np.float64)
+
     def workload(self, takes_moments: bool) -> Workload:
         return Workload(self.dim)
 
@@ -266,5 +293,12 @@ class ArraySource(Source):
             raise UsageError("lengths need words, and an array has none", "Give an Embeddings.")
         return census_of([(self._words[: self.rows], 0)], lengths)
 
-    def warn_about_order(self, doing: str, what: str, runner: Runner) -> None:
-        """Its order is the caller's own doing."""
+    def why_not_by_frequency(self) -> str | None:
+        """Without keys, its order is the caller's own doing."""
+        if self._words is None:
+            return None
+        if not self.holds_words:
+            return "has no words for keys"
+        ends = (self._words[:_ORDER_SAMPLE], self._words[-_ORDER_SAMPLE:])
+        first, last = map(evident_order, ends)
+        return f"has its words sorted {first}" if first and first == last else None

@@ -157,11 +157,11 @@ class Store:
                 return data
         raise changed(self.location)
 
-    def moments(self, weighting: str) -> Moments | None:
+    def moments(self, weighting: str, skips_zero_rows: bool) -> Moments | None:
         name = MOMENTS.get(weighting)
         if name is None or name not in self.manifest.files:
             return None
-        return moments_from_bytes(self.read_file(name), self.location / name)
+        return moments_from_bytes(self.read_file(name), self.location / name, skips_zero_rows)
 
     def is_complete(self) -> bool:
         """A quick look at names and sizes. Only reading finds a flipped bit."""

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
+from abtt.maths.affine import zero_rows_of
 from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
@@ -47,7 +48,7 @@ class Block:
     def counted(self, skips_zero_rows: bool) -> np.ndarray | None:
         """Which rows a fit may use, or None for all."""
         if skips_zero_rows:
-            return nonzero_rows(self.vectors)
+            return None if (counted := nonzero_rows(self.vectors)).all() else counted
         return None if self.nulls is None else ~self.nulls
 
     def counted_rows(self, skips_zero_rows: bool) -> np.ndarray:
@@ -123,4 +124,6 @@ def non_finite_rows(vectors: np.ndarray) -> np.ndarray:
 
 
 def nonzero_rows(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors.any(axis=1))
+    mask = np.ones(len(vectors), bool)
+    mask[zero_rows_of(vectors)] = False
+    return mask

@@ -57,4 +57,5 @@ def matrix_reading(
         reread=fetch if cheap else None,
         files=(file,),
         warnings=vocabulary.warnings,
+        holds_words=vocabulary.holds_words,
     )

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -125,10 +126,14 @@ class Tensors:
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     file = origin.as_file(spool)
-    matrix = Tensors(file, origin).token_rows(options.tensor)
+    matrix = (tensors := Tensors(file, origin)).token_rows(options.tensor)
     vocabulary = vocabulary_for(origin.location, options)
     shape = (matrix.rows, matrix.dim)
-    return matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
+    reading = matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
+    # A lone tensor called embeddings may as well hold documents.
+    names = [options.tensor] if options.tensor else tensors.shapes()
+    are_tokens = any(re.search(each, name) for each in _TOKEN_TABLES[:2] for name in names)
+    return replace(reading, holds_words=reading.holds_words or are_tokens)
 
 
 def _header(tensors: dict[str, tuple[tuple[int, ...], ValueType]]) -> bytes:

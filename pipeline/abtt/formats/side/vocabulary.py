@@ -21,6 +21,7 @@ from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_ru
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
+from abtt.table.keys import are_words
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
 
 SIDECAR_SUFFIX = ".vocab.txt"
@@ -33,6 +34,10 @@ class Vocabulary:
     tokens: Callable[[], Iterator[bytes]]
     warnings: tuple[str, ...] = ()
     from_tokenizer: bool = False
+
+    @property
+    def holds_words(self) -> bool:
+        return self.from_tokenizer or are_words(self.tokens())
 
     def fitted_to(self, table: str, rows: int) -> "Vocabulary":
         """Models pad their tables, so only a tokenizer may differ a little from the row count."""
@@ -226,5 +231,11 @@ def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
 
     warnings = reading.warnings + vocabulary.warnings
     return replace(
-        reading, parts=parts, access="stream", files=(), has_words=True, warnings=warnings
+        reading,
+        parts=parts,
+        access="stream",
+        files=(),
+        has_words=True,
+        holds_words=vocabulary.holds_words,
+        warnings=warnings,
     )

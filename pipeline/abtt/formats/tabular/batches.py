@@ -117,6 +117,7 @@ def read_batches(
         other_bytes_per_row=other_bytes,
         other_bytes=other_bytes * rows,
         has_words=decoder.word is not None,
+        holds_words=decoder.holds_words,
         warnings=warnings,
         columns=decoder.named(whole.names, WholeRows((whole,), decoder.vectors) if keeps else None),
         row_files=row_files,

@@ -45,6 +45,7 @@ from abtt.formats.tabular.csv_dialect import (
     unquoted,
 )
 from abtt.formats.tabular.csv_rows import CsvColumns, CsvRows
+from abtt.formats.tabular.holdings import holds_words
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs, unended_remark
 from abtt.options import Options
@@ -280,6 +281,11 @@ def _read(
         estimated_rows=int(size * max(1, head.count(b"\n")) / len(head)),
         unit="line",
         has_words=columns.word is not None,
+        holds_words=holds_words(
+            Candidates(origin, names, dialect.kinds, dialect.cells),
+            columns,
+            options.word_column and names[columns.word or 0],
+        ),
         warnings=(*notes, *columns.warnings),
         columns=NamedColumns(
             None if columns.word is None else names[columns.word],

@@ -21,6 +21,7 @@ from abtt.formats.tabular.arrow_vectors import (
     nulls_of,
 )
 from abtt.formats.tabular.columns import Candidates, Kind, choose_columns
+from abtt.formats.tabular.holdings import holds_words
 from abtt.formats.tabular.parquet_folder import PartFile, with_partitions
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
@@ -40,6 +41,7 @@ class Decoder:
     partitions: tuple[pa.Field, ...]
     keeps_columns: bool
     keeps_vectors: bool = False  # in their column, beside the result
+    holds_words: bool = False
 
     @property
     def names(self) -> list[str] | None:
@@ -148,7 +150,7 @@ def decoder_for(
         return sample(names[index]).cast(pa.large_binary()).to_pylist() if is_text else []
 
     kinds = _kinds(schema, sample, options.vector_column)
-    chosen = choose_columns(Candidates(source, names, kinds, cells), options)
+    chosen = choose_columns(table := Candidates(source, names, kinds, cells), options)
     if odd := [i for i in chosen.vector if kinds[i] not in ("list", "integer", "real")]:
         raise InputError(
             f"the column {quoted(names[odd[0]])} of {source} does not hold numbers",
@@ -172,5 +174,6 @@ def decoder_for(
         tuple(each for each in partitions if each.name not in names),
         options.keep_columns,
         bool(options.output_column),
+        holds_words(table, chosen, options.word_column),
     )
     return decoder, warnings

@@ -172,6 +172,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
         has_words=word is not None,
+        holds_words=decoder.holds_words,
         warnings=warnings,
         columns=decoder.named([*stored, *(f.name for f in partitions)], whole_rows),
         other_bytes=max(0, read_bytes - 4 * rows * dim * bool(keeps)) + framing,
