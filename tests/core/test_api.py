@@ -37,7 +37,7 @@ def test_apply_on_a_store_reads_nothing(table, tmp_path):
     abtt.save(abtt.Embeddings(*table), tmp_path / "a.zarr")
     opened = abtt.open(tmp_path / "a.zarr")
     (tmp_path / "a.zarr/vectors/c/0/0").unlink()
-    vectors = abtt.fit(table[1]).apply(opened).vectors
+    vectors = abtt.fit(table[1], 1).apply(opened).vectors
     with pytest.raises(abtt.InputError, match="vectors/c/0/0"):
         vectors.compute()
 
@@ -78,7 +78,7 @@ def test_transform_round_trip(table, tmp_path):
 
 
 def test_a_transform_is_never_unpickled(table, tmp_path):
-    abtt.fit(table[1]).save(tmp_path / "t.npz")
+    abtt.fit(table[1], 1).save(tmp_path / "t.npz")
     arrays = dict(np.load(tmp_path / "t.npz"))
     for change, cause in (
         ({"mean": np.array([{}], object)}, "not a transform"),
@@ -106,7 +106,7 @@ def test_wrong_arguments_are_named(source, table, tmp_path):
     with pytest.raises(abtt.UsageError, match="499 words and 500 vectors"):
         abtt.Embeddings(table[0][1:], table[1])
     with pytest.raises(abtt.InputError, match="12 dimensions, and these have 5"):
-        abtt.fit(table[1]).apply(np.zeros((2, 5)))
+        abtt.fit(table[1], 1).apply(np.zeros((2, 5)))
     with pytest.raises(abtt.DestinationExistsError, match="source"):
         abtt.save(abtt.open(source), source, overwrite=True)
     with pytest.raises(abtt.UsageError, match="row order"):

@@ -44,7 +44,7 @@ def test_the_synchronous_scheduler_is_obeyed_unless_the_call_names_another(asked
 
     lazy = da.from_array(VECTORS, (50, -1)).map_blocks(noted, meta=VECTORS[:0])
     with dask.config.set(scheduler="synchronous"):
-        mean = abtt.fit(lazy, scheduler=asked).mean
+        mean = abtt.fit(lazy, 1, scheduler=asked).mean
     assert (threads == {threading.get_ident()}) == is_here
     np.testing.assert_allclose(mean, VECTORS.mean(0), atol=1e-6)
 
@@ -100,7 +100,7 @@ def test_zarr_objects_stay_lazy(layout, tmp_path):
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(table.vectors)), VECTORS)
     assert Watched.chunks_read
     np.testing.assert_array_equal(tables[1]["7"], VECTORS[7])
-    np.testing.assert_allclose(abtt.fit(array).mean, VECTORS.mean(0), atol=1e-6)
+    np.testing.assert_allclose(abtt.fit(array, 1).mean, VECTORS.mean(0), atol=1e-6)
     abtt.save(tables[0], tmp_path / "a.bin")
     np.testing.assert_array_equal(abtt.open(tmp_path / "a.bin")["w299"], VECTORS[299])
 
@@ -112,7 +112,7 @@ def test_a_zarr_object_with_a_hole_is_not_read_as_zeros(layout, tmp_path):
         spoil(tmp_path / "a/c/1/0")
         for table in (abtt.Embeddings(WORDS, array), abtt.open(array)):
             with pytest.raises(abtt.InputError, match="'c/1/0' is missing or empty"):
-                abtt.fit(table)
+                abtt.fit(table, 1)
     assert not abtt.open(array, keep_zero_rows=True)["150"].any()
 
 

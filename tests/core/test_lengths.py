@@ -150,7 +150,7 @@ def test_saved_ranks_fit_their_table_and_its_parts_only(table, tmp_path):
 
 def test_refusals(source, table, tmp_path):
     with pytest.raises(abtt.UsageError, match="need words"):
-        abtt.fit(table[1], lengths="sif")
+        abtt.fit(table[1], 1, lengths="sif")
     with pytest.raises(abtt.UsageError, match="counts=FILE"):
         abtt.fit(source, weights="counts")
     (tmp_path / "counts").write_text("other 5\n")
@@ -163,18 +163,11 @@ def test_refusals(source, table, tmp_path):
             abtt.run(tmp_path / "parts", f"{tmp_path}/out/", incremental=True, **options)
 
 
-def test_a_sorted_vocabulary_is_warned_of(source, table, tmp_path):
-    source.write_bytes(word2vec_binary(sorted(table[0]), table[1]))
-    warnings = abtt.run(source, tmp_path / "out.npy", lengths="sif")["warnings"]
-    assert any("sorted alphabetically" in w and "lengths by rank" in w for w in warnings)
-
-
-def test_the_version_and_the_id_tell_of_lengths(source, counts, tmp_path):
-    ids, versions = set(), []
+def test_the_id_tells_of_lengths(source, counts, tmp_path):
+    ids = set()
     for n, options in enumerate([{}, {"lengths": "sif"}, {"lengths": "sif", "counts": counts}]):
         ids.add(abtt.run(source, tmp_path / f"{n}.zarr", **options)["transform"]["id"])
-        versions.append(int(np.load(tmp_path / f"{n}.zarr/transform.npz")["format_version"]))
-    assert (len(ids), versions) == (3, [1, 2, 2])
+    assert len(ids) == 3
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_uncentred_is_algorithm_one(table):
 
 @pytest.mark.parametrize(("dim", "count"), [(5, 1), (149, 1), (300, 3), (768, 8)])
 def test_default_number_of_components(dim, count):
-    assert len(abtt.fit(make_table(20, dim)[1]).components) == count
+    assert len(abtt.fit(make_table(20, dim)[1], method="abtt").components) == count
 
 
 def test_lanczos_agrees_with_the_full_decomposition():

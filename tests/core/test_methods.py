@@ -16,7 +16,7 @@ from abtt.maths.methods import METHODS
 from abtt.sklearn import AllButTheTop
 from abtt.table import word_arrays as words
 from support.cli import cli, result_of
-from support.tables import all_but_the_top, make_table, read, word2vec_binary
+from support.tables import all_but_the_top, make_table, read
 
 RANK = 1 / np.arange(1, 501)
 
@@ -153,15 +153,6 @@ def test_a_cap_past_the_rank_leaves_the_table_its_directions():
     np.testing.assert_allclose(principal(result)[1][2::-1], variances[2] ** 2 / variances)
 
 
-def test_rank_weights_warn_about_a_sorted_vocabulary(source, table, tmp_path):
-    said = cli("run", source, tmp_path / "a.bin", "--method", "zipf-whiten").stderr
-    assert "most frequent" in said
-    assert "sorted" not in said
-    source.write_bytes(word2vec_binary(sorted(table[0]), table[1]))
-    said = cli("run", source, tmp_path / "b.bin", "--method", "zipf-whiten").stderr
-    assert "sorted alphabetically" in said
-
-
 @pytest.mark.parametrize("method", ["abtt", "zipf-whiten"])
 def test_a_store_is_fitted_without_its_rows(source, table, tmp_path, method):
     cli("convert", source, tmp_path / "a.zarr")
@@ -189,7 +180,7 @@ def test_parts_merge(table, tmp_path, options):
 
 def test_options_that_a_method_has_no_use_for(table):
     for options in (
-        {"dim": 3},
+        {"method": "abtt", "dim": 3},
         {"method": "whiten", "components": 1},
         {"method": "whiten", "dim": 13},
     ):
@@ -197,7 +188,7 @@ def test_options_that_a_method_has_no_use_for(table):
             abtt.fit(table[1], **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "whiten"}], ids=str)
+@pytest.mark.parametrize("options", [{"components": 1}, {"method": "whiten"}], ids=str)
 def test_scikit_learns_checks(options):
     results = check_estimator(AllButTheTop(**options), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40

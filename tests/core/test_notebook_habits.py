@@ -78,7 +78,7 @@ def test_slices_and_conversions_read_only_what_they_need(table, words, tmp_path)
     with pytest.raises(abtt.InputError, match="vectors/c/2/0"):
         emb[[words[0], words[130]]]
     with pytest.raises(abtt.DestinationExistsError, match="source"):
-        abtt.save(abtt.fit(table[1]).apply(emb[:10]), store, overwrite=True)
+        abtt.save(abtt.fit(table[1], 1).apply(emb[:10]), store, overwrite=True)
 
 
 def test_most_similar_is_gensims(emb, words, table):

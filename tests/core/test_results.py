@@ -59,7 +59,7 @@ def test_words_stay_text():
 
 
 def test_jobs_show_their_summaries(tmp_path):
-    transform = abtt.fit(ROWS)
+    transform = abtt.fit(ROWS, 1)
     record = abtt.run(ROWS, tmp_path / "a.zarr", transform=transform)
     assert "<td>words</td><td>200</td>" in record._repr_html_()
     assert "is whole: 200 words" in repr(abtt.verify(tmp_path / "a.zarr"))
@@ -72,7 +72,7 @@ def test_jobs_show_their_summaries(tmp_path):
 @pytest.mark.exhaustive
 def test_a_report_is_shown_or_saved(tmp_path):
     given = {"queries": ROWS[:80] + 1, "qrels": {row: {row: 1} for row in range(80)}}
-    shown = abtt.report(ROWS, transform=abtt.fit(ROWS), **given)
+    shown = abtt.report(ROWS, transform=abtt.fit(ROWS, 1), **given)
     assert "None" not in repr(shown) + repr(abtt.tune(ROWS, **given))
     assert shown._repr_html_().startswith("<iframe sandbox")
     saved = abtt.report(ROWS, tmp_path / "page.html", **given)
@@ -94,6 +94,6 @@ def test_an_error_names_the_keyword():
 @pytest.mark.parametrize("dry_run", [True, False])
 def test_documents_are_not_called_words(tmp_path, key, label, dry_run):
     table = pa.table({key: WORDS, "vector": list(ROWS)})
-    record = abtt.run(table, tmp_path / "a.parquet", dry_run=dry_run)
+    record = abtt.run(table, tmp_path / "a.parquet", 1, dry_run=dry_run)
     assert f"<td>{label}</td>" in record._repr_html_()
     assert record["words"] == 200

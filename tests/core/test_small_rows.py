@@ -1,8 +1,6 @@
 """The means to a smaller table: rotate, none and int8, against plain NumPy."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from safetensors import safe_open
 
@@ -111,38 +109,6 @@ def test_the_rotation_is_the_same_everywhere():
 @pytest.mark.parametrize("method", ["conceptor", "pca-uncentred", "rotate", "none"])
 def test_a_zero_row_stays_zero_under_a_linear_map(method):
     assert not abtt.fit(ROWS, method=method, normalize=True).apply(0 * ROWS[:2]).any()
-
-
-@pytest.mark.parametrize(
-    ("column", "dim", "is_unit", "options", "warns"),
-    [
-        ("id", 16, True, {}, True),
-        ("id", 384, False, {"dtype": "float16", "keep_columns": True}, True),
-        ("id", 16, False, {}, False),
-        ("id", 16, True, {"method": "abtt"}, False),
-        ("id", 16, True, {"components": 0}, False),
-        ("vocab", 50, True, {}, False),
-        ("word", 384, True, {}, False),
-        ("token", 384, True, {"keep_columns": True}, False),
-    ],
-)
-def test_the_default_warns_of_documents_alone(tmp_path, column, dim, is_unit, options, warns):
-    rows = RNG.normal(size=(30, dim)).astype(np.float32)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True) if is_unit else 1
-    keys = [f"d{n}" if column == "id" else "w" * (n + 1) for n in range(30)]
-    table = pa.table({column: keys, "embedding": list(rows)})
-    pq.write_table(table, tmp_path / "x.parquet")
-    record = abtt.run(tmp_path / "x.parquet", tmp_path / "o.parquet", **options)
-    assert any("tune" in each and "--method none" in each for each in record["warnings"]) == warns
-
-
-def test_a_matrix_is_taken_for_documents_unless_it_has_words(tmp_path):
-    np.save(tmp_path / "x.npy", ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True))
-    assert "--method none" in cli("run", tmp_path / "x.npy", tmp_path / "a.npy").stderr
-    (tmp_path / "x.npy.vocab.txt").write_text(
-        "".join(f"{chr(0x4E00 + n)}\n" for n in range(len(ROWS))), encoding="utf-8"
-    )
-    assert "--method none" not in cli("run", tmp_path / "x.npy", tmp_path / "b.npy").stderr
 
 
 @pytest.mark.parametrize("dtype", ["bit", "int8"])

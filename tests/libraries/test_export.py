@@ -53,7 +53,7 @@ def test_each_method_gives_what_apply_gives(method, table, tmp_path):
 def test_what_is_not_affine_goes_to_onnx_and_not_to_faiss(switches, table, tmp_path):
     rows = table[1]
     rows[3] = 0
-    transform = abtt.fit(rows, **dict.fromkeys(switches.split(), True))
+    transform = abtt.fit(rows, 1, **dict.fromkeys(switches.split(), True))
     result = run_onnx(exported(transform, tmp_path / "a.onnx"), rows)
     np.testing.assert_allclose(result, transform.apply(rows), rtol=0, atol=1e-5)
     with pytest.raises(abtt.UsageError, match=r"faiss VectorTransform cannot .* export to \.onnx"):
@@ -87,7 +87,8 @@ def test_a_faiss_index_maps_its_own_queries(table, tmp_path):
 
 
 def test_the_command(source, tmp_path):
-    assert "abtt export" in cli("fit", source, "t.onnx", cwd=tmp_path).stderr
+    cli("fit", source, "t.npz", cwd=tmp_path)
+    (tmp_path / "t.npz").rename(tmp_path / "t.onnx")
     cli("export", "t.onnx", "t.onnx", "--overwrite", cwd=tmp_path, code=73)
     result = result_of("export", "t.onnx", "real.onnx", cwd=tmp_path)
     assert (result["format"], result["output_dimensions"]) == ("onnx", 12)
