@@ -52,3 +52,10 @@ def test_a_published_set_that_was_changed(planted, tmp_path, monkeypatch):
     monkeypatch.setenv("ABTT_DATA", str(tmp_path))
     said = refusal("evaluate", "table.zarr", "--tasks", "similarity", cwd=tmp_path)
     assert "is not the published file" in said
+
+
+def test_counts_of_other_words(planted, tmp_path):
+    write(tmp_path / "counts", [("other", 5), ("words", 3)])
+    assert "none of the words" in refusal(
+        "inspect", "table.zarr", "--counts", "counts", cwd=tmp_path
+    )

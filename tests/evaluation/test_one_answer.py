@@ -121,7 +121,7 @@ def test_two_tables_of_documents(here):
     expected = result_of(*command, "--transform", "t.npz")["scores"]
     assert result_of(*two, "--after-queries", "small-q.parquet")["scores"] == expected
     assert "--after-queries" in cli(*two, code=2).stderr
-    assert "by overlap" in cli("evaluate", "table.zarr", *two[-2:], code=2).stderr
+    assert "by overlap" in cli(*command[:2], "--tasks", "overlap", *two[-2:], code=2).stderr
 
 
 def test_a_tie_goes_to_the_setting_that_harms_nothing(here, monkeypatch):

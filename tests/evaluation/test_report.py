@@ -106,7 +106,7 @@ def test_a_gain_is_told_in_order_and_its_commands_work(planted, tmp_path):
         for when, rows in (("before", unit(planted[1])), ("after", unit(written))):
             nearest = np.argsort(-rows @ rows[words.index(found["word"])])[1:7]
             assert [near["word"] for near in found[when]] == [words[row] for row in nearest]
-    expected = ["report", tmp_path / "table.zarr", tmp_path / "r.html", "-D", 2]
+    expected = ["report", tmp_path / "table.zarr", tmp_path / "r.html", "--method", "abtt", "-D", 2]
     assert shlex.split(result["command"])[1:] == [
         *map(str, [*expected, "--similarity-file", pairs])
     ]

@@ -42,7 +42,7 @@ def test_the_last_line_writes_rows_that_score_as_promised(docs, tmp_path, monkey
     *written, null = pq.read_table(tmp_path / "tuned.parquet").to_pylist()
     assert null["small"] is None and written[0]["v"] == docs[0].tolist()
     bits = np.unpackbits(np.array([row["small"] for row in written], np.uint8), axis=1)
-    asked = abtt.Transform.load(tmp_path / "tuned.npz").apply(queries) > 0
+    asked = np.unpackbits(abtt.Transform.load(tmp_path / "tuned.npz").apply(queries), axis=1)
     first = np.argsort((asked[:, None] == bits).sum(axis=2), kind="stable")[:, -20:]
     exact = np.argsort(unit(queries) @ unit(docs).T)[:, -10:]
     for key, found in (("without_rescoring", first[:, -10:]), ("after", first)):

@@ -32,7 +32,7 @@ RAW = Candidate({"method": "none"}, Stored())
 
 
 def fitted(session: Session, tried: Iterable[Settings]) -> Iterator[Candidate]:
-    """Settings that the table is too small for are passed over."""
+    """Settings that a run would refuse for this table are passed over."""
     base = session.options
     for settings in map(dict, tried):
         weighting = replace(session.weighting, by_rank=False, counts=None)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from abtt import keywords
+from abtt.errors import InputError
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.stored import Stored
@@ -176,6 +177,7 @@ def _of_transform(file: Location) -> dict[str, Any]:
         "output_dimensions": affine.output_dim,
         "mean_norm": float(np.linalg.norm(affine.mean)),
         "lengths": affine.lengths and affine.lengths.kind,
+        "dtype": affine.dtype,
         "normalize": affine.normalize,
         "keep_zero_rows": affine.keep_zero_rows,
         "has_profile": affine.profile is not None,
@@ -225,8 +227,11 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
 
     covariance = sums.with_frequency.covariance
     scale = np.sqrt(np.maximum(covariance.diagonal()[:-1] * covariance[-1, -1], 0))
-    if not sums.with_frequency.rows:
-        session.runner.monitor.warn("the counts have none of the table's words")
+    if counts and not sums.with_frequency.rows:
+        raise InputError(
+            f"the counts have none of the words of {session.source.name}",
+            "Give the counts of its words, or leave out --counts.",
+        )
     result: dict[str, Any] = {
         name: _geometry(moments, spectrum.values, float(norms), log_z)
         for name, moments, spectrum, norms, log_z in zip(

@@ -55,8 +55,9 @@ def recommend(
         contest, best = _size_as_choice(result), best or RAW
     else:
         contest, best = _Contest(bench, tasks, holds).decide(also)
+    of_the_fit = session.options.changed(("fit_rows", "keep_zero_rows"))
     return result | contest | {
-        "choice": None if best is RAW else best.settings | session.options.changed(["fit_rows"]),
+        "choice": None if best is RAW else best.settings | of_the_fit,
         "dimensions": session.table.dim,
         "output_dimensions": best.width(session.table.dim),
     }, best
@@ -113,8 +114,7 @@ class _Contest:
 
     def _ranked(self) -> list[Candidate]:
         session = self._bench.session
-        # Documents have no rank.
-        has_frequencies = bool(session.options.counts) or self._tasks != {"retrieval"}
+        has_frequencies = bool(session.options.counts) or not session.source.why_not_by_frequency()
         tried = (
             {"method": name, **settings}
             for name, method in METHODS.items()
@@ -122,7 +122,7 @@ class _Contest:
             if has_frequencies or not (method.by_frequency or settings.get("weights"))
         )
         ranked = self._enter([RAW, *fitted(session, tried)])
-        if not self._tasks & _SEE_LENGTHS:
+        if not (self._tasks & _SEE_LENGTHS and has_frequencies):
             return ranked
         # Lengths do some of the work of weights, so the best unweighted fits get them too.
         finalists = _best_of_each(ranked) | _best_of_each([c for c in ranked if not c.is_weighted])
@@ -169,7 +169,7 @@ class _Contest:
             "candidates": [
                 {
                     "settings": c.settings,
-                    "is_default": c.settings == usual,
+                    "is_default": c.settings == usual and self._bench.session.holds == "words",
                     "output_dimensions": c.width(dim),
                     "tuning": self._merit[c],
                     "held_out": task_scores(groups.values(), self._outcomes[c], held_out_half),

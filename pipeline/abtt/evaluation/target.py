@@ -45,12 +45,13 @@ class Target:
         return True
 
     def job(self, name: str, settings: Settings, suffix: str = ".zarr") -> Settings:
-        """A size goes to Parquet, which holds every type, and leaves originals to rescore by."""
+        """Sizes and documents go to Parquet, which holds every type and every column."""
         options, reading = self.session.options, self.session.source.reading
-        suffix = ".parquet" if "dtype" in settings else suffix
+        has_columns = self.session.holds == "documents" and reading and reading.columns
+        suffix = ".parquet" if "dtype" in settings or has_columns else suffix
         source, file = self.session.source, Location.parse(name + suffix).name
-        if "dtype" in settings and source.place and source.place.name == file:
-            name += "-small"  # it could be the source itself
+        if source.place and source.place.name == file:
+            name += "-small" if "dtype" in settings else "-abtt"  # it could be the source itself
         job: Settings = {"source": source.name if source.place else "SOURCE", "dest": name + suffix}
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:

@@ -27,6 +27,7 @@ from abtt.job.config import job_text
 from abtt.job.session import OPENING
 from abtt.maths.drift import Profile
 from abtt.maths.maps import identity_map
+from abtt.maths.value_types import FLOAT32
 from abtt.options import METHOD, SCORING, Options
 
 _OPTIONS = (*OPENING, "counts", "fit_rows", "dtype", "to_format", *SCORING)
@@ -78,6 +79,7 @@ def tune(
         result, best = recommend(bench, chosen, target.holds, also, checked.dtype)
         affine = best.view.affine or identity_map(session.table.dim)
         profile = Profile.of(session.unweighted_moments(), affine.components)
+        dtype = None if best.view.row_type is FLOAT32 else best.view.row_type.name
     result |= {
         "source": session.source.name,
         "words": session.table.rows,
@@ -101,7 +103,9 @@ def tune(
         job = {key: value for key, value in job.items() if key not in METHOD}
         job["transform"] = written[0].name
     text = job_text(job | checked.changed(SCORING))
-    write_whole(written[0], transform_to_bytes(replace(affine, profile=profile)), overwrite)
+    write_whole(
+        written[0], transform_to_bytes(replace(affine, profile=profile, dtype=dtype)), overwrite
+    )
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])
     return result | {"written": list(map(str, written)), "command": command}

@@ -35,7 +35,10 @@ def method_and_count(result: Entry) -> str:
 def flags_of(settings: Mapping[str, Any]) -> Iterator[str]:
     """The words of a command that gives these settings."""
     for name, value in settings.items():
-        yield from [flag_of(name)] if OPTIONS[name].kind is bool else [flag_of(name), str(value)]
+        if OPTIONS[name].kind is not bool:
+            yield from (flag_of(name), str(value))
+        else:
+            yield flag_of(name) if value else flag_of(name).replace("--", "--no-")
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:
@@ -258,6 +261,7 @@ def transform_rows(result: Entry) -> list[tuple[str, str]]:
         ("dimensions", f"{result['dimensions']:,} → {result['output_dimensions']:,}"),
         ("norm of the mean", f"{result['mean_norm']:.4g}"),
         ("lengths", f"by {result['lengths']}" if result["lengths"] else "none"),
+        ("values", result["dtype"] or "float32"),
         *(("also", text) for key, text in switches.items() if result[key]),
         ("drift", "can be measured" if result["has_profile"] else "cannot be measured"),
         ("id", result["transform_id"][:12]),

@@ -13,7 +13,7 @@ from abtt.files.failures import expected_failures
 from abtt.files.location import Location
 from abtt.formats.models.kind import ModelKind
 from abtt.formats.reading import COPIES_OF_A_BLOCK
-from abtt.job.cautions import warn_of_processing_again
+from abtt.job.cautions import refuse_own_result, warn_of_processing_again
 from abtt.job.defaults import Holds, has_unit_rows, with_method, with_switches
 from abtt.job.embeddings import Embeddings, source_of
 from abtt.maths.affine import AffineMap
@@ -267,6 +267,8 @@ def open_session(
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
         session = Session([source, *more], SideInputs(options), scratch.spool, fits, only_tries)
+        if session.given:
+            refuse_own_result(session.source, session.given)
         for each in session.sources if fits else ():
             each.leave_out_further_words()  # they would be each other's nearest neighbours
         with session.planned(Monitor(), fits, task_bytes):

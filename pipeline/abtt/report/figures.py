@@ -10,7 +10,6 @@ from abtt.evaluation.plotting import AFTER, BEFORE
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.wording import weighted_by
 from abtt.maths.value_types import VALUE_TYPES
-from abtt.options import Options
 
 Result = dict[str, Any]
 _SIDES = (("before", BEFORE), ("after", AFTER))
@@ -110,5 +109,5 @@ def sizes(result: Result, axes: Any) -> None:
 
 def marked_components(result: Result) -> int | None:
     """The curve is of the plain method, so another method's D has no place on it."""
-    is_plain = result["method"] == Options.method and not weighted_by(result["settings"])
+    is_plain = result["method"] == "abtt" and not weighted_by(result["settings"])
     return result["components"] if is_plain else None

@@ -25,7 +25,6 @@ from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
 from abtt.maths.methods import component_grid
-from abtt.options import Options
 from abtt.report import commands, figures, story
 from abtt.report.figures import Result
 from abtt.version import __version__
@@ -63,7 +62,7 @@ def _curve_over_components(bench: Bench) -> Result:
     """All-but-the-Top's score at each D, on all items of the tasks that are quick to score."""
     groups = [group for task, group in headlines(bench.sets).items() if task in TUNED_BY_DEFAULT]
     counts = component_grid(bench.session.table.dim)
-    tried = ({"method": Options.method, "components": count} for count in counts)
+    tried = ({"method": "abtt", "components": count} for count in counts)
     candidates = list(fitted(bench.session, tried))
     sets = [covered for group in groups for covered in group.sets]
     outcomes = bench.outcomes(sets, [c.view for c in (RAW, *candidates)])
