@@ -153,7 +153,9 @@ def test_whitening_too_few_rows_is_refused():
 )
 def test_ranks_are_refused_on_ids_and_sorted_words(docs, tmp_path, flags):
     pq.write_table(pa.table({"word": sorted(TEXT), "vector": LISTS}), tmp_path / "abc.parquet")
-    for source, cause in ((docs, "no words"), (tmp_path / "abc.parquet", "alphabetically")):
+    cli("convert", docs, ids := tmp_path / "ids.bin", "--word-column", "id")
+    causes = {docs: "no words", ids: "no words", tmp_path / "abc.parquet": "alphabetically"}
+    for source, cause in causes.items():
         assert cause in cli("run", source, f"{tmp_path}/out/", *flags.split(), code=2).stderr
     assert not (tmp_path / "out").exists()
 

@@ -169,7 +169,7 @@ def test_a_named_range_index_gives_the_ids():
 def test_bad_rows_are_named(transform):
     for bad, cause in (([1.0], "ragged row"), ([np.nan] * 16, "NaN")):
         table = with_vectors([*ROWS[:250], bad, *ROWS[251:]])
-        for call in (abtt.fit, transform.apply):
+        for call in (lambda rows: abtt.fit(rows, 1), transform.apply):
             with pytest.raises(abtt.InputError, match=f"the table, row 251: .*{cause}"):
                 call(table)
     with pytest.raises(abtt.InputError, match="column mixed"):

@@ -120,7 +120,7 @@ def test_isoscore_follows_its_published_steps(table):
 @given(chunks=st.tuples(st.integers(20, 600), st.integers(3, 12)))
 def test_apply_computes_nothing(chunks):
     words, vectors = make_table(500, 12)
-    transform, lazy, computes = abtt.fit(vectors), da.from_array(vectors, chunks), []
+    transform, lazy, computes = abtt.fit(vectors, 1), da.from_array(vectors, chunks), []
     with Callback(start=computes.append):
         result = transform.apply(lazy)
         wrapped = transform.apply(abtt.Embeddings(words, lazy))

@@ -61,6 +61,16 @@ def test_what_is_not_affine_goes_to_onnx_and_not_to_faiss(switches, table, tmp_p
     assert not (tmp_path / "b.faiss").exists()
 
 
+def test_a_default_fit_of_unit_rows_goes_to_faiss_and_onnx(table, tmp_path):
+    rows = table[1] / np.linalg.norm(table[1], axis=1, keepdims=True)
+    expected = (transform := abtt.fit(rows, 1)).apply(rows)
+    result = run_onnx(exported(transform, tmp_path / "a.onnx"), rows)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
+    linear = faiss.read_VectorTransform(str(exported(transform, tmp_path / "a.faiss")))
+    result = faiss.NormalizationTransform(12).apply(linear.apply(rows))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
+
+
 def test_onnx_loses_no_digits_to_a_large_mean(table, tmp_path):
     rows = table[1] + np.float32(1000)
     transform = abtt.fit(rows, 2)

@@ -9,7 +9,11 @@ from abtt.files.digest import digest
 from abtt.formats.side.counts import Counts
 from abtt.table import word_arrays
 from abtt.table.block import Block
+from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.word_arrays import Words
+
+NO_WORDS = "has no words for keys"
+_ORDER_SAMPLE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +52,25 @@ class Weighting:
         return weights if counted is None else weights * counted
 
 
-def evident_order(words: Words) -> str | None:
+def why_not_by_frequency(first: Words, later: Words) -> str | None:
+    """If a table plainly does not start with its most frequent words, judged by two stretches.
+
+    Either alone misleads: a tokenizer starts with its letters in order, and rare words tie.
+    """
+    if not are_words(first[:SAMPLE_KEYS].to_pylist()):
+        return NO_WORDS
+    order = _evident_order(first[:_ORDER_SAMPLE])
+    is_sorted = order and order == _evident_order(later[-_ORDER_SAMPLE:])
+    return f"has its words sorted {order}" if is_sorted else None
+
+
+def _evident_order(words: Words) -> str | None:
     """What the words are plainly sorted by, if anything."""
     sample = words.to_pylist()
     if len(sample) < 50:
         return None
-    if all(word.isdigit() for word in sample):
-        return None  # a token's number says nothing of the order
+    if all(word[-1:].isdigit() for word in sample):
+        return None  # numbers that stand for words say nothing of the order
     for keys in (sample, [word.lower() for word in sample]):
         rising = np.mean([a <= b for a, b in pairwise(keys)])
         if not 0.05 < rising < 0.95:

@@ -19,7 +19,7 @@ from abtt.passes.lengths import Census, census_of, table_census
 from abtt.passes.moments import merge_saved, table_moments
 from abtt.passes.plan import Workload
 from abtt.passes.runner import Runner
-from abtt.passes.weights import Weighting, evident_order
+from abtt.passes.weights import NO_WORDS, Weighting, why_not_by_frequency
 from abtt.publish.destination import Record
 from abtt.publish.found import record_at
 from abtt.store.manifest import MANIFEST
@@ -30,7 +30,6 @@ from abtt.table.limits import check_shape
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-_ORDER_SAMPLE = 2000
 _LEAST_OTHER_BYTES = 12  # of a row, beside its vector
 
 
@@ -137,13 +136,10 @@ class Source:
 
     def why_not_by_frequency(self) -> str | None:
         """If its rows plainly do not have the most frequent words first. Ask once it is loaded."""
-        if not self.holds_words:
-            return "has no words for keys"
-        first, middle = self.table.stored[0], self.table.stored[len(self.table.stored) // 2]
-        # Either alone misleads: a tokenizer starts with its letters, and rare words tie.
-        order = evident_order(first.words()[:_ORDER_SAMPLE]) if self.has_words else None
-        is_sorted = order and order == evident_order(middle.words()[-_ORDER_SAMPLE:])
-        return f"has its words sorted {order}" if is_sorted else None
+        if not (self.holds_words and self.has_words):
+            return NO_WORDS
+        stored = self.table.stored
+        return why_not_by_frequency(stored[0].words(), stored[len(stored) // 2].words())
 
 
 class StoreSource(Source):
@@ -295,10 +291,4 @@ class ArraySource(Source):
 
     def why_not_by_frequency(self) -> str | None:
         """Without keys, its order is the caller's own doing."""
-        if self._words is None:
-            return None
-        if not self.holds_words:
-            return "has no words for keys"
-        ends = (self._words[:_ORDER_SAMPLE], self._words[-_ORDER_SAMPLE:])
-        first, last = map(evident_order, ends)
-        return f"has its words sorted {first}" if first and first == last else None
+        return None if self._words is None else why_not_by_frequency(self._words, self._words)
