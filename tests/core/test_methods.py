@@ -170,7 +170,7 @@ def test_parts_merge(table, tmp_path, options):
         word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)
     ]
     assert result_of("fit", *parts, "t.npz", *flags, cwd=tmp_path)["words"] == 500
-    expected = abtt.fit(table[1], **options).apply(table[1])
+    expected = abtt.fit(table[1], **{"method": "abtt"} | options).apply(table[1])
     for found in (
         abtt.Transform.load(tmp_path / "t.npz"),
         abtt.fit([tmp_path / n for n in parts], **options),
@@ -188,7 +188,7 @@ def test_options_that_a_method_has_no_use_for(table):
             abtt.fit(table[1], **options)
 
 
-@pytest.mark.parametrize("options", [{"components": 1}, {"method": "whiten"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"method": "whiten"}], ids=str)
 def test_scikit_learns_checks(options):
     results = check_estimator(AllButTheTop(**options), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40

@@ -9,7 +9,7 @@ from abtt.files.digest import digest
 from abtt.formats.side.counts import Counts
 from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.keys import SAMPLE_KEYS, are_words
+from abtt.table.keys import SAMPLE_KEYS, are_plain_ids
 from abtt.table.word_arrays import Words
 
 NO_WORDS = "has no words for keys"
@@ -57,7 +57,7 @@ def why_not_by_frequency(first: Words, later: Words) -> str | None:
 
     Either alone misleads: a tokenizer starts with its letters in order, and rare words tie.
     """
-    if not are_words(first[:SAMPLE_KEYS].to_pylist()):
+    if are_plain_ids(first[:SAMPLE_KEYS].to_pylist()):
         return NO_WORDS
     order = _evident_order(first[:_ORDER_SAMPLE])
     is_sorted = order and order == _evident_order(later[-_ORDER_SAMPLE:])

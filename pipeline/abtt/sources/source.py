@@ -291,4 +291,6 @@ class ArraySource(Source):
 
     def why_not_by_frequency(self) -> str | None:
         """Without keys, its order is the caller's own doing."""
-        return None if self._words is None else why_not_by_frequency(self._words, self._words)
+        if self._words is None:
+            return None
+        return why_not_by_frequency(self._words, self._words) if self.holds_words else NO_WORDS

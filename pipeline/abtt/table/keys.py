@@ -12,7 +12,13 @@ _WORD = re.compile(
     re.IGNORECASE,
 )
 _FILE_OR_NOISE = re.compile(rb"\.(?i:jpe?g|png|pdf|txt|md|html?|wav)\Z|[a-z].*[A-Z].*[A-Z]")
+_PLAIN_ID = re.compile(rb"[a-f-]*\d[\da-f-]*")  # a number, a UUID or a hash
 _SHARE_OF_WORDS = 0.2  # real vocabularies also have numbers and phrases
+
+
+def are_plain_ids(keys: Iterable[bytes]) -> bool:
+    """Even in a format that is made for words."""
+    return all(map(_PLAIN_ID.fullmatch, keys))
 
 
 def are_words(keys: Iterable[bytes]) -> bool:
