@@ -8,6 +8,7 @@ from pathlib import Path
 
 from abtt.errors import DeniedError, InputError
 from abtt.files.location import Location
+from abtt.formats.folders.commit_logs import STREAM_LOG
 
 EXPORT = (
     "Export its current rows as plain Parquet with the engine that writes it, as in Spark's "
@@ -26,7 +27,7 @@ _MARKED = {
     "DuckLake": re.compile(r"(.*/)?ducklake-[0-9a-f-]{36}"),
 }
 _UNFINISHED = re.compile(r"(.*/)?(_temporary|\.spark-staging-[^/]*|\.hive-staging[^/]*|__magic)/")
-FOLDERS = {"_temporary", "_spark_metadata", *(folder for folder, _ in _MARKS.values())}
+FOLDERS = {"_temporary", STREAM_LOG, *(folder for folder, _ in _MARKS.values())}
 
 
 def _refusal(kind: str, table: Location) -> InputError:
@@ -74,12 +75,3 @@ def refuse_around(places: list[Location]) -> None:
             with suppress(PermissionError, DeniedError, NotADirectoryError):
                 if any(re.match(pattern, name) for name in (folder / mark).children()):
                     raise _refusal(kind, folder)
-
-
-def warnings_for(source: Location, names: Collection[str]) -> list[str]:
-    if not any(re.search(r"(^|/)(_spark_metadata/|_started_[0-9]+$)", name) for name in names):
-        return []
-    return [
-        f"{source} has a Spark commit log, which is not read: any part that a failed job "
-        "left behind is read with the others"
-    ]

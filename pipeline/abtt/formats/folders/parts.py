@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,8 @@ from abtt.files.fingerprints import combined_fingerprint
 from abtt.files.location import Location
 from abtt.files.tree import Listing, Tree, is_hidden
 from abtt.formats.folders import delta, managed
+from abtt.formats.folders.commit_logs import refuse_uncommitted
+from abtt.formats.folders.series import refuse_broken_series
 from abtt.formats.tabular.parquet_folder import PartFile, hive_partition
 from abtt.table.limits import CHECK_THE_FILE
 
@@ -42,7 +43,6 @@ _NO_ROWS = _named(
     r"|metadata/part-[0-9]+(-[\w-]+\.txt)?"  # the settings of a Spark model
 )
 _MAYBE_ROWS = _named(r".*\.(json|txt|log|xml)")
-_ONE_OF = re.compile(r"(.*?)(?<![0-9])[0-9]++-of-([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -110,20 +110,6 @@ def _visible_parts(root: Location, form: str, names: list[str]) -> list[str]:
     return parts
 
 
-def _incomplete_series(source: Location, names: list[str]) -> list[str]:
-    counts = Counter(found.groups() for name in names if (found := _ONE_OF.match(name)))
-    starts = Counter(start for start, _ in counts)
-    return [
-        f"{source} has several series of parts named {quoted(start + '…')}, and all are read"
-        for start in starts
-        if starts[start] > 1
-    ] + [
-        f"{source} has only {count:,} of the {int(total):,} parts named {quoted(start + '…')}"
-        for (start, total), count in counts.items()
-        if count < int(total)
-    ]
-
-
 def _data_sets(root: Location, names: list[str], linked: list[str]) -> tuple[Location, ...]:
     """The root and the folders that hold its parts. A partition stands for the folder above it."""
     inner = {name.partition("=")[0].rpartition("/")[0] for name in names}
@@ -155,9 +141,12 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     names = _visible_parts(root, form, visible)
     if empty := [name for name in names if not files[name]["size"] and form not in _TEXT]:
         raise InputError(f"the part {root / empty[0]} is empty", CHECK_THE_FILE)
+    if form != "npy":  # whose rows go by position, so that its reader is stricter
+        refuse_broken_series(tree, names)
     read, names = set(names), [name for name in names if files[name]["size"]]
     if not names:
         return None
+    refuse_uncommitted(root, _above_partitions(root), files, names)
     passed_over = tuple(
         root / name
         for name in unknown
@@ -168,10 +157,8 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
         f"{root / name} leads to a folder that is read already, and is not followed"
         for name in listing.repeats
     ]
-    warnings += managed.warnings_for(source, files)
     if "dataset_dict.json" in taken and len({name.split("/")[0] for name in names}) > 1:
         warnings.append(f"all the splits of {source} are read as one; to pick one, give its folder")
-    warnings += [] if tree.pattern else _incomplete_series(source, names)
     parts = [PartFile(root / name, name, hive_partition(name), **files[name]) for name in names]
     # Each folder would cost a request, and a remote listing shows whether any job is at work.
     has_jobs = root.is_local or any(".abtt-work/" in name for name in files)
