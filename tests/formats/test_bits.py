@@ -68,7 +68,8 @@ def test_kept_forms_and_nulls(tmp_path, form):
 
 
 def test_bytes_without_a_mark_are_read_with_a_warning(docs, tmp_path):
-    abtt.run(docs, tmp_path / "bits.npy", 0, dtype="bit")
+    abtt.run(docs, tmp_path / "ours.npy", 0, dtype="bit")
+    np.save(tmp_path / "bits.npy", np.load(tmp_path / "ours.npy"))
     lists = pa.array(np.load(tmp_path / "bits.npy").tolist(), pa.list_(pa.uint8()))
     pq.write_table(pa.table({"v": lists}), tmp_path / "bits.parquet")
     for name in ("bits.npy", "bits.parquet"):

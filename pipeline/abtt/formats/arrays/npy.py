@@ -19,6 +19,9 @@ from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.table.limits import check_shape
 
+# A header may have no other key, and strict readers take no comment. So spaces mark our bits.
+_PLAIN_END, _END_OF_BITS = b"), }    ", b"),     }"
+
 
 def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.hasobject:
@@ -38,6 +41,11 @@ def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
     """`as_file` may copy the content, so it is called only once the header is found sound."""
     shape, by_column, dtype, first = read_header(origin)
     check_matrix(origin, shape, dtype)
+    if dtype == np.uint8 and _END_OF_BITS in origin.head[:first]:
+        raise InputError(
+            f"{origin} holds packed bits, not numbers",
+            "Give the table that it was made from. To score bits, pass evaluate --dtype bit.",
+        )
     matrix = RawMatrix(as_file(), first, shape[0], shape[1], dtype.str, by_column)
     matrix.check(
         origin, if_longer="If several arrays were saved to this file, join them and save one."
@@ -64,4 +72,4 @@ def header(rows: int, dim: int, values: ValueType) -> bytes:
     descriptor = np.dtype(values.element).newbyteorder("<").str
     description = {"descr": descriptor, "fortran_order": False, "shape": (rows, values.width(dim))}
     np.lib.format.write_array_header_1_0(out, description)
-    return out.getvalue()
+    return out.getvalue().replace(_PLAIN_END, _END_OF_BITS if values.is_packed else _PLAIN_END)
