@@ -13,6 +13,7 @@ from abtt.publish.destination import Record
 from abtt.sources.source import Source
 
 _NOTABLE_DEGREES = 10
+_LARGE_TABLE_ROWS = 100
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
 _CHECK_THE_MODEL = (
     "The destination was left as it was. Check that the vectors are from the same model."
@@ -27,7 +28,17 @@ def require_profile(frozen: AffineMap | None, options: Options) -> None:
         )
 
 
+def _require_half(dropped: int, kept: int, options: Options) -> None:
+    if options.max_dropped is None and dropped > kept and dropped + kept >= _LARGE_TABLE_ROWS:
+        raise InputError(
+            f"--skip-bad-rows would drop {dropped:,} of the {dropped + kept:,} rows",
+            "Check the source. If that is expected, allow a share of up to 1 with --max-dropped.",
+        )
+
+
 def check_rows(record: Record, options: Options) -> None:
+    """Of the whole result, with the parts that an update keeps."""
+    _require_half(record["dropped_rows"], record["words"], options)
     rows = record["words"] - record["null_vectors"]
     if options.min_rows is not None and rows < options.min_rows:
         raise InputError(
@@ -41,6 +52,8 @@ def check_dropped(sources: list[Source], options: Options) -> None:
     ingested = [source.ingested for source in sources if source.ingested]
     dropped = sum(each.dropped_rows + each.missing_rows for each in ingested)
     total = dropped + sum(source.rows for source in sources)
+    if any(each.missing_rows for each in ingested):  # which the record does not count
+        _require_half(dropped, total - dropped, options)
     if options.max_dropped is not None and dropped > options.max_dropped * total:
         raise InputError(
             f"{dropped:,} of the {total:,} rows read were dropped, a share of "
