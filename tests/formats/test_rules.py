@@ -211,15 +211,16 @@ def test_labels_and_comments_above_numbers_are_no_rows(table, path, caplog):
     np.testing.assert_array_equal(read(path)[1], table[1])
 
 
-def test_bytes_gained_inside_binary_vectors(table, path, caplog):
+def test_bytes_gained_inside_binary_vectors(table, path):
     content = word2vec_binary(*table)
     path.write_bytes(content.replace(b"\n", b"\r\n"))
     with pytest.raises(abtt.InputError, match="CRLF"):
         abtt.open(path)
     inside = content.index(table[1][9].tobytes()) + 2
     path.write_bytes(content[:inside] + b"\x01" + content[inside:])
-    abtt.open(path)
-    assert "may be damaged" in caplog.text
+    with pytest.raises(abtt.InputError, match="seems damaged"):
+        abtt.open(path)
+    assert len(abtt.open(path, from_format="word2vec-binary")) == 500
 
 
 @pytest.mark.parametrize("repeated", ["", None, "the same text", "word"])

@@ -1,6 +1,5 @@
 """Word counts: a word and its count on each line."""
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,8 +20,6 @@ from abtt.formats.side.rows import (
 )
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
-
-log = logging.getLogger(__name__)
 
 _COUNT = re.compile(r"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}", re.ASCII)
 _WANTED = "a word, then a space, tab or comma, then a count of 0 or more"
@@ -68,9 +65,6 @@ def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] 
             f"it is unclear which columns of {file} hold the word and its count",
             "Name those two 'word' and 'count' in a header, or remove the others.",
         )
-    if not names:
-        note = "%s: column %d is taken for the word and column %d for its count"
-        log.warning(note, file, words[0] + 1, counts[0] + 1)
     return words[0], counts[0]
 
 

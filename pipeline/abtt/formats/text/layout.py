@@ -11,8 +11,8 @@ from abtt.formats.reading import SAMPLE_ROWS, bytes_warning
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.tabular.csv import best_separator
 from abtt.formats.tabular.csv_dialect import is_dump, is_quoted, unquoted
-from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines
-from abtt.formats.text.numbers import is_fraction, is_number
+from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines, usual_length
+from abtt.formats.text.numbers import is_fraction, is_number, starts_with_ids
 from abtt.formats.text.quoting import Quoting, quoting_of
 from abtt.formats.word2vec.binary import HEADER
 from abtt.options import Options
@@ -29,7 +29,9 @@ class LineShape:
     dim: int
     separator: bytes
     has_words: bool
-    quoting: Quoting = "none"
+    quoting: Quoting
+    is_verbatim: bool  # --from names the format, so an odd token is just that
+    number_length: int
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,12 @@ def sniff(origin: Origin, options: Options) -> Start:
         whole = _are_whole_numbers(numbers)
         has_ids = whole and not options.vocab and could_be_ids([n.split()[0] for n in numbers])
         notes += (bytes_warning(origin),) * whole
+        if has_ids and not starts_with_ids([line.split() for line in numbers]):
+            raise InputError(
+                f"{origin} holds only whole numbers, and it is unclear whether the first of each "
+                "row is its id",
+                "If it is, pass --from glove. If it is a dimension, give the words with --vocab.",
+            )
         if has_ids:
             notes += (ids_warning(origin),)
         elif whole or _is_bare_matrix(numbers):
@@ -129,14 +137,17 @@ def sniff(origin: Origin, options: Options) -> Start:
                 f"the lines of {origin} end in only one number, as in {quoted(sample[-1])}",
                 "Check the file. If its vectors do have one dimension, pass --from glove.",
             )
-    if quoting != "none" and not labels:
+    if quoting in ("needed", "all") and not labels:
         form = "word2vec-text" if header else "glove"
         notes += (f"the quotes around words of {origin} go; --from {form} keeps them",)
     if not dim:
         raise InputError(f"{origin}: its first lines do not end in numbers", CHECK_THE_FILE)
     check_shape(origin, rows, dim)
     tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
-    return Start(LineShape(dim, b"\t" if tabs else b" ", has_words, quoting), first, rows, notes)
+    length = usual_length([number for line in sample[:-1] for number in line.split()[-dim:]])
+    is_verbatim = options.from_format is not None
+    layout = LineShape(dim, b"\t" if tabs else b" ", has_words, quoting, is_verbatim, length)
+    return Start(layout, first, rows, notes)
 
 
 def _names_columns(fields: list[bytes], dim: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from abtt.errors import InputError, human_size
+from abtt.errors import InputError, human_size, quoted
 from abtt.files.streams import Reader, Stream
 from abtt.formats.reading import Remark
 from abtt.table import word_arrays
@@ -16,6 +16,7 @@ from abtt.table.word_arrays import Words
 LOOSE_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"  # enough to tell a format by
 LINE_TOO_LONG = f"the line is over the limit of {human_size(MAX_LINE_BYTES)}"
 _OVERSHOOT = 1 << 16
+_FEWEST_NUMBERS = 50
 _NEWLINE = re.compile(b"\n")
 _BLANK = b" \t\r\n,;|"  # a line of nothing but separators is blank too
 
@@ -98,7 +99,26 @@ def sample_lines(head: bytes, is_whole: bool, count: int) -> list[bytes]:
     return [line.rstrip(b"\r")[:MAX_LINE_BYTES] for line in lines if line.strip()][:count]
 
 
+def usual_length(numbers: list[bytes]) -> int:
+    """The characters, without a sign, that 99 in 100 of a sample reach. 0 if it is too small."""
+    lengths = sorted(len(number.strip().lstrip(b"+-")) for number in numbers)
+    return lengths[len(lengths) // 100] if len(lengths) >= _FEWEST_NUMBERS else 0
+
+
+def unended_remarks(last_field: bytes, usual: int, position: int) -> list[Remark]:
+    """Many writers leave out the final newline, so it takes a short last number to show a cut."""
+    if not re.search(rb"[\d.]\Z", last_field):
+        return []
+    if len(last_field.strip().lstrip(b"+-")) >= usual:
+        text = "the file has no final newline; if it was cut short, its last number may be too"
+        return [Remark(position, "unended", text)]
+    text = (
+        f"the file seems truncated: it has no final newline, and its last number, "
+        f"{quoted(last_field)}, is shorter than the others"
+    )
+    remedy = "Copy it again, or add the newline if it is whole. --skip-bad-rows drops that row."
+    return [Remark(position, "bad", text, remedy)]
+
+
 def unended_remark(last_line: bytes, position: int) -> list[Remark]:
-    """A download that stops inside the very last number leaves no other sign."""
-    text = "the file has no final newline; if it was cut short, its last number may be too"
-    return [Remark(position, "unended", text)] if last_line[-1:] in b"0123456789." else []
+    return unended_remarks(last_line, 0, position)

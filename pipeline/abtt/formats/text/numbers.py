@@ -26,6 +26,13 @@ def is_fraction(field: bytes) -> bool:
     return _FINITE.fullmatch(field) is not None and not field.lstrip(b"+-").isdigit()
 
 
+def starts_with_ids(rows: list[list[bytes]]) -> bool:
+    """Whether distinct whole numbers in front rise, or dwarf the rest, as no dimension would."""
+    firsts = [float(row[0]) for row in rows]
+    largest = max(abs(float(cell)) for row in rows for cell in row[1:] if is_number(cell))
+    return firsts == sorted(firsts) or max(firsts) > 2 * largest
+
+
 def parse_fields(fields: list[bytes]) -> np.ndarray | bytes:
     """One row's values, or the first field that is not a number."""
     for field in fields:

@@ -8,12 +8,13 @@ from typing import Literal
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.formats.reading import ParsedBlock, Remark
+from abtt.formats.reading import ParsedBlock
 from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
 from abtt.table import word_arrays
 
-Quoting = Literal["none", "needed", "all"]
+Quoting = Literal["none", "needed", "all", "data"]  # none: the first rows show nothing
 
+NAMED_FORMATS = "--from glove or --from word2vec-text"
 _IN_QUOTES = re.compile(rb'"((?:\\"|""|[^"])*)"')  # R escapes a quote, and pandas doubles it
 _NUMBERED_ROW = re.compile(rb'("\d+" ".*"|\d+ .+)')
 _LINE_WITH_QUOTE = re.compile(rb'^[^\n"]*+"[^\n]*+(?=\n)', re.MULTILINE)
@@ -40,7 +41,9 @@ def quoting_of(
     lines = islice(_LINE_WITH_QUOTE.finditer(head), _LINES_LOOKED_AT) if b'"' in head else ()
     odd = [line[0].rsplit(None, dim)[0] for line in lines]
     is_evident = has_labels or any(b" " in token for token in odd)
-    return "needed" if is_evident and all(map(_needed_quotes, odd)) else "none"
+    if not all(map(_needed_quotes, odd)):
+        return "data"
+    return "needed" if is_evident else "none"
 
 
 def without_quotes(parsed: ParsedBlock, quoting: Quoting) -> ParsedBlock:
@@ -50,9 +53,9 @@ def without_quotes(parsed: ParsedBlock, quoting: Quoting) -> ParsedBlock:
     rows = word_arrays.rows_of_bytes(block.words, data == ord('"'))
     if quoting == "all":
         rows = np.arange(len(block))
-    if not len(rows):
+    if quoting == "data" or not len(rows):
         return parsed
-    words, faults, remarks = block.words.to_pylist(), {}, []
+    words, faults = block.words.to_pylist(), {}
     for row in rows.tolist():
         word = words[row]
         if quoting == "all":
@@ -66,7 +69,9 @@ def without_quotes(parsed: ParsedBlock, quoting: Quoting) -> ParsedBlock:
         elif quoting == "needed" and _needed_quotes(word):
             words[row] = unquoted(word)
         elif quoting == "needed" or (_needed_quotes(word) and b" " in word):
-            text = f"the token {quoted(word)} keeps its quotes; if pandas wrote them, save as CSV"
-            remarks.append(Remark(int(parsed.positions[row]), "quotes", text))
+            faults[row] = (
+                f"it is unclear whether the quotes in {quoted(word)} are part of it (if pandas "
+                f"wrote them, save the table as CSV; {NAMED_FORMATS} keeps all quotes)"
+            )
     block = block.with_words(word_arrays.from_list(words))
-    return replace(parsed, block=block, remarks=parsed.remarks + remarks).without(faults)
+    return replace(parsed, block=block).without(faults)

@@ -30,11 +30,11 @@ from abtt.formats.text.lines import (
     line_arrays,
     line_runs,
     split_lines,
-    unended_remark,
+    unended_remarks,
 )
-from abtt.formats.text.numbers import parse_fields, parse_rows
+from abtt.formats.text.numbers import is_fraction, parse_fields, parse_rows
 from abtt.formats.text.printing import format_rows
-from abtt.formats.text.quoting import without_quotes
+from abtt.formats.text.quoting import NAMED_FORMATS, without_quotes
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
@@ -65,23 +65,25 @@ def _parse_odd_line(line: bytes, layout: LineShape) -> tuple[bytes, np.ndarray] 
     return (fields[0] if padded else line[: len(fields[0]) + gap - 1]), values
 
 
-def _judge_tokens(parsed: ParsedBlock, dim: int) -> ParsedBlock:
+def _judge_tokens(parsed: ParsedBlock, layout: LineShape) -> ParsedBlock:
     """Numbers inside a token may be a row that has too many."""
     words = parsed.block.words
     _, data = word_arrays.offsets_and_data(words)
     faults, remarks = {}, []
     for row in word_arrays.rows_of_bytes(words, (data == ord(" ")) | (data == ord("\t"))).tolist():
         word = parsed.block.word(row)
+        ragged = f"ragged row: expected {layout.dim} numbers for {quoted(word)}, but there are more"
         if _VECTOR_INSIDE.search(ascii_minus(word)):
-            faults[row] = (
-                f"ragged row: expected {dim} numbers for {quoted(word)}, but there are more"
-            )
-        elif trailing_numbers(word):
-            text = (
-                f"the token {quoted(word)} ends in a number; if that is a stray value, "
-                "the row is ragged"
-            )
-            remarks.append(Remark(int(parsed.positions[row]), "stray", text))
+            faults[row] = ragged
+        # Where tabs part the values, a number after a space is no value.
+        elif (layout.separator == b" " or b"\t" in word) and (count := trailing_numbers(word)):
+            ending = ascii_minus(word).split()[-count:]
+            is_stray = any(is_fraction(each) and not each.endswith(b".") for each in ending)
+            if is_stray and not layout.is_verbatim:
+                faults[row] = f"{ragged} (if that is the token, name the format: {NAMED_FORMATS})"
+            else:
+                text = f"the token {quoted(word)} ends in a number, which is kept as part of it"
+                remarks.append(Remark(int(parsed.positions[row]), "stray", text))
     return replace(parsed, remarks=parsed.remarks + remarks).without(faults)
 
 
@@ -112,10 +114,15 @@ def decode(data: np.ndarray, layout: LineShape) -> ParsedBlock:
         every = words.to_pylist() + [word for word, _ in odd.values()]
         words, positions = word_arrays.from_list([every[row] for row in order]), positions[order]
         vectors = np.vstack([vectors, *(values for _, values in odd.values())])[order]
-    if unended:
-        remarks += unended_remark(data[-1:].tobytes(), len(lines) - 1)
-    parsed = ParsedBlock(Block(words, vectors), len(lines), positions, remarks)
-    return without_quotes(_judge_tokens(parsed, layout.dim), layout.quoting)
+    block = Block(words, vectors)
+    if unended and len(lines) - 1 in positions[-1:]:
+        last_field = re.split(rb"\s", data[-100:].tobytes())[-1]
+        doubts = unended_remarks(last_field, layout.number_length, len(lines) - 1)
+        remarks += doubts
+        if any(doubt.kind == "bad" for doubt in doubts):
+            block, positions = block.slice(0, len(block) - 1), positions[:-1]
+    parsed = _judge_tokens(ParsedBlock(block, len(lines), positions, remarks), layout)
+    return parsed if layout.is_verbatim else without_quotes(parsed, layout.quoting)
 
 
 @dataclass(frozen=True)

@@ -68,17 +68,13 @@ def _decode(records: "_Records", in_place: bool) -> ParsedBlock:
         )
         for row in word_arrays.rows_of_bytes(block.words, data == _SPACE)
     ]
-    remarks += [
-        Remark(
-            row,
-            "wild",
-            f"the vector of {quoted(block.word(row))} exceeds 1e15; the file may be damaged",
-        )
-        for row in wild_rows(block.vectors)
-    ]
     if (row := damaged_row(block)) is not None:
         place = f"byte {offset + starts[row]:,}"
         remarks.append(fatal(row, f"the records are damaged or out of step near {place}"))
+    elif not layout.is_verbatim and (wild := wild_rows(block.vectors)):
+        problem = f"the vector of {quoted(block.word(wild[0]))} exceeds 1e15, so it seems damaged"
+        remedy = f"{CHECK_THE_FILE} If such values are right, pass --from word2vec-binary."
+        remarks.append(fatal(wild[0], problem, remedy))
     regular = (newline[1:] == layout.newlines).all()
     address = (offset + int(newline[0]),) if regular else None
     byte_range = (offset, offset + int(ends[-1]))
@@ -206,7 +202,7 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
             f"{origin} is binary, but was damaged by a conversion of its line ends to CRLF",
             "Copy it again in binary mode; in Git, mark it as binary.",
         )
-    layout = RecordShape.of(body, 4 * dim)
+    layout = replace(RecordShape.of(body, 4 * dim), is_verbatim=options.from_format is not None)
     size = origin.estimated_size
     room = (size - first) // (layout.width + 1)
     if origin.is_plain and rows > room + 1 and not (options.limit or options.skip_bad_rows):

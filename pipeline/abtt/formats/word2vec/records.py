@@ -26,6 +26,7 @@ _SPACE, _NEWLINE = b" \n"
 class RecordShape:
     width: int  # bytes in a vector
     newlines: bool  # whether one follows each vector
+    is_verbatim: bool = False  # --from names the format, so a wild value is no sign of damage
 
     @classmethod
     def of(cls, body: bytes, width: int) -> "RecordShape":
@@ -99,7 +100,9 @@ def wild_rows(vectors: np.ndarray) -> list[int]:
     """A byte lost or gained shifts the rest of its vector, so the last values tell."""
     last = np.ascontiguousarray(vectors[:, -16:])
     with np.errstate(invalid="ignore"):
-        return sorted(set((np.flatnonzero(np.abs(last) > 1e15) // last.shape[1]).tolist()))
+        found = np.flatnonzero(np.abs(last) > 1e15)
+    # Infinity makes a bad row, which can be skipped.
+    return (found[np.isfinite(last.ravel()[found])] // last.shape[1]).tolist()
 
 
 def damaged_row(block: Block) -> int | None:
