@@ -323,6 +323,7 @@ class Options:
     writes_rows: bool = True  # false if the command only fits
     shows_words: bool = False  # true if words that are not needed are read where they are clear
     names_dtype: bool = False  # true even for float32, which a job's settings leave out
+    keeps_digits: bool = False  # true if float64 values must not be rounded as they are read
     gives_lengths: bool = False  # true if the saved transform gives each word a length
 
     @property

@@ -61,7 +61,7 @@ def test_clear_or_confirmed_vectors_are_read(path, columns, options):
 
 @pytest.mark.parametrize(
     ("columns", "hint"),
-    [({"token": [7, 8, 9]}, "'token', 'text'"), ({"id": [7, 8, 9], "url": WORDS}, "'url', 'id'")],
+    [({"token": [7, 8, 9]}, "'token', 'text'"), ({"n": [7, 8, 9], "url": WORDS}, "'url', 'n'")],
 )
 def test_doubtful_words_matter_only_if_needed(path, tmp_path, columns, hint):
     pq.write_table(pa.table({"text": WORDS, "v": VECTORS, **columns}), path)
@@ -107,6 +107,6 @@ def test_columns_that_parquet_cannot_hold(path, tmp_path, data, cause):
 
 def test_a_csv_column_left_out_is_named_once(path, tmp_path, caplog):
     pd.DataFrame({"word": WORDS, "count": 7, "pos": "n", "d0": FLOATS, "d1": FLOATS}).to_csv(path)
-    convert(path, tmp_path / "out.parquet")
+    convert(path, tmp_path / "out.zarr")
     assert "left out: 'count', 'pos';" in caplog.text
     assert caplog.text.count("'count'") == 1

@@ -21,7 +21,8 @@ CASES = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 def test_convert(name, tmp_path):
     expected, dest = CASES[name], tmp_path / "out.parquet"
     code = 65 if expected.get("refuse") else 0
-    done = cli("convert", FOLDER / name, dest, *expected.get("args", []), code=code, cwd=FOLDER)
+    flags = ["--no-keep-columns", *expected.get("args", [])]  # so that the choice of columns shows
+    done = cli("convert", FOLDER / name, dest, *flags, code=code, cwd=FOLDER)
     # The file's name must not pass for the cause.
     said = done.stderr.replace((FOLDER / name).as_posix(), "").lower()
     if expected.get("refuse"):

@@ -163,11 +163,10 @@ def test_another_vector_is_not_the_words(tmp_path, form, save):
     assert_reads_as(tmp_path / "t", ([b"%d" % n for n in frame["id"]], MATRIX))
 
 
-def test_unnumbered_columns_are_named(tmp_path, caplog):
+def test_lettered_columns_are_dimensions(tmp_path):
     frame = pd.DataFrame(MATRIX, columns=list("abcdef")).assign(word=WORDS, page=3, level_0=1)
     frame.to_parquet(file := tmp_path / "t")
     assert_reads_as(file, TABLE)
-    assert "6 columns 'a', 'b', 'c', 'd', 'e', 'f'" in caplog.text
     assert_reads_as(file, (TABLE[0], MATRIX[:, [2, 0]]), vector_column="c,a")
 
 

@@ -42,12 +42,12 @@ def test_bits_that_do_not_fill_their_last_byte_and_a_null(tmp_path):
     assert found.schema.field("bits").metadata == {b"abtt.bits": b"11"}
 
 
-def test_a_result_too_wide_for_numbered_columns_needs_its_own(tmp_path):
+def test_a_result_too_wide_for_numbered_columns_gets_its_own(tmp_path):
     table = pa.table({f"dim_{n}": column for n, column in enumerate(ROWS.T)})
     source, dest = save(table, tmp_path / "wide.parquet"), tmp_path / "o.parquet"
-    with pytest.raises(abtt.UsageError, match="Add output_column="):
-        abtt.run(source, dest, keep_columns=True, **WIDER)
-    abtt.run(source, dest, keep_columns=True, output_column="small", **WIDER)
+    abtt.run(source, dest, **WIDER)
+    np.testing.assert_allclose(pq.read_table(dest)["vector"].to_pylist(), mapped(ROWS), atol=1e-5)
+    abtt.run(source, dest, output_column="small", overwrite=True, **WIDER)
     found = pq.read_table(dest)
     assert found.drop_columns("small").equals(table)
     np.testing.assert_allclose(found["small"].to_pylist(), mapped(ROWS), atol=1e-5)
@@ -69,8 +69,8 @@ def test_reading_it_back_asks_which_column(tmp_path):
         ("o/", "--output-column day", "already has a column"),
         ("o/", "--output-column=", "is empty"),
         ("o", "--output-column TEXT --to delta", "differ only in case"),
-        ("o.parquet", "--output-column small", "Add --keep-columns."),
-        ("o.npy", "--output-column small", "end DEST in .parquet"),
+        ("o.parquet", "--output-column small --no-keep-columns", "Leave out --no-keep-columns"),
+        ("o.npy", "--output-column small", "End DEST in .parquet"),
     ],
 )
 def test_refusals(tmp_path, dest, flags, message):

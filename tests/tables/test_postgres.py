@@ -100,7 +100,17 @@ def test_a_dump_comes_back_byte_for_byte(psql, column, seed):
         FROM (SELECT t, CASE WHEN random() > 0.3 THEN ARRAY[random(), 1, random() / -1e5] END AS v
             FROM (VALUES {rows}) AS texts(t)) AS s;
         \\copy docs TO docs.csv CSV HEADER""")
-    cli("convert", "docs.csv", "out.csv", "--vector-column", column, "--output-column", "small")
+    cli(
+        "convert",
+        "docs.csv",
+        "out.csv",
+        "--vector-column",
+        column,
+        "--output-column",
+        "small",
+        "--formulas",
+        "keep",
+    )
     psql("""CREATE TABLE back (LIKE docs, small vector(3));
         \\copy back FROM out.csv WITH (FORMAT csv, HEADER MATCH)""")
     assert psql(f"SELECT count(*) FROM back WHERE small IS DISTINCT FROM {column}::vector") == ["0"]

@@ -22,7 +22,7 @@ NULL_ROW = 3
 
 
 def convert(source, dest, **options):
-    abtt.run(source, dest, method="none", **options)
+    abtt.run(source, dest, method="none", formulas="keep", **options)
 
 
 def write_source(path, **columns):
@@ -42,7 +42,7 @@ def rows_of(path):
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
 def test_the_rows_are_those_of_parquet(tmp_path, name, dtype):
     source, options = write_source(tmp_path / "in.parquet"), {"dtype": dtype, "chunk_rows": 16}
-    abtt.run(source, tmp_path / name, 1, **options)
+    abtt.run(source, tmp_path / name, 1, formulas="keep", **options)
     abtt.run(source, tmp_path / "out.parquet", 1, keep_columns=True, **options)
     rows, expected = rows_of(tmp_path / name), pq.read_table(tmp_path / "out.parquet").to_pylist()
     for row, wanted in zip(rows, expected, strict=True):

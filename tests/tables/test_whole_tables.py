@@ -169,13 +169,12 @@ def test_converting_changes_no_digit(tmp_path):
     assert pq.read_table(tmp_path / "out").equals(original)
 
 
-def test_whole_numbers_become_floats_with_a_warning(tmp_path):
+def test_whole_numbers_become_floats(tmp_path):
     rows = np.random.default_rng(0).integers(-99, 99, (30, 4))
     pq.write_table(
         pa.table({"v": pa.array(rows.tolist(), pa.list_(pa.int8()))}), tmp_path / "a.parquet"
     )
-    record = abtt.run(tmp_path / "a.parquet", tmp_path / "b.parquet", keep_columns=True)
-    assert "written as float32" in record["warnings"][0]
+    abtt.run(tmp_path / "a.parquet", tmp_path / "b.parquet", 1)
     assert_close(pq.read_table(tmp_path / "b.parquet")["v"], all_but_the_top(rows, 1), atol=1e-4)
 
 
@@ -194,17 +193,15 @@ def test_parts_that_differ_in_other_columns(lake, tmp_path):
     assert pq.read_schema(tmp_path / "out/day=2/part-0.parquet").field("text").type == pa.int64()
 
 
-@pytest.mark.parametrize("dest", ["out.parquet", "out.zarr"])
-def test_columns_left_out_are_named(lake, tmp_path, dest):
-    record = abtt.run(lake, tmp_path / dest)
+def test_columns_left_out_are_named(lake, tmp_path):
+    record = abtt.run(lake, tmp_path / "out.zarr", 1)
     [warning] = record["warnings"]
-    assert "'id', 'day'" in warning and "--keep-columns" in warning
+    assert "'text', 'day'" in warning and ".parquet" in warning
     assert record["sources"][0]["columns"] == {
-        "word": "text",
+        "word": "id",
         "vector": ["embedding"],
-        "left_out": ["id", "day"],
+        "left_out": ["text", "day"],
     }
-    assert dest == "out.zarr" or pq.read_schema(tmp_path / dest).names == ["word", "vector"]
 
 
 def test_columns_that_cannot_be_kept_are_refused(lake, tmp_path):
@@ -300,7 +297,7 @@ def test_one_long_row_group(table, tmp_path, dest):
     [("o.parquet", {}), ("o.parquet", {"limit": 100}), ("o/", {}), ("o/", {"chunk_rows": 8})],
 )
 def test_a_pandas_index_is_kept_or_warned_of(table, tmp_path, dest, options, as_column):
-    index = pd.RangeIndex(100, 600, name="doc")
+    index = pd.RangeIndex(100, 600)
     frame = pd.DataFrame({"embedding": list(table[1])}, index)
     frame.to_parquet(source := tmp_path / "in.parquet", index=as_column, row_group_size=100)
     record = abtt.run(source, f"{tmp_path}/{dest}", keep_columns=True, **options)

@@ -10,7 +10,7 @@ from abtt.options import flag_of
 
 _EXAMPLES = """
 abtt run vectors.bin clean.bin
-abtt run docs.parquet small.parquet --method pca --dim 128 --keep-columns
+abtt run docs.parquet small.parquet --method pca --dim 128
 abtt run glove.txt clean.zarr -D 2 --save-transform t.npz
 abtt convert glove.txt glove.zarr
 abtt convert docs.csv docs.parquet --word-column id --dtype float16

@@ -1,6 +1,7 @@
 """Exact nearest words by cosine, before and after."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -58,7 +59,8 @@ def neighbours(
     asked = [words] if isinstance(words, str) else list(map(str, words))
     if not asked or top < 1:
         raise UsageError("there is nothing to look for", "Give a word, and a --top of 1 or more.")
-    with open_session(source, Options.of(options, ANALYSIS, "abtt.neighbours")) as session:
+    checked = replace(Options.of(options, ANALYSIS, "abtt.neighbours"), shows_words=True)
+    with open_session(source, checked) as session:
         monitor = session.runner.monitor
         lexicon = look_up(session.table, asked, session.runner, session.model)
         if missing := [word for word in asked if word not in lexicon.places]:

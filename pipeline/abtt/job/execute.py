@@ -81,7 +81,8 @@ class Job:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
         self._workspace = Workspace(own.location)
         self._identity = Identity(command, self._places, options)
-        self._side = SideInputs(replace(options, transform=given.transform))
+        is_copy = command == "convert" and bool(self._places) and not options.names_dtype
+        self._side = SideInputs(replace(options, transform=given.transform, keeps_digits=is_copy))
         self._overwrites = options.overwrite
         self._update: Update | None = None
         self._saved = None

@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from abtt.errors import InputError, UsageError
-from abtt.formats.tabular.arrow_vectors import VectorColumns
+from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of
 from abtt.formats.tabular.decoding import Decoder
 from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import FLOAT16
 from abtt.options import Options
 from abtt.passes.arrays import map_array
 from abtt.passes.monitor import log
@@ -32,7 +33,8 @@ class _Mapping:
             for fault in parsed.remarks:
                 place = f"the table, row {start + fault.position + 1:,}"
                 raise InputError(f"{place}: {fault.text}", "Remove or repair such rows.")
-            values = self.options.value_type if self.options.dtype else None
+            values = FLOAT16 if element_of(self.schema.types[0]) == FLOAT16.element else None
+            values = self.options.value_type if self.options.dtype else values
             rows = map_array(self.affine, parsed.block.vectors, values)
             columns = self.vectors.written(self.schema, rows, parsed.block.nulls)
             batches.append(pa.record_batch(columns, self.schema))
@@ -69,7 +71,7 @@ def mapped_frame(frame: Any, affine: AffineMap, options: Options) -> Any:
     check_dimension(affine, reading.dim)
     assert reading.whole_rows
     vectors, dim, values = reading.whole_rows.vectors, affine.output_dim, options.value_type
-    if not vectors.is_list and (dim > reading.dim or not values.is_float):
+    if not vectors.can_hold(dim, values):
         raise UsageError(
             f"{dim:,} {values.name} values cannot be kept in a column for each dimension",
             "Put the vectors in one column of lists, or give them as an array.",

@@ -9,6 +9,7 @@ from abtt.files.digest import HashedRange
 from abtt.files.location import Location
 from abtt.formats.folders.pointer import newest
 from abtt.formats.npz import load_map, transform_id
+from abtt.formats.tabular.columns import VECTOR
 from abtt.job.record import transform_id_in
 from abtt.job.session import open_session
 from abtt.options import Options
@@ -105,7 +106,10 @@ def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[i
         return 0, 0
     vectors = record["settings"].get("output_column")
     if columns := record["settings"].get("keep_columns") and record["sources"][0].get("columns"):
-        vectors = vectors or ",".join(columns["vector"][: record["output_dimensions"]])
+        names, dim = columns["vector"], record["output_dimensions"]
+        is_int8 = record["settings"].get("dtype") == "int8"
+        are_joined = len(names) > 1 and (dim > len(names) or is_int8)
+        vectors = vectors or (VECTOR if are_joined else ",".join(names[:dim]))
     options = replace(options, writes_rows=False, vector_column=vectors)
     with open_session(file, options, fits=False) as session:
         return session.table.rows, session.table.dim

@@ -32,7 +32,7 @@ class _Parts(Done):
 class ParquetDataset(Sink):
     format = "parquet-dataset"
     suffix = "/"
-    can_keep_columns = always_keeps_columns = can_update = True
+    can_keep_columns = can_update = True
     published_as = DatasetDestination
 
     def write(self, output: Output) -> dict[str, PartEntry]:

@@ -71,7 +71,10 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
         _refuse_name_of_a_table(dest)
     for sink in _BY_NAME if wanted else _BY_SUFFIX:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
-            keeps = options.keep_columns or sink.always_keeps_columns
+            keeps = options.keep_columns
+            # Kept columns are written as they are, so their tokens could not be changed.
+            if keeps is None and sink.can_keep_columns and options.replace_whitespace is None:
+                keeps = True
             # Saying the default must not make another job of it.
             dtype = None if options.dtype == "float32" and not keeps else options.dtype
             if sink in _TEXT_TABLES:  # the reader of CSV goes by this

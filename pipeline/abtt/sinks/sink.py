@@ -51,7 +51,6 @@ class Sink(ABC):
     sidecars: ClassVar[tuple[str, ...]] = ()  # the suffixes of the files that go beside it
     can_gzip: ClassVar[bool] = False
     can_keep_columns: ClassVar[bool] = False
-    always_keeps_columns: ClassVar[bool] = False
     can_update: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -60,13 +59,14 @@ class Sink(ABC):
         if self.options.keep_columns and not self.can_keep_columns:
             raise UsageError(
                 f"{self.format} has no place for other columns",
-                "With --keep-columns, end DEST in .parquet, .csv or .jsonl, or in / for a folder.",
+                "To keep them, end DEST in .parquet, .csv or .jsonl, or in / for a folder.",
             )
         if self.options.output_column and not self.options.keep_columns:
             raise UsageError(
                 f"--output-column adds to kept columns, and {self.location} will keep none",
-                "Add --keep-columns"
-                + ("." if self.can_keep_columns else ", and end DEST in .parquet."),
+                "Leave out --no-keep-columns and --replace-whitespace."
+                if self.can_keep_columns
+                else "End DEST in .parquet.",
             )
         if self.options.incremental and not self.can_update:
             raise UsageError(

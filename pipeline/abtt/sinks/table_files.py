@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class ParquetFile(_TableFile):
 class _TextTable(_TableFile):
     """The columns that a Parquet file would get, as lines of text."""
 
-    can_gzip = always_keeps_columns = is_slow = True
+    can_gzip = is_slow = True
 
     @abstractmethod
     def lines(self, table: pa.Table) -> pa.Array: ...
@@ -93,7 +94,7 @@ class _TextTable(_TableFile):
         from abtt.formats.tabular.arrow_vectors import element_of
 
         schema = super()._schema_of(rows)
-        if not rows.has_own_columns and schema.field(0).type != pa.string():
+        if rows.word and rows.word.type != pa.string():
             raise self._refusal(schema.names[0], "some of its text is not UTF-8")
         if rows.whole.result.is_list:  # a plain one, whatever form the source has
             place = schema.get_field_index(rows.whole.result.names[0])
@@ -115,10 +116,12 @@ class _TextTable(_TableFile):
         digits = (self.value_type.decode(block.vectors, dim) > 0) + np.uint8(ord("0"))
         return pa.array(digits.view(f"S{dim}").ravel(), pa.string(), mask=block.nulls)
 
-    def _cells(self, table: pa.Table, as_text: Callable[[pa.Array], pa.Array]) -> Iterator[Any]:
+    def _cells(self, table: pa.Table, as_text: Callable[[pa.Array, str], Any]) -> Iterator[Any]:
         for name, column in zip(table.column_names, table.columns, strict=True):
             try:
-                yield as_text(column.combine_chunks())
+                yield as_text(column.combine_chunks(), name)
+            except InputError:
+                raise
             except (ValueError, pa.ArrowNotImplementedError) as error:
                 raise self._refusal(name, printable(str(error))[:200]) from None
 
@@ -139,7 +142,8 @@ class Csv(_TextTable):
     def lines(self, table: pa.Table) -> pa.Array:
         from abtt.formats.tabular.cells import as_csv, joined
 
-        cells = (each.fill_null("") for each in self._cells(table, as_csv))
+        as_text = partial(as_csv, formulas=self.options.formulas)
+        cells = (each.fill_null("") for each in self._cells(table, as_text))
         return joined(joined(*cells, between=","), "\n")
 
 
@@ -149,4 +153,5 @@ class JsonLines(_TextTable):
     def lines(self, table: pa.Table) -> pa.Array:
         from abtt.formats.tabular.cells import as_json, joined, json_objects
 
-        return joined(json_objects(table.column_names, list(self._cells(table, as_json))), "\n")
+        values = self._cells(table, lambda column, _: as_json(column))
+        return joined(json_objects(table.column_names, list(values)), "\n")

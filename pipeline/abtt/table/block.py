@@ -12,6 +12,8 @@ from abtt.maths.value_types import FLOAT32, ValueType
 from abtt.table import word_arrays
 from abtt.table.word_arrays import Words
 
+_MOST_ROUNDING = 0.01  # of a row's length; float16 usually costs a fiftieth of this
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -102,17 +104,50 @@ def encoded_rows(
 ) -> np.ndarray:
     """The rows as they are stored, or an error that gives the place of one that does not fit."""
     floats = value_type if value_type.is_float else FLOAT32
-    vectors = floats.encode(vectors)
-    for row in non_finite_rows(vectors)[:1]:
+    stored = floats.encode(vectors)
+    for row in non_finite_rows(stored)[:1]:
         remedy = "Scale the vectors." if floats == FLOAT32 else "Pass --dtype float32."
         raise InputError(f"{place(row)} overflows {floats.name}", remedy)
-    return value_type.encode(vectors)
+    if stored.dtype == np.float16 != vectors.dtype:
+        for row in _vanishing_rows(vectors, stored)[:1]:
+            raise InputError(
+                f"{place(row)} is too small for float16, which would round its values away",
+                "Pass --dtype float32 or int8, or scale the vectors up.",
+            )
+    return value_type.encode(stored)
 
 
-def as_float32(values: np.ndarray) -> np.ndarray:
+def _vanishing_rows(vectors: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Any row has a few values below float16's smallest step, so the whole row's error counts."""
+    vectors, halves = (each.reshape(-1, each.shape[-1]) for each in (vectors, halves))
+    worst = vectors.shape[1] * (float(np.finfo(np.float16).smallest_subnormal) / 2) ** 2
+    short = np.flatnonzero(np.einsum("ij,ij->i", vectors, vectors) * _MOST_ROUNDING**2 < worst)
+    rows = vectors[short].astype(np.float64)
+    errors = np.linalg.norm(rows - halves[short], axis=1)
+    return short[errors > _MOST_ROUNDING * np.linalg.norm(rows, axis=1)]
+
+
+def as_float32(values: np.ndarray, keeps_digits: bool = False) -> np.ndarray:
     """A value beyond float32's range becomes infinite, which the row check then names."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.ascontiguousarray(values, np.float32)
+        floats = np.ascontiguousarray(values, np.float32)
+    if keeps_digits and values.dtype.kind == "f" and values.dtype.itemsize > floats.itemsize:
+        _refuse_lost_digits(values, floats)
+    return floats
+
+
+def _refuse_lost_digits(doubles: np.ndarray, floats: np.ndarray) -> None:
+    """A short decimal, such as 0.6186, loses none: its float32 is printed as the same."""
+    rounded = (doubles != floats) & np.isfinite(floats)
+    wanted = doubles[rounded]
+    printed = pa.array(floats[rounded]).cast(pa.string()).cast(pa.float64()).to_numpy()
+    # pandas parses a decimal to within a step or two of its nearest float64.
+    for value in wanted[~np.isclose(printed, wanted, rtol=2**-51, atol=0)][:1]:
+        raise InputError(
+            f"the vectors are float64, and float32 would round values such as {float(value)!r}",
+            "Pass --dtype float32 to round them. A Parquet or Arrow source keeps its float64 in "
+            "any DEST that keeps its columns.",
+        )
 
 
 def non_finite_rows(vectors: np.ndarray) -> np.ndarray:

@@ -67,13 +67,16 @@ def _refuse_pickles(place: Location, array: Any) -> None:
         raise _holds_pickles(place)
 
 
-def _fetch(array: Any, place: Location, address: tuple[int, ...], words: Words) -> np.ndarray:
+def _fetch(
+    array: Any, place: Location, keeps_digits: bool, address: tuple[int, ...], words: Words
+) -> np.ndarray:
     start, stop = address[0], address[0] + len(words)
     try:
-        return as_float32(array[start:stop])
+        values = array[start:stop]
     except Exception:
         with damage_named(place, f", rows {start + 1:,} to {stop:,},"):
             raise
+    return as_float32(values, keeps_digits)
 
 
 def _coordinate(place: Location, array: Any, group: Any) -> Vocabulary | None:
@@ -146,7 +149,7 @@ def read(location: Location, options: Options) -> Reading:
             "If they are rows of zeros, which Zarr does not store, pass --keep-zero-rows. "
             "Otherwise copy the array again.",
         )
-    fetch = partial(_fetch, array, place)
+    fetch = partial(_fetch, array, place, options.keeps_digits)
     rows, dim = array.shape
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])

@@ -24,6 +24,7 @@ class RawMatrix:
     dim: int
     dtype: str
     by_column: bool = False
+    keeps_digits: bool = False  # or refuses
 
     @property
     def _stored(self) -> np.dtype:
@@ -60,8 +61,9 @@ class RawMatrix:
     def read(self, start: int, count: int) -> np.ndarray:
         if self.by_column:
             columns = [self._values(c * self.rows + start, count) for c in range(self.dim)]
-            return as_float32(np.stack(columns, axis=1))
-        return as_float32(self._values(start * self.dim, count * self.dim).reshape(count, self.dim))
+            return as_float32(np.stack(columns, axis=1), self.keeps_digits)
+        values = self._values(start * self.dim, count * self.dim)
+        return as_float32(values.reshape(count, self.dim), self.keeps_digits)
 
     def __call__(self, address: tuple[int, ...], words: Words) -> np.ndarray:
         return self.read(address[0], len(words))

@@ -52,10 +52,10 @@ def kind_of(dtype: pa.DataType) -> Kind:
     """Text and nested lists may still prove to hold vectors: see `holds_vectors`."""
     if types.is_dictionary(dtype):
         return kind_of(dtype.value_type)
+    if types.is_integer(dtype) or (types.is_decimal(dtype) and not dtype.scale):
+        return "integer"
     if types.is_floating(dtype) or types.is_decimal(dtype):
         return "real"
-    if types.is_integer(dtype):
-        return "integer"
     if isinstance(dtype, pa.FixedShapeTensorType):
         return "list" if sum(size > 1 for size in dtype.shape) <= 1 else "unreadable"
     inner = dtype.field(0).type if _is_wrapper(dtype) else dtype
@@ -85,13 +85,13 @@ def holds_vectors(sample: pa.Array) -> bool:
     return 2 * (pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0) > len(cells)
 
 
-def _numbers(array: pa.Array) -> np.ndarray:
+def _numbers(array: pa.Array, keeps_digits: bool = False) -> np.ndarray:
     """Nulls become NaN."""
     if not types.is_floating(array.type):
         array = array.cast(pa.float64(), safe=False)
     dtype = np.dtype(f"f{array.type.bit_width // 8}")
     values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
-    values = as_float32(values[array.offset :])
+    values = as_float32(values[array.offset :], keeps_digits)
     return np.where(nulls_of(array), np.nan, values) if array.null_count else values
 
 
@@ -142,11 +142,11 @@ def lengths_in(column: pa.Array) -> np.ndarray:
     return lengths
 
 
-def _read_lists(column: pa.Array, dim: int) -> np.ndarray:
+def _read_lists(column: pa.Array, dim: int, keeps_digits: bool) -> np.ndarray:
     """Rows of another length are left zero."""
     lists = _plain_lists(column)
     items, lengths = lists.flatten(), _lengths(lists)
-    values = _numbers(items.flatten()[0] if _is_wrapper(items.type) else items)
+    values = _numbers(items.flatten()[0] if _is_wrapper(items.type) else items, keeps_digits)
     is_sparse = ~nulls_of(column.flatten()[1]) if _is_spark(column.type) else False
     if (right := (lengths == dim) & ~np.asarray(is_sparse)).all():
         return values.reshape(-1, dim)
@@ -270,11 +270,14 @@ class VectorColumns:
     is_list: bool
     dim: int
     member: str | None = None  # of a struct of named vectors
+    keeps_digits: bool = False  # or refuses to read them
 
     def read(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (n, d) vectors, each row's true length, and whether it is null and so zero."""
         if not self.is_list:
-            vectors = np.stack([_numbers(batch[name]) for name in self.names], axis=1)
+            vectors = np.stack(
+                [_numbers(batch[name], self.keeps_digits) for name in self.names], axis=1
+            )
             nulls = np.logical_and.reduce([nulls_of(batch[name]) for name in self.names])
             vectors[nulls] = 0
             return vectors, np.where(nulls, 0, self.dim), nulls
@@ -283,8 +286,14 @@ class VectorColumns:
             rows = len(column)
             return np.zeros((rows, self.dim), np.float32), np.zeros(rows, int), np.ones(rows, bool)
         column = column if self.member is None else pc.struct_field(column, [self.member])
-        read = _read_text if kind_of(column.type) == "text" else _read_lists
-        return read(column, self.dim), lengths_in(column), nulls_of(column)
+        if kind_of(column.type) == "text":
+            vectors = _read_text(column, self.dim)
+        else:
+            vectors = _read_lists(column, self.dim, self.keeps_digits)
+        return vectors, lengths_in(column), nulls_of(column)
+
+    def can_hold(self, dim: int, values: ValueType) -> bool:
+        return self.is_list or (dim <= self.dim and values.is_float)
 
     def schema_for(self, schema: pa.Schema, dim: int, values: ValueType | None) -> pa.Schema:
         """The schema once the vectors have `dim` values. Spare numbered columns go."""

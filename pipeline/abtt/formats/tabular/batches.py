@@ -1,7 +1,7 @@
 """Any Arrow record batches that are read in order, as a source."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, zip_longest
 
@@ -86,6 +86,8 @@ def read_batches(
 
     first = list(islice(filled(schema.names), 1))
     check_shape(name, sum(map(len, first)), 1)
+    if form == "jsonl":  # text often has more digits than were ever computed
+        options = replace(options, keeps_digits=False)
     decoder, warnings = decoder_for(name, schema, sample, options, partition_fields(list(files)))
     dim, keeps = decoder.vectors.dim, options.keep_columns
     carried = schema if keeps else pa.schema(map(schema.field, decoder.names or ()))

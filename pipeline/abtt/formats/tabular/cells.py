@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from abtt.formats.tabular.formulas import without_formulas
+
 _TEXT = pa.large_string()
 
 
@@ -82,11 +84,13 @@ def as_json(column: pa.Array) -> pa.Array:
     return text if is_bare else _each(text, msgspec.json.encode)
 
 
-def as_csv(column: pa.Array) -> pa.Array:
+def as_csv(column: pa.Array, name: str, formulas: str | None) -> pa.Array:
     """Quoted only where COPY would, so that its own dump comes back byte for byte."""
     column = _plain(column)
     if not types.is_nested(column.type):
         text = _scalars(column)
+        if formulas != "keep" and "string" in str(column.type):
+            text = without_formulas(text, name, escapes=formulas == "escape")
     elif not types.is_struct(column.type) and types.is_floating(column.type.value_type):
         text = _array(column, lambda items: _scalars(_plain(items)))
     else:

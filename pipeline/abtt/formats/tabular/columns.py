@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count, pairwise
+from string import ascii_lowercase
 from typing import Literal
 
 from abtt.errors import InputError, quoted
@@ -15,6 +16,7 @@ from abtt.options import Options
 
 Kind = Literal["text", "integer", "real", "list", "sparse", "unreadable", "other"]
 
+VECTOR = "vector"  # the column that vectors get if they have none to go back into
 WORD_NAMES = {"word", "words", "token", "tokens", "term"}
 # What pandas, Dask, polars and R call a data frame's row numbers.
 _ROW_NUMBERS = re.compile(r"|unnamed: 0(\.\d+)?|__\w+__|level_0|row_nr|\.\.\.1", re.I)
@@ -29,6 +31,13 @@ _LIKE_METADATA = re.compile(
     r"|start|end|page|index)s?$",
     re.I,
 )
+_OWN_ID = re.compile(r"^_?(id|uuid|guid|pk)$", re.I)
+_ID = re.compile(r"(^|[\W_]|doc)(id|uuid|guid|pk|key|sku)$|(?-i:[a-z]I[dD])$", re.I)
+_TOKEN_ID = re.compile(r"^(word|token|term|vocab|piece)[\W_]?id$", re.I)
+_LIKE_DOCUMENTS = re.compile(
+    r"text|content|body|passage|chunk|doc|sentence|title|name|descr|caption|query|ur[li]|path", re.I
+)
+_UUID = re.compile(rb"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 _FEW_COLUMNS = 8  # of loose floats, as any table may have beside its vectors
 
 
@@ -37,7 +46,6 @@ class Columns:
     word: int | None
     vector: list[int]  # one list column, or a column for each dimension
     is_list: bool
-    warnings: tuple[str, ...]
 
 
 def _is_written_as(cell: bytes, number: int) -> bool:
@@ -87,6 +95,7 @@ class Candidates:
     names: list[str]
     kinds: list[Kind]
     cells: Callable[[int], list[bytes]]  # a column's first, if it is stored as text or bytes
+    keys: Callable[[int], list[bytes]]  # the same, also of whole numbers and UUIDs
 
     def listed(self, among: list[int], most: int = 8) -> str:
         return ", ".join(quoted(self.names[i]) for i in among[:most]) + ", …" * (len(among) > most)
@@ -111,31 +120,19 @@ def choose_columns(table: Candidates, options: Options) -> Columns:
             f"Its columns are {table.listed(every)}.",
         )
 
-    among, notes = [i for i in every if i != word], []
+    among = [i for i in every if i != word]
     if options.vector_column is not None:
         vector = _wanted_vector(table, among, options.vector_column)
     else:
         vector, is_loose = _guessed_vector(table, among)
         _refuse_doubtful(table, vector, among, is_loose)
-        if is_loose:
-            notes.append(
-                f"the vectors of {source} are put together from its {len(vector):,} columns "
-                f"{table.listed(vector, 20)}; --vector-column A,B,… names them"
-            )
     spare = sorted(set(among) - set(vector))
     if not (options.needs_words or options.shows_words):
         word = None
     elif word is None:
         with nullcontext() if options.needs_words else suppress(InputError):
-            word = _guessed_word(table, spare, bool(options.vocab))
-
-    is_list = table.kinds[vector[0]] == "list"
-    unused = [i for i in table.of_kind(spare, "integer", "real") if i != word and names[i]]
-    if unused and not is_list and options.vector_column is None:
-        notes.append(
-            f"these columns of {source} are left out of the vectors: {table.listed(unused)}"
-        )
-    return Columns(word, vector, is_list, tuple(notes))
+            word = _guessed_word(table, spare, options)
+    return Columns(word, vector, table.kinds[vector[0]] == "list")
 
 
 def _which_words(table: Candidates, among: list[int]) -> InputError:
@@ -163,14 +160,53 @@ def _named_word(table: Candidates, needs_words: bool) -> int | None:
     return named[0]
 
 
-def _guessed_word(table: Candidates, spare: list[int], has_vocabulary: bool) -> int | None:
+def _distinct_ids(table: Candidates, spare: list[int]) -> list[int]:
+    """Counts and lengths may be distinct too, so a name, a form or the first place must tell."""
+    first = [i for i in table.of_kind(spare, "integer") if i == 0]
+    first = [i for i in first if not _ROW_NUMBERS.fullmatch(table.names[i])]
+    first = [i for i in first if not _LIKE_METADATA.search(table.names[i])]
+    keys = {
+        i: table.keys(i)
+        for i in {*first, *table.named(spare, _ID), *table.of_kind(spare, "text", "other")}
+    }
+    usable = [
+        i
+        for i, own in sorted(keys.items())
+        if 0 < len(own) == len(set(own)) and could_be_words(own)
+    ]
+    uuids = [i for i in usable if all(map(_UUID.fullmatch, keys[i]))]
+    named = table.named(usable, _OWN_ID) or table.named(usable, _ID)
+    return named or uuids or [i for i in first if i in usable]
+
+
+def _holds_tokens(table: Candidates, column: int, ids: list[int]) -> bool:
+    """Whether a text column holds a vocabulary, which the ids beside it only number."""
+    cells = table.cells(column)
+    if table.of_kind(ids, "integer") != ids or 2 * len(set(cells)) <= len(cells):
+        return False
+    if table.named(ids, _TOKEN_ID):
+        return True
+    single = [cell for cell in cells if len(cell.split()) <= 1 and not cell[-1:].isdigit()]
+    return 2 * len(single) > len(cells) and not _LIKE_DOCUMENTS.search(table.names[column])
+
+
+def _guessed_word(table: Candidates, spare: list[int], options: Options) -> int | None:
+    """Rows are found by their ids, but people know them by their text."""
+    has_vocabulary = bool(options.vocab)
+    distinct = [] if has_vocabulary else _distinct_ids(table, spare)
     spare = [i for i in table.of_kind(spare, "text", "integer") if could_be_words(table.cells(i))]
     texts = [i for i in table.of_kind(spare, "text") if not _LIKE_VECTORS.search(table.names[i])]
     integers = table.of_kind(spare, "integer")
     ids = [i for i in integers if not _ROW_NUMBERS.fullmatch(table.names[i])] or integers
     candidates = texts or ([] if has_vocabulary else ids)
+    if distinct:
+        others = [i for i in texts if i not in distinct]
+        is_wanted = len(others) == 1 and (
+            options.shows_words or _holds_tokens(table, others[0], distinct)
+        )
+        candidates = others if is_wanted else distinct
     if len(candidates) > 1:
-        raise _which_words(table, texts + integers)
+        raise _which_words(table, list(dict.fromkeys(candidates + texts + integers)))
     return candidates[0] if candidates else None
 
 
@@ -194,6 +230,12 @@ def _refuse_unread(table: Candidates, among: list[int], more: str = "") -> None:
                 f"not read{f' ({form})' if form else ''}",
                 f"Save them as one flat list of numbers a row.{more}",
             )
+
+
+def _are_lettered(names: list[str]) -> bool:
+    """As a, b, c or x, y, z are: letters that follow one another stand for numbers."""
+    letters = "".join(sorted(name.lower() for name in names))
+    return len(letters) == len(names) and letters in ascii_lowercase
 
 
 def _refuse_doubtful(
@@ -221,6 +263,8 @@ def _refuse_doubtful(
         reason = f"it has {len(loose):,} other columns of floats"
     elif 2 * sum(bool(_LIKE_METADATA.search(stem)) for stem in stems) >= len(picked):
         reason = "vectors are rarely named so"
+    elif is_loose and not _are_lettered([names[i] for i in picked]):
+        reason = "they are not numbered, so some may be other data, such as a price"
     else:
         return
     raise InputError(

@@ -5,6 +5,7 @@ A quoted field can hold a newline, so one reader cuts the records.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import mode
 from typing import Literal
@@ -124,11 +125,24 @@ def _copy_form(head: bytes, separator: bytes, lists: list[bytes]) -> Literal["cs
     return "text" if escaped <= {bytes([each]) for each in b"\\tnrbfvN"} and escaped else None
 
 
+def _candidates(origin: Origin, names: list[str], dialect: Dialect) -> Candidates:
+    return Candidates(origin, names, dialect.kinds, dialect.cells, dialect.cells)
+
+
+def _is_bare(dialect: Dialect, options: Options) -> bool:
+    """Whether it has only words and their numbers, and no names of columns that could be kept."""
+    names, kinds = dialect.names, dialect.kinds
+    has_names = names and len(set(names)) == len(names)
+    is_bare = kinds[0] != "list" and set(kinds[1:]) <= {"integer", "real"}
+    is_named = options.output_column or options.vector_column
+    return is_bare and not (has_names or is_named)
+
+
 def _layout(
     origin: Origin, separator: bytes, dialect: Dialect, files: Sequence[PartFile], options: Options
 ) -> CsvColumns:
     names = dialect.names or _names_by_place(dialect, bool(options.vocab))
-    columns = choose_columns(Candidates(origin, names, dialect.kinds, dialect.cells), options)
+    columns = choose_columns(_candidates(origin, names, dialect), options)
     names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]  # as pandas reads them
     beside = sorted(set(range(len(names))) - set(columns.vector))
     lists = dialect.cells(columns.vector[0]) if columns.is_list else []
@@ -140,7 +154,9 @@ def _layout(
         )
     check_shape(origin, None, dim)
     if options.keep_columns and len(set(names)) < len(names):
-        raise InputError(f"{origin} has two columns of one name", "Rename one.")
+        raise InputError(
+            f"{origin} has two columns of one name", "Rename one, or pass --no-keep-columns."
+        )
     stays_text = options.to_format in ("csv", "jsonl")  # so an empty cell must not become ""
     kept = range(len(names)) if options.output_column and options.to_format == "csv" else beside
     return CsvColumns(
@@ -247,6 +263,8 @@ def _read(
             break
     if dialect is None or set(dialect.kinds) <= {"text", "other"}:
         raise InputError(f"{name} has no rows of numbers near its start", CHECK_THE_FILE)
+    is_bare = options.keep_columns and _is_bare(dialect, options) and not partition_fields([*files])
+    options = replace(options, keep_columns=False) if is_bare else options
     layout = _layout(origin, separator, dialect, files, options)
     names, columns, head = layout.names, layout.columns, origin.head
     row_files: list[tuple[PartFile, int]] = []
@@ -282,12 +300,14 @@ def _read(
         unit="line",
         has_words=columns.word is not None,
         holds_words=holds_words(
-            Candidates(origin, names, dialect.kinds, dialect.cells),
+            _candidates(origin, names, dialect),
             columns,
             options.word_column and names[columns.word or 0],
         ),
-        warnings=(*notes, *columns.warnings),
-        columns=NamedColumns(
+        warnings=tuple(notes),
+        columns=None
+        if is_bare and not others
+        else NamedColumns(
             None if columns.word is None else names[columns.word],
             tuple(names[i] for i in columns.vector),
             (*others, *(field.name for field in layout.partitions)),

@@ -126,7 +126,7 @@ class CsvRows(Part):
             is_null = all(cell.strip() in NULLS for cell in cells)
             if is_null and not layout.keeps_nulls:
                 row = f"the row that starts {quoted(fields[0])}" if fields[0] else "this row"
-                text = f"the vector in {row} is null; --keep-columns keeps such rows"
+                text = f"the vector in {row} is null; only kept columns can hold that"
                 self.remarks.append(Remark(self.consumed, "bad", text))
                 return
             if layout.columns.is_list and (b"[" in cells[0]) != (b"]" in cells[0]):
@@ -137,7 +137,11 @@ class CsvRows(Part):
                 self.texts.append([layout.kept_text(fields, i) for i in layout.kept])
             except UnicodeDecodeError:
                 problem = "a cell is not UTF-8, which a kept column must be"
-                self.remarks.append(fatal(self.consumed, problem, "Save the file as UTF-8."))
+                self.remarks.append(
+                    fatal(
+                        self.consumed, problem, "Save the file as UTF-8, or pass --no-keep-columns."
+                    )
+                )
                 return
         if is_null:
             self.null_rows.append(len(self.words))

@@ -33,6 +33,17 @@ SAMPLE_VALUES = 16
 Sample = Callable[[str], pa.Array]  # the first values of a column that are not null
 
 
+def _as_keys(column: pa.Array) -> pa.Array:
+    """A UUID in its usual form, and a decimal without the zeros that its type pads it with."""
+    if isinstance(column.type, pa.UuidType):
+        column = pa.array([key and str(key) for key in column.to_pylist()], pa.large_string())
+    elif pa.types.is_decimal(column.type):
+        column = pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+$", "")
+    elif kind_of(column.type) != "text":
+        column = column.cast(pa.large_string())
+    return column.cast(pa.large_binary())
+
+
 @dataclass(frozen=True)
 class Decoder:
     word: str | None
@@ -57,10 +68,7 @@ class Decoder:
     def _words(self, batch: pa.Table, faults: dict[int, str]) -> word_arrays.Words:
         if self.word is None:
             return word_arrays.from_lengths(np.zeros(len(batch), np.int64), b"")
-        column = batch[self.word]
-        if kind_of(column.type) != "text":
-            column = column.cast(pa.large_string())
-        words = column.cast(pa.large_binary())
+        words = _as_keys(batch[self.word])
         if not self.keeps_nulls:
             missing = np.flatnonzero(nulls_of(words)).tolist()
             faults |= dict.fromkeys(missing, "the word is missing (null)")
@@ -85,7 +93,7 @@ class Decoder:
                     f"but it has {lengths[row]}"
                 )
             elif not self.keeps_nulls:
-                faults[row] = f"{block.describe(row)} is null; --keep-columns keeps such rows"
+                faults[row] = f"{block.describe(row)} is null; only kept columns can hold that"
         return ParsedBlock.of(block).without(faults)
 
 
@@ -109,7 +117,7 @@ def _member(schema: pa.Schema, options: Options) -> tuple[str, pa.Field] | None:
     if options.keep_columns:
         raise UsageError(
             f"vectors cannot be written back into the struct {quoted(name)}",
-            "Give them a column of their own, or write one file without --keep-columns.",
+            "Give them a column of their own, or pass --no-keep-columns.",
         )
     return name, schema.field(name).type.field(inner)
 
@@ -149,8 +157,14 @@ def decoder_for(
         is_text = kind_of(schema.field(index).type) == "text"
         return sample(names[index]).cast(pa.large_binary()).to_pylist() if is_text else []
 
+    def keys(index: int) -> list[bytes]:
+        dtype = schema.field(index).type
+        is_id = isinstance(dtype, pa.UuidType) or pa.types.is_decimal(dtype)
+        is_key = is_id or kind_of(dtype) in ("text", "integer")
+        return _as_keys(sample(names[index])).to_pylist() if is_key else []
+
     kinds = _kinds(schema, sample, options.vector_column)
-    chosen = choose_columns(table := Candidates(source, names, kinds, cells), options)
+    chosen = choose_columns(table := Candidates(source, names, kinds, cells, keys), options)
     if odd := [i for i in chosen.vector if kinds[i] not in ("list", "integer", "real")]:
         raise InputError(
             f"the column {quoted(names[odd[0]])} of {source} does not hold numbers",
@@ -158,7 +172,7 @@ def decoder_for(
         )
     own, field = tuple(names[i] for i in chosen.vector), schema.field(chosen.vector[0])
     refuse_packed(source, field)
-    vectors, warnings = VectorColumns(own, chosen.is_list, len(own)), chosen.warnings
+    vectors, warnings = VectorColumns(own, chosen.is_list, len(own)), tuple[str, ...]()
     if chosen.is_list:
         first = pc.struct_field(sample(own[0]), [member[1].name]) if member else sample(own[0])
         lengths = lengths_in(first)
@@ -167,6 +181,8 @@ def decoder_for(
     check_shape(source, None, vectors.dim)
     if chosen.is_list and _may_be_bits(field, vectors, first):
         warnings += (bytes_warning(source),)
+    # Kept columns go back as they were read, with all their digits.
+    vectors = replace(vectors, keeps_digits=options.keeps_digits and not options.keep_columns)
     decoder = Decoder(
         None if chosen.word is None else names[chosen.word],
         replace(vectors, member=member[1].name) if member else vectors,

@@ -83,7 +83,8 @@ def conformed(rows: Rows, schema: pa.Schema) -> Rows:
     own, columns = dict(zip(rows.column_names, rows.columns, strict=True)), []
     for field in schema:
         column = own.get(field.name)
-        if column is None or (column.type != field.type and column.null_count == len(rows)):
+        is_empty = column is None or column.type == pa.struct([]) != field.type
+        if is_empty or (column.type != field.type and column.null_count == len(rows)):
             column = pa.nulls(len(rows), field.type)
         try:
             columns.append(column if column.type == field.type else column.cast(field.type))

@@ -90,7 +90,7 @@ def noted(parquet: pq.ParquetFile, footer: bytes, int96_unit: str, file: object)
         if not result or _value(source, _PHYSICAL) not in (_INT96, _value(result, _PHYSICAL)):
             raise InputError(
                 f"the column {quoted(path[0])} of {file} has a Parquet type that cannot be kept",
-                "Save it as another type, or write a single file without --keep-columns.",
+                "Save it as another type, or pass --no-keep-columns.",
             )
         own = {number: source[number] for number in _TYPE if number in source}
         notes.setdefault(path[0], []).append((path, packed(own).hex()))
