@@ -34,12 +34,6 @@ def test_labels_formatted_with_their_columns(path, form):
     assert_reads_as(path, (WORDS, VECTORS))
 
 
-def test_a_total_is_kept_with_a_warning(path, caplog):
-    path.write_text("word,x,y\na,0.5,1\nb,1.5,2\nTotal,2.0,3\n")
-    assert len(abtt.open(path)) == 3
-    assert "line 4: the last row, 'Total'" in caplog.text
-
-
 def test_a_few_columns_picked(path):
     pd.DataFrame(VECTORS, [word.decode() for word in WORDS])[[2, 5, 11]].to_csv(path)
     assert_reads_as(path, (WORDS, VECTORS[:, [2, 5, 11]]))

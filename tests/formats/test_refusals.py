@@ -158,7 +158,7 @@ def test_real_tokens_with_spaces_pass(tmp_path, separator, last):
     assert converted_words(path)[194:] == tokens
 
 
-@pytest.mark.parametrize("separator", [" "])
+@pytest.mark.parametrize("separator", [" ", ","])
 def test_text_cut_inside_its_last_number(tmp_path, separator):
     frame = pd.DataFrame(VECTORS, map(bytes.decode, WORDS))
     text = frame.to_csv(sep=separator, header=False, float_format="%.6f").encode()
@@ -171,7 +171,7 @@ def test_text_cut_inside_its_last_number(tmp_path, separator):
     assert len(converted(tmp_path, path)) == 200
 
 
-@pytest.mark.parametrize(("separator", "flag"), [(" ", "--from glove")])
+@pytest.mark.parametrize(("separator", "flag"), [(" ", "--from glove"), (",", "--word-column id")])
 def test_whole_numbers_that_may_start_with_an_id(tmp_path, separator, flag):
     rows = np.random.default_rng(0).permutation(120).reshape(20, 6)
     np.savetxt(path := tmp_path / "a.txt", rows, "%d", separator)
@@ -179,6 +179,23 @@ def test_whole_numbers_that_may_start_with_an_id(tmp_path, separator, flag):
     np.testing.assert_array_equal(converted(tmp_path, path, *flag.split()), rows[:, 1:])
     (tmp_path / "words").write_bytes(b"\n".join(WORDS[:20]))
     np.testing.assert_array_equal(converted(tmp_path, path, "--vocab", tmp_path / "words"), rows)
+
+
+def test_a_count_beside_the_vectors_in_a_csv_with_no_header(tmp_path):
+    frame = pd.DataFrame(VECTORS, map(bytes.decode, WORDS))
+    frame.assign(count=range(200)).to_csv(path := tmp_path / "a.csv", header=False)
+    assert re.search("column 18 .*--vector-column column", refusal(path))
+    assert converted(tmp_path, path, "--vector-column", "column").shape == (200, 17)
+    frame.assign(unused=0).to_csv(path, header=False)
+    assert converted(tmp_path, path).shape == (200, 17)
+
+
+def test_a_row_of_totals(tmp_path):
+    frame = pd.DataFrame(VECTORS, map(bytes.decode, WORDS))
+    frame.loc["Total"] = frame.sum()
+    frame.to_csv(path := tmp_path / "a.csv")
+    assert re.search("line 202: .*'Total'.*--from csv", refusal(path))
+    assert len(converted(tmp_path, path, "--from", "csv")) == 201
 
 
 @pytest.mark.parametrize("lost", ["bad", "missing"])

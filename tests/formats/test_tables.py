@@ -154,15 +154,12 @@ def test_parquet_nulls(path, word, vector, cause):
     assert_reads_as(path, ([b"a", b"c"], [[1, 2], [3, 4]]), skip_bad_rows=True)
 
 
-def test_what_could_pass_for_a_header(wide, path, caplog):
+def test_what_could_pass_for_a_header(wide, path):
     path.write_bytes(wide.to_csv().encode() * 2)
     with pytest.raises(abtt.InputError, match="header stands here again"):
         abtt.open(path)
     path.write_text("a,0,1,2\nb,3,4,5\n")
     assert_reads_as(path, ([b"a", b"b"], [[0, 1, 2], [3, 4, 5]]))
-    path.write_text("the,1393,0.5,0.25\n" * 20)
-    abtt.open(path)
-    assert "column 2" in caplog.text
     path.write_text('{"word": "a", "vector": [0.5, 1.5]}\n')
     with pytest.raises(abtt.InputError, match="JSON"):
         abtt.open(path)

@@ -43,12 +43,20 @@ from abtt.formats.tabular.csv_dialect import (
     quotes_properly,
     records,
     sniff,
+    split_fields,
     unquoted,
 )
 from abtt.formats.tabular.csv_rows import CsvColumns, CsvRows
 from abtt.formats.tabular.holdings import holds_words
 from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
-from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs, unended_remark
+from abtt.formats.text.lines import (
+    LINE_TOO_LONG,
+    limiting_blank_lines,
+    line_runs,
+    unended_remarks,
+    usual_length,
+)
+from abtt.formats.text.numbers import starts_with_ids
 from abtt.options import Options
 from abtt.table.block import BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, MAX_ROWS, check_shape
@@ -87,19 +95,34 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
-def _doubts(origin: Origin, dialect: Dialect, columns: Columns) -> list[str]:
-    """What only a proper header would have settled."""
-    kinds = [dialect.kinds[i] for i in columns.vector]
-    if dialect.names is None and "real" in kinds and "integer" in kinds and len(dialect.rows) > 9:
-        place = columns.vector[kinds.index("integer")] + 1
-        return [
-            f"column {place} of {origin} holds whole numbers and is read as a dimension; "
-            "if it is a count or an id, add a header that names it so"
-        ]
-    if dialect.names is None and 0 not in columns.vector and set(dialect.kinds) == {"integer"}:
-        return [ids_warning(origin)]
+def _refuse_doubtful(origin: Origin, dialect: Dialect, columns: Columns, has_ids: bool) -> None:
+    """Columns that only a header would have told apart."""
+    cells = {i: dialect.cells(i) for i in columns.vector if dialect.kinds[i] == "integer"}
+    whole = [i for i in cells if any(cell.strip(b" +-0") for cell in cells[i])]
+    if whole and len(dialect.rows) > 9 and any(dialect.kinds[i] == "real" for i in columns.vector):
+        raise InputError(
+            f"column {whole[0] + 1} of {origin} holds whole numbers, unlike the other dimensions",
+            "If it is a count, label or id, add a header that names it so. "
+            "If it is a dimension, pass --vector-column column.",
+        )
+    if has_ids and not starts_with_ids([list(map(unquoted, row)) for row in dialect.rows]):
+        raise InputError(
+            f"{origin} holds only whole numbers, and it is unclear whether the first of each "
+            "row is its id",
+            "If it is, pass --word-column id. If it is a dimension, give the words with --vocab.",
+        )
+
+
+def _guesses(origin: Origin, dialect: Dialect, columns: Columns, options: Options) -> list[str]:
+    """What was made of a first row or column that has no proper name."""
+    if dialect.names is None:
+        is_guess = 0 not in columns.vector and options.word_column is None
+        has_ids = is_guess and set(dialect.kinds) == {"integer"}
+        if options.vector_column is None:
+            _refuse_doubtful(origin, dialect, columns, has_ids)
+        return [ids_warning(origin)] * has_ids
     first = columns.word or 0
-    if dialect.names and first not in columns.vector and dialect.names[columns.vector[0]].isdigit():
+    if first not in columns.vector and dialect.names[columns.vector[0]].isdigit():
         name = dialect.names[first]
         if name.lower() not in ("", *WORD_NAMES):
             return [f"the row of {origin} that has {quoted(name)} is taken for its header"]
@@ -175,8 +198,23 @@ def _layout(
     )
 
 
+def _unended(record: bytes, layout: CsvColumns, dialect: Dialect, position: int) -> list[Remark]:
+    """About a last row with no newline. A cut list or a short row is found as it is parsed."""
+    fields, vector = split_fields(record, layout.separator), layout.columns.vector
+    if len(fields) != layout.width or record == dialect.header:
+        return []
+    ends_in_value = layout.width - 1 in vector and not layout.columns.is_list
+    sample = [row[i] for row in dialect.rows[:-1] for i in vector] if ends_in_value else []
+    return unended_remarks(fields[-1], usual_length(sample), position)
+
+
 def _parts(
-    origin: Origin, file: PartFile | None, layout: CsvColumns, dialect: Dialect, budget: int
+    origin: Origin,
+    file: PartFile | None,
+    layout: CsvColumns,
+    dialect: Dialect,
+    budget: int,
+    totals: tuple[bytes, ...] = (),
 ) -> Iterator[CsvRows]:
     unended: list[bytes] = []
 
@@ -201,20 +239,22 @@ def _parts(
             problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
             rows.remarks.append(fatal(rows.consumed, problem))
             break
+        doubts = _unended(record, layout, dialect, rows.consumed) if unended else []
+        rows.remarks += doubts
+        is_cut = any(doubt.kind == "bad" for doubt in doubts)
         if record == dialect.header:
             rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
-        elif record.strip(separator + b" ") or layout.is_row_of_nulls(record):
+        elif not is_cut and (record.strip(separator + b" ") or layout.is_row_of_nulls(record)):
             rows.add(record, numbers_from)
         rows.consumed += count
-        if unended:
-            rows.remarks += unended_remark(unended.pop(), rows.consumed - 1)
         if (size := size + len(record) + 100) >= budget:
             yield rows
             last_word = rows.words[-1] if rows.words else last_word
             rows, size = CsvRows(layout, file), 0
-    if (last_word := rows.words[-1] if rows.words else last_word) in _TOTALS:
-        remark = f"the last row, {quoted(last_word)}, is kept, but may be a spreadsheet's total"
-        rows.remarks.append(Remark(rows.consumed - 1, "total", remark))
+    if (last_word := rows.words[-1] if rows.words else last_word) in totals:
+        problem = f"the last row, {quoted(last_word)}, may be a spreadsheet's total"
+        remedy = "Delete that row. If it is a word like the others, pass --from csv."
+        rows.remarks.append(fatal(rows.consumed - 1, problem, remedy))
     yield rows
 
 
@@ -272,7 +312,8 @@ def _read(
     def parts(sizes: BlockSizes) -> Iterator[Part]:
         budget = sizes.text_bytes(layout.dim)
         if not files:
-            yield from _parts(origin, None, layout, dialect, budget)
+            may_be_a_sheet = not (columns.is_list or options.from_format)
+            yield from _parts(origin, None, layout, dialect, budget, _TOTALS * may_be_a_sheet)
         row_files.clear()
         for file in files:
             row_files.append((file, MAX_ROWS))
@@ -283,7 +324,7 @@ def _read(
             row_files[-1] = file, lines
 
     notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
-    notes += _doubts(origin, dialect, columns)
+    notes += _guesses(origin, dialect, columns, options)
     notes += [bytes_warning(name)] if _may_be_bits(layout, dialect) else []
     if layout.copy_form == "text" and b"\\" in head:
         notes.append(f"{name} is read as COPY's text form, in which a backslash starts an escape")

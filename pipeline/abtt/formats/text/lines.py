@@ -118,7 +118,3 @@ def unended_remarks(last_field: bytes, usual: int, position: int) -> list[Remark
     )
     remedy = "Copy it again, or add the newline if it is whole. --skip-bad-rows drops that row."
     return [Remark(position, "bad", text, remedy)]
-
-
-def unended_remark(last_line: bytes, position: int) -> list[Remark]:
-    return unended_remarks(last_line, 0, position)
