@@ -25,7 +25,7 @@ VECTORS = make_table(1000, 8)[1]
 STORED = Path(__file__).parents[1] / "fixtures/delta-1"
 BEFORE_THE_PARTS = "abtt.publish.storage:Disk.move"
 BEFORE_THE_COMMIT = "abtt.publish.delta_log:DeltaLog.put_commit"
-AFTER_THE_COMMIT = "abtt.publish.delta:DeltaDestination.drop_other_transforms"
+AFTER_THE_COMMIT = "abtt.publish.workspace:Workspace._leave"
 
 
 def rows(first, last, shift=0):

@@ -2,28 +2,49 @@
 
 import os
 import stat
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from abtt.errors import redacted_url
 from abtt.files import system
 from abtt.files.disk import sync_tree
 from abtt.files.system import sync
 from abtt.files.together import together
-from abtt.publish.destination import Destination, Result, receipt_of
+from abtt.publish.destination import Destination, Result, receipt_of, transform_id_in
 from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace
 
 
 def publish(
-    dest: Destination, result: Result, workspace: Workspace, spread: Spread = together
+    dest: Destination,
+    result: Result,
+    workspace: Workspace,
+    spread: Spread = together,
+    seen: Destination | None = None,
 ) -> None:
+    """`seen` is the destination as it was a moment ago, which spares requests."""
     workspace.confirm_held()
+    if named := result.record.get("transform"):
+        named["kept"] = result.transform and redacted_url(str(dest.place_of_transform(result)))
+        named["path"] = named["path"] or named["kept"]
     dest.prepare(result, workspace, spread)
-    if dest.location.is_local and dest.replaces:
+    if is_local := dest.location.is_local and dest.replaces:
         _make_ready(dest, result)
-        if not result.kept:
+    kept, place = dest.beside, (seen or dest).location
+    with kept.changing_to(result.transform, workspace, place) if kept else nullcontext():
+        if is_local and not result.kept:
             _rename(dest, result, workspace)
-            return
+        else:
+            _change(dest, result, workspace, spread)
+
+
+def finish_publishing(dest: Destination, workspace: Workspace) -> None:
+    """What a run has left undone, if it was killed after its commit."""
+    if dest.beside and (record := dest.record()):
+        dest.beside.settle(transform_id_in(record), workspace)
+
+
+def _change(dest: Destination, result: Result, workspace: Workspace, spread: Spread) -> None:
     change = dest.change(result)
     workspace.mark_publishing(result.record.get("job", ""))
     workspace.storage.delete(change.removed)

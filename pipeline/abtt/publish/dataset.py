@@ -7,11 +7,11 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from abtt.errors import AbttError, DeniedError, DestinationExistsError, TemporaryError
+from abtt.errors import DeniedError, DestinationExistsError, TemporaryError
 from abtt.files.location import Location
-from abtt.formats.npz import transform_id, transform_to_bytes
 from abtt.formats.versioned import JsonFormat
 from abtt.publish.destination import Change, Destination, Record, Result, receipt_of, stored_files
+from abtt.publish.kept import kept_folder as kept_folder
 from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace
 
@@ -54,11 +54,6 @@ def parts_in(folder: Location) -> Found:
         for name, file in folder.listing().items()
         if not is_left_by_readers(name)
     }
-
-
-def kept_folder(result: Location) -> Location:
-    """What one --incremental refit keeps for the next. Deleting it costs only time."""
-    return result.parent / f".{result.name}.abtt-kept"
 
 
 def refuse_half_published(folder: Location) -> None:
@@ -153,27 +148,6 @@ class DatasetDestination(_FolderDestination):
     def _new_files(self, result: Result) -> list[str]:
         return [*super()._new_files(result), SUCCESS]
 
-    def kept_transforms(self) -> list[Location]:
-        folder = kept_folder(self.location)
-        return [folder / name for name in folder.children() if name.endswith(".npz")]
-
     def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
         result.staged.make_dir()
         (result.staged / SUCCESS).write_bytes(b"", result.staged.parent)
-        self.keep_transform(result)
-
-    def keep_transform(self, result: Result) -> None:
-        if result.transform:  # beside the old one, since the commit may yet be stopped
-            (folder := kept_folder(self.location)).make_dir()
-            file = folder / f"{transform_id(result.transform)}.npz"
-            file.write_bytes(transform_to_bytes(result.transform))
-
-    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
-        super().seal(result, at, workspace)
-        self.drop_other_transforms(result)
-
-    def drop_other_transforms(self, result: Result) -> None:
-        with suppress(OSError, AbttError):  # a transform that stays costs only its space
-            for file in self.kept_transforms() if result.transform else ():
-                if file.name != f"{result.record['transform']['id']}.npz":
-                    file.remove()

@@ -141,7 +141,6 @@ class DeltaDestination(DatasetDestination):
                 f"the source's columns have changed, and {self.location} has rows that must stay",
                 "To replace all its rows, run once with --overwrite and without --incremental.",
             )
-        self.keep_transform(result)
         if result.staged.is_local:
             sync_tree(result.staged.path)
 
@@ -204,7 +203,6 @@ class DeltaDestination(DatasetDestination):
             raise log.refusal(error) from None
         workspace.confirm_held()
         log.put_commit(workspace.root)
-        self.drop_other_transforms(result)
         with suppress(OSError, AbttError):  # an old manifest costs only its space
             older = set((at / _OWN).children()) - {f"{number}.json"}
             workspace.storage.delete([at / _OWN / name for name in older])

@@ -12,8 +12,10 @@ from abtt.files.location import Location
 from abtt.files.survey import surveyed
 from abtt.files.tree import would_change
 from abtt.maths.affine import AffineMap
+from abtt.publish.kept import KeptTransforms, kept_folder
 from abtt.publish.storage import Move, Spread
 from abtt.publish.workspace import Workspace
+from abtt.store.manifest import TRANSFORM
 
 Record = dict[str, Any]
 
@@ -27,6 +29,10 @@ def followed(place: Location) -> Location:
 def receipt_of(result: Location) -> Location:
     real = followed(result)
     return real.parent / f".{real.name}.abtt.json"
+
+
+def transform_id_in(record: Record | None) -> str | None:
+    return ((record or {}).get("transform") or {}).get("id")
 
 
 def stored_files(folder: Location) -> list[str]:
@@ -53,7 +59,7 @@ class Result:
     staged: Location
     record: Record
     contents: Any = None  # what its sink tells its kind of destination, such as a list of parts
-    transform: AffineMap | None = None  # given if it is to be kept for the next run
+    transform: AffineMap | None = None  # what made it, unless it is a plain copy
     # Its parts that the earlier result holds, and `staged` and `contents` do not.
     kept: Mapping[str, Any] = field(default_factory=dict)
     is_update: bool = False  # it goes on from the earlier result
@@ -74,6 +80,7 @@ class Destination:
 
     location: Location
     sidecars: tuple[str, ...] = ()  # the suffixes of the files that belong beside it
+    in_place: bool = False  # the user lets a folder of parts be changed file by file
     kind: ClassVar[str] = "a Zarr store"  # the folders that it may replace
     replaces: ClassVar[bool] = True  # if not, each result is added beside the earlier ones
 
@@ -110,9 +117,18 @@ class Destination:
         """The one to publish to, for a run that began when it was as `seen`."""
         return self
 
+    @property
+    def beside(self) -> KeptTransforms | None:
+        """None where the result holds its own transform."""
+        return KeptTransforms(kept_folder(self.location))
+
     def kept_transforms(self) -> list[Location]:
         """Where the transform of the current result may be."""
-        return []
+        return self.beside.files() if self.beside else [self.location / TRANSFORM]
+
+    def place_of_transform(self, result: Result) -> Location:
+        """Where that of a new result will be."""
+        return self.beside.current if self.beside else self.location / TRANSFORM
 
     def staging_folder(self, work: Location) -> Location:
         """Where the result is written, given the job's folder."""
@@ -128,7 +144,8 @@ class Destination:
     def as_it_is_now(self) -> Self:
         """For several questions in a row, and never for publishing: it sees no later change."""
         files, receipt = self.files_at(self.location), receipt_of(self.location)
-        return replace(self, location=surveyed(files, [receipt]))
+        hidden = [receipt.parent / receipt.name.removesuffix(".json"), receipt]
+        return replace(self, location=surveyed(files, [*hidden, kept_folder(self.location)]))
 
     def record(self) -> Record | None:
         """The record of the run that made what is there, if that is still whole."""

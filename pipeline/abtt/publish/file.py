@@ -52,8 +52,13 @@ class FileDestination(Destination):
 
 
 class TransformDestination(FileDestination):
+    beside = None
+
     def kept_transforms(self) -> list[Location]:
         return [self.location]
+
+    def place_of_transform(self, result: Result) -> Location:
+        return self.location
 
     def refuse_harm_to(self, inputs: list[Location]) -> None:
         """With several sources and the transform's name forgotten, the last one takes its place."""

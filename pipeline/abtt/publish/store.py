@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from abtt.files.location import Location
+from abtt.files.digest import digest
 from abtt.formats.arrays.foreign_zarr import is_zarr
+from abtt.formats.npz import transform_to_bytes
 from abtt.publish.destination import Change, Destination, Record, Result, stored_files
 from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace
@@ -16,8 +17,7 @@ _MARKS = (*METADATA, MANIFEST)
 class StoreDestination(Destination):
     """The contents of its result are a `Manifest`."""
 
-    def kept_transforms(self) -> list[Location]:
-        return [self.location / TRANSFORM]
+    beside = None
 
     def _read_record(self) -> Record | None:
         store = Store(self.location) if is_store(self.location) else None
@@ -29,6 +29,9 @@ class StoreDestination(Destination):
         return is_ours or not stored_files(place) or workspace.was_publishing()
 
     def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+        if result.transform and TRANSFORM not in result.contents.files:  # its rows came mapped
+            (result.staged / TRANSFORM).write_bytes(data := transform_to_bytes(result.transform))
+            result.contents.files[TRANSFORM] = digest(data)
         manifest = replace(result.contents, provenance=result.record)
         (result.staged / MANIFEST).write_bytes(MANIFESTS.encode(manifest), result.staged.parent)
 

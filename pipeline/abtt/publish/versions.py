@@ -45,6 +45,7 @@ class VersionsDestination(Destination):
     inner: Destination = field(kw_only=True)  # stands for each version's own kind
     count: int = field(kw_only=True)
     replaces = False
+    beside = None
 
     def current(self) -> Destination | None:
         pointer = pointer_in(self.location)
@@ -53,6 +54,9 @@ class VersionsDestination(Destination):
     def kept_transforms(self) -> list[Location]:
         pointer = pointer_in(self.location)
         return [self.location / pointer.transform] if pointer and pointer.transform else []
+
+    def place_of_transform(self, result: Result) -> Location:
+        return result.staged.parent / TRANSFORM
 
     def _read_record(self) -> Record | None:
         return current.record() if (current := self.current()) else None

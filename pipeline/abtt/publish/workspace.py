@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +30,8 @@ def cache_folder() -> Path:
 
 
 class Workspace:
-    def __init__(self, dest: Location) -> None:
-        self.dest = dest
+    def __init__(self, dest: Location, sources: Sequence[Location] = ()) -> None:
+        self.dest, self._sources = dest, sources
         self.root = dest.parent / f".{dest.name}.abtt-work"
         self.storage = Disk(self.root) if dest.is_local else Fence(self.root, self.confirm_held)
         self._lock: FileLock | Lease | None = None
@@ -87,6 +87,9 @@ class Workspace:
                     self._clear(lambda name: name not in spared)
         finally:
             lock.release()
+
+    def make_dir(self, folder: Location) -> None:
+        folder.make_dir()
 
     def folder_for(self, key: str) -> Location:
         """The folder of the job with this key. Work left by any other job is dropped."""
