@@ -70,6 +70,8 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     if transform := record["transform"]:
         path = f" ({transform['path']})" if transform["path"] else ""
         yield "transform", transform["id"][:12] + path
+        if transform["kept"] not in (None, transform["path"]):
+            yield "its copy", transform["kept"]
     if drift := record["drift"]:
         yield "drift score", f"{drift['score']:.3f}, over {drift['rows']:,} row(s)"
     if record["angle_to_previous"] is not None:

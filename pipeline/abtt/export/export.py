@@ -16,6 +16,7 @@ from abtt.job.plain_form import plain_form
 from abtt.job.transform import Transform
 from abtt.maths.affine import AffineMap
 from abtt.passes.monitor import Monitor
+from abtt.publish.found import transform_file
 
 
 def _faiss_bytes(affine: AffineMap) -> bytes:
@@ -61,7 +62,7 @@ def export(
         raise DestinationExistsError(
             f"writing {dest} would change the transform {file}", "Write to another place."
         )
-    affine, monitor = load_map(file) if file else transform._affine, Monitor()
+    affine, monitor = load_map(transform_file(file)) if file else transform._affine, Monitor()
     if model:
         write_sentence_model(affine, model, dest, overwrite, dtype, monitor)
     else:

@@ -18,8 +18,9 @@ from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.maps import identity_map
 from abtt.options import METHOD, flag_of
-from abtt.publish.dataset import DatasetDestination, PartEntry, kept_folder
+from abtt.publish.dataset import DatasetDestination, PartEntry
 from abtt.publish.destination import Destination, Record, Result
+from abtt.publish.kept import kept_folder
 from abtt.publish.workspace import Workspace
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs

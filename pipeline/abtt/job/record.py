@@ -14,13 +14,10 @@ from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
 from abtt.options import Options
 from abtt.publish.destination import Record
+from abtt.publish.kept import transform_id_in as transform_id_in
 from abtt.sinks.sink import Sink
 from abtt.sources.input import Input
 from abtt.sources.source import Source
-
-
-def transform_id_in(record: Record | None) -> str | None:
-    return ((record or {}).get("transform") or {}).get("id")
 
 
 def _source_record(source: Source, given: Input | None) -> Record:

@@ -18,6 +18,7 @@ from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
+from abtt.publish.found import transform_file
 from abtt.table.table import check_dimension
 
 if TYPE_CHECKING:
@@ -157,7 +158,8 @@ class Transform:
     @classmethod
     @takes_storage_options
     def load(cls, path: str | os.PathLike[str], *, storage_options: Any = None) -> "Transform":
-        return cls(load_map(Location.parse(path)))
+        """From its file, or from a result that it made."""
+        return cls(load_map(transform_file(Location.parse(path))))
 
     def __repr__(self) -> str:
         affine = self._affine

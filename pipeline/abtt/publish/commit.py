@@ -10,7 +10,8 @@ from abtt.files import system
 from abtt.files.disk import sync_tree
 from abtt.files.system import sync
 from abtt.files.together import together
-from abtt.publish.destination import Destination, Result, receipt_of, transform_id_in
+from abtt.publish.destination import Destination, Result, receipt_of
+from abtt.publish.kept import transform_id_in
 from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace
 

@@ -11,7 +11,6 @@ from abtt.errors import DeniedError, DestinationExistsError, TemporaryError
 from abtt.files.location import Location
 from abtt.formats.versioned import JsonFormat
 from abtt.publish.destination import Change, Destination, Record, Result, receipt_of, stored_files
-from abtt.publish.kept import kept_folder as kept_folder
 from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace
 

@@ -31,10 +31,6 @@ def receipt_of(result: Location) -> Location:
     return real.parent / f".{real.name}.abtt.json"
 
 
-def transform_id_in(record: Record | None) -> str | None:
-    return ((record or {}).get("transform") or {}).get("id")
-
-
 def stored_files(folder: Location) -> list[str]:
     """Without the empty marker that S3's console makes for a folder."""
     return [name for name in objects.listing(folder) if name != "."]

@@ -8,9 +8,9 @@ from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.publish.dataset import DatasetDestination, ModelFolderDestination
 from abtt.publish.delta import DeltaDestination
 from abtt.publish.delta_log import LOG
-from abtt.publish.destination import Destination, Record, receipt_of, transform_id_in
+from abtt.publish.destination import Destination, Record, receipt_of
 from abtt.publish.file import RECEIPTS, FileDestination
-from abtt.publish.kept import id_in
+from abtt.publish.kept import id_in, transform_id_in
 from abtt.publish.workspace import Workspace
 from abtt.store.manifest import TRANSFORM, is_store
 

@@ -7,6 +7,7 @@ result. So while one transform gives way to another, that name is absent, and bo
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from abtt.errors import AbttError, InputError
 from abtt.files.location import Location
@@ -19,6 +20,10 @@ from abtt.store.manifest import TRANSFORM
 def kept_folder(result: Location) -> Location:
     """It also holds what one incremental refit keeps for the next."""
     return result.parent / f".{result.name}.abtt-kept"
+
+
+def transform_id_in(record: dict[str, Any] | None) -> str | None:
+    return ((record or {}).get("transform") or {}).get("id")
 
 
 def id_in(file: Location) -> str | None:

@@ -10,6 +10,7 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import RankLengths
 from abtt.options import Options, ranks_would_change
 from abtt.passes.weights import Weighting
+from abtt.publish.found import transform_file
 
 
 class SideInputs:
@@ -27,7 +28,8 @@ class SideInputs:
         options = self._given
         if not (given := options.transform):
             return None
-        given = load_map(Location.parse(given)) if isinstance(given, str) else given
+        if isinstance(given, str):
+            given = load_map(transform_file(Location.parse(given)))
         if options.incremental and isinstance(given.lengths, RankLengths):
             raise ranks_would_change()
         keeps = given.keep_zero_rows or bool(options.keep_zero_rows)
