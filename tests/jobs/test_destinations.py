@@ -25,7 +25,7 @@ KINDS = {
     "file with words beside it": ("out.npy", {}),
     "table as text": ("out.csv", {}),
     "store": ("out.zarr", {}),
-    "data set": ("out/", {}),
+    "data set": ("out/", {"in_place": True}),
     "Delta table": ("out", {"to_format": "delta"}),
     "model": ("out", {"to_format": "model"}),
     "versions": ("out.zarr", {"keep_versions": 1}),

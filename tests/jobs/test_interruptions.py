@@ -59,7 +59,7 @@ def test_sigkill_then_the_same_command(source, tmp_path, stage, name):
 
     record = result_of(*command)
     assert content_of(folder / name) == reference(source, name)
-    assert set(os.listdir(folder)) <= {name, f".{name}.abtt.json"}
+    assert set(os.listdir(folder)) <= {name, f".{name}.abtt.json", f".{name}.abtt-kept"}
     # The very files that the killed run wrote are in the result.
     assert chunks <= stamps(folder / name, "0")
     if record["status"] == "already-done":

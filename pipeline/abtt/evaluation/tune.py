@@ -24,6 +24,7 @@ from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.npz import transform_to_bytes
 from abtt.job.cautions import warn_of_processing_again
 from abtt.job.config import job_text
+from abtt.job.embeddings import places_of
 from abtt.job.session import OPENING
 from abtt.maths.drift import Profile
 from abtt.maths.maps import identity_map
@@ -104,7 +105,10 @@ def tune(
         job["transform"] = written[0].name
     text = job_text(job | checked.changed(SCORING))
     write_whole(
-        written[0], transform_to_bytes(replace(affine, profile=profile, dtype=dtype)), overwrite
+        written[0],
+        transform_to_bytes(replace(affine, profile=profile, dtype=dtype)),
+        overwrite,
+        places_of(source),
     )
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])

@@ -273,7 +273,11 @@ class Location(Address):
 
     @contextmanager
     def create(
-        self, staging: "Location | None" = None, cached: bool = True, expected_size: int = 0
+        self,
+        staging: "Location | None" = None,
+        cached: bool = True,
+        expected_size: int = 0,
+        mode: int = 0o666,
     ) -> Iterator[BinaryIO]:
         """Write a file that appears whole or not at all. A local one grows in `staging`.
 
@@ -283,7 +287,10 @@ class Location(Address):
             partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
             try:
                 writing = uncached.writing if self._can_bypass_cache and not cached else nullcontext
-                with open(partial, "wb") as file, writing(file) as out:
+                with (
+                    open(partial, "wb", opener=lambda *how: os.open(*how, mode & 0o666)) as file,
+                    writing(file) as out,
+                ):
                     yield out
                 system.replace(partial, self.url)
             finally:
@@ -293,11 +300,15 @@ class Location(Address):
             yield out
 
     def write_bytes(
-        self, data: bytes, staging: "Location | None" = None, synced: bool = False
+        self,
+        data: bytes,
+        staging: "Location | None" = None,
+        synced: bool = False,
+        mode: int = 0o666,
     ) -> None:
         """Whole or not at all, as `create`. If `synced`, that also holds after a power cut."""
         if self.is_local:
-            with self.create(staging) as file:
+            with self.create(staging, mode=mode) as file:
                 file.write(data)
                 if synced:
                     file.flush()

@@ -1,16 +1,25 @@
 """Small results that need no job, such as a saved transform, a report or a picture."""
 
+from collections.abc import Iterable
+
 from abtt.errors import DestinationExistsError
 from abtt.files.failures import expected_failures
 from abtt.files.location import Location
+from abtt.files.privacy import widest_mode
 
 
-def write_whole(location: Location, data: bytes, overwrite: bool) -> None:
-    """Write a small file so that it appears whole and synced, or not at all."""
+def write_whole(
+    location: Location, data: bytes, overwrite: bool, sources: Iterable[Location] = ()
+) -> None:
+    """Write a small file so that it appears whole and synced, or not at all.
+
+    It is no more open than the file that it replaces, or if it is new, than its `sources`.
+    """
     with expected_failures(location):
         refuse_existing(location, overwrite)
         location.parent.make_dir()
-        location.write_bytes(data, synced=True)
+        like = [location] if location.is_local and location.exists() else sources
+        location.write_bytes(data, synced=True, mode=widest_mode(like, location))
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:

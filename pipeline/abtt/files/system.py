@@ -1,5 +1,6 @@
 """What differs between Linux, macOS and Windows, behind plain names."""
 
+import ctypes
 import errno
 import os
 import re
@@ -20,7 +21,6 @@ import psutil
 _WAITS_FOR_OTHERS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
 
 if sys.platform == "win32":
-    import ctypes
     import msvcrt
     from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 
@@ -136,6 +136,17 @@ def replace(source: str | Path, target: str | Path) -> None:
             raise
     else:
         os.replace(source, target)
+
+
+def exchange(one: str, other: str) -> bool:
+    """Swap two names in one step. False if that was not done, as on Windows or NFS."""
+    if sys.platform == "win32":
+        return False
+    library, here, swap = ctypes.CDLL(None), -100, 2  # AT_FDCWD; RENAME_EXCHANGE or RENAME_SWAP
+    first, second = os.fsencode(one), os.fsencode(other)
+    if sys.platform == "darwin":
+        return hasattr(library, "renamex_np") and library.renamex_np(first, second, swap) == 0
+    return hasattr(library, "renameat2") and library.renameat2(here, first, here, second, swap) == 0
 
 
 def delete(path: str | Path) -> None:

@@ -1,5 +1,6 @@
 """The public face of a table: words with their vectors."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Set
 from copy import deepcopy
 from functools import cached_property
@@ -346,3 +347,9 @@ def source_of(embeddings: Embeddings, options: Options) -> Source:
     from abtt.passes.arrays import array_reading
 
     return ParsedSource(array_reading(embeddings._words, embeddings._array), options)
+
+
+def places_of(*tables: Any) -> list[Location]:
+    """Where those that are paths lie, and where those that are `Embeddings` were read from."""
+    paths = [Location.parse(each) for each in tables if isinstance(each, str | os.PathLike)]
+    return paths + [p for each in tables if isinstance(each, Embeddings) for p in each._read_from]

@@ -69,12 +69,14 @@ class SavedTransform:
     def saved(self, affine: AffineMap, workspace: Workspace) -> Iterator[None]:
         """Around the commit of the result."""
 
+        sources = [self.file] if self.file.is_local and self.file.exists() else workspace.sources
+
         def write(file: Location, data: bytes) -> None:
             workspace.confirm_held()
             if file.is_s3 and workspace.root.is_s3:
                 workspace.storage.write(file, data)
             else:
-                write_whole(file, data, overwrite=True)
+                write_whole(file, data, overwrite=True, sources=sources)
 
         found = map_at(self.file)
         if not found or (transform_id(found), found.dtype) != (transform_id(affine), affine.dtype):

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from abtt.errors import DeniedError, DestinationExistsError, TemporaryError
 from abtt.files.location import Location
 from abtt.formats.versioned import JsonFormat
-from abtt.publish.destination import Change, Destination, Record, Result, receipt_of, stored_files
+from abtt.publish.destination import Change, Destination, Record, Result, stored_files
 from abtt.publish.storage import Spread
-from abtt.publish.workspace import Workspace
+from abtt.publish.workspace import Workspace, current_receipt, receipt_of
 
 SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect
 _LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)|\.")
@@ -71,7 +71,7 @@ class _FolderDestination(Destination):
     """The contents of its result are a `PartEntry` for each file's name."""
 
     def manifest(self) -> DatasetManifest | None:
-        return _MANIFESTS.read(receipt_of(self.location))
+        return _MANIFESTS.read(current_receipt(self.location))
 
     def _is_mark(self, name: str) -> bool:
         return name == SUCCESS
@@ -133,6 +133,18 @@ class DatasetDestination(_FolderDestination):
     def _read_record(self) -> Record | None:
         record = super()._read_record()
         return record if record and (self.location / SUCCESS).exists() else None
+
+    def refuse_unless_free(self, overwrite: bool, workspace: Workspace) -> None:
+        super().refuse_unless_free(overwrite, workspace)
+        place = self.location
+        is_live = not (place.is_local or self.in_place) and place.is_dir() and self.found_parts()
+        # One that a stopped job has left without its mark has no readers, and must be finished.
+        if is_live and not (workspace.was_publishing() and not self.record()):
+            raise DestinationExistsError(
+                f"{place} can only be changed part by part, so its readers would miss or mix rows",
+                "Write to a new place with --to delta or --keep-versions 3, which switch in one "
+                "step. If nothing reads this folder meanwhile, pass --in-place.",
+            )
 
     def found_parts(self) -> Found:
         return parts_in(self.location)

@@ -163,7 +163,6 @@ class DeltaDestination(DatasetDestination):
         if changes := record.get("changes"):  # with any files that a compaction made of our parts
             changes["removed"] = sorted({*changes["removed"], *removed})
         manifest = DeltaManifest({**result.kept, **new}, record, schema.to_json(), is_shared)
-        (at / _OWN).make_dir()
         workspace.storage.write(at / _OWN / f"{number}.json", _MANIFESTS.encode(manifest))
 
         now = number // 1_000_000
@@ -202,7 +201,7 @@ class DeltaDestination(DatasetDestination):
         except Exception as error:  # deltalake raises plain Exceptions too
             raise log.refusal(error) from None
         workspace.confirm_held()
-        log.put_commit(workspace.root)
+        log.put_commit(workspace)
         with suppress(OSError, AbttError):  # an old manifest costs only its space
             older = set((at / _OWN).children()) - {f"{number}.json"}
             workspace.storage.delete([at / _OWN / name for name in older])

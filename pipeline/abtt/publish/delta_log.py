@@ -18,16 +18,18 @@ import pyarrow as pa
 from abtt.errors import AbttError, DestinationExistsError, TemporaryError, printable, require
 from abtt.files import objects, system
 from abtt.files.location import Location
+from abtt.files.privacy import make_dirs
 from abtt.formats.folders.delta import copy_log
+from abtt.publish.workspace import Workspace
 
 LOG = "_delta_log"
 
 
-def _put_if_absent(file: Location, data: bytes, work: Location) -> bool:
-    file.parent.make_dir()
+def _put_if_absent(file: Location, data: bytes, work: Workspace) -> bool:
+    make_dirs(file.parent, work.widest)
     if not file.is_local:
         return file.write_if_absent(data)
-    (whole := work / uuid.uuid4().hex).write_bytes(data, synced=True)
+    (whole := work.root / uuid.uuid4().hex).write_bytes(data, synced=True, mode=work.widest)
     try:
         os.link(whole.url, file.url)
     except FileExistsError:
@@ -81,7 +83,7 @@ class DeltaLog:
                 action = json.loads(line)
                 yield from (k for k in ("add", "remove") if action.get(k, {}).get("dataChange"))
 
-    def put_commit(self, work: Location) -> None:
+    def put_commit(self, work: Workspace) -> None:
         """The one that deltalake has added to the copy, and any checkpoint that it made of it."""
         number, own, log = f"{self.version + 1:020}", self.copy / LOG, self._root / LOG
         if not _put_if_absent(log / f"{number}.json", (own / f"{number}.json").read_bytes(), work):
@@ -92,4 +94,5 @@ class DeltaLog:
         if (own / (checkpoint := f"{number}.checkpoint.parquet")).exists():
             with suppress(OSError, AbttError):  # it only saves readers time
                 for name in (checkpoint, "_last_checkpoint"):
-                    (log / name).write_bytes((own / name).read_bytes(), work, synced=True)
+                    data = (own / name).read_bytes()
+                    (log / name).write_bytes(data, work.root, synced=True, mode=work.widest)

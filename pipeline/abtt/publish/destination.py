@@ -1,34 +1,22 @@
 """What every kind of destination says of itself, so that one routine can publish to all."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from abtt.errors import DestinationExistsError, UsageError
-from abtt.files import objects, system
+from abtt.files import objects
 from abtt.files.location import Location
 from abtt.files.survey import surveyed
 from abtt.files.tree import would_change
 from abtt.maths.affine import AffineMap
 from abtt.publish.kept import KeptTransforms, kept_folder
 from abtt.publish.storage import Move, Spread
-from abtt.publish.workspace import Workspace
+from abtt.publish.workspace import Workspace, followed, receipt_of
 from abtt.store.manifest import TRANSFORM
 
 Record = dict[str, Any]
-
-
-def followed(place: Location) -> Location:
-    """A destination that is a link stays one: what it leads to is written."""
-    is_link = place.is_local and system.is_link(place.url)
-    return Location.parse(os.path.realpath(place.url)) if is_link else place
-
-
-def receipt_of(result: Location) -> Location:
-    real = followed(result)
-    return real.parent / f".{real.name}.abtt.json"
 
 
 def stored_files(folder: Location) -> list[str]:

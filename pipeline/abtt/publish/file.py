@@ -12,8 +12,8 @@ from abtt.files.location import Location
 from abtt.files.survey import surveyed
 from abtt.formats.npz import load_map
 from abtt.formats.versioned import JsonFormat
-from abtt.publish.destination import Change, Destination, Record, Result, receipt_of
-from abtt.publish.workspace import Workspace
+from abtt.publish.destination import Change, Destination, Record, Result
+from abtt.publish.workspace import Workspace, current_receipt, receipt_of
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def _identity(file: Location) -> list[Any]:
 
 class FileDestination(Destination):
     def _read_record(self) -> Record | None:
-        if not (receipt := RECEIPTS.read(receipt_of(self.location))):
+        if not (receipt := RECEIPTS.read(current_receipt(self.location))):
             return None
         is_unchanged = receipt.files == list(map(_identity, self.files_at(self.location)))
         return receipt.record if is_unchanged else None

@@ -8,10 +8,10 @@ from abtt.formats.side.vocabulary import SIDECAR_SUFFIX
 from abtt.publish.dataset import DatasetDestination, ModelFolderDestination
 from abtt.publish.delta import DeltaDestination
 from abtt.publish.delta_log import LOG
-from abtt.publish.destination import Destination, Record, receipt_of
+from abtt.publish.destination import Destination, Record
 from abtt.publish.file import RECEIPTS, FileDestination
 from abtt.publish.kept import id_in, transform_id_in
-from abtt.publish.workspace import Workspace
+from abtt.publish.workspace import Workspace, current_receipt
 from abtt.store.manifest import TRANSFORM, is_store
 
 
@@ -22,7 +22,7 @@ def folder_at(place: Location) -> DatasetDestination:
 
 def file_at(place: Location) -> FileDestination | None:
     """None if it has no receipt."""
-    if not (receipt := RECEIPTS.read(receipt_of(place))):
+    if not (receipt := RECEIPTS.read(current_receipt(place))):
         return None
     return FileDestination(place, (SIDECAR_SUFFIX,) * (len(receipt.files) - 1))
 

@@ -59,7 +59,6 @@ class KeptTransforms:
         if affine:
             data = transform_to_bytes(affine)
             if old != new or self.current.read_bytes() != data:
-                workspace.make_dir(self.folder)
                 storage.write(self.current if is_direct else self.folder / f"{new}.npz", data)
         yield
         if files or (affine and not is_direct):

@@ -10,6 +10,7 @@ from typing import Any
 from abtt.errors import TemporaryError
 from abtt.files import objects, system
 from abtt.files.location import Location
+from abtt.files.privacy import OPEN, make_dirs
 from abtt.files.together import AT_ONCE, together
 from abtt.formats.versioned import TOMBSTONE
 
@@ -22,17 +23,18 @@ Spread = Callable[[Callable[[Any], Any], list[Any]], Any]
 class Disk:
     """Each change is synced before the next begins. The lock cannot be lost here."""
 
-    def __init__(self, work: Location) -> None:
-        self._work = work
+    def __init__(self, work: Location, widest: int = OPEN) -> None:
+        self._work, self._widest = work, widest
 
     def move(self, moves: Sequence[Move], spread: Spread | None = None) -> None:
         for source, target in moves:
-            target.parent.make_dir()
+            make_dirs(target.parent, self._widest)
             system.replace(source.url, target.url)
         self._sync_folders_of([target for _, target in moves])
 
     def write(self, target: Location, data: bytes) -> None:
-        target.write_bytes(data, self._work, synced=True)
+        make_dirs(target.parent, self._widest)
+        target.write_bytes(data, self._work, synced=True, mode=self._widest)
 
     def delete(self, targets: Sequence[Location]) -> None:
         for target in targets:
@@ -91,6 +93,7 @@ class Fence:
         return file
 
     def write(self, target: Location, data: bytes) -> None:
+        target.parent.make_dir()
         self.move([(self._staged(data), target)])
 
     @cached_property

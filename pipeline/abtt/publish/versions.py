@@ -4,7 +4,6 @@ A version is written in its own folder, which no reader looks at until the point
 """
 
 import logging
-import os
 import shutil
 from dataclasses import dataclass, field, replace
 
@@ -12,11 +11,13 @@ from abtt.errors import AbttError, DestinationExistsError
 from abtt.files import objects, system
 from abtt.files.disk import sync_tree
 from abtt.files.location import Location
+from abtt.files.privacy import OPEN, make_dirs, narrow
 from abtt.formats.folders.pointer import POINTER, POINTERS, VERSION, Pointer, pointer_in
 from abtt.formats.npz import transform_to_bytes
-from abtt.publish.destination import Destination, Record, Result, receipt_of
-from abtt.publish.storage import Move, Spread
-from abtt.publish.workspace import Workspace
+from abtt.publish.destination import Destination, Record, Result
+from abtt.publish.links import share
+from abtt.publish.storage import Spread
+from abtt.publish.workspace import Workspace, receipt_of
 from abtt.store.manifest import TRANSFORM
 
 log = logging.getLogger(__name__)
@@ -24,20 +25,6 @@ log = logging.getLogger(__name__)
 
 def _number(name: str) -> int:
     return int(found[1]) if (found := VERSION.fullmatch(name)) else 0
-
-
-def _share(pair: Move) -> None:
-    """Parts are never changed in place, so on a disk two versions can hold one file."""
-    source, target = pair
-    if not source.is_local:
-        objects.copy(source, target)
-        return
-    target.parent.make_dir()
-    target.remove()
-    try:
-        os.link(source.url, target.url)
-    except OSError:
-        shutil.copy2(source.url, target.url)
 
 
 @dataclass(frozen=True)
@@ -86,7 +73,7 @@ class VersionsDestination(Destination):
             is_unlisted and last.endswith(suffix) and not (self.location / last / POINTER).exists()
         )
         folder = self.location / (last if resumes else f"v{_number(last) + 1:06}-{suffix}")
-        folder.make_dir()
+        make_dirs(folder, work.parent.path.stat().st_mode & OPEN if work.is_local else OPEN)
         return folder
 
     def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
@@ -99,7 +86,7 @@ class VersionsDestination(Destination):
         version, result = replace(self.inner, location=staged), replace(result, transform=None)
         version.prepare(result, workspace, spread)
         if result.kept and (earlier := self.current()):
-            spread(_share, [(earlier.location / name, staged / name) for name in result.kept])
+            spread(share, [(earlier.location / name, staged / name) for name in result.kept])
         version.seal(result, staged, workspace)
         own = {file.name for file in (*version.files_at(staged), receipt_of(staged))} | {TRANSFORM}
         for name in set(folder.children()) - own:
@@ -115,6 +102,8 @@ class VersionsDestination(Destination):
         )
         (folder / POINTER).write_bytes(POINTERS.encode(pointer))  # to go back to this version with
         if folder.is_local:
+            narrow(folder.path.rglob("*"), workspace.widest)
+            shutil.copymode(self.location.path, folder.path)  # it holds no work any more
             sync_tree(folder.path)
         workspace.storage.write(self.location / POINTER, POINTERS.encode(pointer))
         self._remove_older(pointer, workspace)

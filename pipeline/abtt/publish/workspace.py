@@ -12,10 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from abtt.errors import AbttError, TemporaryError, keeps_work
-from abtt.files import objects
+from abtt.files import objects, system
 from abtt.files.digest import digest
 from abtt.files.location import Location
+from abtt.files.privacy import OPEN, narrow, widest_mode
 from abtt.files.probe import require_fit_for_jobs
+from abtt.formats.side.vocabulary import sidecar_of
 from abtt.publish.lease import Lease
 from abtt.publish.locks import FileLock
 from abtt.publish.storage import OWN_PREFIX, Disk, Fence
@@ -29,10 +31,28 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "abtt"
 
 
+def followed(place: Location) -> Location:
+    """A destination that is a link stays one: what it leads to is written."""
+    is_link = place.is_local and system.is_link(place.url)
+    return Location.parse(os.path.realpath(place.url)) if is_link else place
+
+
+def receipt_of(result: Location) -> Location:
+    real = followed(result)
+    return real.parent / f".{real.name}.abtt.json"
+
+
+def current_receipt(result: Location) -> Location:
+    """On a disk, a new receipt comes a moment before its result. Until then the old one counts."""
+    return Workspace(followed(result)).receipt_set_aside() or receipt_of(result)
+
+
 class Workspace:
     def __init__(self, dest: Location, sources: Sequence[Location] = ()) -> None:
-        self.dest, self._sources = dest, sources
+        self.dest, self.sources = dest, [*sources, *map(sidecar_of, sources)]
         self.root = dest.parent / f".{dest.name}.abtt-work"
+        self.replaced, self._aside = self.root / "replaced", self.root / "aside"
+        self.widest = OPEN  # the mode of what it publishes; known once it is held
         self.storage = Disk(self.root) if dest.is_local else Fence(self.root, self.confirm_held)
         self._lock: FileLock | Lease | None = None
         self._has_begun = False
@@ -53,6 +73,8 @@ class Workspace:
         try:
             if not self.root.is_local:
                 self._fence_off_earlier_runs()
+            self._go_back()
+            self._keep_private()
             yield
         except BaseException as error:
             # A run refused before it began must not cost a stopped job its work.
@@ -71,6 +93,50 @@ class Workspace:
         except Exception as error:  # the result is committed, so this is no failure
             log.warning("%s was not tidied away: %s", self.root, self.root.hide_secrets(error))
 
+    def _keep_private(self) -> None:
+        """A new result is no more open than its sources. Any other stays as open as it was."""
+        dest, own = self.dest, widest_mode(self.sources, self.spool)
+        if dest.is_local:
+            is_there = dest.path.is_file() or any(map(Path.is_file, dest.path.rglob("*")))
+            self.widest = widest_mode([dest], dest) if is_there else own
+            self.storage = Disk(self.root, self.widest)
+            narrow([self.root.path], own & self.widest)
+        elif ~own & 0o044:
+            with suppress(OSError):  # most jobs never need it
+                self.spool.path.mkdir(own, parents=True, exist_ok=True)
+
+    def _place_for_receipt(self) -> Location | None:
+        """Named by the very result that it is for."""
+        with suppress(OSError):
+            if self.dest.is_local:
+                status = self.dest.path.stat()
+                return self.root / f"receipt-{status.st_ino}-{status.st_mtime_ns}"
+        return None
+
+    def receipt_set_aside(self) -> Location | None:
+        return file if (file := self._place_for_receipt()) and file.exists() else None
+
+    def set_receipt_aside(self) -> None:
+        if (file := self._place_for_receipt()) and (receipt := receipt_of(self.dest)).exists():
+            self.storage.write(file, receipt.read_bytes())
+
+    def swap_in(self, folder: Location) -> None:
+        """Put it in the destination's place, and the old result in `replaced`."""
+        self.replaced.remove()
+        system.replace(folder.url, self.replaced.url)  # no run must resume with the old files
+        if not system.exchange(self.replaced.url, self.dest.url):
+            system.replace(self.dest.url, self._aside.url)
+            system.replace(self.replaced.url, self.dest.url)
+            system.replace(self._aside.url, self.replaced.url)
+        system.sync(self.dest.path.parent)
+
+    def _go_back(self) -> None:
+        """To the old result and its receipt, if a run was stopped just before its commit."""
+        if self.dest.is_local and self._aside.exists() and not self.dest.exists():
+            self.storage.move([(self._aside, self.dest)])
+        if receipt := self.receipt_set_aside():
+            self.storage.move([(receipt, receipt_of(self.dest))])
+
     def _fence_off_earlier_runs(self) -> None:
         if self._clear(lambda name: name.startswith(OWN_PREFIX)):
             names = (self.root.name, self.dest.name)
@@ -82,14 +148,15 @@ class Workspace:
         """With None, all the work is spared."""
         try:
             if lock.is_held():
+                self._go_back()
                 self.spool.remove()
                 if spared is not None:
                     self._clear(lambda name: name not in spared)
         finally:
             lock.release()
 
-    def make_dir(self, folder: Location) -> None:
-        folder.make_dir()
+    def drop_work(self) -> None:
+        self._clear(lambda name: name != _PUBLISHING)
 
     def folder_for(self, key: str) -> Location:
         """The folder of the job with this key. Work left by any other job is dropped."""
@@ -124,12 +191,15 @@ class Workspace:
     def mark_publishing(self, job: str = "") -> None:
         """Notes that whatever is incomplete at the destination from now on is our own doing."""
         self.confirm_held()
-        (self.root / _PUBLISHING).write_bytes(f"{job} {uuid.uuid4().hex}".encode())
+        file = self.root / _PUBLISHING
+        # A stopped job's changes are still to be reported, even if this one stops too.
+        earlier = file.read_bytes() if file.is_local and file.exists() else b""
+        file.write_bytes(f"{job} {uuid.uuid4().hex} ".encode() + earlier)
 
     def was_publishing(self, job: str = "") -> bool:
         """Whether that job was, or any job if none is named."""
         file = self.root / _PUBLISHING
-        return file.exists() and (not job or file.read_bytes().startswith(job.encode()))
+        return file.exists() and (not job or job.encode() in file.read_bytes().split())
 
 
 class Scratch:

@@ -24,6 +24,7 @@ from abtt.evaluation.target import Target
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.files.location import Location, takes_storage_options
 from abtt.files.small import refuse_existing, write_whole
+from abtt.job.embeddings import places_of
 from abtt.maths.methods import component_grid
 from abtt.report import commands, figures, story
 from abtt.report.figures import Result
@@ -137,5 +138,5 @@ def write_report(
         "dest": str(place) if place else None,
     }
     if place:
-        write_whole(place, page_of(result), overwrite)
+        write_whole(place, page_of(result), overwrite, places_of(source, queries, after))
     return result

@@ -24,7 +24,8 @@ from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.options import Options, flag_of
 from abtt.passes.scheduler import import_cluster_meanwhile
 from abtt.publish.dataset import refuse_half_published
-from abtt.publish.destination import followed
+from abtt.publish.links import first_versions, modified
+from abtt.publish.workspace import followed
 from abtt.sources.source import ParsedSource, Source, StoreSource
 from abtt.store.manifest import is_store
 from abtt.store.reader import Store
@@ -64,11 +65,21 @@ class Input:
             self.parts = None if self.store else parts_at(location)
             for folder in self.parts.folders if self.parts else ():
                 refuse_half_published(followed(folder))
-        if self.parts and self._is_in_a_version:
-            files = [replace(file, version=_modified(file.version)) for file in self.parts.files]
+        self._first_version = first_versions()
+        if self.parts and location.is_local:
+            files = [
+                replace(file, version=self._steady(file.location, file.version))
+                for file in self.parts.files
+            ]
             self.parts = replace(self.parts, files=files)
 
-    @property
+    def _steady(self, file: Location, version: str | None) -> str | None:
+        """A local file's version, which our own hard links to that file do not change."""
+        if self._is_in_a_version:
+            return modified(version)
+        return version and self._first_version(file, version)
+
+    @cached_property
     def _is_in_a_version(self) -> bool:
         """Versions share parts by hard links, and each new link sets a part's change time."""
         steps = os.path.realpath(self.location.url).split(os.sep) if self.location.is_local else ()
@@ -77,8 +88,8 @@ class Input:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         found = self._fingerprint_as_listed()
-        if self._is_in_a_version and not (self.parts or self.location.is_dir()):
-            found["version"] = _modified(found["version"])
+        if self.location.is_local and not (self.parts or self.location.is_dir()):
+            found["version"] = self._steady(self.location, found["version"])
         if self.parts and (schema := self.parts.files[0].log_schema):  # it can change by itself
             found["schema"] = digest(str(schema).encode())
         return found
@@ -130,8 +141,3 @@ class Input:
                 f"{flag_of(name)} has no use with the store {location}", "Leave it out."
             )
         return StoreSource(self.store, options)
-
-
-def _modified(version: str | None) -> str | None:
-    """A local file's version, without its change time."""
-    return version and version.partition("-")[0]
