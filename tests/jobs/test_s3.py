@@ -145,5 +145,6 @@ def test_a_source_is_known_by_any_name(source, read, written):
 def test_any_fsspec_file_system(source, tmp_path):
     abtt.run(source, "memory://folder/a.zarr", chunk_rows=32)
     abtt.run("memory://folder/a.zarr", "memory://folder/b.bin")
-    assert Location.parse("memory://folder").children() == [".b.bin.abtt.json", "a.zarr", "b.bin"]
+    names = [".b.bin.abtt-kept", ".b.bin.abtt.json", "a.zarr", "b.bin"]
+    assert Location.parse("memory://folder").children() == names
     assert abtt.open("memory://folder/b.bin").shape == (500, 12)

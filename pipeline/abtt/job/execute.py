@@ -26,12 +26,14 @@ from abtt.job.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.job.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.maps import identity_map
+from abtt.maths.value_types import FLOAT32
 from abtt.options import METHOD, Options
 from abtt.passes.monitor import Monitor
 from abtt.passes.weights import Weighting
-from abtt.publish.commit import publish
+from abtt.publish.commit import finish_publishing, publish
 from abtt.publish.dataset import DatasetDestination
 from abtt.publish.destination import Destination, Record, Result
+from abtt.publish.found import transform_file
 from abtt.publish.locks import Busy
 from abtt.publish.storage import Spread
 from abtt.publish.versions import VersionsDestination
@@ -57,7 +59,9 @@ class Job:
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
         if isinstance(options.transform, str):
-            require_frozen(Location.parse(options.transform))
+            require_frozen(named := Location.parse(options.transform))
+            if (file := transform_file(named)) != named:
+                options = replace(options, transform=file.url)
         given = SideInputs(options)
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, given.options)
         self._sources = [
@@ -76,10 +80,13 @@ class Job:
         needs_fit = options.changed((*METHOD, "save_transform", "max_drift")) != {"method": "none"}
         self._copies = command == "run" and not needs_fit
         self._fits = command in ("run", "fit") and not (options.transform or self._copies)
-        self._dest = own = self._sink.destination
+        self._dest = own = replace(self._sink.destination, in_place=options.in_place)
         if options.keep_versions:
             self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
-        self._workspace = Workspace(own.location)
+        held = (source for source in self._sources if isinstance(source, Embeddings))
+        self._read_from = [place for each in held for place in each._read_from]
+        origins = [*(each.location for each in self._places), *self._read_from]
+        self._workspace = Workspace(own.location, origins)
         self._identity = Identity(command, self._places, options)
         is_copy = command == "convert" and bool(self._places) and not options.names_dtype
         self._side = SideInputs(replace(options, transform=given.transform, keeps_digits=is_copy))
@@ -92,9 +99,7 @@ class Job:
 
     def run(self) -> Record:
         dest, workspace = self._dest, self._workspace
-        held = (source for source in self._sources if isinstance(source, Embeddings))
-        inputs = [each.location for each in self._identity.inputs]
-        inputs += (place for each in held for place in each._read_from)
+        inputs = [each.location for each in self._identity.inputs] + self._read_from
         with expected_failures(dest.location):
             (seen := dest.as_it_is_now()).refuse_harm_to(inputs)
             if self._saved:
@@ -102,7 +107,7 @@ class Job:
             if (finished := self._finished(seen)) is not None:
                 if not self.options.dry_run and workspace.root.exists():
                     with suppress(Busy), workspace.held():
-                        pass  # a run was killed between its commit and its tidying up
+                        finish_publishing(dest, workspace)
                 return finished
             if self.options.dry_run:
                 with closing(Scratch(None)) as scratch:
@@ -110,6 +115,7 @@ class Job:
             # Checked under the lock: what another run is halfway through publishing is no conflict.
             with workspace.held(resumable=bool(self._places)):
                 if (finished := self._finished(seen := dest.as_it_is_now())) is not None:
+                    finish_publishing(dest, workspace)
                     return finished
                 try:
                     return self._work(seen, workspace.spool)
@@ -132,8 +138,7 @@ class Job:
         """`seen` is the destination as it was before the work."""
         sources: Sequence[Any] = self._sources
         self._dest = self._dest.following(seen)
-        kept_transforms = seen.kept_transforms()
-        last_fit = self._last_fit(seen, kept_transforms) if self._fits else None
+        last_fit = self._last_fit(seen) if self._fits else None
         if self.options.incremental:
             self._update = Update(
                 self._identity, self._side, self._dest, self._workspace, self._fits
@@ -169,10 +174,9 @@ class Job:
             work = self._load(session, weighting)
             record = self._plan(session)
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            refits = self._fits and self._update
-            keeps_map = bool(kept_transforms or refits or self.options.keep_versions)
+            is_copy = self._copies and self.options.value_type is FLOAT32
             reference = last_fit if self._fits else session.given
-            affine = self._checked_map(session, record, work, reference, keeps_map)
+            affine = self._checked_map(session, record, work, reference)
             table, folder = session.source.whole_table, self._dest.staging_folder(work)
             # A kept column that is not mapped stays as it is, so float64 keeps its digits.
             if affine and not (affine.changes_nothing and self.options.keep_columns):
@@ -188,7 +192,7 @@ class Job:
                 folder / self._sink.output,
                 record,
                 self._sink.write(output),
-                affine if keeps_map else None,
+                None if is_copy and not self.options.keep_versions else affine,
                 self._update.kept if self._update else {},
                 bool(self._update and self._update.continues),
             )
@@ -220,19 +224,15 @@ class Job:
         is_same = paths == [str(each.location) for each in self._places]
         return record.get("holds") if is_same else None
 
-    def _last_fit(self, seen: Destination, kept: list[Location]) -> AffineMap | None:
+    def _last_fit(self, seen: Destination) -> AffineMap | None:
         """The transform of the published result. One that is left from an older result is not."""
-        maps = list(filter(None, map(map_at, kept + (self._saved.earlier if self._saved else []))))
+        files = seen.kept_transforms() + (self._saved.earlier if self._saved else [])
+        maps = list(filter(None, map(map_at, files)))
         used = transform_id_in(seen.record()) if maps else None
         return next((each for each in maps if used in (None, transform_id(each))), None)
 
     def _checked_map(
-        self,
-        session: Session,
-        record: Record,
-        work: Location,
-        reference: AffineMap | None,
-        is_kept: bool,
+        self, session: Session, record: Record, work: Location, reference: AffineMap | None
     ) -> AffineMap | None:
         """The map to write with, once the rows have passed the gates. Adds to the record."""
         options, affine, update = session.options, session.given, self._update
@@ -245,7 +245,7 @@ class Job:
             moments = session.moments(session.weighting)
             with self.monitor.stage("fit"):
                 record |= fit_record(moments, session.affine, options)
-            affine = session.described_affine() if is_kept or self._saved else session.affine
+            affine = session.described_affine()
         elif self._copies:
             affine = replace(identity_map(session.source.dim), dtype=options.dtype)
             record |= {"method": "none", "components": None, "lengths": None}
@@ -261,7 +261,7 @@ class Job:
         record, workspace = result.record, self._workspace
         with self.monitor.stage("commit"):
             self._identity.refuse_changed_inputs()
-            self._dest.as_it_is_now().refuse_unless_free(self._overwrites, workspace)
+            (seen := self._dest.as_it_is_now()).refuse_unless_free(self._overwrites, workspace)
             record |= {"status": "done", "finished_at": datetime.now(UTC).isoformat("T", "seconds")}
             record |= self._measures() | {"transform": self._named(affine) if affine else None}
             if self.options.keep_versions:
@@ -272,7 +272,7 @@ class Job:
                 )
                 record["changes"] = self._update.changes(cast(DatasetDestination, own), result)
             with self._saved.saved(affine, workspace) if self._saved and affine else nullcontext():
-                publish(self._dest, result, workspace, spread)
+                publish(self._dest, result, workspace, spread, seen)
 
     def _named(self, affine: AffineMap) -> dict[str, Any]:
         path = self.options.save_transform or self.options.transform

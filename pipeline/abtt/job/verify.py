@@ -19,8 +19,9 @@ from abtt.passes.runner import interruptible
 from abtt.passes.scheduler import open_runner
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.delta import DeltaDestination
-from abtt.publish.destination import Record, receipt_of
+from abtt.publish.destination import Record
 from abtt.publish.found import file_at, folder_at
+from abtt.publish.workspace import receipt_of
 from abtt.sources.input import reading_of
 from abtt.sources.source import StoreSource
 from abtt.store.manifest import RESTORE, is_store
