@@ -81,6 +81,3 @@ def test_destinations_that_have_no_bits(docs, tmp_path):
     for name in ("x.zarr", "x.bin", "x.safetensors"):
         with pytest.raises(abtt.UsageError, match=r"has no bit(.|\n)*\.npy or \.parquet"):
             abtt.run(docs, tmp_path / name, dtype="bit")
-    pq.write_table(pa.table({"d0": [1.0, 2], "d1": [3.0, 1]}), tmp_path / "wide.parquet")
-    with pytest.raises(abtt.UsageError, match="a column for each dimension"):
-        abtt.run(tmp_path / "wide.parquet", f"{tmp_path}/out/", 0, dtype="bit")

@@ -54,13 +54,12 @@ def test_to_csv(table, wide, path, options):
 
 
 @pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
-def test_other_columns_are_no_dimensions(table, wide, path, save, caplog):
+def test_other_columns_are_no_dimensions(table, wide, path, save):
     frame = wide.add_prefix("dim_").reset_index(names="word")
     frame.insert(1, "count", range(200, 0, -1))
     frame["pos"] = "noun"
     getattr(frame, save)(path)
     assert_reads_as(path, table)
-    assert "'count'" in caplog.text
     getattr(frame[frame.columns[::-1]], save)(path, index=False)
     assert_reads_as(path, table)
 

@@ -168,7 +168,7 @@ def saved_as(form, values):
     return f"in.{form}"
 
 
-@pytest.mark.parametrize("form", ["safetensors", "zarr", "parquet"])
+@pytest.mark.parametrize("form", ["npy", "safetensors", "zarr", "parquet"])
 def test_float64_is_rounded_only_on_request(tmp_path, form):
     source = saved_as(form, np.vstack([ROWS[:-1], DOUBLES[-1]]))
     assert "--dtype float32" in refusal(tmp_path, "convert", source, "out.npy")

@@ -1,7 +1,7 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Unpack
 
@@ -162,7 +162,7 @@ def inspect(
         with expected_failures(file := Location.parse(source), reading=True):
             if may_be_npz(file) and not file.is_dir() and is_transform(file):
                 return _of_transform(file)
-    with open_session(source, checked, task_bytes=TASK_BYTES) as session:
+    with open_session(source, replace(checked, shows_words=True), task_bytes=TASK_BYTES) as session:
         return session.describe() | diagnose(session, counts)
 
 

@@ -56,12 +56,10 @@ class Target:
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
-        if "dtype" in settings and reading and reading.columns:
-            job["keep_columns"] = True
-            if options.rescore or len(reading.columns.vector) > 1:  # those could not be replaced
-                taken = (reading.columns.word, *reading.columns.vector, *reading.columns.others)
-                names = chain(["small"], (f"small_{n}" for n in count(2)))
-                job["output_column"] = next(each for each in names if each not in taken)
+        if "dtype" in settings and options.rescore and reading and reading.columns:
+            taken = (reading.columns.word, *reading.columns.vector, *reading.columns.others)
+            names = chain(["small"], (f"small_{n}" for n in count(2)))
+            job["output_column"] = next(each for each in names if each not in taken)
         return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
 
     def model_command(self, name: str, settings: Settings) -> str | None:

@@ -62,6 +62,7 @@ def doubting_integers(reading: Reading, dtypes: list[Any]) -> Reading:
 
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     matrix = matrix_in(origin, lambda: origin.as_file(spool))
+    matrix = replace(matrix, keeps_digits=options.keeps_digits)
     vocabulary, shape = vocabulary_for(origin.location, options), (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
     return doubting_integers(reading, [matrix.dtype])

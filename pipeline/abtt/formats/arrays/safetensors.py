@@ -127,7 +127,8 @@ class Tensors:
 def read(origin: Origin, options: Options, spool: Location) -> Reading:
     file = origin.as_file(spool)
     matrix = (tensors := Tensors(file, origin)).token_rows(options.tensor)
-    matrix = replace(matrix, keeps_digits=options.keeps_digits)
+    if isinstance(matrix, RawMatrix):
+        matrix = replace(matrix, keeps_digits=options.keeps_digits)
     vocabulary = vocabulary_for(origin.location, options)
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)

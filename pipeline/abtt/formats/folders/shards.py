@@ -67,6 +67,7 @@ def _shard(file: PartFile) -> RawMatrix:
 def read(parts: Parts, options: Options) -> Reading:
     _check_numbers(parts)
     shards = together(_shard, parts.files, 1 if parts.source.is_local else 16)
+    shards = [replace(shard, keeps_digits=options.keeps_digits) for shard in shards]
     first = shards[0]
     if odd := next((shard for shard in shards if shard.dim != first.dim), None):
         raise InputError(

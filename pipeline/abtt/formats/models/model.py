@@ -306,6 +306,8 @@ def read(location: Location, options: Options) -> Reading:
         log.info("fetching %s, unless it is cached", location)
     whole = None if options.tensor else model.as_static()
     matrix = whole.rows if whole else model.table(options.tensor)
+    if isinstance(matrix, RawMatrix):
+        matrix = replace(matrix, keeps_digits=options.keeps_digits)
     own = Location.parse(options.vocab) if options.vocab else None
     vocabulary = read_vocabulary(own) if own else model.vocabulary()
     shape = (matrix.rows, matrix.dim)

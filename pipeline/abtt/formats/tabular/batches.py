@@ -89,7 +89,7 @@ def read_batches(
     if form == "jsonl":  # text often has more digits than were ever computed
         options = replace(options, keeps_digits=False)
     decoder, warnings = decoder_for(name, schema, sample, options, partition_fields(list(files)))
-    dim, keeps = decoder.vectors.dim, options.keep_columns
+    dim, keeps = decoder.vectors.dim, bool(options.keep_columns)
     carried = schema if keeps else pa.schema(map(schema.field, decoder.names or ()))
     others = [first[0][n].nbytes for n in carried.names if n not in decoder.vectors.names]
     other_bytes = sum(others) // len(first[0])

@@ -188,7 +188,7 @@ def decoder_for(
         replace(vectors, member=member[1].name) if member else vectors,
         options.keep_columns or not options.writes_rows,
         tuple(each for each in partitions if each.name not in names),
-        options.keep_columns,
+        bool(options.keep_columns),
         bool(options.output_column),
         holds_words(table, chosen, options.word_column),
     )

@@ -78,13 +78,16 @@ def unified(schemas: Sequence[pa.Schema], vectors: Sequence[str]) -> tuple[pa.Sc
     return pa.schema(fields, schemas[0].metadata), clashes
 
 
+def _is_empty(column: pa.Array) -> bool:
+    return bool(column.null_count == len(column) or column.type == pa.struct([]))
+
+
 def conformed(rows: Rows, schema: pa.Schema) -> Rows:
     """A column that the rows lack is null, as is one of only nulls, whatever its type."""
     own, columns = dict(zip(rows.column_names, rows.columns, strict=True)), []
     for field in schema:
         column = own.get(field.name)
-        is_empty = column is None or column.type == pa.struct([]) != field.type
-        if is_empty or (column.type != field.type and column.null_count == len(rows)):
+        if column is None or (column.type != field.type and _is_empty(column)):
             column = pa.nulls(len(rows), field.type)
         try:
             columns.append(column if column.type == field.type else column.cast(field.type))

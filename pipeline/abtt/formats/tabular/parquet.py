@@ -125,7 +125,7 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
 
 def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     at_once = 1 if files[0].location.is_local else _FOOTERS_AT_ONCE
-    every = together(partial(read_footer, keeps_columns=options.keep_columns), files, at_once)
+    every = together(partial(read_footer, keeps_columns=bool(options.keep_columns)), files, at_once)
     every = _typed(every)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
