@@ -65,11 +65,11 @@ def test_workers_write_a_data_set_with_the_laptops_bytes(cluster, bucket, tmp_pa
     lake = write_lake(tmp_path / "lake", documents(TABLE[1], nulls={5}), days=6)
     for name, data in content_of(lake).items():
         bucket.put(f"lake/{name}", data)
-    command = ("run", bucket.url("lake"), bucket.url("clean/"), "--chunk-rows", 100)
+    command = ("run", bucket.url("lake"), bucket.url("clean/"), "-D", 1, "--chunk-rows", 100)
     with cluster.client() as client, get_task_stream(client) as stream:
         cli(*command, "--scheduler", cluster.address, env=bucket.env)
     assert len({t["worker"] for t in stream.data if t["key"][0].startswith("write")}) == 2
-    abtt.run(lake, f"{tmp_path}/clean/", chunk_rows=100, scheduler="threads")
+    abtt.run(lake, f"{tmp_path}/clean/", 1, chunk_rows=100, scheduler="threads")
     assert bucket.content_of("clean") == content_of(tmp_path / "clean")
     assert result_of(*command, env=bucket.env)["status"] == "already-done"
     cli("verify", bucket.url("clean"), env=bucket.env)

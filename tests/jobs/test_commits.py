@@ -24,7 +24,7 @@ from support.tables import content_of, make_table
 pytestmark = needs_signals
 
 KINDS = ["out.bin", "out.npy", "out.zarr", "out/"]
-SETTINGS = {"chunk_rows": 16, "scheduler": "threads"}
+SETTINGS = {"method": "abtt", "chunk_rows": 16, "scheduler": "threads"}
 
 
 @pytest.fixture

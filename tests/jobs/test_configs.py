@@ -37,7 +37,7 @@ def test_paths_variables_and_overrides(source, tmp_path, monkeypatch):
     )
     record = result_of("run", "--config", job, "-D", 3, "--no-normalize", cwd="/")
     assert record["dest"] == str(tmp_path / "new/$a.zarr")
-    assert record["settings"] == {"components": 3}
+    assert record["settings"] == {"components": 3, "normalize": False}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def nightly(table, tmp_path):
     """The environment of scheduled.toml, once the step that it asks for has been taken."""
     (lake := tmp_path / "lake").mkdir()
     pq.write_table(documents(table[1][:300]), lake / "0.parquet")
-    abtt.fit(lake).save(tmp_path / "t.npz")
+    abtt.fit(lake, dim=8).save(tmp_path / "t.npz")
     places = {"SOURCE": lake, "DEST": tmp_path / "clean", "TRANSFORM": tmp_path / "t.npz"}
     return {f"ABTT_{name}": str(place) for name, place in places.items()}
 
@@ -98,7 +98,7 @@ def scheduled(nightly, table, tmp_path):
         cli(*here, env=nightly)
         pq.write_table(documents(table[1] * 3, 500), tmp_path / "lake/2.parquet")
         assert "drift score of 500" in cli(*here, env=nightly, code=65).stderr
-        assert abtt.open(tmp_path / "clean").shape == (500, 12)
+        assert abtt.open(tmp_path / "clean").shape == (500, 8)
 
     return run
 

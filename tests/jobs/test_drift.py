@@ -12,7 +12,7 @@ THRESHOLD = 0.5
 
 
 def score(fitted_on, rows, folder):
-    abtt.fit(fitted_on).save(folder / "t.npz")
+    abtt.fit(fitted_on, method="abtt").save(folder / "t.npz")
     np.save(folder / "rows.npy", rows)
     record = abtt.run(folder / "rows.npy", folder / "out.npy", transform=folder / "t.npz")
     for name in ("rows.npy", "out.npy"):
@@ -38,7 +38,7 @@ def test_a_few_rows_of_another_model_are_refused(fitted, other, rows, data, tmp_
         np.asarray(abtt.open(data / f"retrieval/cranfield/docs-{name}.parquet").vectors)
         for name in (fitted, other)
     )
-    abtt.fit(own).save(tmp_path / "t.npz")
+    abtt.fit(own, method="abtt").save(tmp_path / "t.npz")
     gate = {"transform": tmp_path / "t.npz", "max_drift": THRESHOLD}
     np.save(tmp_path / "own.npy", own[:rows])
     np.save(tmp_path / "other.npy", others[:rows])
@@ -70,7 +70,7 @@ def test_a_delete_that_leaves_a_file_of_few_rows_is_published(last, tmp_path):
     table = documents(vectors).set_column(0, "id", [np.arange(1, 1001)])
     for start in range(0, 1000, 200):
         write_deltalake(source, table.slice(start, 200), mode="append")
-    abtt.fit(source).save(tmp_path / "t.npz")
+    abtt.fit(source, method="abtt").save(tmp_path / "t.npz")
     job = {"transform": tmp_path / "t.npz", "incremental": True, "max_drift": THRESHOLD}
     abtt.run(source, f"{tmp_path}/out/", keep_columns=True, **job)
     DeltaTable(source).delete(f"id > {last}")

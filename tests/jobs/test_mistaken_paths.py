@@ -68,7 +68,7 @@ def test_our_own_result_is_not_processed_again_in_silence(source, tmp_path, name
 def test_originals_beside_a_new_column_do_not_count_as_processed(tmp_path, name):
     pq.write_table(documents(make_table(200, 12)[1]), docs := tmp_path / "docs.parquet")
     both = f"{tmp_path}/{name}"
-    summary = cli("run", docs, both, "--keep-columns", "--output-column", "small").stdout
+    summary = cli("run", docs, both, "-D", 1, "--output-column", "small").stdout
     assert re.search("new column +small", summary)
     assert abtt.evaluate(both, vector_column="embedding")["processed_by"] is None
     assert abtt.evaluate(both, vector_column="small")["processed_by"] == "abtt"

@@ -24,6 +24,7 @@ from support.tables import all_but_the_top, content_of, make_table, read, word2v
 
 VECTORS = make_table(4000, 12)[1]
 OTHER_MODEL = make_table(300, 12, seed=5)[1]
+REFIT = {"method": "abtt", "incremental": True, "refit": True}
 RELEASED = Path(__file__).parents[1] / "fixtures"
 
 
@@ -102,7 +103,7 @@ def test_a_week(tmp_path, request, place, versions):
     saved = f"{lake.root}/t.npz"
     lake.add(0, nulls={4})
     lake.add(1)
-    first = lake.run(save_transform=saved, keep_versions=versions)
+    first = lake.run(components=1, save_transform=saved, keep_versions=versions)
     frozen = abtt.Transform.load(saved, **lake.options)
     nightly = {"transform": saved, "incremental": True, "max_drift": 0.5, "keep_versions": versions}
 
@@ -145,7 +146,7 @@ def test_a_week(tmp_path, request, place, versions):
 def test_a_first_night_is_told_to_fit_and_a_dry_run_counts_the_parts(lake, tmp_path):
     job = ("run", *lake.arguments(), "--transform", tmp_path / "t.npz", "--incremental")
     assert "make it once with: abtt fit" in cli(*job, code=65).stderr
-    lake.run(save_transform=tmp_path / "t.npz")
+    lake.run(components=1, save_transform=tmp_path / "t.npz")
     lake.add(3)
     lake.remove(0)
     assert "1 to write, 2 to keep, 1 to remove" in cli(*job, "--dry-run").stdout
@@ -153,23 +154,52 @@ def test_a_first_night_is_told_to_fit_and_a_dry_run_counts_the_parts(lake, tmp_p
 
 
 def test_a_refit_reads_only_new_parts_for_its_fit(lake, tmp_path):
-    assert counts(lake.run(incremental=True)) == (3, 3, 0, 0)
+    assert counts(lake.run(**REFIT)) == (3, 3, 0, 0)
     lake.add(7)
-    record = lake.run(incremental=True)
+    record = lake.run(**REFIT)
     assert counts(record) == (1, 4, 0, 0)
     assert record["drift"]["rows"] == 300 and 0 < record["angle_to_previous"] < 10
     lake.assert_is_fresh()
     lake.remove(1)
-    assert counts(lake.run(incremental=True)) == (2, 3, 0, 1)
+    assert counts(lake.run(**REFIT)) == (2, 3, 0, 1)
     lake.assert_is_fresh()
     assert len(list(tmp_path.glob(".clean.abtt-kept/*/*/*.rows"))) == 2
     lake.put(8, OTHER_MODEL[:20])
     with pytest.raises(abtt.InputError, match="drift score of 20 row"):
-        lake.run(incremental=True, max_drift=1)
+        lake.run(**REFIT, max_drift=1)
     lake.remove(8)
     shutil.rmtree(tmp_path / ".clean.abtt-kept")
     lake.add(9)
-    assert counts(lake.run(incremental=True)) == (4, 4, 0, 0)
+    assert counts(lake.run(**REFIT)) == (4, 4, 0, 0)
+    lake.assert_is_fresh()
+
+
+@needs_signals
+@pytest.mark.parametrize(
+    "kill", ["abtt.job:execute.publish", "abtt.publish.dataset:DatasetDestination.seal"]
+)
+def test_the_first_fit_that_is_kept_is_that_of_a_night_that_finished(lake, kill):
+    nightly = {"method": "abtt", "incremental": True}
+    (killed := fork(run_killed, kill, *lake.arguments(), **nightly)).join(120)
+    assert killed.exitcode == -signal.SIGKILL
+    lake.add(3)
+    lake.run(**nightly)
+    lake.assert_is_fresh()
+    lake.add(4)
+    assert counts(lake.run(**nightly)) == (1, 1, 4, 0)
+    lake.assert_is_fresh(abtt.fit(VECTORS[:1200], 1))
+
+
+def test_a_first_fit_that_was_deleted_is_not_replaced_unasked(lake, tmp_path):
+    lake.run(method="abtt", incremental=True)
+    before = lake.result()
+    [kept] = tmp_path.rglob("*.npz")
+    kept.unlink()
+    lake.add(3)
+    with pytest.raises(abtt.UsageError, match="transform is gone"):
+        lake.run(method="abtt", incremental=True)
+    assert lake.result().equals(before)
+    lake.run(**REFIT)
     lake.assert_is_fresh()
 
 
@@ -177,7 +207,7 @@ def test_kept_moments_stay_small(lake, tmp_path, monkeypatch):
     monkeypatch.setattr("abtt.job.incremental._MOMENTS_ALLOWANCE", 0)
     for day in range(3, 12):
         lake.put(day, VECTORS[day : day + 2])
-        lake.run(incremental=True)
+        lake.run(**REFIT)
     kept, data = (
         sum(f.stat().st_size for f in tmp_path.glob(p)) for p in (".clean*/*/*/*.rows", "lake/*/*")
     )
@@ -197,7 +227,7 @@ def test_an_update_never_mixes_two_transforms(lake, tmp_path):
 
 
 def test_an_update_from_another_table_needs_overwrite(lake, tmp_path):
-    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    abtt.fit(VECTORS, 1).save(tmp_path / "t.npz")
     nightly = {"transform": tmp_path / "t.npz", "incremental": True}
     lake.run(**nightly)
     for day in range(3):
@@ -208,7 +238,7 @@ def test_an_update_from_another_table_needs_overwrite(lake, tmp_path):
     places = other.arguments()[0], lake.arguments()[1]
     with pytest.raises(abtt.DestinationExistsError, match="another source"):
         abtt.run(*places, **nightly)
-    lake.assert_is_fresh(abtt.fit(VECTORS))
+    lake.assert_is_fresh(abtt.fit(VECTORS, 1))
 
     lake.add(3)
     moved = (tmp_path / "lake").rename(tmp_path / "moved")
@@ -219,13 +249,13 @@ def test_an_update_from_another_table_needs_overwrite(lake, tmp_path):
 def test_an_update_follows_the_versions_of_its_source(lake, tmp_path):
     for day in (3, 4):
         lake.add(day)
-        lake.run(keep_versions=2)
-        record = abtt.run(tmp_path / "clean", f"{tmp_path}/next/", 0, incremental=True)
+        lake.run(components=1, keep_versions=2)
+        record = abtt.run(tmp_path / "clean", f"{tmp_path}/next/", 0, incremental=True, refit=True)
     assert record["words"] == len(lake.result("next")) == 1500
 
 
 def test_an_update_mends_a_lost_part_and_takes_an_empty_one(lake, tmp_path):
-    lake.run(save_transform=tmp_path / "t.npz")
+    lake.run(components=1, save_transform=tmp_path / "t.npz")
     (tmp_path / "clean/day=1/part.parquet").unlink()
     assert counts(lake.run(transform=tmp_path / "t.npz", incremental=True)) == (1, 1, 2, 0)
     lake.put(3, VECTORS[:0])
@@ -236,7 +266,7 @@ def test_an_update_mends_a_lost_part_and_takes_an_empty_one(lake, tmp_path):
 
 @pytest.mark.exhaustive
 def test_requests_do_not_grow_with_the_old_parts(bucket, proxy, tmp_path):
-    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    abtt.fit(VECTORS, 1).save(tmp_path / "t.npz")
     made = []
     for parts in (2, 6):
         lake = Lake(bucket.url(str(parts)), {"storage_options": storage_options(proxy.env)})
@@ -274,11 +304,13 @@ SHRUNK = np.vstack([np.full((5, 12), np.nan), VECTORS[:100] * 0.2 + 0.8 * VECTOR
 
 @pytest.mark.parametrize("is_frozen", [True, False])
 def test_a_refused_part_stays_refused_among_good_ones(lake, tmp_path, is_frozen):
-    transform = abtt.fit(VECTORS) if is_frozen else None
+    transform = abtt.fit(VECTORS, 1) if is_frozen else None
     nightly = {"incremental": True, "max_drift": 0.5, "skip_bad_rows": True}
     if is_frozen:
         transform.save(tmp_path / "t.npz")
         nightly["transform"] = tmp_path / "t.npz"
+    else:
+        nightly |= REFIT
     lake.run(**nightly)
     before = lake.result()
     lake.put(3, SHRUNK)
@@ -295,7 +327,7 @@ def test_a_refused_part_stays_refused_among_good_ones(lake, tmp_path, is_frozen)
 
 
 def test_a_whole_table_is_warned_of_a_file_that_lies_far_out(lake, tmp_path):
-    abtt.fit(VECTORS).save(tmp_path / "t.npz")
+    abtt.fit(VECTORS, 1).save(tmp_path / "t.npz")
     lake.put(3, SHRUNK)
     record = lake.run(transform=tmp_path / "t.npz", max_drift=0.5, skip_bad_rows=True)
     [warning] = [text for text in record["warnings"] if "--max-drift" in text]
@@ -421,7 +453,7 @@ def test_a_reader_always_gets_one_whole_version(tmp_path, request, place):
 
 
 def test_a_half_published_data_set_is_not_read(lake, tmp_path):
-    lake.run()
+    lake.run(components=1)
     (tmp_path / "clean/_SUCCESS").unlink()
     assert len(abtt.open(tmp_path / "clean")) == 900
     (tmp_path / ".clean.abtt-work").mkdir()

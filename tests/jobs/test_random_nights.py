@@ -22,13 +22,8 @@ def change_something(nights, name, choose):
     return f"{action} {file.name}", None
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(8, 64))]
-)
-def test_random_nights(tmp_path, seed):
+def play(nights, seed):
     choose = random.Random(seed)
-    settings = {"skip_bad_rows": bool(seed & 2), "keep_versions": 2 if seed & 4 else None}
-    nights = Nights(tmp_path, is_frozen=not seed & 1, **settings)
     assert nights.run()[0] == 0
     for night in range(6):
         names = (f"{choose.choice('0bz')}{night}{n}" for n in range(choose.choice([1, 1, 2, 3])))
@@ -37,3 +32,21 @@ def test_random_nights(tmp_path, seed):
         code, _ = nights.run_as_from_scratch()
         for file in filter(None, written if code else ()):
             file.unlink(missing_ok=True)  # or every later night would only fail in the same way
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(8, 64))]
+)
+def test_random_nights(tmp_path, seed):
+    settings = {"skip_bad_rows": bool(seed & 2), "keep_versions": 2 if seed & 4 else None}
+    play(Nights(tmp_path, "refitted" if seed & 1 else "frozen", **settings), seed)
+
+
+@pytest.mark.parametrize(
+    "dest", [{}, {"keep_versions": 2}, {"to_format": "delta"}], ids=["folder", "versions", "delta"]
+)
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 12))]
+)
+def test_random_nights_that_keep_their_first_fit(tmp_path, seed, dest):
+    play(Nights(tmp_path, "first fit", skip_bad_rows=bool(seed & 1), **dest), seed)

@@ -18,7 +18,6 @@ from support.systems import needs_links
 from support.tables import make_table, read, word2vec_binary
 
 OTHER_MODEL = make_table(4000, 8, seed=5)[1]
-frozen_or_refitted = pytest.mark.parametrize("is_frozen", [True, False], ids=["frozen", "refitted"])
 
 
 @pytest.fixture
@@ -39,7 +38,9 @@ def once_started(monkeypatch):
 
 
 def downstream(nights, source, **options):
-    job = {"transform": nights.folder / "t.npz", "incremental": True} | options
+    if not (second := nights.folder / "second.npz").exists():
+        abtt.fit(VECTORS, 2).save(second)
+    job = {"transform": second, "incremental": True} | options
     return outcome(source, f"{nights.folder}/out/", **job)
 
 
@@ -47,7 +48,7 @@ def downstream(nights, source, **options):
     ("source", "job"),
     [
         ("clean", {}),
-        ("clean", {"transform": None}),
+        ("clean", {"transform": None, "method": "abtt", "refit": True}),
         ("clean/*.parquet", {}),
         ("clean/*.parquet", {"incremental": False, "overwrite": True}),
         ("cl*/*.parquet", {"incremental": False, "overwrite": True}),
@@ -82,7 +83,7 @@ def test_a_half_published_source_is_refused(tmp_path, monkeypatch, source, job):
 @pytest.mark.parametrize("source", ["mid", "mid/*.parquet"])
 def test_a_half_published_source_on_s3_is_refused(tmp_path, bucket, proxy, source):
     nights, on_s3 = Nights(tmp_path), {"storage_options": storage_options(proxy.env)}
-    abtt.run(nights.raw, bucket.url("mid/"), **on_s3)
+    abtt.run(nights.raw, bucket.url("mid/"), 1, **on_s3)
     assert downstream(nights, bucket.url(source), **on_s3)[0] == 0
     before = contents(tmp_path / "out")
 
@@ -90,7 +91,7 @@ def test_a_half_published_source_on_s3_is_refused(tmp_path, bucket, proxy, sourc
     proxy.intercept = lambda request: (
         request.changes and request.key == "mid/d.parquet" and s3_error(403, "AccessDenied")
     )
-    assert outcome(nights.raw, bucket.url("mid/"), overwrite=True, **on_s3)[0] != 0
+    assert outcome(nights.raw, bucket.url("mid/"), 1, overwrite=True, **on_s3)[0] != 0
     assert downstream(nights, bucket.url(source), **on_s3)[0] == 75
     assert contents(tmp_path / "out") == before
 
@@ -119,16 +120,16 @@ def test_a_job_downstream_of_versions_keeps_its_parts(versions):
 def test_a_new_version_does_not_disturb_a_reader_of_the_last(versions, once_started, tmp_path):
     _, version, next_night = versions
     once_started(next_night)
-    code, record = outcome(version, f"{tmp_path}/out/")
+    code, record = outcome(version, f"{tmp_path}/out/", 1)
     assert code == 0, record
     assert record["words"] == 150 and len(read(version.parent)[1]) == 180
 
 
 def test_a_finished_job_on_an_old_version_stays_finished(versions, tmp_path):
     _, version, next_night = versions
-    abtt.run(version, f"{tmp_path}/out/")
+    abtt.run(version, f"{tmp_path}/out/", 1)
     next_night()
-    assert abtt.run(version, f"{tmp_path}/out/")["status"] == "already-done"
+    assert abtt.run(version, f"{tmp_path}/out/", 1)["status"] == "already-done"
 
 
 def test_a_part_that_is_changed_with_its_time_restored_is_noticed(tmp_path):
@@ -147,13 +148,14 @@ def test_a_part_that_is_changed_with_its_time_restored_is_noticed(tmp_path):
 @pytest.mark.parametrize("replaced_by", ["a plain run", "a frozen transform"])
 @pytest.mark.parametrize(("model", "code"), [(OTHER_MODEL, 0), (VECTORS, 65)], ids=["new", "old"])
 def test_drift_is_measured_from_the_result_that_is_there(tmp_path, replaced_by, model, code):
-    nights = Nights(tmp_path, is_frozen=False)
+    nights = Nights(tmp_path, "refitted")
     nights.run()
     for name in "abc":
         nights.put(name, vectors=OTHER_MODEL, rows=200)
-    abtt.fit(OTHER_MODEL).save(new := tmp_path / "new.npz")
-    job = {"incremental": False} if replaced_by == "a plain run" else {"transform": new}
-    assert nights.run(overwrite=True, **job)[0] == 0
+    abtt.fit(OTHER_MODEL, 1).save(new := tmp_path / "new.npz")
+    frozen = {"transform": new, "incremental": True}
+    job = {"method": "abtt"} if replaced_by == "a plain run" else frozen
+    assert outcome(nights.raw, f"{nights.dest}/", overwrite=True, **job)[0] == 0
     nights.put("d", vectors=model, rows=200)
     assert nights.run(max_drift=0.5)[0] == code
 
@@ -164,7 +166,7 @@ def test_drift_is_measured_from_the_result_that_is_there(tmp_path, replaced_by, 
 def test_work_done_while_a_link_was_turned_is_not_reused(tmp_path, once_started, role, dest):
     words = [f"w{row}" for row in range(90)]
     for name, vectors, power in (("a", VECTORS, 0), ("b", OTHER_MODEL, 4)):
-        abtt.fit(vectors).save(tmp_path / f"{name}.transform")
+        abtt.fit(vectors, 1).save(tmp_path / f"{name}.transform")
         counts = (f"{word} {(row + 1) ** power}\n" for row, word in enumerate(words))
         (tmp_path / f"{name}.counts").write_text("".join(counts))
         abtt.save(abtt.Embeddings(words, vectors[:90]), tmp_path / f"{name}.source/0.parquet")
@@ -224,7 +226,7 @@ def test_a_store_whose_replacement_stopped_is_not_called_damaged(source, bucket,
     cli("verify", store, env=proxy.env)
 
 
-@frozen_or_refitted
+@pytest.mark.parametrize("way", ["frozen", "refitted"])
 @pytest.mark.parametrize(
     ("kind", "skip_bad_rows", "code"),
     [
@@ -237,8 +239,8 @@ def test_a_store_whose_replacement_stopped_is_not_called_damaged(source, bucket,
         ("wider", True, 0),
     ],
 )
-def test_a_night_with_one_odd_part(tmp_path, is_frozen, kind, skip_bad_rows, code):
-    nights = Nights(tmp_path, is_frozen, skip_bad_rows=skip_bad_rows)
+def test_a_night_with_one_odd_part(tmp_path, way, kind, skip_bad_rows, code):
+    nights = Nights(tmp_path, way, skip_bad_rows=skip_bad_rows)
     nights.run()
     nights.put("d", kind)
     found, said = nights.run_as_from_scratch()

@@ -34,6 +34,6 @@ def test_none_keeps_doubles_and_updates_only_new_parts(tmp_path, is_saved):
 
 def test_none_does_not_carry_on_another_methods_result(tmp_path):
     lake, dest = write_lake(tmp_path / "lake", documents(ROWS)), f"{tmp_path}/o/"
-    abtt.run(lake, dest, incremental=True)
+    abtt.run(lake, dest, 1, incremental=True)
     with pytest.raises(abtt.DestinationExistsError):
         abtt.run(lake, dest, incremental=True, method="none")

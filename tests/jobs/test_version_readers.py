@@ -24,7 +24,7 @@ def two_nights(tmp_path):
     (tmp_path / "lake").mkdir()
 
     def job():
-        record = abtt.run(tmp_path / "lake", f"{tmp_path}/clean/", keep_versions=3)
+        record = abtt.run(tmp_path / "lake", f"{tmp_path}/clean/", 1, keep_versions=3)
         return tmp_path / "clean" / record["version"]
 
     versions = []

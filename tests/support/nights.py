@@ -46,7 +46,12 @@ def outcome(*arguments, **options):
 
 def rows_in(folder):
     """For each part that has rows: its other columns, which vectors are null, and the values."""
-    tables = {file.name: pq.read_table(file) for file in folder.glob("*.parquet")}
+    if (folder / "_delta_log").exists():
+        from deltalake import DeltaTable
+
+        tables = {"whole": DeltaTable(folder).to_pyarrow_table().sort_by("id")}
+    else:
+        tables = {file.name: pq.read_table(file) for file in folder.glob("*.parquet")}
     cells = {name: plain_rows(table["embedding"]) for name, table in sorted(tables.items())}
     layout = {
         name: (
@@ -61,17 +66,21 @@ def rows_in(folder):
 
 
 class Nights:
-    """`raw` starts with three parts. Unless `is_frozen`, each night fits again."""
+    """`raw` starts with three parts. The `way` is "frozen", "refitted" or "first fit"."""
 
-    def __init__(self, folder, is_frozen=True, keep_versions=None, **options):
+    def __init__(self, folder, way="frozen", keep_versions=None, **options):
         self.folder, self.raw, self.dest = folder, folder / "raw", folder / "clean"
         self._keep_versions, self._options, self._ids = keep_versions, options, itertools.count()
         self.raw.mkdir()
         for name in "abc":
             self.put(name)
-        abtt.fit(VECTORS).save(folder / "t.npz")
-        if is_frozen:
-            self._options["transform"] = folder / "t.npz"
+        abtt.fit(VECTORS[:90] if way == "first fit" else VECTORS, 1).save(folder / "t.npz")
+        frozen, fitted = {"transform": folder / "t.npz"}, {"method": "abtt"}
+        self._nightly, self._from_scratch = {
+            "frozen": (frozen, frozen),
+            "refitted": (fitted | {"refit": True}, fitted),
+            "first fit": (fitted, frozen),
+        }[way]
 
     def put(self, name, kind="plain", vectors=VECTORS, rows=30):
         number = next(self._ids)
@@ -80,13 +89,15 @@ class Nights:
 
     def run(self, **options):
         nightly = {"incremental": True, "keep_versions": self._keep_versions, **self._options}
-        return outcome(self.raw, f"{self.dest}/", **nightly | options)
+        return outcome(self.raw, f"{self.dest}/", **nightly | self._nightly | options)
 
     def run_as_from_scratch(self):
         """Runs the night's job, and checks it against a plain run into a new folder."""
         before, fresh = contents(self.dest), self.folder / f"fresh-{next(self._ids)}"
         code, record = self.run()
-        expected_code, expected = outcome(self.raw, f"{fresh}/", **self._options)
+        expected_code, expected = outcome(
+            self.raw, f"{fresh}/", **self._options | self._from_scratch
+        )
         assert code == expected_code, (record, expected)
         if code:
             assert contents(self.dest) == before
