@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f configs/kubernetes/Dockerfile -t abtt:0.3.0 .
+# From the repository's root: docker build -f configs/kubernetes/Dockerfile -t abtt:0.4.0 .
 # The image also serves a cluster's scheduler and workers, with --entrypoint dask.
 
 # The slim image has no C compiler, and abtt is slower without its compiled part.

@@ -22,7 +22,7 @@ spec:
           containers:
             - name: abtt
               # Built from the Dockerfile beside this file, and pushed to your own registry.
-              image: registry.example.com/abtt:0.3.0
+              image: registry.example.com/abtt:0.4.0
               args: [run, --config, /etc/abtt/scheduled.toml, --log-json, --json]
               env:
                 - name: ABTT_SOURCE
