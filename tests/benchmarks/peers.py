@@ -166,7 +166,7 @@ def faiss_searches(source, queries):
 
     table, asked = abtt.open(source), np.load(queries)
     seconds, recalls = 0, []
-    for view in (np.array, abtt.fit(table).apply):
+    for view in (np.array, abtt.fit(table, method="abtt").apply):
         index = faiss.IndexFlatIP(table.shape[1])
         for block in table.vectors.to_delayed().ravel():
             faiss.normalize_L2(rows := view(block.compute(scheduler="synchronous")))

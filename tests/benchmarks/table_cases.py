@@ -12,9 +12,10 @@ import abtt
 import table_standins
 from bench import ABTT
 
+METHOD = ("--method", "abtt")
 DESTINATIONS = {
     ".parquet": ["o.parquet"],
-    "--keep-columns": ["o.parquet", "--keep-columns"],
+    "--no-keep-columns": ["o.parquet", "--no-keep-columns"],
     "a data set": ["o/"],
     ".zarr": ["o.zarr"],
 }
@@ -51,7 +52,7 @@ def _watching_disk(folder):
 
 def _against_plan(bench, work, source, *flags):
     for name, (dest, *more) in DESTINATIONS.items():
-        command = [*ABTT, "run", source, f"{bench.out}/{dest}", "--json", *more, *flags]
+        command = [*ABTT, "run", source, f"{bench.out}/{dest}", "--json", *METHOD, *more, *flags]
         trial = subprocess.run([*command, "--dry-run"], capture_output=True, text=True, check=False)
         if trial.returncode:
             yield f"{work}, {name}", "refused", " ".join(trial.stderr.split()), ""
@@ -89,7 +90,9 @@ def small_parts(bench):
         table_standins.joined(parts, one := parts.with_name("one.parquet"))
         for name in (".parquet", "a data set"):
             dest = f"{bench.out}/{DESTINATIONS[name][0]}"
-            many, single = (bench.time(each, *ABTT, "run", each, dest) for each in (parts, one))
+            many, single = (
+                bench.time(each, *ABTT, "run", each, dest, *METHOD) for each in (parts, one)
+            )
             ratio = f"{many.seconds / single.seconds:.1f}× its time"
             yield f"2,000 parts to {name}", many, f"one file: {single}", ratio
 
@@ -104,7 +107,7 @@ def nightly(bench, parts=1000, rows=1000, dim=384):
 
     with _made(bench, "lake", table_standins.parts, parts, rows, dim) as lake:
         frozen, dest = lake.with_name("t.npz"), lake.with_name("clean")
-        abtt.fit(lake / "part-00000.parquet").save(frozen)
+        abtt.fit(lake / "part-00000.parquet", method="abtt").save(frozen)
         seconds(lake / "part-00000.p*", lake.with_name("warm-up"))
         full, updates = seconds(lake, dest), []
         for number in range(parts, parts + bench.repeats):

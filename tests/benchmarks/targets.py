@@ -125,7 +125,8 @@ def text(bench):
 def parquet(bench):
     rows, folder = bench.rows // 3, bench.folder / "documents"
     parts, file = folder / "parts", folder / "one.parquet"
-    job = file, "o.parquet", "--keep-columns"
+    method = "--method", "abtt"
+    job = file, "o.parquet", "--keep-columns", *method
     folder.mkdir()
     try:
         table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
@@ -133,8 +134,8 @@ def parquet(bench):
         ours, earlier, data_set, delta = bench.alternate(
             _job(bench, *job),
             _job(bench, *job, program=bench.previous),
-            _job(bench, parts, "o/"),
-            _job(bench, parts, "o", "--to", "delta"),
+            _job(bench, parts, "o/", *method),
+            _job(bench, parts, "o", "--to", "delta", *method),
         )
         work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
         yield _at_most(work, 1.05, ours, "Previous release", earlier)

@@ -31,7 +31,7 @@ def test_the_guide_keeps_an_index_fresh(tmp_path, kind):
     blocks = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)
     [snippet] = [block for block in blocks if '"changes"' in block]
     exec(snippet, names := {})
-    (transform := abtt.fit(VECTORS)).save(tmp_path / "t.npz")
+    (transform := abtt.fit(VECTORS, 1)).save(tmp_path / "t.npz")
     options = KINDS[kind] | {"transform": tmp_path / "t.npz", "incremental": True}
     index = names["open_index"](":memory:")
 
@@ -67,8 +67,9 @@ def test_the_guide_keeps_an_index_fresh(tmp_path, kind):
     ],
 )
 def test_the_run_after_a_killed_one_reports_its_changes(tmp_path, request, place, refits, moment):
-    abtt.fit(VECTORS).save(tmp_path / "t.npz")
-    options = {"incremental": True, "transform": None if refits else tmp_path / "t.npz"}
+    abtt.fit(VECTORS, 1).save(tmp_path / "t.npz")
+    options = {"method": "abtt", "refit": True} if refits else {"transform": tmp_path / "t.npz"}
+    options["incremental"] = True
     dest = f"{tmp_path}/clean/"
     if place == "s3":
         bucket = request.getfixturevalue("bucket")

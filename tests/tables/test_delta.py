@@ -33,7 +33,7 @@ def delta(tmp_path, table):
 
 def test_live_rows_come_oldest_first_with_their_partitions(delta, table, tmp_path):
     np.testing.assert_array_equal(abtt.open(delta).vectors, table[1])
-    abtt.run(delta, tmp_path / "out.parquet", keep_columns=True)
+    abtt.run(delta, tmp_path / "out.parquet", 1)
     expected = (
         DeltaTable(delta).to_pyarrow_dataset().to_table().sort_by("id").drop_columns("embedding")
     )
@@ -44,12 +44,12 @@ def test_live_rows_come_oldest_first_with_their_partitions(delta, table, tmp_pat
 
 def test_a_result_mirrors_the_live_files_and_follows_a_deletion(delta, tmp_path):
     out = f"{tmp_path}/out/"
-    abtt.run(delta, out)
+    abtt.run(delta, out, 1)
     assert len(read_lake(out)) == 500
     DeltaTable(delta).vacuum(0, dry_run=False, enforce_retention_duration=False)
-    assert abtt.run(delta, out)["status"] == "already-done"
+    assert abtt.run(delta, out, 1)["status"] == "already-done"
     DeltaTable(delta).delete("shelf = '7'")
-    abtt.run(delta, out, overwrite=True)
+    abtt.run(delta, out, 1, overwrite=True)
     assert len(read_lake(out)) == 300
 
 
@@ -77,14 +77,14 @@ def schemas_in(folder):
 
 def test_the_schema_is_the_logs_after_an_update_and_a_new_column(tmp_path, table):
     path, out = tmp_path / "delta", tmp_path / "out"
-    abtt.fit(table[1]).save(tmp_path / "t.npz")
+    abtt.fit(table[1], 1).save(tmp_path / "t.npz")
     nightly = {"transform": tmp_path / "t.npz", "incremental": True}
     for start in (0, 100):
         write_deltalake(path, documents(table[1][start : start + 100], start), mode="append")
     abtt.run(path, f"{out}/", **nightly)
     DeltaTable(path).update({"text": "'changed'"}, predicate=f"id = {2**60}")
     assert abtt.run(path, f"{out}/", **nightly)["parts"]["kept"] == 1
-    abtt.run(path, tmp_path / "one.parquet", keep_columns=True)
+    abtt.run(path, tmp_path / "one.parquet", 1)
 
     more = documents(table[1][200:], 200).append_column("more", pa.array(range(300)))
     write_deltalake(path, more, mode="append", schema_mode="merge")
@@ -150,7 +150,7 @@ def deletable(tmp_path, table):
 
 
 def test_each_deletion_vector_is_obeyed_and_is_a_change(deletable, table, tmp_path):
-    (transform := abtt.fit(table[1])).save(tmp_path / "t.npz")
+    (transform := abtt.fit(table[1], 1)).save(tmp_path / "t.npz")
     nightly = {"transform": tmp_path / "t.npz", "incremental": True, "chunk_rows": 16}
     abtt.run(deletable, out := f"{tmp_path}/out/", **nightly)
     for gone in ([0, 7, 499], [1, *range(90, 230), 303], []):

@@ -21,7 +21,7 @@ DESTS = pytest.mark.parametrize("dest", ["out/", "out.parquet"])
 
 
 def result_of(source, dest, **options):
-    abtt.run(source, f"{source.parent}/{dest}", keep_columns=True, chunk_rows=7, **options)
+    abtt.run(source, f"{source.parent}/{dest}", 1, keep_columns=True, chunk_rows=7, **options)
     out = source.parent / dest
     return next(out.rglob("*.parquet")) if out.is_dir() else out
 
@@ -144,7 +144,7 @@ def test_too_many_row_groups(table, tmp_path, monkeypatch, dest, groups, chunk_r
     monkeypatch.setattr("abtt.sinks.parquet_rows._MOST_ROW_GROUPS", 10)
     (lake := tmp_path / "lake").mkdir()
     pq.write_table(documents(table[1][:100]), lake / "a.parquet", row_group_size=100 // groups)
-    record = abtt.run(lake, f"{tmp_path}/{dest}", keep_columns=True, chunk_rows=chunk_rows)
+    record = abtt.run(lake, f"{tmp_path}/{dest}", 1, keep_columns=True, chunk_rows=chunk_rows)
     assert sum("over 10 row groups" in warning for warning in record["warnings"]) == warns
 
 

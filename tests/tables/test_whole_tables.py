@@ -105,7 +105,7 @@ def test_any_schema_and_partitioning(
 
 @pytest.mark.parametrize("dest", ["out/", "out.parquet"])
 def test_every_reader_reads_it(lake, table, tmp_path, dest):
-    abtt.run(lake, out := f"{tmp_path}/{dest}", keep_columns=True, chunk_rows=64)
+    abtt.run(lake, out := f"{tmp_path}/{dest}", 1, chunk_rows=64)
     pattern = f"{out}**/*.parquet" if dest == "out/" else out
     frames = {
         "pyarrow": pq.read_table(out).to_pandas(),
@@ -142,7 +142,7 @@ def test_dim_dtype_and_bad_rows(table, tmp_path, form):
 def test_a_column_for_each_dimension(table, tmp_path):
     frame = pd.DataFrame(table[1].astype(float)).add_prefix("d").assign(note="x")
     frame.to_parquet(source := tmp_path / "in.parquet")
-    abtt.run(source, tmp_path / "all.parquet", keep_columns=True)
+    abtt.run(source, tmp_path / "all.parquet", 1)
     found = pd.read_parquet(tmp_path / "all.parquet")
     assert found.dtypes.equals(frame.dtypes)
     np.testing.assert_allclose(found.iloc[:, :12], all_but_the_top(table[1], 1), atol=1e-5)
@@ -182,14 +182,14 @@ def test_parts_that_differ_in_other_columns(lake, tmp_path):
     second = lake / "day=2/part-0.parquet"
     part = pq.ParquetFile(second).read()
     pq.write_table(part.append_column("new", pa.array(range(167))), second)
-    abtt.run(lake, tmp_path / "one.parquet", keep_columns=True)
+    abtt.run(lake, tmp_path / "one.parquet", 1)
     found = pq.read_table(tmp_path / "one.parquet")["new"].to_pylist()
     assert found == [None] * 167 + list(range(167)) + [None] * 166
 
     pq.write_table(part.set_column(1, "text", pa.array(range(167))), second)
     with pytest.raises(abtt.InputError, match="cannot go into one file"):
-        abtt.run(lake, tmp_path / "two.parquet", keep_columns=True)
-    abtt.run(lake, f"{tmp_path}/out/")
+        abtt.run(lake, tmp_path / "two.parquet", 1)
+    abtt.run(lake, f"{tmp_path}/out/", 1)
     assert pq.read_schema(tmp_path / "out/day=2/part-0.parquet").field("text").type == pa.int64()
 
 
@@ -218,20 +218,22 @@ def test_the_fit_reads_only_the_vector_column(table, tmp_path):
         text.dictionary_page_offset + text.total_compressed_size - 4
     )
     source.write_bytes(data)
-    np.testing.assert_allclose(abtt.fit(source).mean, table[1][1:].mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(abtt.fit(source, 1).mean, table[1][1:].mean(axis=0), atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{"limit": 200}, {"fit_rows": 200}, {"weights": "rank"}])
-def test_options_that_go_by_row(lake, table, tmp_path, options):
+def test_options_that_go_by_row(table, tmp_path, options):
+    words = documents(table[1]).append_column("word", [[f"w{n}" for n in range(500)]])
+    lake = write_lake(tmp_path / "lake", words)
     abtt.run(lake, f"{tmp_path}/out/", chunk_rows=8, **options)
-    expected = abtt.fit(table[1], **options).apply(table[1][: options.get("limit")])
+    expected = abtt.fit(table[1], 1, **options).apply(table[1][: options.get("limit")])
     assert_close(read_lake(tmp_path / "out")["embedding"], expected)
 
 
 def test_a_fault_is_placed_in_its_file(lake):
     pq.write_table(documents(np.full((2, 12), np.inf)), lake / "day=2/part-1.parquet")
     with pytest.raises(abtt.InputError, match=r"day=2.part-1.parquet, row 1: "):
-        abtt.fit(lake)
+        abtt.fit(lake, 1)
 
 
 def test_a_huge_row_is_refused_from_the_footer(tmp_path):
@@ -252,16 +254,16 @@ def test_any_source_becomes_a_data_set(source, table, tmp_path):
 
 def test_a_data_set_is_done_once_verified_and_replaced_whole(lake, tmp_path):
     out, part = f"{tmp_path}/out/", tmp_path / "out/day=1/part-0.parquet"
-    assert [abtt.run(lake, out)["status"] for _ in range(2)] == ["done", "already-done"]
+    assert [abtt.run(lake, out, 1)["status"] for _ in range(2)] == ["done", "already-done"]
     assert result_of("verify", out)["words"] == 500
     part.write_bytes(part.read_bytes().replace(b"passage", b"Passage"))
     (tmp_path / "out/day=2/part-0.parquet").unlink()
     said = cli("verify", out, code=65).stderr
     assert "is damaged" in said and "is missing" in said
     with pytest.raises(abtt.DestinationExistsError):
-        abtt.run(lake, out)
+        abtt.run(lake, out, 1)
     (lake / "day=3/part-0.parquet").unlink()
-    abtt.run(lake, out, overwrite=True)
+    abtt.run(lake, out, 1, overwrite=True)
     assert sorted(os.listdir(out)) == ["_SUCCESS", "day=1", "day=2"]
 
 
@@ -272,12 +274,12 @@ def test_overwrite_spares_a_folder_of_other_peoples_parts(lake, source):
 
 @needs_signals
 def test_a_killed_job_resumes(lake, tmp_path):
-    command = ("run", lake, f"{tmp_path}/out/", "--chunk-rows", 8)
+    command = ("run", lake, f"{tmp_path}/out/", "-D", 1, "--chunk-rows", 8)
     kill = ("abtt.passes.steps:checkpointed", 3, signal.SIGKILL)
     finish(interrupted(*kill, *command, env={"DASK_NUM_WORKERS": "1"}), -signal.SIGKILL)
     assert not (tmp_path / "out").exists()
     assert result_of(*command)["tasks"]["write"] == {"done": 1, "reused": 2}
-    abtt.run(lake, f"{tmp_path}/whole/", chunk_rows=8)
+    abtt.run(lake, f"{tmp_path}/whole/", 1, chunk_rows=8)
     assert content_of(tmp_path / "out") == content_of(tmp_path / "whole")
 
 
@@ -300,7 +302,7 @@ def test_a_pandas_index_is_kept_or_warned_of(table, tmp_path, dest, options, as_
     index = pd.RangeIndex(100, 600)
     frame = pd.DataFrame({"embedding": list(table[1])}, index)
     frame.to_parquet(source := tmp_path / "in.parquet", index=as_column, row_group_size=100)
-    record = abtt.run(source, f"{tmp_path}/{dest}", keep_columns=True, **options)
+    record = abtt.run(source, f"{tmp_path}/{dest}", 1, **options)
     found = pd.read_parquet(tmp_path / dest).index
     is_kept = found.equals(index[: len(found)])
     assert is_kept == (not any("pandas index" in text for text in record["warnings"]))
@@ -309,7 +311,7 @@ def test_a_pandas_index_is_kept_or_warned_of(table, tmp_path, dest, options, as_
 
 def test_small_parts_share_a_task(table, tmp_path):
     write_lake(tmp_path / "lake", documents(table[1]), days=50)
-    tasks = abtt.run(tmp_path / "lake", f"{tmp_path}/out/")["tasks"]
+    tasks = abtt.run(tmp_path / "lake", f"{tmp_path}/out/", 1)["tasks"]
     assert (tasks["ingest"]["done"], tasks["write"]["done"]) == (1, 1)
     assert len(list((tmp_path / "out").rglob("*.parquet"))) == 50
 
@@ -317,7 +319,7 @@ def test_small_parts_share_a_task(table, tmp_path):
 def test_a_download_keeps_its_columns(table, tmp_path, web, warm_workers):
     pq.write_table(original := documents(table[1], nulls={1}), tmp_path / "a.parquet")
     web.files["a.parquet"] = (tmp_path / "a.parquet").read_bytes()
-    abtt.run(web.url("a.parquet"), f"{tmp_path}/out/", workers=1, chunk_rows=32)
+    abtt.run(web.url("a.parquet"), f"{tmp_path}/out/", 1, workers=1, chunk_rows=32)
     found = read_lake(tmp_path / "out")
     assert found.drop_columns("embedding").equals(original.drop_columns("embedding"))
     assert_close(found["embedding"], all_but_the_top(np.delete(table[1], 1, 0), 1), {1})
