@@ -79,7 +79,7 @@ def test_versions(source, table, tmp_path, name):
 
 def test_a_data_set_by_a_glob_and_its_update(table, tmp_path):
     lake, dest = write_lake(tmp_path / "lake", documents(table[1])), f"{tmp_path / 'out'}{os.sep}"
-    cli("fit", lake / "day=*" / "*.parquet", tmp_path / "t.npz")
+    cli("fit", lake / "day=*" / "*.parquet", tmp_path / "t.npz", "-D", 1)
     options = {"transform": tmp_path / "t.npz", "incremental": True}
     abtt.run(lake, dest, **options)
     (lake / "day=3/part-0.parquet").unlink()
@@ -196,7 +196,7 @@ def test_no_spelling_of_a_name_overwrites_a_source(source, table, tmp_path):
     ):
         if ignores_case:
             with pytest.raises(abtt.DestinationExistsError, match="would change the source"):
-                abtt.run(origin, dest, overwrite=True)
+                abtt.run(origin, dest, 1, overwrite=True)
         else:
-            abtt.run(origin, dest, overwrite=True)
+            abtt.run(origin, dest, 1, overwrite=True)
     assert (source.read_bytes(), part.read_bytes()) == before

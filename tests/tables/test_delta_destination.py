@@ -46,7 +46,7 @@ class Nightly:
     def __init__(self, folder):
         self.source, self.dest, frozen = (folder / n for n in ("source", "dest", "t.npz"))
         self.append(rows(0, 300))
-        self.transform = abtt.fit(VECTORS[:300])
+        self.transform = abtt.fit(VECTORS[:300], 1)
         self.transform.save(frozen)
         self.options = {"to_format": "delta", "incremental": True, "transform": frozen}
 
@@ -237,10 +237,11 @@ def test_a_lost_or_damaged_part_is_found(job):
 
 def test_a_refit_replaces_every_part_in_one_commit(tmp_path):
     job = Nightly(tmp_path)
-    job.run(transform=None)
+    refit = {"transform": None, "method": "abtt", "refit": True}
+    job.run(**refit)
     job.append(rows(300, 400))
-    assert job.run(transform=None)["drift"]["rows"] == 100
-    job.transform = abtt.fit(VECTORS[:400])
+    assert job.run(**refit)["drift"]["rows"] == 100
+    job.transform = abtt.fit(VECTORS[:400], 1)
     job.assert_is_fresh()
     assert job.version() == 1
 
@@ -259,7 +260,7 @@ def test_a_refit_replaces_every_part_in_one_commit(tmp_path):
 def test_partitions_come_back_the_same(tmp_path, values):
     table = rows(0, 3).set_column(3, "day", pa.array(values))
     write_deltalake(tmp_path / "source", table, partition_by="day")
-    abtt.run(tmp_path / "source", tmp_path / "dest", to_format="delta")
+    abtt.run(tmp_path / "source", tmp_path / "dest", 1, to_format="delta")
     source, dest = (DeltaTable(tmp_path / name) for name in ("source", "dest"))
     assert dest.schema() == source.schema()
     assert dest.metadata().partition_columns == ["day"]
@@ -326,7 +327,7 @@ def test_workers_write_to_s3_with_credentials_from_the_environment(cluster, buck
     lake = write_lake(tmp_path / "lake", documents(VECTORS))
     for part in lake.rglob("*.parquet"):
         bucket.put(part.relative_to(tmp_path).as_posix(), part.read_bytes())
-    command = ("run", bucket.url("lake"), bucket.url("dest"), "--to", "delta")
+    command = ("run", bucket.url("lake"), bucket.url("dest"), "-D", 1, "--to", "delta")
     cli(*command, "--scheduler", cluster.address, env=bucket.env)
     assert result_of("verify", bucket.url("dest"), env=bucket.env)["chunks"] == 3
     for name in bucket.names("dest/"):

@@ -116,7 +116,7 @@ def test_a_glob_is_mirrored_fingerprinted_and_guarded(lake, tmp_path):
     for dest in ("day=1/part-0.parquet", "day=2/new.parquet", "day=1/", ""):
         with pytest.raises(abtt.DestinationExistsError, match="would change the source"):
             abtt.run(glob, f"{lake}/{dest}", overwrite=True)
-    assert abtt.run(glob, lake / "out.parquet")["words"] == 334
+    assert abtt.run(glob, lake / "out.parquet", 1)["words"] == 334
     file = (lake / "out.parquet").rename(lake / "out[1].parquet")
     assert len(vectors_of(file)) == 334
     with pytest.raises(abtt.InputError, match="matches no Parquet"):

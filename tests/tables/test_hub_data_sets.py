@@ -70,7 +70,7 @@ def hub_server(tmp_path, table, monkeypatch):
 def test_a_repository_and_a_file_in_it(hub_server, tmp_path):
     def run(inside, dest):
         HfFileSystem.clear_instance_cache()  # as in a new process
-        return result_of("run", f"hf://datasets/owner/name{inside}", f"{tmp_path}/{dest}")
+        return result_of("run", f"hf://datasets/owner/name{inside}", f"{tmp_path}/{dest}", "-D", 1)
 
     assert run("", "out/")["words"] == 500
     assert read_lake(tmp_path / "out")["id"] == read_lake(tmp_path / "lake")["id"]

@@ -20,7 +20,9 @@ def vectors(rows, dim):
 
 
 def plan_of(source, **options):
-    return abtt.run(source, source.with_name("out.zarr"), dry_run=True, **options)["plan"]
+    return abtt.run(source, source.with_name("out.zarr"), method="abtt", dry_run=True, **options)[
+        "plan"
+    ]
 
 
 @pytest.mark.parametrize("distinct", [3, 3000])
@@ -89,5 +91,6 @@ def test_the_default_limit_holds_eight_threads_of_the_command(tmp_path, suffix):
     if suffix == ".txt":
         abtt.convert(source, source := tmp_path / "in.txt")
     command = ["run", source, tmp_path / f"out{suffix}", "--threads", "8", "--dry-run", "--json"]
+    command += ["--method", "abtt"]
     done = subprocess.run([sys.executable, "-m", "abtt", *command], capture_output=True, check=True)
     assert json.loads(done.stdout)["plan"]["tasks_at_once"] == 8

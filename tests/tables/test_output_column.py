@@ -75,7 +75,7 @@ def test_reading_it_back_asks_which_column(tmp_path):
 )
 def test_refusals(tmp_path, dest, flags, message):
     lake = write_lake(tmp_path / "lake", documents(ROWS))
-    done = cli("run", lake, f"{tmp_path}/{dest}", *flags.split(), code=None)
+    done = cli("run", lake, f"{tmp_path}/{dest}", "-D", 1, *flags.split(), code=None)
     assert done.returncode and message in done.stderr and not (tmp_path / dest).exists()
 
 
