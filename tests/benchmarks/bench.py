@@ -11,6 +11,8 @@ from pathlib import Path
 import standins
 from abtt import kernel
 from measure import measure, warm
+
+sys.path.append(str(Path(__file__).parents[1]))
 from support.releases import previous_release
 
 ABTT = [sys.executable, "-m", "abtt"]

@@ -31,7 +31,8 @@ def test_each_command_has_a_function():
 def test_a_subpackage_does_not_hide_the_function_of_its_name(first):
     script = f"""import abtt
 {first}
-import abtt.report, abtt.export.onnx_graph as graph
+import abtt.report
+from abtt.export import onnx_graph as graph
 from abtt import export, report
 from abtt.report import story
 assert callable(report) and callable(export) and abtt.report is report

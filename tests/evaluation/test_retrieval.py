@@ -245,7 +245,7 @@ def test_a_repeated_document_gains_once(tmp_path):
 
 def test_ids_that_do_not_match_give_no_verdict(collection, tmp_path):
     files = ("--queries", tmp_path / "queries.parquet", "--qrels", tmp_path / "qrels")
-    done = cli("evaluate", tmp_path / "docs.parquet", *files)
+    done = cli("evaluate", tmp_path / "docs.parquet", *files, "--word-column", "text")
     assert "No verdict" in done.stdout
     assert "retrieval cannot be scored" in done.stderr and "--word-column" in done.stderr
 

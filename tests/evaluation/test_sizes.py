@@ -104,19 +104,13 @@ def test_the_last_line_takes_no_name_that_the_source_has(tmp_path):
     assert pq.read_schema(tmp_path / "d-small.parquet").names == ["small", "v", "small_2"]
 
 
-def test_a_type_that_overflows_is_left_out_unless_it_was_asked_for(tmp_path):
-    np.save(tmp_path / "d.npy", vectors(30) * 1e6)
-    result = abtt.tune(tmp_path / "d.npy")
+@pytest.mark.parametrize(("scale", "why"), [(1e6, "overflows float16"), (1e-9, "too small")])
+def test_a_type_that_run_would_refuse_is_left_out_unless_it_was_asked_for(scale, why):
+    result = abtt.tune(rows := vectors(30) * scale)
     assert {entry["settings"]["dtype"] for entry in result["sizes"]} == {"float32", "int8", "bit"}
-    assert "a vector overflows float16, so that type is left out" in result["warnings"]
-    with pytest.raises(abtt.InputError, match="overflows float16"):
-        abtt.tune(tmp_path / "d.npy", dtype="float16")
-
-
-@pytest.mark.parametrize("scale", [1, 1e-9])
-def test_a_choice_that_finds_next_to_nothing_is_warned_of(scale):
-    result = abtt.tune(vectors(200, 16) * scale, bytes=32, dtype="float16")
-    assert any("become 0 in float16" in text for text in result["warnings"]) == (scale < 1)
+    assert any(why in text and "left out" in text for text in result["warnings"])
+    with pytest.raises(abtt.InputError, match=why):
+        abtt.tune(rows, dtype="float16")
 
 
 def test_held_out_queries_do_not_sway_the_choice(monkeypatch):

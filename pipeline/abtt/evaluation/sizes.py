@@ -142,10 +142,9 @@ def sizes_against_score(
         raise UsageError(f"no row fits in {options.bytes} byte(s)", f"Allow at least {least}.")
     best = max(within, key=merit)
     if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
-        hint = ", as tiny values become 0 in float16" * (best.candidate.view.row_type is FLOAT16)
         monitor.warn(
             f"the best setting within {options.bytes:,} byte(s) scores only "
             f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or try "
-            f"another --dtype{hint}"
+            "another --dtype"
         )
     return result | {"best": sizes[best]}, best.candidate

@@ -7,21 +7,21 @@ import numpy as np
 from abtt.errors import InputError
 from abtt.maths.affine import AffineMap, viewed
 from abtt.maths.value_types import FLOAT32, ValueType
+from abtt.table.block import encoded_rows
 
 
 class RangeError(InputError):
-    """A value is too large for the type that it would be stored as."""
+    """A value is too large or too small for the type that it would be stored as."""
 
 
 def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
     """As float32 again. A bit becomes −1 or 1."""
     if kept_as is FLOAT32:
         return rows
-    rows = kept_as.decode(kept_as.encode(rows), rows.shape[1])
-    if not np.isfinite(rows).all():
-        remedy = "Scale the vectors, or name another type with --dtype."
-        raise RangeError(f"a vector overflows {kept_as.name}", remedy)
-    return rows
+    try:
+        return kept_as.decode(encoded_rows(rows, kept_as, lambda _: "a vector"), rows.shape[1])
+    except InputError as error:
+        raise RangeError(error.cause, error.remedy) from None
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def as_flags(settings: Mapping[str, Any]) -> str:
 def title(result: Entry) -> str:
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
-    shape = f"{result['words']:,} words × {result['dimensions']:,}"
+    rows = "words" if result["holds"] == "words" else "rows"
+    shape = f"{result['words']:,} {rows} × {result['dimensions']:,}"
     dtype = f", as {kind}" if (kind := result["settings"].get("dtype")) else ""
     done = f"{method_and_count(result)}{weights}{lengths}{dtype}"
     if second := result.get("after_source"):

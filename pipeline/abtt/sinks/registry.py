@@ -26,7 +26,6 @@ SINKS: tuple[type[Sink], ...] = (
     Npy,
     Safetensors,
 )
-# A model or a transform is refused the suffixes above, but has always been allowed these.
 _TEXT_TABLES = (Csv, JsonLines)
 _BY_SUFFIX: tuple[type[Sink], ...] = (*SINKS, *_TEXT_TABLES)
 _BY_NAME: tuple[type[Sink], ...] = (*_BY_SUFFIX, DeltaTable, ModelFile)
@@ -55,7 +54,7 @@ def _stem(address: str | os.PathLike[str]) -> str:
 
 def _refuse_name_of_a_table(dest: Location) -> None:
     """A model may end in .bin, as fastText's do, but another format's suffix would mislead."""
-    for sink in SINKS:
+    for sink in _BY_SUFFIX:
         if sink.suffix != ModelFile.suffix and dest.name.lower().endswith(sink.suffix):
             raise UsageError(
                 f"{dest} is named like a {sink.suffix} table, but --to model writes a model",
@@ -89,6 +88,6 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
 
 def transform_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
-    if dest.name.lower().endswith((*(sink.suffix for sink in SINKS), ".gz")):
+    if dest.name.lower().endswith((*(sink.suffix for sink in _BY_SUFFIX), ".gz")):
         raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
     return TransformFile(dest, replace(options, writes_rows=False))
