@@ -22,7 +22,7 @@ NEW_ROWS = ROWS[:5] + 0.25
 # They ran on S3, where a file's version outlasts a checkout. @ stands for the bucket.
 NIGHTLY = [
     "run @/lake @/clean/ --transform @/plain.npz --incremental --in-place",
-    "run @/lake @/refitted/ --incremental --refit --in-place",
+    "run @/lake @/refitted/ --incremental --method abtt --refit --in-place",
     "run @/lake @/versions/ --transform @/plain.npz --incremental --keep-versions 2",
 ]
 
