@@ -126,7 +126,7 @@ def parquet(bench):
     rows, folder = bench.rows // 3, bench.folder / "documents"
     parts, file = folder / "parts", folder / "one.parquet"
     method = "--method", "abtt"
-    job = file, "o.parquet", "--keep-columns", *method
+    job = file, "o.parquet", *method
     folder.mkdir()
     try:
         table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
@@ -137,7 +137,7 @@ def parquet(bench):
             _job(bench, parts, "o/", *method),
             _job(bench, parts, "o", "--to", "delta", *method),
         )
-        work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet, `--keep-columns`"
+        work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet"
         yield _at_most(work, 1.05, ours, "Previous release", earlier)
         streaming = _once(bench, _peer(bench, "streaming", file, "o.parquet"))
         yield _faster("The same", ours, "Streaming", streaming)

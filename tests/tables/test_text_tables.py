@@ -175,7 +175,8 @@ def test_columns_of_other_types(tmp_path, name):
 )
 def test_a_value_that_has_no_form_is_refused_by_its_column(tmp_path, name, value, dtype):
     source = write_source(tmp_path / "in.parquet", odd=pa.array([value] * len(TEXTS), dtype))
-    assert "'odd' cannot be written" in cli("convert", source, tmp_path / name, code=65).stderr
+    done = cli("convert", source, tmp_path / name, "--formulas", "keep", code=65)
+    assert "'odd' cannot be written" in done.stderr
     assert not (tmp_path / name).exists()
 
 
@@ -190,8 +191,10 @@ def test_a_name_that_ends_in_csv_may_still_mean_something_else(source, tmp_path)
 
 def test_a_cluster_writes_the_same_bytes(tmp_path, cluster):
     source = write_source(tmp_path / "in.parquet")
-    abtt.run(source, tmp_path / "a.csv", 1, chunk_rows=16)
-    abtt.run(source, tmp_path / "b.csv", 1, chunk_rows=16, scheduler=cluster.address)
+    abtt.run(source, tmp_path / "a.csv", 1, formulas="keep", chunk_rows=16)
+    abtt.run(
+        source, tmp_path / "b.csv", 1, formulas="keep", chunk_rows=16, scheduler=cluster.address
+    )
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
 
 

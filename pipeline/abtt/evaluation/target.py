@@ -56,8 +56,9 @@ class Target:
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
-        if "dtype" in settings and options.rescore and reading and reading.columns:
-            taken = (reading.columns.word, *reading.columns.vector, *reading.columns.others)
+        columns = reading.columns if reading and "dtype" in settings else None
+        if columns and (options.rescore or len(columns.vector) > 1):
+            taken = (columns.word, *columns.vector, *columns.others)
             names = chain(["small"], (f"small_{n}" for n in count(2)))
             job["output_column"] = next(each for each in names if each not in taken)
         return job | {key: str(Location.parse(job[key])) for key in PATHS if key in job}
