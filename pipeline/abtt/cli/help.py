@@ -10,12 +10,12 @@ from abtt.options import flag_of
 
 _EXAMPLES = """
 abtt run vectors.bin clean.bin
-abtt run docs.parquet small.parquet --method pca --dim 128
+abtt run docs.parquet small.parquet --dtype int8
 abtt run glove.txt clean.zarr -D 2 --save-transform t.npz
 abtt convert glove.txt glove.zarr
 abtt convert docs.csv docs.parquet --word-column id --dtype float16
 abtt fit vectors.bin t.npz
-abtt fit docs.parquet more.parquet t.npz --method pca --dim 128
+abtt fit docs.parquet more.parquet t.npz --dim 128
 abtt apply t.npz queries.parquet clean-queries.parquet
 abtt apply t.npz lake/ clean/ --incremental --max-drift 0.5
 abtt export t.npz t.onnx
