@@ -3,6 +3,7 @@
 import os
 import re
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -12,11 +13,10 @@ from support.lakes import documents
 from support.tables import make_table
 
 
-def test_a_store_given_as_a_transform_points_to_its_own(source, tmp_path):
+def test_a_store_given_as_a_transform_stands_for_its_own(source, tmp_path):
     abtt.run(source, store := tmp_path / "clean.zarr")
-    error = cli("apply", store, source, tmp_path / "again.npy", code=65).stderr
-    assert "is a folder, not a transform" in error and "transform.npz" in error
-    assert abtt.Transform.load(store / "transform.npz").method == "abtt"
+    cli("apply", store, source, tmp_path / "again.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "again.npy"), abtt.open(store).vectors)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,8 @@ def test_a_half_published_source_is_refused(tmp_path, monkeypatch, source, job):
     (nights.raw / "a.parquet").unlink()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", stop_at_the_last_part)
-        nights.run()
+        patch.setattr("abtt.publish.commit.has_hard_links", lambda _: False)
+        nights.run(in_place=True)
     assert downstream(nights, tmp_path / source, **job)[0] == 75
     assert contents(tmp_path / "out") == before
 
@@ -91,7 +92,9 @@ def test_a_half_published_source_on_s3_is_refused(tmp_path, bucket, proxy, sourc
     proxy.intercept = lambda request: (
         request.changes and request.key == "mid/d.parquet" and s3_error(403, "AccessDenied")
     )
-    assert outcome(nights.raw, bucket.url("mid/"), 1, overwrite=True, **on_s3)[0] != 0
+    assert (
+        outcome(nights.raw, bucket.url("mid/"), 1, overwrite=True, in_place=True, **on_s3)[0] != 0
+    )
     assert downstream(nights, bucket.url(source), **on_s3)[0] == 75
     assert contents(tmp_path / "out") == before
 

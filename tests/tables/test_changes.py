@@ -62,7 +62,7 @@ def test_the_guide_keeps_an_index_fresh(tmp_path, kind):
     [
         ("disk", False, "dataset:DatasetDestination.seal"),
         ("disk", False, "workspace:Workspace._leave"),
-        ("disk", True, "dataset:DatasetDestination.drop_other_transforms"),
+        ("disk", True, "workspace:Workspace._leave"),
         ("s3", True, "dataset:DatasetDestination.seal"),
     ],
 )
@@ -74,6 +74,7 @@ def test_the_run_after_a_killed_one_reports_its_changes(tmp_path, request, place
     if place == "s3":
         bucket = request.getfixturevalue("bucket")
         dest, options["storage_options"] = bucket.url("clean/"), storage_options(bucket.env)
+        options["in_place"] = True
     put(tmp_path, 0)
     put(tmp_path, 1)
     abtt.run(tmp_path / "lake", dest, **options)
