@@ -111,7 +111,8 @@ def play(nth, how, name, sources, bucket, proxy, clock, expected):
         copy = {"CopySource": f"{bucket.name}/{key}", "Key": prefix + key.removeprefix("old")}
         bucket.client.copy_object(Bucket=bucket.name, **copy)
     trap = Trap(proxy, nth)
-    options = {"overwrite": True, "storage_options": storage_options(proxy.env)}
+    replacing = {"overwrite": True, "in_place": name.endswith("/")}
+    options = {**replacing, "storage_options": storage_options(proxy.env)}
     stalled = fork(run_job, clock, first, dest, **SETTINGS, **options)
     try:
         if not trap.catches(stalled):
@@ -119,7 +120,7 @@ def play(nth, how, name, sources, bucket, proxy, clock, expected):
         os.kill(stalled.pid, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
         # Going back to the old source gives objects with the very ETags that the first run saw.
         source = old if how == "frozen" else first
-        abtt.run(source, dest, overwrite=True, **direct)
+        abtt.run(source, dest, **replacing, **direct)
         trap.release(stalled, lets_through=how != "killed")
     finally:
         trap.opened.set()

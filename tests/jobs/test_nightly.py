@@ -106,6 +106,7 @@ def test_a_week(tmp_path, request, place, versions):
     first = lake.run(components=1, save_transform=saved, keep_versions=versions)
     frozen = abtt.Transform.load(saved, **lake.options)
     nightly = {"transform": saved, "incremental": True, "max_drift": 0.5, "keep_versions": versions}
+    nightly["in_place"] = place == "s3" and not versions
 
     def night(expected):
         record = lake.run(**nightly)
@@ -275,7 +276,7 @@ def test_requests_do_not_grow_with_the_old_parts(bucket, proxy, tmp_path):
         lake.run(transform=tmp_path / "t.npz")
         lake.add(9)
         proxy.requests.clear()
-        lake.run(transform=tmp_path / "t.npz", incremental=True)
+        lake.run(transform=tmp_path / "t.npz", incremental=True, in_place=True)
         made.append(sum("lock" not in request.target for request in proxy.requests))
     assert made[1] <= made[0]
 
