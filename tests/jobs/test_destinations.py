@@ -3,6 +3,7 @@
 import itertools
 import json
 import posixpath
+from contextlib import suppress
 
 import fsspec
 import numpy as np
@@ -75,6 +76,9 @@ class Place:
             return None
         name, rows = ("old", OLD) if len(found) == len(OLD) else ("new", NEW)
         np.testing.assert_allclose(found, all_but_the_top(rows, 1), atol=1e-5)
+        with suppress(abtt.TemporaryError):  # on S3, its receipt follows it
+            transform = abtt.Transform.load(self.dest, storage_options=self._storage)
+            np.testing.assert_allclose(transform.apply(rows), found, atol=1e-5)
         return name
 
     def litter(self):

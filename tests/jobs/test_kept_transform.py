@@ -46,7 +46,8 @@ def test_on_s3_the_transform_has_the_same_address_every_night(source, table, buc
     options = {"storage_options": storage_options(bucket.env)}
     for count in (1, 2):
         abtt.run(source, bucket.url("out.bin"), count, overwrite=True, **options)
-    assert bucket.names(".out.bin.abtt-kept") == [".out.bin.abtt-kept/transform.npz"]
+    (copy := tmp_path / "t.npz").write_bytes(bucket.get(".out.bin.abtt-kept/transform.npz"))
+    assert_removes(2, copy, table)
     record = abtt.run(source, tmp_path / "b.bin", transform=bucket.url("out.bin"), **options)
     assert_removes(2, record["transform"]["kept"], table)
 
@@ -65,6 +66,6 @@ def test_a_killed_run_leaves_no_result_beside_another_transform(moment, count, s
     assert not (out.parent / current / "transform.npz").exists()
     assert_removes(count, out, table)
     cli(*command)
-    [kept] = (out.parent / current).iterdir()
-    assert kept.name == "transform.npz"
-    assert_removes(2, kept, table)
+    assert (out.parent / current / "transform.npz").exists()
+    for kept in (out.parent / current).iterdir():
+        assert_removes(2, kept, table)

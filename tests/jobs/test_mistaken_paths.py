@@ -3,7 +3,6 @@
 import os
 import re
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -11,12 +10,6 @@ import abtt
 from support.cli import cli, result_of
 from support.lakes import documents
 from support.tables import make_table
-
-
-def test_a_store_given_as_a_transform_stands_for_its_own(source, tmp_path):
-    abtt.run(source, store := tmp_path / "clean.zarr")
-    cli("apply", store, source, tmp_path / "again.npy")
-    np.testing.assert_array_equal(np.load(tmp_path / "again.npy"), abtt.open(store).vectors)
 
 
 @pytest.mark.parametrize(

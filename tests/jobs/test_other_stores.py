@@ -32,7 +32,7 @@ def test_updates_leave_the_result_and_nothing_else(imitation, versions, s3_serve
             bucket.put(f"lake/{part}.parquet", file.getvalue())
 
         def run():
-            return abtt.run(bucket.url("lake"), bucket.url("out/"), **job, **storage)
+            return abtt.run(bucket.url("lake"), bucket.url("out/"), in_place=True, **job, **storage)
 
         put(0), put(1), run(), put(2)
         bucket.client.delete_object(Bucket=bucket.name, Key="lake/0.parquet")

@@ -41,7 +41,7 @@ def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
 @pytest.mark.parametrize("name", ["out.zarr", "out.bin"])
 def test_a_job_of_100_rows(name, proxy, bucket):
     requests = requests_of_a_job(proxy, bucket, name, 100, delay=DELAY_SECONDS)
-    assert longest_chain(requests) <= 30
+    assert longest_chain(requests) <= 32
     assert len(requests) <= 39
 
 

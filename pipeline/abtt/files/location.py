@@ -287,10 +287,8 @@ class Location(Address):
             partial = ((staging or self.parent) / f"{uuid.uuid4().hex}.partial").url
             try:
                 writing = uncached.writing if self._can_bypass_cache and not cached else nullcontext
-                with (
-                    open(partial, "wb", opener=lambda *how: os.open(*how, mode & 0o666)) as file,
-                    writing(file) as out,
-                ):
+                opener = lambda path, flags: os.open(path, flags, mode & 0o666)  # noqa: E731
+                with open(partial, "wb", opener=opener) as file, writing(file) as out:
                     yield out
                 system.replace(partial, self.url)
             finally:

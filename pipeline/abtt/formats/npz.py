@@ -143,8 +143,7 @@ def load_map(location: Location) -> AffineMap:
     if is_folder:
         raise InputError(
             f"{location} is a folder, not a transform",
-            "Give the file from abtt fit or --save-transform. A store that abtt processed, and "
-            "each version of --keep-versions, holds its own as transform.npz.",
+            "Give the file from abtt fit, or a result of abtt run.",
         )
     with expected_failures(location, reading=True), location.open() as file:
         # A table given here by mistake must not be read whole.

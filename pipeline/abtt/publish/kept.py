@@ -51,7 +51,7 @@ class KeptTransforms:
         """Around the commit. `seen` is the result's place as it was a moment ago."""
         storage, files = workspace.storage, KeptTransforms(kept_folder(seen)).files()
         old = id_in(self.current) if self.current in files else None
-        new = affine and transform_id(affine)
+        new = transform_id(affine) if affine else None
         if old and old != new:
             storage.write(self.folder / f"{old}.npz", self.current.read_bytes())
             storage.delete([self.current])
@@ -66,8 +66,8 @@ class KeptTransforms:
 
     def settle(self, wanted: str | None, workspace: Workspace) -> None:
         """After the commit, or in the next run if that one was killed."""
-        others = [file for file in self.files() if file != self.current]
-        if (own := self.folder / f"{wanted}.npz") in others:
+        files, own = self.files(), self.folder / f"{wanted}.npz"
+        if own in files and self.current not in files:
             workspace.storage.write(self.current, own.read_bytes())
         with suppress(OSError, AbttError):  # a transform that stays costs only its space
-            workspace.storage.delete(others)
+            workspace.storage.delete([file for file in files if file not in (own, self.current)])
