@@ -47,9 +47,9 @@ def outcome(*arguments, **options):
 def rows_in(folder):
     """For each part that has rows: its other columns, which vectors are null, and the values."""
     if (folder / "_delta_log").exists():
-        from deltalake import DeltaTable
+        import polars
 
-        tables = {"whole": DeltaTable(folder).to_pyarrow_table().sort_by("id")}
+        tables = {"whole": polars.read_delta(str(folder)).sort("id").to_arrow()}
     else:
         tables = {file.name: pq.read_table(file) for file in folder.glob("*.parquet")}
     cells = {name: plain_rows(table["embedding"]) for name, table in sorted(tables.items())}
