@@ -133,7 +133,7 @@ def parquet(bench):
         table_standins.row_groups_of(parts, file)
         ours, earlier, data_set, delta = bench.alternate(
             _job(bench, *job),
-            _job(bench, *job, program=bench.previous),
+            _job(bench, *job, "--keep-columns", program=bench.previous),
             _job(bench, parts, "o/", *method),
             _job(bench, parts, "o", "--to", "delta", *method),
         )
