@@ -3,6 +3,7 @@
 import signal
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import abtt
@@ -40,6 +41,12 @@ def test_the_summary_says_where_and_a_copy_leaves_no_transform_behind(source, tm
     cli("convert", source, out, "--overwrite")
     assert not list(tmp_path.rglob("*.npz"))
     assert "no transform is kept" in cli("apply", out, source, tmp_path / "b.bin", code=65).stderr
+
+
+def test_readers_of_the_folder_around_it_pass_over_it(source, table, tmp_path):
+    abtt.run(source, tmp_path / "all/0.parquet")
+    assert len(pq.read_table(tmp_path / "all")) == len(table[1])
+    assert abtt.convert(tmp_path / "all", tmp_path / "out.npy")["warnings"] == []
 
 
 def test_on_s3_the_transform_has_the_same_address_every_night(source, table, bucket, tmp_path):

@@ -41,6 +41,7 @@ _NO_ROWS = _named(
     r"|[^/]*(card|infos?|config|croissant|dataset_dict|manifest|metadata|schema|state|stats)\.json"
     r"|.*_\$folder\$|thumbs\.db|desktop\.ini|\._[^/]*"
     r"|metadata/part-[0-9]+(-[\w-]+\.txt)?"  # the settings of a Spark model
+    r"|\.[^/]+\.abtt-kept/.*"
 )
 _MAYBE_ROWS = _named(r".*\.(json|txt|log|xml)")
 
