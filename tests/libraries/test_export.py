@@ -66,7 +66,10 @@ def test_a_default_fit_of_unit_rows_goes_to_faiss_and_onnx(table, tmp_path):
     expected = (transform := abtt.fit(rows, 1)).apply(rows)
     result = run_onnx(exported(transform, tmp_path / "a.onnx"), rows)
     np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
-    linear = faiss.read_VectorTransform(str(exported(transform, tmp_path / "b.faiss")))
+    (tmp_path / "a.npz").chmod(0o600)
+    abtt.export(tmp_path / "a.npz", tmp_path / "b.faiss")
+    assert (tmp_path / "b.faiss").stat().st_mode == (tmp_path / "a.npz").stat().st_mode
+    linear = faiss.read_VectorTransform(str(tmp_path / "b.faiss"))
     result = faiss.NormalizationTransform(12).apply(linear.apply(rows))
     np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
 

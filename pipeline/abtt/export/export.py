@@ -62,11 +62,12 @@ def export(
         raise DestinationExistsError(
             f"writing {dest} would change the transform {file}", "Write to another place."
         )
-    affine, monitor = load_map(transform_file(file)) if file else transform._affine, Monitor()
+    sources = [transform_file(file)] if file else []
+    affine, monitor = load_map(*sources) if file else transform._affine, Monitor()
     if model:
-        write_sentence_model(affine, model, dest, overwrite, dtype, monitor)
+        write_sentence_model(affine, model, dest, overwrite, dtype, monitor, sources)
     else:
-        write_whole(dest, _FILES[suffix](affine), overwrite)
+        write_whole(dest, _FILES[suffix](affine), overwrite, sources)
         if suffix == ".faiss" and affine.normalize:
             monitor.warn(
                 "a faiss VectorTransform gives each row's direction, and cannot scale it to "

@@ -149,11 +149,12 @@ def write_sentence_model(
     overwrite: bool,
     dtype: str | None,
     monitor: Monitor,
+    sources: list[Location],
 ) -> None:
     if not dest.is_local:
         raise UsageError(f"a model cannot be written to {dest}", "Give a folder on this machine.")
     folder = _ExportedModel(dest)
-    workspace = Workspace(folder.location)
+    workspace = Workspace(folder.location, sources)
     with expected_failures(dest):
         folder.refuse_harm_to([model])
         with workspace.held(resumable=False):
