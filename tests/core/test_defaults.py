@@ -201,6 +201,7 @@ def test_an_incremental_job_keeps_its_first_fit(tmp_path):
     assert second["parts"] == {"read": 1, "written": 1, "kept": 3, "removed": 0}
     np.testing.assert_array_equal(vectors_in(out)[:300], before)
 
+    cli("run", lake, f"{out}/", "-D", 2, code=73)  # a job that fits on all rows is not done
     cli(*job, 2, "--refit")
     whole = np.vstack([VECTORS[:300], VECTORS[300:] + 1])
     np.testing.assert_allclose(vectors_in(out), all_but_the_top(whole, 2), atol=1e-4)

@@ -127,6 +127,8 @@ class Job:
         record = seen.record()
         if record is None or record.get("job") != self._identity.key:
             return None
+        if record.get("kept_first_fit") and not self.options.incremental:
+            return None  # this job fits on all the rows
         if self._saved and not self._saved.holds(transform_id_in(record)):
             self._overwrites = True  # the job is done again, to get its transform back
             return None
@@ -173,6 +175,8 @@ class Job:
                 return self._plan(session)
             work = self._load(session, weighting)
             record = self._plan(session)
+            if session.given and not self.options.transform:
+                record["kept_first_fit"] = True
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
             is_copy = self._copies and self.options.value_type is FLOAT32
             reference = last_fit if self._fits else session.given

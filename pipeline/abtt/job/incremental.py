@@ -113,7 +113,9 @@ class Update:
             return first
         if options.overwrite and changed:
             return None
-        why = f"it had another {flag_of(changed[0])}" if changed else "its transform is gone"
+        why = "its transform is gone"
+        for name in changed[:1]:
+            why = f"its {flag_of(name)} was {before.get(name, 'not given')}"
         raise UsageError(
             f"the result's first fit cannot be kept: {why}",
             "Give the options or the --transform of the first run. --refit fits again, and "
