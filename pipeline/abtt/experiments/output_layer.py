@@ -91,7 +91,8 @@ def read_output_layer(source: str, counts: str | None, limit: int, options: Opti
     if options.transform:
         weights = Transform.load(options.transform).apply(weights)
     elif method := options.changed(METHOD):
-        weights = fit(weights, **{"method": "abtt"} | method).apply(weights)
+        method.setdefault("method", "abtt")
+        weights = fit(weights, **method).apply(weights)
     return OutputLayer(
         [every[row] for row in rows], weights, bias[rows], frequency[rows] if counts else None
     )

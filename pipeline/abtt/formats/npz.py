@@ -131,7 +131,8 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
     except _DAMAGE + _ZIP_DAMAGE as error:
         raise InputError(
             f"{name} is not a transform, or is damaged ({quoted(str(error))})",
-            "Give a file that abtt fit wrote. The order is: abtt apply TRANSFORM SOURCE DEST.",
+            "Give a file that abtt fit wrote, or a result with the hidden .NAME.abtt-kept folder "
+            "beside it. The order is: abtt apply TRANSFORM SOURCE DEST.",
         ) from None
     return affine
 

@@ -121,6 +121,8 @@ def _map_block(affine: AffineMap, values: ValueType | None, block: np.ndarray) -
     with single_threaded():
         rows = affine(block.reshape(-1, affine.dim))
     if values:
+        if not np.isfinite(block).all():
+            raise InputError("a vector holds NaN or infinity", "Remove or repair such rows.")
         rows = encoded_rows(as_float32(rows), values, lambda row: "a vector")
     return rows.reshape(*block.shape[:-1], rows.shape[1])
 
