@@ -18,7 +18,7 @@ from abtt.passes.plan import Workload
 from abtt.passes.runner import interruptible
 from abtt.passes.scheduler import open_runner
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
-from abtt.publish.delta import DeltaDestination
+from abtt.publish.delta import DeltaDestination, DeltaManifest
 from abtt.publish.destination import Record
 from abtt.publish.found import file_at, folder_at
 from abtt.publish.workspace import receipt_of
@@ -98,6 +98,11 @@ def _verify_dataset(
     ]
     strays = sorted(found.keys() - dict(parts).keys())
     problems += [f"{folder / name} is no part of the result" for name in strays]
+    if isinstance(manifest, DeltaManifest):
+        zoneless = [name for name, (_, stamp) in found.items() if not stamp]
+        problems += [f"{folder / name} has a partition time with no zone" for name in zoneless]
+        if manifest.is_shared and "changes" not in record:
+            problems.append("another writer has added rows")
     _refuse_any(problems, folder)
     return _passed(folder, record["words"], record["output_dimensions"], len(parts), "checksum")
 

@@ -4,13 +4,15 @@ Its manifest lies in `_abtt`, which VACUUM leaves alone. That is written first, 
 commit names it by a transaction number, which outlasts the log's older files.
 """
 
+import json
 import posixpath
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -20,7 +22,8 @@ from abtt.files.disk import sync_tree
 from abtt.files.location import Location
 from abtt.formats.versioned import JsonFormat
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, Found, PartEntry
-from abtt.publish.delta_log import DeltaLog
+from abtt.publish.delta_header import bare, columns_of, header_changes, unmet_demands
+from abtt.publish.delta_log import Action, DeltaLog, spelled
 from abtt.publish.destination import (
     Change,
     Destination,
@@ -34,8 +37,6 @@ from abtt.publish.workspace import Workspace
 
 _APP, _OWN = "abtt", "_abtt"
 _OWN_FILE = re.compile(rf"{_OWN}/.*|(.*/)?abtt-[0-9]+-[0-9a-f]+\.parquet")
-# Table properties that ask more of a writer than we do.
-_RULES = re.compile(r"delta\.(constraints\..*|appendOnly=true|columnMapping\.mode=(name|id))")
 
 
 @dataclass(frozen=True)
@@ -67,27 +68,52 @@ class DeltaDestination(DatasetDestination):
         return DeltaLog(self.location)
 
     @cached_property
+    def _tried(self) -> dict[str, DeltaManifest]:
+        """What `prepare` leaves for `seal`: the new manifest, by its file's name."""
+        return {}
+
+    @cached_property
+    def _last(self) -> tuple[int, DeltaManifest | None]:
+        """The time of our last commit in nanoseconds, and its manifest."""
+        with self._log.asking():
+            number = self._log.table and self._log.table.transaction_version(_APP)
+        return number, _MANIFESTS.read(self.location / _OWN / f"{number}.json") if number else None
+
+    @cached_property
     def _earlier(self) -> DeltaManifest | None:
-        """None once another writer has changed rows or columns, or mixed its rows with ours."""
-        log = self._log
-        if not log.table or not (number := log.table.transaction_version(_APP)):
+        """None unless a reader now finds each of its rows once, and apart from any others."""
+        log, (number, manifest) = self._log, self._last
+        if not manifest or bare(columns_of(log.table)) != bare(json.loads(manifest.schema)):
             return None
-        with suppress(FileNotFoundError):  # the log no longer tells what has happened since
-            if manifest := _MANIFESTS.read(self.location / _OWN / f"{number}.json"):
-                since = set(log.data_changes_since(manifest.record["delta_version"]))
-                is_shared = manifest.is_shared or "add" in since
-                is_mixed = is_shared and not log.live >= {p.stamp for p in manifest.parts.values()}
-                has_own_columns = log.table.schema().to_json() == manifest.schema
-                if has_own_columns and not is_mixed and "remove" not in since:
-                    return replace(manifest, is_shared=is_shared)
-        return None
+        ours = {part.stamp for part in manifest.parts.values()}
+        others, is_whole = log.live.keys() - ours, ours <= log.live.keys()
+        if ours & log.with_deleted_rows() or any(map(_OWN_FILE.fullmatch, others)):
+            return None
+        if is_whole and not others:
+            return replace(manifest, is_shared=False)
+
+        since = log.actions_since(manifest.record["delta_version"])
+        if since is None:  # then only its time tells a new file from one that was restored
+            new = {path for path in others if log.live[path] >= number // 1_000_000}
+        elif any(_restores(action) for action in since):
+            return None
+        else:
+            new = {unquote(action["add"]["path"]) for action in since if "add" in action}
+        if not (manifest.is_shared or others <= new):
+            return None
+        if is_whole:
+            return replace(manifest, is_shared=True)
+        is_compacted = since and not (manifest.is_shared or any(map(_changes_rows, since)))
+        return manifest if is_compacted else None
 
     def manifest(self) -> DeltaManifest | None:
         return self._earlier
 
     def found_parts(self) -> Found:
-        sizes = self.location.files()
-        return {path: (sizes[path], path) for path in self._live_parts() if path in sizes}
+        """One with no stamp is written again."""
+        sizes, parts = self.location.files(), self._live_parts()
+        stale = self._log.without_zone() if parts else ()
+        return {p: (sizes[p], None if p in stale else p) for p in parts if p in sizes}
 
     def _live_parts(self) -> Found:
         """A compaction takes parts out of the table, and leaves their rows."""
@@ -110,8 +136,10 @@ class DeltaDestination(DatasetDestination):
         return replace(self)
 
     def _read_record(self) -> Record | None:
-        is_whole = self._earlier and self.found_parts() == self._live_parts()
-        return self._earlier.record if self._earlier and is_whole else None
+        if not (earlier := self._earlier) or self.found_parts() != self._live_parts():
+            return None
+        # Only an update shares its table.
+        return None if earlier.is_shared and "changes" not in earlier.record else earlier.record
 
     def refuse_unless_free(self, overwrite: bool, workspace: Workspace) -> None:
         place = self.location
@@ -123,26 +151,60 @@ class DeltaDestination(DatasetDestination):
                     "Choose another name. Even --overwrite does not replace it.",
                 )
             return
-        for key, value in table.metadata().configuration.items():
-            if _RULES.fullmatch(f"{key}={value}"):
-                raise self._log.refusal(f"it has the property {key}")
+        with self._log.asking():
+            demand = next(unmet_demands(table), None)
+        if demand:
+            raise self._log.refusal(f"it has {demand}")
         if not overwrite:
             raise not_this_jobs(place, self.record() is not None)
 
-    def _spares_other_rows(self, result: Result) -> bool:
-        return result.is_update and bool(self._earlier and self._earlier.is_shared)
-
     def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
-        has_rows_that_stay = result.kept or self._spares_other_rows(result)
-        if has_rows_that_stay and not self._log.has_columns(
-            result.contents.schema, result.contents.partitions
+        """The commit is tried before any part arrives, so that a refusal leaves none."""
+        from deltalake import Schema
+
+        log, contents, record, number = self._log, result.contents, result.record, time.time_ns()
+        with log.asking():
+            schema = Schema.from_arrow(contents.schema).to_json()
+        is_shared = result.is_update and bool(self._earlier and self._earlier.is_shared)
+        ours = self._live_parts().keys() if is_shared else log.live.keys()
+        kept, new = {str(part.stamp) for part in result.kept.values()}, self.new_parts(result)
+        staying, removed = kept | (log.live.keys() - ours), ours - kept
+        if staying and (
+            bare(json.loads(schema)) != bare(columns_of(log.table))
+            or contents.partitions != log.table.metadata().partition_columns
         ):
             raise DestinationExistsError(
                 f"the source's columns have changed, and {self.location} has rows that must stay",
                 "To replace all its rows, run once with --overwrite and without --incremental.",
             )
+        record["delta_version"] = log.version + 1
+        if changes := record.get("changes"):  # with any files that a compaction made of our parts
+            changes["removed"] = sorted({*changes["removed"], *removed})
+
+        now, last = number // 1_000_000, self._last[1] and json.loads(self._last[1].schema)
+        # abtt reads a table's files by their times, so these keep the order of the rows.
+        timed = enumerate(new.items(), now - len(new))
+        actions = [
+            self._commit_info(record, now, bool(removed)),
+            *header_changes(log.table, json.loads(schema), contents.partitions, last, now),
+            *log.removes(removed, now),
+            *(_add(part, contents.values.get(name, {}), at) for at, (name, part) in timed),
+            {"txn": {"appId": _APP, "version": number}},
+        ]
+        log.try_commit(actions, staying | {str(part.stamp) for part in new.values()})
+        manifest = DeltaManifest({**result.kept, **new}, record, schema, is_shared)
+        self._tried[f"{number}.json"] = manifest
         if result.staged.is_local:
             sync_tree(result.staged.path)
+
+    def _commit_info(self, record: Record, now: int, removes: bool) -> Action:
+        log, mode = self._log, "Overwrite" if removes else "Append"
+        info = {"timestamp": now, "operation": "WRITE", "operationParameters": {"mode": mode}}
+        properties = log.table.metadata().configuration if log.table else {}
+        if properties.get("delta.enableInCommitTimestamps", "").lower() == "true":
+            before = (log.actions_since(log.version - 1) or [{}])[0].get("commitInfo", {})
+            info["inCommitTimestamp"] = max(now, before.get("inCommitTimestamp", 0) + 1)
+        return {"commitInfo": info | {"engineInfo": _APP, _APP: _summary(record)}}
 
     def change(self, result: Result) -> Change:
         new = self.new_parts(result).items()
@@ -150,61 +212,30 @@ class DeltaDestination(DatasetDestination):
         return Change(data=moves)
 
     def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
-        import deltalake
-        from deltalake import transaction
-
-        log, contents, record, number = self._log, result.contents, result.record, time.time_ns()
-        schema, new = deltalake.Schema.from_arrow(contents.schema), self.new_parts(result)
-        is_shared = self._spares_other_rows(result)
-        ours = self._live_parts().keys() if is_shared else log.live
-        removed = sorted(ours - {part.stamp for part in result.kept.values()})
-
-        record["delta_version"] = log.version + 1
-        if changes := record.get("changes"):  # with any files that a compaction made of our parts
-            changes["removed"] = sorted({*changes["removed"], *removed})
-        manifest = DeltaManifest({**result.kept, **new}, record, schema.to_json(), is_shared)
-        workspace.storage.write(at / _OWN / f"{number}.json", _MANIFESTS.encode(manifest))
-
-        now = number // 1_000_000
-        # abtt reads a table's files by their times, so these keep the order of the rows.
-        actions: list[Any] = [
-            transaction.AddAction(
-                str(part.stamp),
-                part.size,
-                contents.values.get(name, {}),
-                time,
-                data_change=True,
-                stats=f'{{"numRecords":{part.rows}}}',
-            )
-            for time, (name, part) in enumerate(new.items(), now - len(new))
-        ]
-        properties = transaction.CommitProperties(
-            {_APP: _summary(record)}, app_transactions=[transaction.Transaction(_APP, number)]
-        )
-        try:
-            if log.has_columns(contents.schema, contents.partitions):
-                actions += (transaction.RemoveAction(path, True, now) for path in removed)
-                log.table.create_write_transaction(
-                    actions, "append", schema, contents.partitions, commit_properties=properties
-                )
-            else:
-                old = log.table and log.table.metadata()
-                transaction.create_table_with_add_actions(
-                    log.copy.url,
-                    schema,
-                    actions,
-                    "overwrite",
-                    contents.partitions,
-                    *((old.name, old.description, old.configuration) if old else ()),
-                    commit_properties=properties,
-                )
-        except Exception as error:  # deltalake raises plain Exceptions too
-            raise log.refusal(error) from None
+        name, manifest = self._tried.popitem()
+        workspace.storage.write(at / _OWN / name, _MANIFESTS.encode(manifest))
         workspace.confirm_held()
-        log.put_commit(workspace)
+        self._log.put_commit(workspace)
         with suppress(OSError, AbttError):  # an old manifest costs only its space
-            older = set((at / _OWN).children()) - {f"{number}.json"}
-            workspace.storage.delete([at / _OWN / name for name in older])
+            older = set((at / _OWN).children()) - {name}
+            workspace.storage.delete([at / _OWN / each for each in older])
+
+
+def _changes_rows(action: Action) -> bool:
+    """A compaction does not."""
+    return any(action.get(kind, {}).get("dataChange") for kind in ("add", "remove"))
+
+
+def _restores(action: Action) -> bool:
+    path = unquote(action.get("add", {}).get("path", ""))
+    is_ours_again = _changes_rows(action) and _OWN_FILE.fullmatch(path)
+    return bool(is_ours_again) or action.get("commitInfo", {}).get("operation") == "RESTORE"
+
+
+def _add(part: PartEntry, partition: dict[str, str | None], at: int) -> Action:
+    file = {"path": spelled(str(part.stamp)), "size": part.size, "partitionValues": partition}
+    stats = json.dumps({"numRecords": part.rows})
+    return {"add": file | {"modificationTime": at, "dataChange": True, "stats": stats}}
 
 
 def _summary(record: Record) -> Record:

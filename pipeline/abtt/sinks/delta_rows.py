@@ -46,7 +46,7 @@ def _delta_type(dtype: pa.DataType) -> pa.DataType:
     if types.is_decimal(dtype) and dtype.precision <= 38:
         return pa.decimal128(dtype.precision, dtype.scale)
     if types.is_struct(dtype):
-        return pa.struct(map(_delta_field, dtype))
+        return pa.struct(_delta_fields(list(dtype)))
     if types.is_map(dtype):
         return pa.map_(_delta_field(dtype.key_field), _delta_field(dtype.item_field))
     if dtype.num_fields == 1:  # some kind of list
@@ -64,6 +64,15 @@ def _delta_field(field: pa.Field) -> pa.Field:
     raise InputError(f"Delta has no type for the column {quoted(field.name)}", _REMEDY)
 
 
+def _delta_fields(fields: list[pa.Field]) -> list[pa.Field]:
+    seen: dict[str, pa.Field] = {}
+    for field in fields:
+        if (first := seen.setdefault(field.name.lower(), field)) is not field:
+            names = f"{quoted(first.name)} and {quoted(field.name)}"
+            raise InputError(f"{names} differ only in case, which Delta ignores", "Rename one.")
+    return list(map(_delta_field, fields))
+
+
 def partition_values(file: PartFile, schema: pa.Schema, keys: list[str]) -> dict[str, str | None]:
     """As the log has them."""
     values = {key: file.partition.get(key) for key in keys}
@@ -72,16 +81,15 @@ def partition_values(file: PartFile, schema: pa.Schema, keys: list[str]) -> dict
             raise InputError(
                 f"{file.location} has an empty {quoted(key)}, which Delta reads as null", _REMEDY
             )
-        if text and types.is_timestamp(schema.field(key).type):
-            values[key] = text.removesuffix("Z")
+        if text and getattr(schema.field(key).type, "tz", None):
+            # With no Z, Spark would read it in its session's zone.
+            values[key] = f"{text.removesuffix('Z').replace(' ', 'T')}Z"
     return values
 
 
 class DeltaRows(ParquetRows):
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
         schema = super().schema_for(schema)
-        if len({name.lower() for name in schema.names}) < len(schema):
-            raise InputError("two columns differ only in case, which Delta ignores", "Rename one.")
         place = {name: index for index, name in enumerate(self.whole.log_order)}
         fields = sorted(schema, key=lambda field: place.get(field.name, len(place)))
-        return pa.schema(map(_delta_field, fields))
+        return pa.schema(_delta_fields(fields))
