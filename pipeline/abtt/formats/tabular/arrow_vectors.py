@@ -209,12 +209,17 @@ def retyped(dtype: pa.DataType, dim: int, element: str | None) -> pa.DataType:
     return dtype if keeps else pa.from_numpy_dtype(np.dtype(element or "float32"))
 
 
+def _comment(field: pa.Field) -> dict[bytes, Any]:
+    """Of a column's metadata, only this is sure to stay true when its values get another type."""
+    return {key: text for key, text in (field.metadata or {}).items() if key == b"comment"}
+
+
 def _quantised(schema: pa.Schema, name: str, dim: int, values: ValueType) -> pa.Schema:
     """A marked list takes the place of any form. It is of fixed size if that form was."""
     field = schema.field(name)
     is_fixed = types.is_fixed_size_list(getattr(field.type, "storage_type", field.type))
     dtype = pa.list_(pa.from_numpy_dtype(values.element), values.width(dim) if is_fixed else -1)
-    marked = pa.field(name, dtype, field.nullable, {values.mark: str(dim)})
+    marked = pa.field(name, dtype, field.nullable, _comment(field) | {values.mark: str(dim)})
     # Spark would trust its own copy of the old schema.
     metadata = {k: v for k, v in (schema.metadata or {}).items() if k != _SPARK_SCHEMA_KEY}
     return schema.set(schema.get_field_index(name), marked).with_metadata(metadata)
@@ -303,7 +308,7 @@ class VectorColumns:
             index = schema.get_field_index(name)
             field = schema.field(index)
             new = field.with_type(retyped(field.type, dim, values.element if values else None))
-            new = new.remove_metadata() if marked_type(field) else new
+            new = new.with_metadata(_comment(field)) if marked_type(field) else new
             schema = schema.set(index, new) if place < dim else schema.remove(index)
         return schema
 
