@@ -7,7 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
-import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,60 +15,16 @@ from deltalake import DeltaTable, write_deltalake
 import abtt
 from abtt.job import execute
 from support.cli import cli, result_of
+from support.delta_nightly import VECTORS, Nightly, read, rows
 from support.forked import fork, run_killed
 from support.lakes import documents, plain_rows, write_lake
 from support.systems import needs_signals
-from support.tables import all_but_the_top, make_table
+from support.tables import all_but_the_top
 
-VECTORS = make_table(1000, 8)[1]
 STORED = Path(__file__).parents[1] / "fixtures/delta-1"
 BEFORE_THE_PARTS = "abtt.publish.storage:Disk.move"
 BEFORE_THE_COMMIT = "abtt.publish.delta_log:DeltaLog.put_commit"
 AFTER_THE_COMMIT = "abtt.publish.workspace:Workspace._leave"
-
-
-def rows(first, last, shift=0):
-    ids = np.arange(first, last)
-    table = documents(VECTORS[ids + shift]).set_column(0, "id", pa.array(ids))
-    return table.append_column("day", pa.array([f"d/{n // 200}" for n in ids]))
-
-
-def read(path, **options):
-    """In Python's values, once the two readers agree."""
-    found = pa.table(DeltaTable(path, **options).scan()).to_pylist()
-    found.sort(key=lambda row: row["id"])
-    assert polars.read_delta(str(path), **options).sort("id").to_dicts() == found
-    return found
-
-
-class Nightly:
-    def __init__(self, folder):
-        self.source, self.dest, frozen = (folder / n for n in ("source", "dest", "t.npz"))
-        self.append(rows(0, 300))
-        self.transform = abtt.fit(VECTORS[:300], 1)
-        self.transform.save(frozen)
-        self.options = {"to_format": "delta", "incremental": True, "transform": frozen}
-
-    def append(self, table, to=None, **options):
-        write_deltalake(to or self.source, table, mode="append", partition_by="day", **options)
-
-    def run(self, **options):
-        return abtt.run(self.source, self.dest, **self.options | options)
-
-    def version(self):
-        return DeltaTable(self.dest).version()
-
-    def files(self):
-        return {path.name for path in map(Path, DeltaTable(self.dest).file_uris())}
-
-    def assert_is_fresh(self, others=0):
-        source, found = read(self.source), read(self.dest)
-        assert len(found) == len(source) + others
-        before, after = (
-            [row.pop("embedding") for row in t[: len(source)]] for t in (source, found)
-        )
-        assert found[: len(source)] == source
-        np.testing.assert_allclose(after, self.transform.apply(np.float32(before)), atol=1e-5)
 
 
 @pytest.fixture
@@ -309,6 +264,7 @@ def test_types_that_delta_lacks_keep_their_values(tmp_path):
         ({"t": pa.array([1, 2], pa.timestamp("ns"))}, "does not fit"),
         ({"t": pa.array([1, 2], pa.duration("s"))}, "no type for the column 't'"),
         ({"ID": ["a", "b"]}, "differ only in case"),
+        ({"s": [{"a": 1, "A": 2}, None]}, "'a' and 'A' differ only in case"),
     ],
 )
 def test_what_delta_cannot_hold_is_refused(tmp_path, column, message):
