@@ -3,6 +3,7 @@
 import importlib
 import re
 from types import ModuleType
+from typing import Any, Self
 
 _SHOWN_CHARACTERS = 60
 # A password may hold slashes. What follows the colon is none if it is a port, or part of an ARN.
@@ -39,6 +40,12 @@ class AbttError(Exception):
         super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+        self.figures: dict[str, Any] = {}
+
+    def with_figures(self, **figures: Any) -> Self:
+        """What the cause says in words, for a program to read."""
+        self.figures = figures
+        return self
 
     def __str__(self) -> str:
         """For Python, so with keywords. The command line prints `cause` and `remedy`."""
@@ -125,12 +132,13 @@ def shown(token: bytes | str) -> str:
     return printable(token if isinstance(token, str) else token.decode(errors="backslashreplace"))
 
 
-def quoted(token: bytes | str) -> str:
-    """A token in quotes, short enough for a message."""
+def quoted(token: bytes | str, *, whole: bool = False) -> str:
+    """A token in quotes, short enough for a message. A file's name is of use only `whole`."""
+    most = 1024 if whole else _SHOWN_CHARACTERS
     if isinstance(token, str):  # before the cut, which could leave half of a password
         token = redacted(token[:4096])
-    text = shown(token[: 4 * _SHOWN_CHARACTERS])
-    return f"'{text[:_SHOWN_CHARACTERS]}…'" if len(text) > _SHOWN_CHARACTERS else f"'{text}'"
+    text = shown(token[: 4 * most])
+    return f"'{text[:most]}…'" if len(text) > most else f"'{text}'"
 
 
 def human_size(size: float) -> str:

@@ -1,17 +1,16 @@
 """A Delta table gives the rows that deltalake gives, or is refused."""
 
 import json
-import struct
-import uuid
-import zlib
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, Field, QueryBuilder, WriterProperties, write_deltalake
+from deltalake import DeltaTable, Field, WriterProperties, write_deltalake
 
 import abtt
+from support import other_writer as other
 from support.lakes import documents, plain_rows, read_lake
 from support.servers import storage_options
 from support.tables import all_but_the_top, content_of
@@ -108,44 +107,18 @@ def test_a_vector_column_that_was_added_later(tmp_path, table):
     np.testing.assert_allclose(found[100:], all_but_the_top(table[1][100:], 1), atol=1e-5)
 
 
-Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
-
-
-def delete_by_vector(path, rows):
-    """Gives the first file a deletion vector by Delta's protocol: deltalake writes none."""
-    first = (path / f"_delta_log/{0:020}.json").read_text().splitlines()
-    add = next(action["add"] for action in map(json.loads, first) if "add" in action)
-    version = DeltaTable(path).version()
-    last = (path / f"_delta_log/{version:020}.json").read_text().splitlines()
-    before = next(action["add"] for action in map(json.loads, last) if "add" in action)
-    actions = [{"remove": before | {"deletionTimestamp": 1}}, {"add": add}]
-    if rows:
-        header = struct.pack("<IQIIIHHI", 1681511377, 1, 0, 12346, 1, 0, len(rows) - 1, 16)
-        data, name = header + struct.pack(f"<{len(rows)}H", *rows), uuid.UUID(int=version + 1)
-        content = struct.pack(">BI", 1, len(data)) + data + struct.pack(">I", zlib.crc32(data))
-        (path / f"deletion_vector_{name}.bin").write_bytes(content)
-        words = struct.unpack(">4I", name.bytes)
-        text = "".join(Z85[word // 85**power % 85] for word in words for power in range(4, -1, -1))
-        add["deletionVector"] = {
-            "storageType": "u",
-            "pathOrInlineDv": text,
-            "offset": 1,
-            "sizeInBytes": len(data),
-            "cardinality": len(rows),
-        }
-    (path / f"_delta_log/{version + 1:020}.json").write_text("\n".join(map(json.dumps, actions)))
-
-
 @pytest.fixture
 def deletable(tmp_path, table):
+    """Of its two files, only the first ever has a deletion vector."""
     rows = documents(table[1]).append_column("shelf", pa.array(["a b/%é"] * 500))
     write_deltalake(
         path := tmp_path / "de lta",
-        rows,
+        rows[:400],
         partition_by="shelf",
         configuration={"delta.enableDeletionVectors": "true"},
         writer_properties=WriterProperties(max_row_group_size=101),
     )
+    other.append(path, rows[400:])
     return path
 
 
@@ -153,22 +126,23 @@ def test_each_deletion_vector_is_obeyed_and_is_a_change(deletable, table, tmp_pa
     (transform := abtt.fit(table[1], 1)).save(tmp_path / "t.npz")
     nightly = {"transform": tmp_path / "t.npz", "incremental": True, "chunk_rows": 16}
     abtt.run(deletable, out := f"{tmp_path}/out/", **nightly)
-    for gone in ([0, 7, 499], [1, *range(90, 230), 303], []):
-        delete_by_vector(deletable, gone)
-        assert abtt.run(deletable, out, **nightly)["words"] == 500 - len(gone)
-        query = QueryBuilder().register("t", DeltaTable(deletable))
-        ids = pa.table(query.execute("select id from t order by id").read_all())["id"]
-        assert read_lake(out)["id"].to_pylist() == ids.to_pylist()
+    for gone in ([0, 7, 399], [0, 7, 398], [1, *range(90, 230), 303], []):
+        other.restore_as_spark(deletable, 1)
+        other.delete_by_vector(deletable, [2**60 + row for row in gone])
+        record = abtt.run(deletable, out, **nightly)
+        assert (record["words"], record["parts"]["kept"]) == (500 - len(gone), 1)
+        assert read_lake(out)["id"].to_pylist() == [row["id"] for row in other.rows_of(deletable)]
         expected = transform.apply(np.delete(table[1], gone, 0))
         np.testing.assert_allclose(plain_rows(read_lake(out)["embedding"]), expected, atol=1e-5)
-    delete_by_vector(deletable, [3])
-    next(deletable.glob("deletion_vector_*4.bin")).unlink()
+    other.delete_by_vector(deletable, [2**60 + 3])
+    for file in deletable.glob("deletion_vector_*.bin"):
+        file.unlink()
     with pytest.raises(abtt.AbttError, match="deletion_vector"):
         abtt.open(deletable)
 
 
 def test_deletion_vectors_in_a_bucket(deletable, table, bucket):
-    delete_by_vector(deletable, [2, 300])
+    other.delete_by_vector(deletable, [2**60 + 2, 2**60 + 300])
     for name, content in content_of(deletable).items():
         bucket.put(f"delta/{name}", content)
     opened = abtt.open(bucket.url("delta"), storage_options=storage_options(bucket.env))
@@ -180,3 +154,79 @@ def test_column_mapping_is_refused(tmp_path, table):
     write_deltalake(tmp_path / "mapped", documents(table[1]), configuration=mapped)
     with pytest.raises(abtt.InputError, match=r"uses column mapping.*Export"):
         abtt.open(tmp_path / "mapped")
+
+
+@pytest.mark.parametrize(
+    ("value", "texts"),
+    [
+        ("x", ["Zürich", "a b+c/%41#?", "東京=é", None]),
+        (datetime(2024, 1, 1, tzinfo=UTC), ["2024-03-01T15:00:00.000001Z", "2024-03-02 09:00:00"]),
+        (datetime(2024, 1, 1), ["2024-03-02 09:00:00", "9999-12-31 00:00:00.000001"]),
+    ],
+    ids=["text", "timestamp", "timestamp_ntz"],
+)
+def test_partitions_as_spark_spells_them(tmp_path, table, value, texts):
+    path, rows = tmp_path / "é delta", documents(table[1])
+    other.append(path, rows[:9].append_column("key", pa.array([value] * 9)), partition_by="key")
+    for number, text in enumerate(texts, 1):
+        other.append_as_spark(path, rows[9 * number :][:9], {"key": text})
+    other.delete_by_vector(path, rows["id"].to_pylist()[9::4])
+    abtt.run(path, tmp_path / "out.parquet", 1)
+    found = pq.read_table(tmp_path / "out.parquet").sort_by("id").select(["id", "key"])
+    assert found.to_pylist() == [{"id": r["id"], "key": r["key"]} for r in other.rows_of(path)]
+
+
+def test_a_file_that_the_log_moves_to_another_partition_is_a_change(delta, tmp_path):
+    abtt.run(delta, out := f"{tmp_path}/out/", 1, incremental=True)
+    add = next(a for a in other.live_adds(delta) if a["partitionValues"]["shelf"] == "7")
+    moved = {"partitionValues": {"shelf": "moved", "year": "2020"}, "dataChange": True}
+    other.commit(delta, {"add": add | moved})
+    assert abtt.run(delta, out, 1, incremental=True)["parts"]["written"] == 1
+    assert read_lake(out)["shelf"].to_pylist() == [row["shelf"] for row in other.rows_of(delta)]
+
+
+def test_a_file_that_is_live_under_two_spellings_is_refused(delta):
+    add = next(a for a in other.live_adds(delta) if a["partitionValues"]["shelf"] == "7")
+    other.commit(delta, {"add": add | {"path": "%73" + add["path"][1:], "dataChange": True}})
+    with pytest.raises(abtt.InputError, match="twice"):
+        abtt.open(delta)
+
+
+def add_column(path, kind):
+    metadata = other.latest(path, "metaData")
+    schema = json.loads(metadata["schemaString"])
+    schema["fields"].append({"name": "more", "type": kind, "nullable": True, "metadata": {}})
+    other.commit(path, {"metaData": metadata | {"schemaString": json.dumps(schema)}})
+
+
+def test_variants_are_refused_only_where_a_column_has_them(delta):
+    other.commit(delta, other.with_features(delta, "variantType"))
+    assert len(abtt.open(delta).vectors) == 500
+    add_column(delta, "variant")
+    with pytest.raises(abtt.InputError, match="variant"):
+        abtt.open(delta)
+
+
+def test_fields_that_differ_only_in_case_are_refused(delta):
+    fields = [{"name": name, "type": "long", "nullable": True, "metadata": {}} for name in "aA"]
+    add_column(delta, {"type": "struct", "fields": fields})
+    with pytest.raises(abtt.InputError, match="cannot be read"):
+        abtt.open(delta)
+
+
+def test_an_empty_pointer_to_the_checkpoint_is_passed_over(delta, table, bucket):
+    (delta / "_delta_log/_last_checkpoint").write_bytes(b"")
+    np.testing.assert_array_equal(abtt.open(delta).vectors, table[1])
+    for name, content in content_of(delta).items():
+        bucket.put(f"delta/{name}", content)
+    opened = abtt.open(bucket.url("delta"), storage_options=storage_options(bucket.env))
+    np.testing.assert_array_equal(opened.vectors, table[1])
+
+
+def test_a_panic_in_deltalake_is_an_error_of_the_input(delta, monkeypatch):
+    def panic(*_, **__):
+        raise type("PanicException", (BaseException,), {})("index out of bounds")
+
+    monkeypatch.setattr(DeltaTable, "get_add_actions", panic)
+    with pytest.raises(abtt.InputError, match=r"cannot be read \(index out of bounds"):
+        abtt.open(delta)
