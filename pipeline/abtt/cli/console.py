@@ -100,13 +100,13 @@ def _bar(stage: str, total: int | None, unit: str) -> Iterator[Callable[[int], N
         bar.update(task, total=done or 1, completed=done or 1)
 
 
-def fail(cause: str, remedy: str, exit_code: int, as_json: bool) -> NoReturn:
+def fail(cause: str, remedy: str, exit_code: int, as_json: bool, **more: Any) -> NoReturn:
     if not log.handlers:
         log.addHandler(_Stderr("--log-json" in sys.argv))
     log.error("%s", f"{cause}\n{remedy}".rstrip(), extra={"exit_code": exit_code})
     if as_json:
         failure = {"status": "error", "error": cause, "remedy": remedy, "exit_code": exit_code}
-        print(json.dumps(failure))
+        print(json.dumps(failure | more))
     sys.exit(exit_code)
 
 
@@ -141,7 +141,8 @@ def command(
                 _set_up(quiet, log_json)
                 result = work(**{key: value for key, value in given.items() if value is not None})
             except AbttError as error:
-                fail(error.cause, error.remedy, error.exit_code, as_json)
+                more = {"figures": error.figures} if error.figures else {}
+                fail(error.cause, error.remedy, error.exit_code, as_json, **more)
             except _Signalled as stop:
                 cause = f"stopped by {signal.Signals(stop.args[0]).name}"
                 remedy = "Run the same command to resume." if is_summary else ""

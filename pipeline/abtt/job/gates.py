@@ -33,7 +33,7 @@ def _require_half(dropped: int, kept: int, options: Options) -> None:
         raise InputError(
             f"--skip-bad-rows would drop {dropped:,} of the {dropped + kept:,} rows",
             "Check the source. If that is expected, allow a share of up to 1 with --max-dropped.",
-        )
+        ).with_figures(gate="max_dropped", limit=0.5, dropped_rows=dropped, rows=dropped + kept)
 
 
 def check_rows(record: Record, options: Options) -> None:
@@ -44,7 +44,7 @@ def check_rows(record: Record, options: Options) -> None:
         raise InputError(
             f"the result would have {rows:,} vector(s), and --min-rows is {options.min_rows:,}",
             _REMEDY,
-        )
+        ).with_figures(gate="min_rows", limit=options.min_rows, rows=rows)
 
 
 def check_dropped(sources: list[Source], options: Options) -> None:
@@ -59,7 +59,16 @@ def check_dropped(sources: list[Source], options: Options) -> None:
             f"{dropped:,} of the {total:,} rows read were dropped, a share of "
             f"{dropped / total:.3g}, and --max-dropped is {options.max_dropped:g}",
             _REMEDY,
+        ).with_figures(
+            gate="max_dropped", limit=options.max_dropped, dropped_rows=dropped, rows=total
         )
+
+
+def _drifting_files(sources: list[Source], limit: float) -> list[Record]:
+    """The worst first, and each once, though a large file is scored in pieces."""
+    scored = sorted(each for s in sources if s.ingested for each in s.ingested.drift_of_files)
+    worst = {name: score for score, name in scored if score > limit}
+    return [{"name": n, "score": worst[n]} for n in sorted(worst, key=lambda n: -worst[n])]
 
 
 def check_drift_of_files(
@@ -69,16 +78,17 @@ def check_drift_of_files(
 
     A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
     """
-    scored = [each for s in sources if s.ingested for each in s.ingested.drift_of_files]
-    if limit is None or not (over := {name for score, name in scored if score > limit}):
+    if limit is None or not (over := _drifting_files(sources, limit)):
         return
-    score, name = max(scored)
     problem = (
         f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone do not, "
-        f"such as {quoted(name)} with a drift score of {score:.3g}"
+        f"such as {quoted(over[0]['name'], whole=True)} with a drift score of "
+        f"{over[0]['score']:.3g}"
     )
     if are_additions:
-        raise InputError(problem, _CHECK_THE_MODEL)
+        raise InputError(problem, _CHECK_THE_MODEL).with_figures(
+            gate="max_drift", limit=limit, files=over
+        )
     monitor.warn(f"{problem}; check that they are from the same model")
 
 
@@ -90,13 +100,14 @@ def _check_drift(
         f"is {limit:g}"
     )
     if profile.score_beyond_chance(drift) > limit:
-        files = [each for s in sources if s.ingested for each in s.ingested.drift_of_files]
+        files = _drifting_files(sources, limit)
+        worst = f" {quoted(files[0]['name'], whole=True)} drifts most." if files else ""
         raise InputError(
             f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
             f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
             f"the removed directions {drift['removed_variance']:.3g} times",
-            _CHECK_THE_MODEL + (f" {quoted(max(files)[1])} drifts most." if files else ""),
-        )
+            _CHECK_THE_MODEL + worst,
+        ).with_figures(gate="max_drift", limit=limit, drift=drift, files=files)
     if drift["score"] > limit:
         monitor.warn(f"{problem}, but they pass, since chance can give so few rows that score")
 
@@ -130,6 +141,11 @@ def compare_with_earlier_rows(
             raise InputError(
                 f"the vectors have {affine.dim} dimensions, and the last fit's had {earlier.dim}",
                 "If the model was changed on purpose, run once without --max-drift.",
+            ).with_figures(
+                gate="max_drift",
+                limit=options.max_drift,
+                dimensions=affine.dim,
+                fitted_dimensions=earlier.dim,
             )
         return found
     if options.max_drift is not None and not (earlier and earlier.profile):

@@ -12,12 +12,14 @@ from abtt.maths.isotropy import isoscore
 from abtt.maths.methods import METHODS, parameters_of
 from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
-from abtt.options import Options
+from abtt.options import GATES, Options
 from abtt.publish.destination import Record
 from abtt.publish.kept import transform_id_in as transform_id_in
 from abtt.sinks.sink import Sink
 from abtt.sources.input import Input
 from abtt.sources.source import Source
+
+_BESIDE_THE_KEY = ("incremental", "keep_versions", *GATES)  # they change no vector
 
 
 def _source_record(source: Source, given: Input | None) -> Record:
@@ -47,7 +49,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "sources": list(map(_source_record, sources, inputs)),
         "dest": str(sink.destination.location),
         "dest_format": sink.format,
-        "settings": identity.settings,
+        "settings": identity.settings | session.options.changed(_BESIDE_THE_KEY),
         "versions": versions(),
         "holds": session.holds,
         "words": rows,
