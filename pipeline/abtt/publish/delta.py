@@ -110,7 +110,11 @@ class DeltaDestination(DatasetDestination):
         return self._earlier
 
     def found_parts(self) -> Found:
-        """One with no stamp is written again."""
+        return self._found
+
+    @cached_property
+    def _found(self) -> Found:
+        """A part with no stamp is written again."""
         sizes, parts = self.location.files(), self._live_parts()
         stale = self._log.without_zone() if parts else ()
         return {p: (sizes[p], None if p in stale else p) for p in parts if p in sizes}
@@ -181,7 +185,8 @@ class DeltaDestination(DatasetDestination):
         if changes := record.get("changes"):  # with any files that a compaction made of our parts
             changes["removed"] = sorted({*changes["removed"], *removed})
 
-        now, last = number // 1_000_000, self._last[1] and json.loads(self._last[1].schema)
+        now, before = number // 1_000_000, self._last[1]
+        last = json.loads(before.schema) if before else None
         # abtt reads a table's files by their times, so these keep the order of the rows.
         timed = enumerate(new.items(), now - len(new))
         actions = [
