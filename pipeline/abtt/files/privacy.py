@@ -13,13 +13,14 @@ from abtt.files.tree import Tree, is_hidden
 OPEN = 0o777  # only the umask narrows it
 
 
-def _paths_of(table: Location) -> Iterator[Path]:
+def _paths_of(table: Location) -> Iterator[str]:
     if not (tree := Tree.of(table)):
-        yield table.path
+        yield table.url
         return
     names = [name for name in tree.listing().files if tree.takes(name) and not is_hidden(name)]
-    yield from (tree.root.path / name for name in names)
-    yield from (tree.root.path / folder for folder in {f for n in names for f in Path(n).parents})
+    parents = map(Path, set(map(os.path.dirname, names)))
+    folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
+    yield from (os.path.join(tree.root.url, name) for name in (*names, *folders))
 
 
 def _group_of_new(place: Path) -> int:

@@ -107,7 +107,6 @@ class Links:
 
 def first_versions() -> Callable[[Location, str], str]:
     """For local files, however they are reached. Each folder is looked at once."""
-    real = cache(lambda folder: Path(os.path.realpath(folder)))
 
     @cache
     def notes_above(folder: Path) -> list[tuple[Path, Links]]:
@@ -116,11 +115,17 @@ def first_versions() -> Callable[[Location, str], str]:
         links = Links(Location.parse(folder))
         return [(folder, links)] if links.parts else notes_above(folder.parent)
 
+    @cache
+    def notes_for(parent: str) -> list[tuple[str, Links]]:
+        """Each with the start of its names for the files in `parent`."""
+        real = Path(os.path.realpath(parent))
+        return [(real.relative_to(top).as_posix(), links) for top, links in notes_above(real)]
+
     def first_version(file: Location, version: str) -> str:
-        path = file.path
-        path = real(path) if path.is_symlink() else real(path.parent) / path.name
-        for folder, links in notes_above(path.parent):
-            return links.first_version(path.relative_to(folder).as_posix(), version)
+        path = os.path.realpath(file.url) if os.path.islink(file.url) else file.url
+        parent, name = os.path.split(path)
+        for start, links in notes_for(parent):
+            return links.first_version(name if start == "." else f"{start}/{name}", version)
         return version
 
     return first_version
