@@ -61,7 +61,7 @@ class DeltaLog:
             return
         try:
             copy_log(root, [*names, f"{LOG}/_last_checkpoint"], self._copy)
-        except (FileNotFoundError, ValueError, LookupError, TypeError):  # that file is only a hint
+        except FileNotFoundError:  # that file is only a hint
             copy_log(root, names, self._copy)
         with self.asking():
             self.table = self._open(self._copy.url)
