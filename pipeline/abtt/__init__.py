@@ -12,15 +12,15 @@ from abtt.errors import AbttError, DestinationExistsError, InputError, Temporary
 from abtt.version import __version__
 
 if TYPE_CHECKING:
+    from abtt.api.embeddings import Embeddings
+    from abtt.api.functions import convert, fit, open, run, save, verify
+    from abtt.api.transform import Transform
     from abtt.evaluation.evaluate import evaluate
     from abtt.evaluation.inspect import inspect
     from abtt.evaluation.neighbours import neighbours
-    from abtt.evaluation.tune import tune
+    from abtt.evaluation.report.page import write_report as report
+    from abtt.evaluation.tune.tune import tune
     from abtt.export.export import export
-    from abtt.job.api import convert, fit, open, run, save, verify
-    from abtt.job.embeddings import Embeddings
-    from abtt.job.transform import Transform
-    from abtt.report.page import write_report as report
 
 __all__ = [
     "AbttError",
@@ -47,15 +47,16 @@ __all__ = [
 
 # Imported on first use, so that `abtt --help` does not wait for Dask.
 _COMMANDS = {
-    **{name: f"job.api:{name}" for name in ("convert", "run", "verify")},
-    **{n: f"evaluation.{n}:{n}" for n in ("evaluate", "inspect", "neighbours", "tune")},
+    **{name: f"api.functions:{name}" for name in ("convert", "run", "verify")},
+    **{n: f"evaluation.{n}:{n}" for n in ("evaluate", "inspect", "neighbours")},
+    "tune": "evaluation.tune.tune:tune",
     "export": "export.export:export",
-    "report": "report.page:write_report",
+    "report": "evaluation.report.page:write_report",
 }
 _HOMES = {
-    "Embeddings": "job.embeddings:Embeddings",
-    "Transform": "job.transform:Transform",
-    **{name: f"job.api:{name}" for name in ("fit", "open", "save")},
+    "Embeddings": "api.embeddings:Embeddings",
+    "Transform": "api.transform:Transform",
+    **{name: f"api.functions:{name}" for name in ("fit", "open", "save")},
     **_COMMANDS,
 }
 
@@ -75,7 +76,7 @@ def __dir__() -> list[str]:
 
 class _Package(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
-        """Importing the subpackage `report` or `export` would put it in its function's place."""
+        """Importing the subpackage `export` would put it in its function's place."""
         if not (name in _COMMANDS and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 

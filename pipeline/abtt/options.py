@@ -394,7 +394,7 @@ class Options:
 
     def changed(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named settings that are not at their default, safe to show."""
-        from abtt.files.location import Location
+        from abtt.storage.location import Location
 
         def shown(path: Any) -> str:
             return str(Location.parse(path)) if isinstance(path, str) else "TRANSFORM"

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from abtt.api.embeddings import Embeddings
+from abtt.api.functions import moments_of_array
+from abtt.api.transform import Transform
+from abtt.engine.moments import merge_pair
 from abtt.errors import UsageError, require
-from abtt.job.api import moments_of_array
-from abtt.job.embeddings import Embeddings
-from abtt.job.session import fit_with
-from abtt.job.transform import Transform
+from abtt.jobs.session import fit_with
 from abtt.maths.methods import METHODS
 from abtt.options import Options
-from abtt.passes.arrays import is_lazy
-from abtt.passes.moments import merge_pair
+from abtt.sources.arrays import is_lazy
 from abtt.sources.side_inputs import SideInputs
 
 try:

@@ -150,8 +150,8 @@ def two_workers(bench):
 
 def _warm_up(client, source):
     """As on a cluster that has done a job, each worker has its imports and its S3 client."""
-    modules = "abtt.formats.word2vec.binary, abtt.passes.ingest, abtt.sinks.zarr_store"
-    use = f"abtt.files.location.Location({source!r}).read_range(0, 1)"
+    modules = "abtt.formats.word2vec.binary, abtt.engine.ingest, abtt.formats.zarr.write"
+    use = f"abtt.storage.location.Location({source!r}).read_range(0, 1)"
     client.run(exec, f"import {modules}; {use}")
 
 

@@ -50,10 +50,10 @@ def lookups(bench):
 
 def _seconds_per_task(count=2000):
     """Tasks that do nothing, sent the way that ingest sends its own."""
+    from abtt.engine.monitor import Monitor
+    from abtt.engine.plan import Workload
+    from abtt.engine.scheduler import open_runner
     from abtt.options import Options
-    from abtt.passes.monitor import Monitor
-    from abtt.passes.plan import Workload
-    from abtt.passes.scheduler import open_runner
 
     with open_runner(Workload(DIM), Options(workers=2), Monitor()) as runner:
         runner.map("warm-up", abs, range(8))
@@ -78,7 +78,7 @@ def workers(bench):
 
 def analyses(bench):
     """On a stand-in that starts with the GloVe slice, so that analogies have real answers."""
-    from abtt.evaluation.downloads import fetch
+    from abtt.evaluation.data.downloads import fetch
 
     glove = abtt.open(glove_slice() / "glove.bin")
     first = [word.encode() for word in glove.words.to_pylist()], glove.vectors.compute()

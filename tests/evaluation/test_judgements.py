@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import abtt
-from abtt.evaluation.judgements import read_qrels
+from abtt.evaluation.data.judgements import read_qrels
 
 JUDGED = {b"1": {b"30": 1, b"31": 0, b"33": -1}, b"12": {b"30": 2, b"9007199254740993": 1}}
 ROWS = [(int(q), int(d), grade) for q, grades in JUDGED.items() for d, grade in grades.items()]

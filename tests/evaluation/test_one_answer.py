@@ -11,12 +11,12 @@ from model2vec import StaticModel
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import abtt
-from abtt.evaluation.datasets import own
+from abtt.evaluation.data.datasets import own
+from abtt.evaluation.report.page import write_report
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.wording import flags_of
-from abtt.formats.npz import transform_id
-from abtt.job.config import job_text
-from abtt.report.page import write_report
+from abtt.jobs.config import job_text
+from abtt.store.npz import transform_id
 from support.cli import cli, result_of
 from support.planted import unit
 
@@ -138,7 +138,7 @@ def test_a_tie_goes_to_the_setting_that_harms_nothing(here, monkeypatch):
     found = abtt.tune("table.zarr", files=files, also="sts")
     # The raw vectors are far behind, and harmlessness does not make up for that.
     assert found["choice"] == alone and found["candidates"][0]["harms"] == ["sts"]
-    monkeypatch.setattr("abtt.evaluation.recommend._Contest._ties", lambda *_: True)
+    monkeypatch.setattr("abtt.evaluation.tune.recommend._Contest._ties", lambda *_: True)
     found = abtt.tune("table.zarr", files=files, also="sts")
     assert found["choice"] != alone and found["candidates"][0]["harms"] == []
 

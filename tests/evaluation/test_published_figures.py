@@ -5,11 +5,11 @@ import pytest
 
 import abtt
 from abtt.evaluation.bench import TASK_BYTES, Bench
-from abtt.evaluation.datasets import gather
+from abtt.evaluation.data.datasets import gather
 from abtt.evaluation.scores import headlines, pooled
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import task_named
-from abtt.job.session import open_session
+from abtt.jobs.session import open_session
 from abtt.options import Options
 
 pytestmark = pytest.mark.xdist_group("published")

@@ -14,13 +14,13 @@ import pytest
 
 import abtt
 from abtt.cli import console
+from abtt.engine.monitor import pace
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.datasets import Request
+from abtt.evaluation.data.datasets import Request
+from abtt.evaluation.report.commands import Call
+from abtt.evaluation.report.page import write_report
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.options import Options
-from abtt.passes.monitor import pace
-from abtt.report.commands import Call
-from abtt.report.page import write_report
 from support.cli import cli, result_of
 from support.needs import need
 from support.planted import unit

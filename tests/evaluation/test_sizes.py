@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import abtt
-from abtt.evaluation import sizes
+from abtt.evaluation.tune import sizes
 from support.cli import cli, result_of
 from support.planted import unit
 

@@ -8,13 +8,13 @@ from dask.diagnostics import Profiler
 from scipy import stats
 
 import abtt
-from abtt.evaluation import downloads
-from abtt.evaluation.datasets import own
-from abtt.evaluation.items import Dataset
+from abtt.evaluation.data import downloads
+from abtt.evaluation.data.datasets import own
+from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.tasks import TASKS
 from abtt.evaluation.tasks.task import Covered, SearchTask
-from abtt.files import http
 from abtt.maths.affine import viewed
+from abtt.storage import http
 from support.cli import cli, result_of
 from support.needs import gensim_models
 from support.planted import unit

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import abtt
-from abtt.evaluation import recommend
+from abtt.evaluation.tune import recommend
 from support.cli import cli, result_of
 from support.planted import unit
 from support.tables import read

@@ -74,7 +74,7 @@ def test_the_bias_learns_a_planted_shift():
 
     from abtt.experiments import presets
     from abtt.experiments.classifiers import Task
-    from abtt.job.session import open_session
+    from abtt.jobs.session import open_session
     from abtt.options import Options
 
     preset = presets.Classify(16, 25, 1, 0.02, None, None, 64, dropout=0)

@@ -7,10 +7,10 @@ import pytest
 
 import abtt
 from abtt.errors import InputError
-from abtt.files.location import Location
 from abtt.formats.side.rows import lines_of
 from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.formats.text.lines import limiting_blank_lines
+from abtt.storage.location import Location
 from abtt.table.limits import MAX_BLANK_BYTES
 
 ROWS = b"".join(b"word%d 0.5 %d.25 -1.5\n" % (row, row) for row in range(300))

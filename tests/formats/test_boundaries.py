@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from abtt.files.location import Location
 from abtt.formats.detect import open_source
 from abtt.options import Options
+from abtt.storage.location import Location
 from abtt.table.block import BlockSizes
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import abtt
-from abtt.files.location import Location
-from abtt.job.execute import Job
+from abtt.jobs.run import Job
 from abtt.options import Options
+from abtt.storage.location import Location
 from support.tables import assert_reads_as
 
 WORDS, VECTORS = ["a", "b", "c"], [[0.5, 1.5], [2.5, 3.0], [4.0, -1.0]]

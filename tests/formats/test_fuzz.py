@@ -2,11 +2,11 @@ import pytest
 
 import abtt
 from abtt.errors import redacted
-from abtt.evaluation.pairs import read_pairs
-from abtt.files.location import Location
-from abtt.files.tree import Tree
+from abtt.evaluation.data.pairs import read_pairs
 from abtt.formats.side.counts import read_counts
-from abtt.job.config import read_job
+from abtt.jobs.config import read_job
+from abtt.storage.location import Location
+from abtt.storage.tree import Tree
 from support.fuzz import PARSERS, attempt
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import abtt
-from abtt.files.location import Location
 from abtt.formats.detect import open_source
 from abtt.formats.registry import FORMATS, names
 from abtt.options import Options
+from abtt.storage.location import Location
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 
 

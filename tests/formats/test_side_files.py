@@ -3,9 +3,9 @@
 import pytest
 
 import abtt
-from abtt.evaluation.pairs import read_pairs
-from abtt.files.location import Location
+from abtt.evaluation.data.pairs import read_pairs
 from abtt.formats.side.counts import read_counts
+from abtt.storage.location import Location
 from abtt.table import word_arrays
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import abtt
-from abtt.passes import staging
+from abtt.engine import staging
 
 
 def test_short_values_are_staged_in_half_the_bytes(tmp_path, monkeypatch):

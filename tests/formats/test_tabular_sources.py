@@ -12,10 +12,10 @@ import pytest
 from pyarrow import feather
 
 import abtt
-from abtt.files.location import Location
 from abtt.formats.detect import table_batches
-from abtt.job.execute import Job
+from abtt.jobs.run import Job
 from abtt.options import Options
+from abtt.storage.location import Location
 from support.systems import not_under_wine
 from support.tables import assert_reads_as
 

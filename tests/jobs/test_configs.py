@@ -18,7 +18,7 @@ import pytest
 import yaml
 
 import abtt
-from abtt.job.config import job_text, read_job
+from abtt.jobs.config import job_text, read_job
 from support.cli import cli, result_of
 from support.lakes import documents
 from support.needs import need

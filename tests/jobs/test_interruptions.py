@@ -22,13 +22,13 @@ pytestmark = needs_signals
 SMALL = ("--chunk-rows", 8)
 ONE_THREAD = {"DASK_NUM_WORKERS": "1"}
 MOMENTS = {
-    "ingest": ("abtt.passes.staging:_stage", 4),
-    "fit": ("abtt.job.session:fit_with", 1),
-    "apply": ("abtt.passes.steps:checkpointed", 4),
+    "ingest": ("abtt.engine.staging:_stage", 4),
+    "fit": ("abtt.jobs.session:fit_with", 1),
+    "apply": ("abtt.engine.steps:checkpointed", 4),
     "commit": ("abtt.publish.commit:sync_tree", 1),
     "after commit": ("abtt.publish.commit:sync", 1),
 }
-APPENDING = ("abtt.passes.appending:save_result", 4)
+APPENDING = ("abtt.engine.appending:save_result", 4)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Stands in for abtt.files.clock: the `clock` fixture. A fork that is given it shares its time."""
+"""Stands in for storage.clock: the `clock` fixture. A fork that is given it shares its time."""
 
 import multiprocessing
 import time
@@ -31,7 +31,7 @@ class Clock:
         self._hurried_at, self._gain = real, speed - 1
 
     def install(self, set_attribute=setattr):
-        from abtt.files import clock
+        from abtt.storage import clock
 
         set_attribute(clock, "now", self.now)
         set_attribute(clock, "sleep", self.sleep)

@@ -19,22 +19,22 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from abtt.errors import AbttError
-from abtt.evaluation.judgements import read_qrels
-from abtt.evaluation.pairs import read_pairs
+from abtt.evaluation.data.judgements import read_qrels
+from abtt.evaluation.data.pairs import read_pairs
 from abtt.evaluation.tasks import analogy, categorization
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
-from abtt.files.system import peak_memory
 from abtt.formats.detect import open_source
-from abtt.formats.folders.pointer import POINTERS
-from abtt.formats.npz import load_map
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
-from abtt.job.config import read_job
+from abtt.jobs.config import read_job
 from abtt.options import Options
 from abtt.publish.dataset import _MANIFESTS
 from abtt.publish.file import RECEIPTS
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
+from abtt.storage.system import peak_memory
 from abtt.store.manifest import parse_manifest
+from abtt.store.npz import load_map
+from abtt.store.pointer import POINTERS
 from abtt.table.block import BlockSizes
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

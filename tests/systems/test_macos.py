@@ -15,9 +15,9 @@ import pytest
 import truststore
 
 import abtt
-from abtt.files import system, uncached
-from abtt.files.location import Location
 from abtt.maths import blas
+from abtt.storage import system, uncached
+from abtt.storage.location import Location
 from support.tables import all_but_the_top, content_of, glove_text, read
 
 F_FULLFSYNC = 51

@@ -14,15 +14,15 @@ import safetensors.numpy
 import zarr
 
 import abtt
-from abtt.job.config import read_job
-from abtt.sinks.registry import SINKS
+from abtt.formats.sinks import SINKS
+from abtt.jobs.config import read_job
 from support.cli import PAUSE, cli, finish, interrupted, result_of
 from support.lakes import documents, read_lake, write_lake
 from support.servers import wait_until
 from support.tables import all_but_the_top, content_of, glove_text, read, word2vec_binary
 
 NAMES = [*(f"out{sink.suffix}" for sink in SINKS), "out.bin.gz"]
-WRITING = ("abtt.passes.steps:checkpointed", 4)
+WRITING = ("abtt.engine.steps:checkpointed", 4)
 
 
 def plainly_read(path):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import abtt
-from abtt.files.location import Location
-from abtt.files.tree import Tree
-from abtt.job.config import read_job
+from abtt.jobs.config import read_job
+from abtt.storage.location import Location
+from abtt.storage.tree import Tree
 from support.tables import all_but_the_top, content_of, read
 
 

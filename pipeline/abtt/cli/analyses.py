@@ -38,8 +38,8 @@ _second_table = flags.together(
 
 def _configured(*also: str, config: str | None = None, **given: Any) -> dict[str, Any]:
     """With a job file's source, its settings that shape the values, and those named `also`."""
-    from abtt.job.config import KEYS, read_job
-    from abtt.job.session import ANALYSIS
+    from abtt.jobs.config import KEYS, read_job
+    from abtt.jobs.session import ANALYSIS
 
     if config is not None:
         job = read_job(config, {key: given[key] for key in given if key in (*KEYS, *also)})

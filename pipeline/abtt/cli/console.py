@@ -78,7 +78,7 @@ def _bar(stage: str, total: int | None, unit: str) -> Iterator[Callable[[int], N
     from rich import progress as rich
     from rich.console import Console
 
-    from abtt.passes.monitor import pace
+    from abtt.engine.monitor import pace
 
     columns = (
         rich.TextColumn("{task.description:<9}", markup=False),
@@ -120,7 +120,7 @@ def _set_up(quiet: bool, log_json: bool) -> None:
     # distributed gives itself a handler again when it is imported.
     logging.getLogger("distributed.client").disabled = True
     if sys.stderr.isatty() and not (quiet or log_json):
-        from abtt.passes.monitor import display
+        from abtt.engine.monitor import display
 
         display.set(_bar)
     for stream in (sys.stdout, sys.stderr):

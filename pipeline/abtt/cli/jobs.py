@@ -97,9 +97,9 @@ def _describe(record: Result) -> list[str]:
 
 
 def _job(name: str, config: str | None = None, **settings: Any) -> Result:
-    from abtt.files.address import stalling_after
-    from abtt.job.config import read_job
-    from abtt.job.execute import Job
+    from abtt.jobs.config import read_job
+    from abtt.jobs.run import Job
+    from abtt.storage.address import stalling_after
 
     if config is not None:
         settings = read_job(config, settings, name)

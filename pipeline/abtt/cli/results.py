@@ -26,7 +26,7 @@ class Result(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         if self._command == "report":
-            from abtt.report.page import page_of
+            from abtt.evaluation.report.page import page_of
 
             page = escape(page_of(self).decode())
             return f'<iframe sandbox srcdoc="{page}" width="100%" height="700"></iframe>'

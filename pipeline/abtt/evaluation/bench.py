@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.datasets import gather
-from abtt.evaluation.items import Dataset
+from abtt.engine.plan import make_plan
+from abtt.evaluation.data.datasets import gather
+from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.lexicon import look_up
 from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
-from abtt.job.session import Session, open_session
+from abtt.jobs.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
-from abtt.passes.plan import make_plan
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
 

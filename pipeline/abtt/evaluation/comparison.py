@@ -7,8 +7,8 @@ from typing import Any
 
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.datasets import Request
-from abtt.evaluation.queries import with_columns_of
+from abtt.evaluation.data.datasets import Request
+from abtt.evaluation.data.queries import with_columns_of
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, Outcomes
 from abtt.options import METHOD, RESOURCES, Options, flag_of

@@ -7,14 +7,14 @@ from typing import Any, Unpack
 from abtt import keywords
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
-from abtt.evaluation.datasets import Request
+from abtt.evaluation.data.datasets import Request
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
-from abtt.files.location import takes_storage_options
-from abtt.job.session import ANALYSIS
+from abtt.jobs.session import ANALYSIS
 from abtt.options import Options
+from abtt.storage.location import takes_storage_options
 
 _LOW_COVERAGE = 0.5
 Entry = dict[str, Any]

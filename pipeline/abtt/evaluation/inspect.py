@@ -8,24 +8,25 @@ from typing import Any, Unpack
 import numpy as np
 
 from abtt import keywords
+from abtt.engine.moments import merge_pair
+from abtt.engine.weights import Weighting
 from abtt.errors import InputError
 from abtt.evaluation.bench import TASK_BYTES
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.stored import Stored
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location, takes_storage_options
 from abtt.formats.arrays.numpy_headers import is_transform, may_be_npz
-from abtt.formats.npz import load_map, transform_id
-from abtt.formats.side.counts import Counts, read_counts
-from abtt.job.session import ANALYSIS, Session, open_session
+from abtt.formats.side.counts import read_counts
+from abtt.jobs.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
 from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
 from abtt.options import Options
-from abtt.passes.moments import merge_pair
-from abtt.passes.weights import Weighting
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location, takes_storage_options
+from abtt.store.npz import load_map, transform_id
 from abtt.table.block import Block, nonzero_rows
+from abtt.table.counts import Counts
 from abtt.table.table import with_lengths
 
 RANDOM_DIRECTIONS = 1000

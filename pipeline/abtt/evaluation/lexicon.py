@@ -6,9 +6,9 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
+from abtt.engine.runner import Runner, interruptible
 from abtt.formats.models.kind import ModelKind
 from abtt.maths.affine import AffineMap
-from abtt.passes.runner import Runner, interruptible
 from abtt.table import word_arrays
 from abtt.table.table import Table, with_lengths
 from abtt.table.word_arrays import Words
@@ -80,11 +80,11 @@ class Lexicon:
         return word_arrays.from_list(self.tokens)
 
 
-Found = dict[bytes, tuple[int, np.ndarray]]  # a token's row, and its vector
+RowsOfTokens = dict[bytes, tuple[int, np.ndarray]]  # a token's row, and its vector
 
 
-def _rows_with(wanted: Words, part: Table) -> Found:
-    found: Found = {}
+def _rows_with(wanted: Words, part: Table) -> RowsOfTokens:
+    found: RowsOfTokens = {}
     for one in interruptible(part.each_block()):
         if len(word_arrays.rows_among(one.stored[0].words(), wanted)):
             for block in one.blocks():
@@ -98,7 +98,7 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
     return later | earlier
 
 
-def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> Found:
+def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> RowsOfTokens:
     """The first row of each token. Only blocks that hold one are read whole."""
     task = partial(_rows_with, word_arrays.from_list(sorted(wanted)))
     return runner.scan_parts("look-up", table, task, _earlier_wins)

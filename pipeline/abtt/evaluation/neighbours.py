@@ -11,10 +11,10 @@ from abtt import keywords
 from abtt.errors import InputError, UsageError, quoted
 from abtt.evaluation.lexicon import Spelling, fetch_rows, look_up
 from abtt.evaluation.stored import Stored
-from abtt.files.location import takes_storage_options
-from abtt.job.session import ANALYSIS, Session, open_session
+from abtt.jobs.session import ANALYSIS, Session, open_session
 from abtt.maths.affine import unit_rows
 from abtt.options import Options
+from abtt.storage.location import takes_storage_options
 from abtt.table import word_arrays
 from abtt.table.block import Block
 

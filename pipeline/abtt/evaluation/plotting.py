@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from abtt.errors import UsageError, require
-from abtt.files.location import Location
-from abtt.files.small import refuse_existing, write_whole
+from abtt.storage.location import Location
+from abtt.storage.small import refuse_existing, write_whole
 
 BEFORE, AFTER = "#6b7280", "#1d6fd1"
 _STYLE = {

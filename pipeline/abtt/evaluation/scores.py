@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.datasets import OWN
+from abtt.evaluation.data.datasets import OWN
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, Outcomes
 
 RESAMPLES = 1000

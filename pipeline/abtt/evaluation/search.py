@@ -12,10 +12,10 @@ from itertools import groupby
 import numpy as np
 import pyarrow.compute as pc
 
+from abtt.engine.runner import interruptible
 from abtt.evaluation.stored import Stored
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 from abtt.maths.affine import unit_rows, viewed
-from abtt.passes.runner import interruptible
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -184,7 +184,7 @@ def _search_part(
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Hits:
     queries: slice
     ids: Words
     places: np.ndarray  # (views, queries, depth): in `ids`, the best first, and −1 for no hit
@@ -198,7 +198,7 @@ def nearest(
     views: list[Stored],
     depth: int,
     own_rows: np.ndarray | None = None,
-) -> Iterator[Found]:
+) -> Iterator[Hits]:
     """The rankings of all queries, or of a batch for each pass if they would fill the memory.
 
     A row's id is its word. With `own_rows` it is its number, and no query finds its own row.
@@ -218,4 +218,4 @@ def nearest(
             for view in views
         )
         places, cosines = (np.array(each)[..., :depth] for each in zip(*ranked, strict=True))
-        yield Found(batch, found.ids, places, cosines)
+        yield Hits(batch, found.ids, places, cosines)

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import nn
 
+from abtt.api.embeddings import Embeddings
+from abtt.api.functions import save
+from abtt.engine.monitor import Monitor
 from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
 from abtt.experiments.training import seeded, tensor, train
-from abtt.files.location import Location
-from abtt.job.api import save
-from abtt.job.embeddings import Embeddings
+from abtt.formats.sinks import table_sink
 from abtt.options import Options
-from abtt.passes.monitor import Monitor
 from abtt.publish.workspace import Workspace
-from abtt.sinks.registry import table_sink
+from abtt.storage.location import Location
 
 
 def maximise(

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from abtt.engine.monitor import Advance
 from abtt.errors import InputError
 from abtt.evaluation.lexicon import Lexicon, look_up
 from abtt.experiments.corpora import Example, Labelled, tokenise
 from abtt.experiments.presets import Classify
 from abtt.experiments.training import seeded, tensor, train
-from abtt.job.session import Session
-from abtt.passes.monitor import Advance
+from abtt.jobs.session import Session
 
 _WIDTHS = (3, 4, 5)
 _RECURRENT = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}

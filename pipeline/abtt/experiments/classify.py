@@ -10,7 +10,7 @@ from abtt.errors import UsageError
 from abtt.experiments import presets
 from abtt.experiments.classifiers import Task
 from abtt.experiments.corpora import Labelled, labelled
-from abtt.job.session import Session, open_session
+from abtt.jobs.session import Session, open_session
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.methods import METHODS
 from abtt.options import Options

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abtt.errors import InputError, UsageError
-from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import numbered_lines, without_header
-from abtt.files.location import Location
+from abtt.evaluation.data.downloads import fetch
+from abtt.evaluation.data.items import numbered_lines, without_header
 from abtt.formats.side.rows import bad_line, splitter_for
+from abtt.storage.location import Location
 
 Example = tuple[str, str]  # label, text
 END_OF_SENTENCE = "<eos>"

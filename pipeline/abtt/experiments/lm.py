@@ -16,13 +16,13 @@ from abtt.evaluation.lexicon import look_up
 from abtt.experiments import presets
 from abtt.experiments.corpora import END_OF_SENTENCE, running_text
 from abtt.experiments.training import Checkpoint, seeded, tensor, train
-from abtt.files.digest import digest
-from abtt.files.location import Location
-from abtt.files.small import refuse_existing, write_whole
 from abtt.formats.arrays import safetensors
-from abtt.job.identity import key_of
-from abtt.job.session import open_session
+from abtt.jobs.identity import key_of
+from abtt.jobs.session import open_session
 from abtt.options import Options
+from abtt.storage.digest import digest
+from abtt.storage.location import Location
+from abtt.storage.small import refuse_existing, write_whole
 
 # No table has vectors for these two, so theirs are trained.
 _SPECIALS = (END_OF_SENTENCE, "<unk>")

@@ -9,9 +9,9 @@ from abtt.evaluation.lexicon import fetch_rows
 from abtt.evaluation.plotting import AFTER, picture_target, write_picture
 from abtt.experiments import presets
 from abtt.experiments.output_layer import OutputLayer, read_output_layer
-from abtt.files.location import Location
-from abtt.job.session import open_session
+from abtt.jobs.session import open_session
 from abtt.options import Options
+from abtt.storage.location import Location
 
 WORDS = 20_000
 

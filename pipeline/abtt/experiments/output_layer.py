@@ -6,16 +6,16 @@ from itertools import islice
 
 import numpy as np
 
+from abtt.api.functions import fit
+from abtt.api.transform import Transform
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.lexicon import Spelling
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
 from abtt.formats.models.model import Model, is_model_folder
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
-from abtt.job.api import fit
-from abtt.job.transform import Transform
 from abtt.options import METHOD, Options
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
 from abtt.table import word_arrays
 
 _BIASES = re.compile(

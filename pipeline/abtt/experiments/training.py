@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from abtt.engine.monitor import Advance
 from abtt.errors import DestinationExistsError, InputError
 from abtt.experiments.presets import Preset
-from abtt.files.location import Location
-from abtt.files.small import write_whole
-from abtt.passes.monitor import Advance
+from abtt.storage.location import Location
+from abtt.storage.small import write_whole
 
 
 def device() -> torch.device:

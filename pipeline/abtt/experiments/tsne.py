@@ -8,10 +8,10 @@ from abtt.errors import InputError, printable, require
 from abtt.evaluation.lexicon import Lexicon, look_up
 from abtt.evaluation.plotting import AFTER, BEFORE, picture_target, write_picture
 from abtt.experiments import presets
-from abtt.files.location import Location
-from abtt.job.session import open_session
+from abtt.jobs.session import open_session
 from abtt.maths.affine import unit_rows
 from abtt.options import METHOD, Options
+from abtt.storage.location import Location
 
 _YEARS = [str(year) for year in range(1900, 2030)]
 _MIN_WORDS = 4

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from abtt.api.plain_form import plain_form
+from abtt.api.transform import Transform
+from abtt.engine.monitor import Monitor
 from abtt.errors import DestinationExistsError, UsageError, require
 from abtt.export.onnx_graph import onnx_bytes
 from abtt.export.sentence_model import write_sentence_model
-from abtt.files.location import Location, takes_storage_options
-from abtt.files.small import write_whole
-from abtt.files.tree import would_change
-from abtt.formats.npz import load_map, transform_id
-from abtt.job.plain_form import plain_form
-from abtt.job.transform import Transform
 from abtt.maths.affine import AffineMap
-from abtt.passes.monitor import Monitor
-from abtt.publish.found import transform_file
+from abtt.sources.results import transform_file
+from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.small import write_whole
+from abtt.storage.tree import would_change
+from abtt.store.npz import load_map, transform_id
 
 
 def _faiss_bytes(affine: AffineMap) -> bytes:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from abtt.api.plain_form import refuse_lengths
 from abtt.errors import require
-from abtt.formats.npz import transform_id
-from abtt.job.plain_form import refuse_lengths
 from abtt.maths.affine import AffineMap
+from abtt.store.npz import transform_id
 from abtt.version import __version__
 
 INPUT, OUTPUT = "vectors", "mapped"

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from abtt.api.plain_form import plain_form
+from abtt.engine.monitor import Monitor
 from abtt.errors import InputError, UsageError, printable, redacted, require
 from abtt.export import servers
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
 from abtt.formats.models.model import MODULES, Model
 from abtt.formats.side.vocabulary import read_json
-from abtt.job.plain_form import plain_form
 from abtt.maths.affine import AffineMap
-from abtt.passes.monitor import Monitor
 from abtt.publish.commit import publish
-from abtt.publish.destination import Destination, Result
+from abtt.publish.destination import Destination, StagedResult
 from abtt.publish.workspace import Workspace
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
 
 _WEIGHTLESS = (".Pooling", ".Normalize")
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
@@ -162,4 +162,4 @@ def write_sentence_model(
             staged = workspace.folder_for("export") / "model"
             staged.remove()
             _save(_with_map(model, affine, dtype, monitor), Path(staged.url))
-            publish(folder, Result(staged, {}), workspace)
+            publish(folder, StagedResult(staged, {}), workspace)

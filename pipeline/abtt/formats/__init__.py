@@ -1,1 +1,1 @@
-"""One module a format: bytes to blocks and back. No Dask."""
+"""A folder for each format, with its reader beside its writer."""

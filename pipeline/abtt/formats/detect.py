@@ -8,19 +8,19 @@ from pkgutil import resolve_name
 from typing import Any
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.files.tree import Tree
 from abtt.formats.arrays.numpy_headers import only_matrix
-from abtt.formats.folders.parts import Parts, find_parts
+from abtt.formats.folders.part_file import PartFile, partition_fields, with_partitions
+from abtt.formats.folders.parts import PartFiles, find_parts
 from abtt.formats.impostors import refuse_impostors
-from abtt.formats.reading import Reading
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
-from abtt.formats.tabular.parquet_folder import PartFile, partition_fields, with_partitions
 from abtt.options import Options, flag_of
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
+from abtt.storage.tree import Tree
+from abtt.table.reading import Reading
 
-_TYPED = {"parquet": "parquet", "arrow": "arrow_files", "jsonl": "json_lines"}  # and their modules
+_TYPED = {"parquet": "parquet.read", "arrow": "tabular.arrow_files", "jsonl": "jsonl.read"}
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -65,7 +65,7 @@ def _folder_format(tree: Tree) -> Format | None:
     return None
 
 
-def parts_at(location: Location) -> Parts | None:
+def parts_at(location: Location) -> PartFiles | None:
     """None unless the source is a table in many files."""
     tree = Tree.of(location)
     return find_parts(location, tree) if tree and not _folder_format(tree) else None
@@ -83,7 +83,7 @@ def _no_table(location: Location, tree: Tree) -> InputError:
     )
 
 
-def _read_parts(parts: Parts, options: Options) -> tuple[Format, Reading]:
+def _read_parts(parts: PartFiles, options: Options) -> tuple[Format, Reading]:
     form = next(form for form in FORMATS if (form.kind, form.name) == ("parts", parts.format))
     reading, warnings = _call(form.read, parts, options), list(parts.warnings)
     used = list(map(Location.parse, options.side_files))
@@ -94,7 +94,7 @@ def _read_parts(parts: Parts, options: Options) -> tuple[Format, Reading]:
 
 
 def _open(
-    location: Location, parts: Parts | None, options: Options, spool: Location
+    location: Location, parts: PartFiles | None, options: Options, spool: Location
 ) -> tuple[Format, Reading]:
     wanted = options.from_format
     if parts:
@@ -131,7 +131,7 @@ def table_batches(location: Location) -> Iterator[Any] | None:
         partitions = partition_fields(files)
         with tempfile.TemporaryDirectory() as spool:
             for file in files:
-                opener = f"tabular.{_TYPED[name]}:batches_in"
+                opener = f"{_TYPED[name]}:batches_in"
                 for batch in _call(opener, Origin(file.location), Location.parse(spool)).read(None):
                     keys = tuple(key for key in partitions if key.name not in batch.schema.names)
                     yield with_partitions(batch, keys, file)
@@ -140,7 +140,7 @@ def table_batches(location: Location) -> Iterator[Any] | None:
 
 
 def open_source(
-    location: Location, options: Options, spool: Location, parts: Parts | None = None
+    location: Location, options: Options, spool: Location, parts: PartFiles | None = None
 ) -> Reading:
     """`parts` are what `parts_at` found. `spool` is a local folder for content to unpack."""
     if options.from_format not in (None, *names()):

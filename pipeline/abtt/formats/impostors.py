@@ -3,8 +3,8 @@
 import re
 
 from abtt.errors import InputError
-from abtt.files.origin import Origin
 from abtt.formats.text.lines import LOOSE_NUMBER, sample_lines
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE
 
 _ENDS_IN_NUMBER = re.compile(rb"[ \t,;|]%s[ \t]*\Z" % LOOSE_NUMBER, re.IGNORECASE)

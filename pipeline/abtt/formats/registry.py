@@ -12,7 +12,7 @@ class Format:
 
     Functions are given as "module:function" below `abtt.formats`, and imported on use. Those of
     a file take its `Origin`, and those of a folder or a hub model take its `Location`.
-    The reader of a table in many files takes the `Parts` that `find_parts` gave its name.
+    The reader of a table in many files takes the `PartFiles` that `find_parts` gave its name.
     """
 
     name: str  # for --from
@@ -38,18 +38,18 @@ FORMATS = (
     Format("safetensors", "binary", "arrays.safetensors:read", magic=rb"....\0{4}\{",
            options=_TENSORS),
     # PARE starts an encrypted file. Text can start so too, but with no control character after.
-    Format("parquet", "binary", "tabular.parquet:read",
+    Format("parquet", "binary", "parquet.read:read",
            magic=rb"PAR[1E].{0,59}[\x00-\x08\x0e-\x1a\x1c-\x1f]", options=_COLUMNS),
     # A file, which Feather is too, or a stream.
     Format("arrow", "binary", "tabular.arrow_files:read", options=_COLUMNS,
            magic=rb"ARROW1\0\0|\xff{4}...\0...\0"),
     Format("word2vec-binary", "binary", "word2vec.binary:read", sniff="word2vec.sniff:is_binary"),
-    Format("jsonl", "text", "tabular.json_lines:read", sniff="impostors:is_json_lines",
+    Format("jsonl", "text", "jsonl.read:read", sniff="impostors:is_json_lines",
            options=_COLUMNS),
     Format("word2vec-text", "text", "text.rows:read", sniff="text.layout:has_header"),
-    Format("csv", "text", "tabular.csv:read", sniff="text.layout:is_csv", options=_COLUMNS),
+    Format("csv", "text", "csv.read:read", sniff="text.layout:is_csv", options=_COLUMNS),
     Format("glove", "text", "text.rows:read", sniff="text.layout:spaced_numbers"),
-    Format("zarr", "folder", "arrays.foreign_zarr:read", holds="arrays.foreign_zarr:is_zarr",
+    Format("zarr", "folder", "zarr.read:read", holds="zarr.read:is_zarr",
            options=_TENSORS),
     Format("spacy", "folder", "models.spacy:read", holds="models.spacy:is_pipeline"),
     Format("model", "folder", "models.model:read", holds="models.model:is_model_folder",

@@ -3,21 +3,21 @@
 from contextlib import nullcontext, suppress
 
 from abtt.errors import redacted_url
-from abtt.files import system
-from abtt.files.disk import sync_tree
-from abtt.files.privacy import give_permissions_of, narrow
-from abtt.files.system import sync
-from abtt.files.together import together
-from abtt.publish.destination import Destination, Result
+from abtt.publish.changes import Spread
+from abtt.publish.destination import Destination, StagedResult
 from abtt.publish.kept import transform_id_in
 from abtt.publish.links import Links, has_hard_links, share
-from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace, receipt_of
+from abtt.storage import system
+from abtt.storage.disk import sync_tree
+from abtt.storage.privacy import give_permissions_of, narrow
+from abtt.storage.system import sync
+from abtt.storage.together import together
 
 
 def publish(
     dest: Destination,
-    result: Result,
+    result: StagedResult,
     workspace: Workspace,
     spread: Spread = together,
     seen: Destination | None = None,
@@ -61,7 +61,7 @@ def finish_publishing(dest: Destination, workspace: Workspace) -> None:
                 Links(dest.location).end(workspace, checks=True)
 
 
-def _change(dest: Destination, result: Result, workspace: Workspace, spread: Spread) -> None:
+def _change(dest: Destination, result: StagedResult, workspace: Workspace, spread: Spread) -> None:
     change = dest.change(result)
     workspace.mark_publishing(result.record.get("job", ""))
     workspace.storage.delete(change.removed)
@@ -70,7 +70,7 @@ def _change(dest: Destination, result: Result, workspace: Workspace, spread: Spr
     dest.seal(result, dest.location, workspace)
 
 
-def _make_ready(dest: Destination, result: Result) -> None:
+def _make_ready(dest: Destination, result: StagedResult) -> None:
     old_files = dest.files_at(dest.location)
     for new, old in zip(dest.files_at(result.staged), old_files, strict=True):
         if old.path.exists() and old.path.is_dir() == new.path.is_dir():
@@ -80,7 +80,7 @@ def _make_ready(dest: Destination, result: Result) -> None:
     system.refuse_if_open(file.path for file in (*old_files, receipt_of(dest.location)))
 
 
-def _rename(dest: Destination, result: Result, workspace: Workspace) -> None:
+def _rename(dest: Destination, result: StagedResult, workspace: Workspace) -> None:
     place, is_folder = dest.location, result.staged.is_dir()
     if dest.sidecars or is_folder:
         workspace.mark_publishing(result.record.get("job", ""))

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from abtt.errors import DeniedError, DestinationExistsError, TemporaryError
-from abtt.files.location import Location
-from abtt.formats.versioned import JsonFormat
-from abtt.publish.destination import Change, Destination, Record, Result, stored_files
-from abtt.publish.storage import Spread
+from abtt.publish.changes import Spread
+from abtt.publish.destination import Change, Destination, Record, StagedResult, stored_files
 from abtt.publish.workspace import Workspace, current_receipt, receipt_of
+from abtt.storage.location import Location
+from abtt.store.versioned import JsonFormat
 
 SUCCESS = "_SUCCESS"  # empty, and written last, as Spark's and Hadoop's readers expect
 _LEFT_BY_READERS = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|_SUCCESS)|\.")
-Found = dict[str, tuple[int, str | None]]  # the size and stamp of each file, by its path
+FoundFiles = dict[str, tuple[int, str | None]]  # the size and stamp of each file, by its path
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def is_left_by_readers(name: str) -> bool:
     return _LEFT_BY_READERS.fullmatch(name) is not None
 
 
-def parts_in(folder: Location) -> Found:
+def parts_in(folder: Location) -> FoundFiles:
     """A local stamp survives the renaming of the folder."""
     return {
         name: (file["size"], file["version"].split("-")[0] if folder.is_local else file["version"])
@@ -92,10 +92,10 @@ class _FolderDestination(Destination):
             )
         return not foreign or workspace.was_publishing()
 
-    def _new_files(self, result: Result) -> list[str]:
+    def _new_files(self, result: StagedResult) -> list[str]:
         return list(result.contents)
 
-    def change(self, result: Result) -> Change:
+    def change(self, result: StagedResult) -> Change:
         """The old parts go first, so that a reader never meets them beside new ones.
 
         In an update, each part changes in one step. The old manifest stays, so that it can resume.
@@ -110,7 +110,7 @@ class _FolderDestination(Destination):
         marks = [name for name in new if self._is_mark(name)]
         return Change(removed, self.moves(result, data), self.moves(result, marks))
 
-    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
+    def seal(self, result: StagedResult, at: Location, workspace: Workspace) -> None:
         found, whole = parts_in(at), {**result.contents, **result.kept}
         if whole.keys() - found.keys():
             raise TemporaryError(f"{at} lost files during the run", "Run the command again.")
@@ -146,19 +146,19 @@ class DatasetDestination(_FolderDestination):
                 "step. If nothing reads this folder meanwhile, pass --in-place.",
             )
 
-    def found_parts(self) -> Found:
+    def found_parts(self) -> FoundFiles:
         return parts_in(self.location)
 
     def path_of(self, name: str, part: PartEntry) -> str:
         """Where in the destination a part lies, or will lie."""
         return name
 
-    def new_parts(self, result: Result) -> dict[str, PartEntry]:
+    def new_parts(self, result: StagedResult) -> dict[str, PartEntry]:
         return dict(result.contents)
 
-    def _new_files(self, result: Result) -> list[str]:
+    def _new_files(self, result: StagedResult) -> list[str]:
         return [*super()._new_files(result), SUCCESS]
 
-    def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+    def prepare(self, result: StagedResult, workspace: Workspace, spread: Spread) -> None:
         result.staged.make_dir()
         (result.staged / SUCCESS).write_bytes(b"", result.staged.parent)

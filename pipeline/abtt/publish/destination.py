@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from abtt.errors import DestinationExistsError, UsageError
-from abtt.files import objects
-from abtt.files.location import Location
-from abtt.files.survey import surveyed
-from abtt.files.tree import would_change
 from abtt.maths.affine import AffineMap
+from abtt.publish.changes import Move, Spread
 from abtt.publish.kept import KeptTransforms, kept_folder
-from abtt.publish.storage import Move, Spread
 from abtt.publish.workspace import Workspace, followed, receipt_of
+from abtt.storage import objects
+from abtt.storage.location import Location
+from abtt.storage.survey import surveyed
+from abtt.storage.tree import would_change
 from abtt.store.manifest import TRANSFORM
 
 Record = dict[str, Any]
@@ -37,7 +37,7 @@ def not_this_jobs(place: Location, is_whole: bool) -> DestinationExistsError:
 
 
 @dataclass(frozen=True)
-class Result:
+class StagedResult:
     """A finished output, not yet in its place."""
 
     staged: Location
@@ -77,14 +77,14 @@ class Destination:
             )
         object.__setattr__(self, "location", real)
 
-    def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+    def prepare(self, result: StagedResult, workspace: Workspace, spread: Spread) -> None:
         """The first step: complete the result where it was written."""
 
-    def change(self, result: Result) -> Change:
+    def change(self, result: StagedResult) -> Change:
         """The second step, unless a rename does it."""
         return Change()
 
-    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
+    def seal(self, result: StagedResult, at: Location, workspace: Workspace) -> None:
         """The last step: record whose result it is. Until a rename, its files are `at` staging."""
 
     def _read_record(self) -> Record | None:
@@ -110,7 +110,7 @@ class Destination:
         """Where the transform of the current result may be."""
         return self.beside.files() if self.beside else [self.location / TRANSFORM]
 
-    def place_of_transform(self, result: Result) -> Location:
+    def place_of_transform(self, result: StagedResult) -> Location:
         """Where that of a new result will be."""
         return self.beside.current if self.beside else self.location / TRANSFORM
 
@@ -121,7 +121,7 @@ class Destination:
     def files_at(self, main: Location) -> list[Location]:
         return [main.parent / f"{main.name}{suffix}" for suffix in ("", *self.sidecars)]
 
-    def moves(self, result: Result, names: Iterable[str]) -> list[Move]:
+    def moves(self, result: StagedResult, names: Iterable[str]) -> list[Move]:
         """For these files of a folder."""
         return [(result.staged / name, self.location / name) for name in names]
 

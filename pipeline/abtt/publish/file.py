@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import DestinationExistsError, InputError, UsageError, keeps_work
-from abtt.files.location import Location
-from abtt.files.survey import surveyed
-from abtt.formats.npz import load_map
-from abtt.formats.versioned import JsonFormat
-from abtt.publish.destination import Change, Destination, Record, Result
+from abtt.publish.destination import Change, Destination, Record, StagedResult
 from abtt.publish.workspace import Workspace, current_receipt, receipt_of
+from abtt.storage.location import Location
+from abtt.storage.survey import surveyed
+from abtt.store.npz import load_map
+from abtt.store.versioned import JsonFormat
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class FileDestination(Destination):
         is_unchanged = receipt.files == list(map(_identity, self.files_at(self.location)))
         return receipt.record if is_unchanged else None
 
-    def change(self, result: Result) -> Change:
+    def change(self, result: StagedResult) -> Change:
         """The old table goes first where there are sidecars: it must never meet new words."""
         main, *others = zip(self.files_at(result.staged), self.files_at(self.location), strict=True)
         removed = [self.location] if others and self.location.exists() else []
         return Change(removed, marks=[*others, main])
 
-    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
+    def seal(self, result: StagedResult, at: Location, workspace: Workspace) -> None:
         files = list(map(_identity, self.files_at(surveyed(self.files_at(at)))))
         data = RECEIPTS.encode(Receipt(files, result.record))
         workspace.storage.write(receipt_of(self.location), data)
@@ -57,7 +57,7 @@ class TransformDestination(FileDestination):
     def kept_transforms(self) -> list[Location]:
         return [self.location]
 
-    def place_of_transform(self, result: Result) -> Location:
+    def place_of_transform(self, result: StagedResult) -> Location:
         return self.location
 
     def refuse_harm_to(self, inputs: list[Location]) -> None:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import AbttError, InputError
-from abtt.files.location import Location
-from abtt.formats.npz import transform_from_bytes, transform_id, transform_to_bytes
 from abtt.maths.affine import AffineMap
 from abtt.publish.workspace import Workspace
+from abtt.storage.location import Location
 from abtt.store.manifest import TRANSFORM
+from abtt.store.npz import transform_from_bytes, transform_id, transform_to_bytes
 
 
 def kept_folder(result: Location) -> Location:

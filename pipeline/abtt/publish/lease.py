@@ -11,9 +11,9 @@ from typing import Any
 
 import psutil
 
-from abtt.files import clock, objects, system
-from abtt.files.location import Location
 from abtt.publish.locks import busy
+from abtt.storage import clock, objects, system
+from abtt.storage.location import Location
 
 log = logging.getLogger(__name__)
 

@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from abtt.errors import InputError
-from abtt.files import objects
-from abtt.files.digest import HashedRange
-from abtt.files.fingerprints import local_fingerprint
-from abtt.files.location import Location
-from abtt.formats.versioned import JsonFormat
+from abtt.publish.changes import Move
 from abtt.publish.kept import kept_folder
-from abtt.publish.storage import Move
 from abtt.publish.workspace import Workspace
+from abtt.storage import objects
+from abtt.storage.digest import HashedRange
+from abtt.storage.fingerprints import local_fingerprint
+from abtt.storage.location import Location
+from abtt.store.versioned import JsonFormat
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 
 from abtt.errors import TemporaryError, UsageError
-from abtt.files import system
-from abtt.files.location import Location
+from abtt.storage import system
+from abtt.storage.location import Location
 
 
 class Busy(TemporaryError):

@@ -8,17 +8,17 @@ import shutil
 from dataclasses import dataclass, field, replace
 
 from abtt.errors import AbttError, DestinationExistsError
-from abtt.files import objects, system
-from abtt.files.disk import sync_tree
-from abtt.files.location import Location
-from abtt.files.privacy import OPEN, make_dirs, narrow
-from abtt.formats.folders.pointer import POINTER, POINTERS, VERSION, Pointer, pointer_in
-from abtt.formats.npz import transform_to_bytes
-from abtt.publish.destination import Destination, Record, Result
+from abtt.publish.changes import Spread
+from abtt.publish.destination import Destination, Record, StagedResult
 from abtt.publish.links import share
-from abtt.publish.storage import Spread
 from abtt.publish.workspace import Workspace, receipt_of
+from abtt.storage import objects, system
+from abtt.storage.disk import sync_tree
+from abtt.storage.location import Location
+from abtt.storage.privacy import OPEN, make_dirs, narrow
 from abtt.store.manifest import TRANSFORM
+from abtt.store.npz import transform_to_bytes
+from abtt.store.pointer import POINTER, POINTERS, VERSION, Pointer, pointer_in
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class VersionsDestination(Destination):
         pointer = pointer_in(self.location)
         return [self.location / pointer.transform] if pointer and pointer.transform else []
 
-    def place_of_transform(self, result: Result) -> Location:
+    def place_of_transform(self, result: StagedResult) -> Location:
         return result.staged.parent / TRANSFORM
 
     def _read_record(self) -> Record | None:
@@ -76,7 +76,7 @@ class VersionsDestination(Destination):
         make_dirs(folder, work.parent.path.stat().st_mode & OPEN if work.is_local else OPEN)
         return folder
 
-    def prepare(self, result: Result, workspace: Workspace, spread: Spread) -> None:
+    def prepare(self, result: StagedResult, workspace: Workspace, spread: Spread) -> None:
         """Completes the version in its own folder, and clears the saved work out of that."""
         staged, folder = result.staged, result.staged.parent
         if folder.is_local:  # before the saved work is cleared away
@@ -93,7 +93,7 @@ class VersionsDestination(Destination):
             workspace.confirm_held()
             (folder / name).remove()
 
-    def seal(self, result: Result, at: Location, workspace: Workspace) -> None:
+    def seal(self, result: StagedResult, at: Location, workspace: Workspace) -> None:
         folder, earlier = result.staged.parent, pointer_in(self.location)
         pointer = Pointer(
             f"{folder.name}/{result.staged.name}",

@@ -12,15 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from abtt.errors import AbttError, TemporaryError, keeps_work
-from abtt.files import objects, system
-from abtt.files.digest import digest
-from abtt.files.location import Location
-from abtt.files.privacy import OPEN, narrow, widest_mode
-from abtt.files.probe import require_fit_for_jobs
-from abtt.formats.side.vocabulary import sidecar_of
+from abtt.publish.changes import OWN_PREFIX, Disk, Fence
 from abtt.publish.lease import Lease
 from abtt.publish.locks import FileLock
-from abtt.publish.storage import OWN_PREFIX, Disk, Fence
+from abtt.storage import objects, system
+from abtt.storage.digest import digest
+from abtt.storage.location import Location
+from abtt.storage.privacy import OPEN, narrow, widest_mode
+from abtt.storage.probe import require_fit_for_jobs
+from abtt.table.sidecar import sidecar_of
 
 log = logging.getLogger(__name__)
 

@@ -8,27 +8,27 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from abtt.engine.scheduler import import_cluster_meanwhile
 from abtt.errors import InputError, UsageError, keeps_work
-from abtt.files import system
-from abtt.files.digest import digest
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
-from abtt.files.survey import surveyed
-from abtt.files.tree import Tree
 from abtt.formats.detect import open_source, parts_at
-from abtt.formats.folders.pointer import VERSION, newest
+from abtt.formats.folders.part_file import PartFile
 from abtt.formats.models.model import Model
 from abtt.formats.registry import OWN_OPTIONS
-from abtt.formats.side.vocabulary import sidecar_of
-from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.options import Options, flag_of
-from abtt.passes.scheduler import import_cluster_meanwhile
 from abtt.publish.dataset import refuse_half_published
 from abtt.publish.links import first_versions, modified
 from abtt.publish.workspace import followed
 from abtt.sources.source import ParsedSource, Source, StoreSource
+from abtt.storage import system
+from abtt.storage.digest import digest
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
+from abtt.storage.survey import surveyed
+from abtt.storage.tree import Tree
 from abtt.store.manifest import is_store
+from abtt.store.pointer import VERSION, newest
 from abtt.store.reader import Store
+from abtt.table.sidecar import sidecar_of
 
 Fingerprint = dict[str, Any]  # its `version` is None where nothing identifies the content
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from abtt.errors import InputError, UsageError, printable
 from abtt.formats.detect import completed
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.formats.tabular.batches import Batches, one_schema, read_batches
 from abtt.options import Options
 from abtt.table import word_arrays
+from abtt.table.reading import Reading
 
 _BATCH_ROWS = 4096
 _PARTITIONS_FOR_TYPES = 32  # while some column has had only nulls
@@ -90,7 +90,7 @@ def read_in_memory(source: Any, options: Options) -> Reading:
             "Give a path, a data frame, an array or abtt.Embeddings(words, vectors). "
             "Pass a Zarr group or store to abtt.open first.",
         )
-    from abtt.passes.arrays import array_reading, as_matrix
+    from abtt.sources.arrays import array_reading, as_matrix
 
     array = as_matrix(source)
     vocabulary = vocabulary_for(None, options).fitted_to("the array", len(array))

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from functools import cached_property
 
-from abtt.files.location import Location
-from abtt.formats.npz import load_map, transform_id
-from abtt.formats.side.counts import Counts, read_counts
+from abtt.engine.weights import Weighting
+from abtt.formats.side.counts import read_counts
 from abtt.maths.affine import AffineMap
 from abtt.maths.lengths import RankLengths
 from abtt.options import Options, ranks_would_change
-from abtt.passes.weights import Weighting
-from abtt.publish.found import transform_file
+from abtt.sources.results import transform_file
+from abtt.storage.location import Location
+from abtt.store.npz import load_map, transform_id
+from abtt.table.counts import Counts
 
 
 class SideInputs:

@@ -1,32 +1,33 @@
 """One source on its way to being a table: opened, then loaded, then asked for its moments."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from abtt.engine.ingest import Ingested, ingest
+from abtt.engine.lengths import Census, census_of, table_census
+from abtt.engine.moments import merge_saved, table_moments
+from abtt.engine.plan import Workload
+from abtt.engine.runner import Runner
+from abtt.engine.weights import NO_WORDS, Weighting, why_not_by_frequency
 from abtt.errors import UsageError
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
-from abtt.formats.reading import COPIES_OF_A_BLOCK, Reading
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 from abtt.options import Options
-from abtt.passes.ingest import Ingested, ingest
-from abtt.passes.lengths import Census, census_of, table_census
-from abtt.passes.moments import merge_saved, table_moments
-from abtt.passes.plan import Workload
-from abtt.passes.runner import Runner
-from abtt.passes.weights import NO_WORDS, Weighting, why_not_by_frequency
 from abtt.publish.destination import Record
-from abtt.publish.found import record_at
+from abtt.sources.results import record_at
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
 from abtt.store.manifest import MANIFEST
 from abtt.store.reader import Store
 from abtt.table.block import Block
 from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.limits import check_shape
+from abtt.table.reading import COPIES_OF_A_BLOCK, Reading
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -140,6 +141,15 @@ class Source:
             return NO_WORDS
         stored = self.table.stored
         return why_not_by_frequency(stored[0].words(), stored[len(stored) // 2].words())
+
+
+class OpenTable(ABC):
+    """A table that a program holds, and can give to a job."""
+
+    _read_from: tuple[Location, ...] = ()  # no job on it may overwrite these
+
+    @abstractmethod
+    def _as_source(self, options: Options) -> Source: ...
 
 
 class StoreSource(Source):
@@ -257,7 +267,7 @@ class ArraySource(Source):
     """An array to fit on where it is. It is not copied, so float64 keeps its digits."""
 
     def __init__(self, words: Words | None, array: Any, options: Options) -> None:
-        from abtt.passes.arrays import as_matrix
+        from abtt.sources.arrays import as_matrix
 
         self._words, self._array = words, as_matrix(array)[: options.limit]
         check_shape("the array", *self._array.shape)
@@ -278,7 +288,7 @@ class ArraySource(Source):
         return Workload(self.dim)
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
-        from abtt.passes.arrays import array_moments
+        from abtt.sources.arrays import array_moments
 
         if weighting.counts and self._words is None:
             raise UsageError("counts need words, and an array has none", "Give an Embeddings.")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import InputError
-from abtt.files.digest import digest
-from abtt.files.location import Location
-from abtt.formats.versioned import JsonFormat
 from abtt.maths.value_types import VALUE_TYPES
+from abtt.storage.digest import digest
+from abtt.storage.location import Location
+from abtt.store.versioned import JsonFormat
 
 FORMAT = "abtt-store"
 FORMAT_VERSION = 1

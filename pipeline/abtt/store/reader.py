@@ -13,13 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from abtt.errors import AbttError, InputError
-from abtt.files.digest import HashedRange, digest
-from abtt.files.failures import changed, comes_from_storage
-from abtt.files.location import Location
-from abtt.formats.npz import moments_from_bytes
-from abtt.formats.versioned import bytes_at
 from abtt.maths.moments import Moments
 from abtt.maths.value_types import VALUE_TYPES
+from abtt.storage.digest import HashedRange, digest
+from abtt.storage.failures import changed, comes_from_storage
+from abtt.storage.location import Location
 from abtt.store.manifest import (
     MANIFEST,
     MOMENTS,
@@ -29,6 +27,8 @@ from abtt.store.manifest import (
     chunk_name,
     parse_manifest,
 )
+from abtt.store.npz import moments_from_bytes
+from abtt.store.versioned import bytes_at
 from abtt.table import word_arrays
 from abtt.table.block import Block, as_float32
 from abtt.table.table import Table

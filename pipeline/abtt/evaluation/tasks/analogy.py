@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import Dataset, numbered_lines
+from abtt.engine.runner import interruptible
+from abtt.evaluation.data.downloads import fetch
+from abtt.evaluation.data.items import Dataset, numbered_lines
 from abtt.evaluation.lexicon import Lexicon, Spelling
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
-from abtt.files.location import Location
 from abtt.formats.side.rows import bad_line, splitter_for
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 from abtt.maths.affine import unit_rows
 from abtt.maths.blas import single_threaded
-from abtt.passes.runner import interruptible
+from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.evaluation.items import CLASS_NAMES, Dataset, rows_of, without_header
+from abtt.evaluation.data.items import CLASS_NAMES, Dataset, rows_of, without_header
 from abtt.evaluation.tasks.task import Covered, LookUpTask
-from abtt.files.location import Location
 from abtt.formats.side.rows import bad_line
 from abtt.maths.affine import unit_rows
+from abtt.storage.location import Location
 
 _PUBLISHED = {
     "ap": "ap.csv",

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from abtt.evaluation.items import Dataset
+from abtt.engine.runner import interruptible
+from abtt.evaluation.data.items import Dataset
+from abtt.evaluation.data.queries import check_width, read_unjudged
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.queries import check_width, read_unjudged
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 from abtt.options import Options
-from abtt.passes.runner import interruptible
 from abtt.table.table import Table
 
 NEIGHBOURS, SAMPLE_ROWS = 10, 1000

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import UsageError, quoted
-from abtt.evaluation.items import Dataset
-from abtt.evaluation.judgements import Grades, read_qrels
+from abtt.evaluation.data.items import Dataset
+from abtt.evaluation.data.judgements import Grades, read_qrels
+from abtt.evaluation.data.queries import Queries, check_width, read_queries
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.queries import Queries, check_width, read_queries
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.table import Table

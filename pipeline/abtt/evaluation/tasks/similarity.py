@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from abtt.evaluation.data.items import Dataset
+from abtt.evaluation.data.pairs import read_pairs
 from abtt.evaluation.glossary import LANGUAGES
-from abtt.evaluation.items import Dataset
-from abtt.evaluation.pairs import read_pairs
 from abtt.evaluation.tasks.task import Covered, LookUpTask, shares
 from abtt.maths.affine import row_norms
 

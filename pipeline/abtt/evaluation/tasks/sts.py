@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from abtt.evaluation.downloads import fetch, pinned
-from abtt.evaluation.items import Dataset, numbered_lines
+from abtt.evaluation.data.downloads import fetch, pinned
+from abtt.evaluation.data.items import Dataset, numbered_lines
+from abtt.evaluation.data.pairs import read_pairs
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.pairs import read_pairs
 from abtt.evaluation.tasks.similarity import cosines, pearson
 from abtt.evaluation.tasks.task import Covered, LookUpTask
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 
 _TOKEN = re.compile(r"\w+")
 

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from abtt.errors import UsageError
-from abtt.evaluation.downloads import fetch
-from abtt.evaluation.items import Dataset
+from abtt.evaluation.data.downloads import fetch
+from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.lexicon import Lexicon
 from abtt.evaluation.stored import Stored
-from abtt.job.session import Session
+from abtt.jobs.session import Session
 
 T = TypeVar("T")
 _MIN_ITEMS = 3

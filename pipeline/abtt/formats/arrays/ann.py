@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import RawMatrix
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, check_shape
+from abtt.table.reading import Reading
 from abtt.table.word_arrays import Words
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from abtt.files.location import Location
-from abtt.formats.reading import ParsedBlock, Part, Reading, Reread
 from abtt.formats.side.vocabulary import Vocabulary
+from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
+from abtt.table.reading import ParsedBlock, Part, Reading, Reread
 from abtt.table.word_arrays import Words
 
 

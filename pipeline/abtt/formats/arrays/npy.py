@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.numpy_headers import read_header
 from abtt.formats.arrays.raw import RawMatrix
-from abtt.formats.reading import Reading, bytes_warning
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.maths.value_types import ValueType
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import check_shape
+from abtt.table.reading import Reading, bytes_warning
 
 # A header may have no other key, and strict readers take no comment. So spaces mark our bits.
 _PLAIN_END, _END_OF_BITS = b"), }    ", b"),     }"

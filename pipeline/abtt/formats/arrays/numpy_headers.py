@@ -9,8 +9,8 @@ import zipfile
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE
 
 MAGIC = b"\x93NUMPY"

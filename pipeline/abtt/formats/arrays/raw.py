@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abtt.errors import InputError, human_size
-from abtt.files.location import Location
+from abtt.storage.location import Location
 from abtt.table.block import as_float32
 from abtt.table.limits import CHECK_THE_FILE, check_shape
 from abtt.table.word_arrays import Words

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.maths.value_types import FLOAT32, INT8, ValueType
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
+from abtt.table.reading import Reading
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
 _NOTES, _OUR_INT8 = "__metadata__", "abtt.int8"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from abtt.errors import DeniedError, InputError
-from abtt.files.location import Location
-from abtt.files.together import together
+from abtt.storage.location import Location
+from abtt.storage.together import together
 from abtt.table.limits import CHECK_THE_FILE
 
 STREAM_LOG = "_spark_metadata"

@@ -1,14 +1,17 @@
 """Files with named columns that make up one table."""
 
-from abtt.files.origin import Origin
-from abtt.formats.folders.parts import Parts
-from abtt.formats.reading import Reading
-from abtt.formats.tabular import arrow_files, csv, json_lines, parquet
+from abtt.formats.csv import read as csv
+from abtt.formats.folders.parts import PartFiles
+from abtt.formats.jsonl import read as json_lines
+from abtt.formats.parquet import read as parquet
+from abtt.formats.tabular import arrow_files
 from abtt.formats.tabular.batches import read_batches
 from abtt.options import Options
+from abtt.storage.origin import Origin
+from abtt.table.reading import Reading
 
 
-def read(parts: Parts, options: Options) -> Reading:
+def read(parts: PartFiles, options: Options) -> Reading:
     name, files = str(parts.source), parts.files
     if parts.format == "parquet":
         return parquet.read_files(name, files, options)

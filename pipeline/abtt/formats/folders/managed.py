@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from abtt.errors import DeniedError, InputError
-from abtt.files.location import Location
 from abtt.formats.folders.commit_logs import STREAM_LOG
+from abtt.storage.location import Location
 
 EXPORT = (
     "Export its current rows as plain Parquet with the engine that writes it, as in Spark's "

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from abtt.errors import InputError, quoted
-from abtt.files.fingerprints import combined_fingerprint
-from abtt.files.location import Location
-from abtt.files.tree import Listing, Tree, is_hidden
-from abtt.formats.folders import delta, managed
+from abtt.formats.delta import read as delta
+from abtt.formats.folders import managed
 from abtt.formats.folders.commit_logs import refuse_uncommitted
+from abtt.formats.folders.part_file import PartFile, hive_partition
 from abtt.formats.folders.series import refuse_broken_series
-from abtt.formats.tabular.parquet_folder import PartFile, hive_partition
+from abtt.storage.fingerprints import combined_fingerprint
+from abtt.storage.location import Location
+from abtt.storage.tree import Listing, Tree, is_hidden
 from abtt.table.limits import CHECK_THE_FILE
 
 
@@ -47,7 +48,7 @@ _MAYBE_ROWS = _named(r".*\.(json|txt|log|xml)")
 
 
 @dataclass(frozen=True)
-class Parts:
+class PartFiles:
     source: Location
     format: str
     files: list[PartFile]  # in the order of their rows
@@ -122,14 +123,14 @@ def _above_partitions(folder: Location) -> Location:
     return _above_partitions(folder.parent) if "=" in folder.name else folder
 
 
-def find_parts(source: Location, tree: Tree) -> Parts | None:
+def find_parts(source: Location, tree: Tree) -> PartFiles | None:
     """From one listing, with no request for each part. None if it holds no parts."""
     root, listing = tree.root, tree.listing(also=managed.FOLDERS)
     files = listing.files
     _refuse_unreadable(tree, listing)
     if not tree.pattern and delta.is_delta(files):
         version, live = delta.live_files(root, files)
-        return Parts(source, "parquet", live, delta_version=version)
+        return PartFiles(source, "parquet", live, delta_version=version)
     parents = {posixpath.dirname(name) for name in files} | {"."}
     taken = sorted((name for name in files if tree.takes(name)), key=_natural)
     unknown = [name for name in taken if name not in parents and not _NO_ROWS.search(name)]
@@ -164,4 +165,4 @@ def find_parts(source: Location, tree: Tree) -> Parts | None:
     # Each folder would cost a request, and a remote listing shows whether any job is at work.
     has_jobs = root.is_local or any(".abtt-work/" in name for name in files)
     folders = _data_sets(root, names if has_jobs else [], linked)
-    return Parts(source, form, parts, passed_over, tuple(warnings), folders)
+    return PartFiles(source, form, parts, passed_over, tuple(warnings), folders)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import count
 
 from abtt.errors import InputError, quoted
-from abtt.files.location import Location
-from abtt.files.tree import Tree
+from abtt.storage.location import Location
+from abtt.storage.tree import Tree
 
 _ONE_OF = re.compile(r"(.*?)(?<![0-9])([0-9]{1,9}+)-of-([0-9]{1,9}+)(?![0-9])([^/]*)")
 

@@ -9,16 +9,16 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.files.origin import Origin
-from abtt.files.together import together
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import doubting_integers, matrix_in
 from abtt.formats.arrays.raw import RawMatrix
-from abtt.formats.folders.parts import Parts
-from abtt.formats.reading import Reading
+from abtt.formats.folders.part_file import PartFile
+from abtt.formats.folders.parts import PartFiles
 from abtt.formats.side.vocabulary import vocabulary_for
-from abtt.formats.tabular.parquet_folder import PartFile
 from abtt.options import Options
+from abtt.storage.origin import Origin
+from abtt.storage.together import together
+from abtt.table.reading import Reading
 from abtt.table.word_arrays import Words
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?([^0-9/]*)")
@@ -37,7 +37,7 @@ def _joined(
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
-def _check_numbers(parts: Parts) -> None:
+def _check_numbers(parts: PartFiles) -> None:
     """Rows go by their position, so a missing shard would give later rows the wrong words."""
     found = [match for file in parts.files if (match := _NUMBERED.fullmatch(file.name))]
     first, numbers = found[0], [int(match[2]) for match in found]
@@ -64,7 +64,7 @@ def _shard(file: PartFile) -> RawMatrix:
     return matrix_in(origin, lambda: file.location)
 
 
-def read(parts: Parts, options: Options) -> Reading:
+def read(parts: PartFiles, options: Options) -> Reading:
     _check_numbers(parts)
     shards = together(_shard, parts.files, 1 if parts.source.is_local else 16)
     shards = [replace(shard, keeps_digits=options.keeps_digits) for shard in shards]

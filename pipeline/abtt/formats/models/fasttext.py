@@ -8,17 +8,17 @@ from itertools import islice
 import numpy as np
 
 from abtt.errors import InputError, UsageError
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.models.kind import Copied, ModelKind, Piece, Rewrite, Zeros
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary
 from abtt.maths.value_types import ValueType
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
+from abtt.table.reading import Reading
 from abtt.table.word_arrays import Words
 
 MAGIC = struct.pack("<i", 793712314)

@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.files.location import Location
 from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.maths.value_types import FLOAT32, ValueType
+from abtt.storage.location import Location
 
 
 @dataclass(frozen=True)

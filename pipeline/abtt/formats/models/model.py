@@ -24,18 +24,18 @@ from abtt.errors import (
     redacted,
     require,
 )
-from abtt.files.address import HUB_MODEL
-from abtt.files.location import Location
 from abtt.formats.arrays import safetensors
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.arrays.safetensors import Tensors, pick_tensor
 from abtt.formats.models.kind import Copied, ModelKind, Rewrite, copy_of
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
 from abtt.maths.value_types import FLOAT16, FLOAT32, ValueType
 from abtt.options import Options
+from abtt.storage.address import HUB_MODEL
+from abtt.storage.location import Location
 from abtt.table.limits import CHECK_THE_FILE
+from abtt.table.reading import Reading
 
 log = logging.getLogger(__name__)
 

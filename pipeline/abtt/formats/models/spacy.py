@@ -10,20 +10,20 @@ import msgspec
 import numpy as np
 
 from abtt.errors import InputError, UsageError, human_size, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.arrays import npy
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.numpy_headers import read_header
 from abtt.formats.arrays.raw import GatheredRows, RawMatrix
 from abtt.formats.models.kind import ModelKind, Rewrite, copy_of
 from abtt.formats.models.spacy_keys import words_of_keys
-from abtt.formats.reading import Reading
 from abtt.formats.side.vocabulary import Vocabulary, read_json
 from abtt.maths.value_types import ValueType
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
+from abtt.table.reading import Reading
 from abtt.table.word_arrays import Words
 
 _CONFIG, _META, _VECTORS = "config.cfg", "meta.json", "vocab/vectors"

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 
 from abtt.errors import InputError
-from abtt.files.location import Location
 from abtt.formats.side.rows import (
     SAMPLE_LINES,
     WORD_SEPARATORS,
@@ -18,26 +16,12 @@ from abtt.formats.side.rows import (
     lines_of,
     splitter_for,
 )
+from abtt.storage.location import Location
 from abtt.table import word_arrays
-from abtt.table.word_arrays import Words
+from abtt.table.counts import Counts
 
 _COUNT = re.compile(r"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}", re.ASCII)
 _WANTED = "a word, then a space, tab or comma, then a count of 0 or more"
-
-
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """Held as sorted hashes: 16 bytes a word."""
-
-    hashes: np.ndarray
-    values: np.ndarray
-    total: float  # of the file, where `values` may hold a count under two spellings
-
-    def of(self, words: Words) -> np.ndarray:
-        """Each word's count, or 0 where it has none."""
-        wanted = word_arrays.hashes(words)
-        places = np.minimum(np.searchsorted(self.hashes, wanted), len(self.hashes) - 1)
-        return np.where(self.hashes[places] == wanted, self.values[places], 0.0)
 
 
 def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] | None:

@@ -13,10 +13,10 @@ from itertools import takewhile
 from statistics import mode
 
 from abtt.errors import InputError, human_size, quoted
-from abtt.files.failures import expected_failures
-from abtt.files.location import Location
-from abtt.files.origin import Origin
 from abtt.formats.text.lines import limiting_blank_lines
+from abtt.storage.failures import expected_failures
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES
 
 log = logging.getLogger(__name__)

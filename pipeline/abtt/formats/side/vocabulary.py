@@ -11,20 +11,19 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, human_size
-from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.files.streams import Reader
 from abtt.formats.arrays.numpy_headers import MAGIC, may_be_npz, read_header, words_in
-from abtt.formats.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.formats.side.numbered_words import column_under_header, word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
+from abtt.storage.streams import Reader
 from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
 from abtt.table.keys import are_words
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
-
-SIDECAR_SUFFIX = ".vocab.txt"
+from abtt.table.reading import Decoded, ParsedBlock, Part, Reading
+from abtt.table.sidecar import sidecar_of
 
 
 @dataclass(frozen=True)
@@ -183,10 +182,6 @@ def read_vocabulary(
     opens_json = start[:1] in (b"{", b"[") and start[1:].lstrip()[:1] == b'"'
     is_json = opens_json and (".json" in location.name or b'":' in start or b'",' in start)
     return _from_json(origin) if is_json and not verbatim else _from_lines(origin, verbatim)
-
-
-def sidecar_of(table: Location) -> Location:
-    return replace(table, url=table.url + SIDECAR_SUFFIX)
 
 
 def vocabulary_for(table: Location | None, options: Options) -> Vocabulary:

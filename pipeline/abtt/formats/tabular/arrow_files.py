@@ -7,13 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from abtt.errors import InputError, printable
-from abtt.files.failures import comes_from_storage
-from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.formats.reading import Reading
 from abtt.formats.tabular.batches import Batches, read_batches
 from abtt.options import Options
+from abtt.storage.failures import comes_from_storage
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE
+from abtt.table.reading import Reading
 
 
 @contextmanager

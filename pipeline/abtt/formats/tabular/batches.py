@@ -8,14 +8,14 @@ from itertools import islice, zip_longest
 import pyarrow as pa
 
 from abtt.errors import InputError, quoted
-from abtt.formats.reading import Part, Reading, Undecoded
+from abtt.formats.folders.part_file import PartFile, partition_fields
 from abtt.formats.tabular.decoding import SAMPLE_VALUES, decoder_for, refuse_repeated_names
 from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
-from abtt.formats.tabular.parquet_folder import PartFile, partition_fields
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
 from abtt.table.block import BlockSizes
 from abtt.table.limits import MAX_ROWS, check_shape
+from abtt.table.reading import Part, Reading, Undecoded
 
 _LARGE = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 

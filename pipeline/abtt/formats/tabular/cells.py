@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from abtt.formats.tabular.formulas import without_formulas
+from abtt.formats.csv.formulas import without_formulas
 
 _TEXT = pa.large_string()
 

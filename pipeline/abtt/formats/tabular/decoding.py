@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.formats.reading import NamedColumns, ParsedBlock, bytes_warning, looks_packed
+from abtt.formats.folders.part_file import PartFile, with_partitions
 from abtt.formats.tabular.arrow_vectors import (
     VectorColumns,
     element_of,
@@ -22,12 +22,12 @@ from abtt.formats.tabular.arrow_vectors import (
 )
 from abtt.formats.tabular.columns import Candidates, Kind, choose_columns
 from abtt.formats.tabular.holdings import holds_words
-from abtt.formats.tabular.parquet_folder import PartFile, with_partitions
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.limits import check_shape
+from abtt.table.reading import NamedColumns, ParsedBlock, bytes_warning, looks_packed
 
 SAMPLE_VALUES = 16
 Sample = Callable[[str], pa.Array]  # the first values of a column that are not null

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from abtt.errors import InputError, printable, quoted
-from abtt.files.digest import digest
 from abtt.formats.tabular.arrow_vectors import holds_floats
+from abtt.storage.digest import digest
 
 OWN_TYPES = b"abtt.parquet"  # in a field's metadata: see `parquet_types`
 _WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}

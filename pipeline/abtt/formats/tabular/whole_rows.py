@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from abtt.errors import InputError, quoted
-from abtt.formats.tabular import parquet_join, parquet_types
+from abtt.formats.parquet import join as parquet_join
+from abtt.formats.parquet import types as parquet_types
+from abtt.formats.parquet.floats import FloatLists, as_matrix
+from abtt.formats.parquet.footer import column_of
 from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of
 from abtt.formats.tabular.one_schema import conformed, is_widened, schema_id, unified
-from abtt.formats.tabular.parquet_floats import FloatLists, as_matrix
-from abtt.formats.tabular.parquet_footer import column_of
 from abtt.table.block import Block
 
 _VALUES_AT_ONCE = 1 << 16  # with its own 1,024, Arrow's writer takes half as long again

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from abtt.errors import InputError, quoted
-from abtt.files.origin import Origin
-from abtt.formats.reading import SAMPLE_ROWS, bytes_warning
+from abtt.formats.csv.dialect import is_dump, is_quoted, unquoted
+from abtt.formats.csv.read import best_separator
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
-from abtt.formats.tabular.csv import best_separator
-from abtt.formats.tabular.csv_dialect import is_dump, is_quoted, unquoted
 from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines, usual_length
 from abtt.formats.text.numbers import is_fraction, is_number, starts_with_ids
 from abtt.formats.text.quoting import Quoting, quoting_of
 from abtt.formats.word2vec.binary import HEADER
 from abtt.options import Options
+from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
+from abtt.table.reading import SAMPLE_ROWS, bytes_warning
 
 _GAP = re.compile(rb"[ \t]+")
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*\n)*")

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 
 from abtt.errors import InputError, human_size, quoted
-from abtt.files.streams import Reader, Stream
-from abtt.formats.reading import Remark
+from abtt.storage.streams import Reader, Stream
 from abtt.table import word_arrays
 from abtt.table.limits import MAX_BLANK_BYTES, MAX_LINE_BYTES
+from abtt.table.reading import Remark
 from abtt.table.word_arrays import Words
 
 LOOSE_NUMBER = rb"[-+]?(?:\d[\d.,eE+-]*+|\.\d++|nan|inf)"  # enough to tell a format by

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.formats.reading import ParsedBlock
-from abtt.formats.tabular.csv_dialect import is_quoted, unquoted
+from abtt.formats.csv.dialect import is_quoted, unquoted
 from abtt.table import word_arrays
+from abtt.table.reading import ParsedBlock
 
 Quoting = Literal["none", "needed", "all", "data"]  # none: the first rows show nothing
 

@@ -10,18 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from abtt.errors import quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.files.streams import Reader
-from abtt.formats.reading import (
-    COPIES_OF_A_BLOCK,
-    ParsedBlock,
-    Part,
-    Reading,
-    Remark,
-    Undecoded,
-    fatal,
-)
 from abtt.formats.text.layout import LineShape, sniff, trailing_numbers
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
@@ -36,9 +24,21 @@ from abtt.formats.text.numbers import is_fraction, parse_fields, parse_rows
 from abtt.formats.text.printing import format_rows
 from abtt.formats.text.quoting import NAMED_FORMATS, without_quotes
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
+from abtt.storage.streams import Reader
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import MAX_LINE_BYTES
+from abtt.table.reading import (
+    COPIES_OF_A_BLOCK,
+    ParsedBlock,
+    Part,
+    Reading,
+    Remark,
+    Undecoded,
+    fatal,
+)
 
 _VECTOR_INSIDE = re.compile(rb"(?:(?<![ \t])[ \t]++[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 

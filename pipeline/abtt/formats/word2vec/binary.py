@@ -14,10 +14,6 @@ from typing import BinaryIO
 import numpy as np
 
 from abtt.errors import InputError, human_size, quoted
-from abtt.files.location import Location
-from abtt.files.origin import Origin
-from abtt.files.streams import Reader
-from abtt.formats.reading import ByteRange, Decoded, ParsedBlock, Part, Reading, Remark, fatal
 from abtt.formats.word2vec.records import (
     LOOKAHEAD,
     RecordShape,
@@ -27,9 +23,13 @@ from abtt.formats.word2vec.records import (
 )
 from abtt.kernel import copy_ranges, record_ends
 from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.storage.origin import Origin
+from abtt.storage.streams import Reader
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
+from abtt.table.reading import ByteRange, Decoded, ParsedBlock, Part, Reading, Remark, fatal
 from abtt.table.word_arrays import Words
 
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")

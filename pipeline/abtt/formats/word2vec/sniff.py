@@ -2,10 +2,10 @@
 
 import re
 
-from abtt.files.origin import Origin
-from abtt.formats.reading import SAMPLE_ROWS
 from abtt.formats.text.lines import LOOSE_NUMBER, sample_lines
 from abtt.formats.word2vec.binary import HEADER
+from abtt.storage.origin import Origin
+from abtt.table.reading import SAMPLE_ROWS
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 

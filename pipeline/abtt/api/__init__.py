@@ -1,0 +1,1 @@
+"""What `import abtt` offers: its functions, `Embeddings` and `Transform`."""

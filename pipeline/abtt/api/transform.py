@@ -1,0 +1,169 @@
+"""The public face of a fitted map."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
+
+import numpy as np
+
+from abtt.api.embeddings import Embeddings, mapped
+from abtt.api.plain_form import plain_form
+from abtt.errors import UsageError
+from abtt.jobs.cautions import own_result
+from abtt.maths.affine import AffineMap
+from abtt.maths.value_types import FLOAT32
+from abtt.options import Options
+from abtt.sources.results import transform_file
+from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.small import write_whole
+from abtt.store.npz import load_map, refuse_name_of_an_export, transform_to_bytes
+from abtt.table.table import check_dimension
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+# By their members, since type checkers take a class of a library without type hints for anything.
+class _HasRowLabels(Protocol):
+    def iterrows(self) -> Any: ...
+
+
+class _HasColumns(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+class _HasChunks(Protocol):
+    @property
+    def numblocks(self) -> Any: ...
+
+
+_ROWS_LOOKED_AT = 64  # to tell a transform's own result
+_Frame = TypeVar("_Frame", bound=_HasRowLabels | _HasColumns)
+_Lazy = TypeVar("_Lazy", bound=_HasChunks)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Transform:
+    """A fitted post-processing. Get one from `abtt.fit` or `Transform.load`."""
+
+    def __init__(self, affine: AffineMap) -> None:
+        self._affine = affine
+
+    @property
+    def method(self) -> str:
+        return self._affine.method
+
+    @property
+    def dtype(self) -> str | None:
+        """What it stores values as, if it was fitted with a `dtype`."""
+        return self._affine.dtype
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The (d,) mean that is subtracted."""
+        return _read_only(self._affine.mean)
+
+    @property
+    def components(self) -> np.ndarray:
+        """The (D, d) unit directions that are removed or shrunk; none for a dense method."""
+        return _read_only(self._affine.components)
+
+    def to_affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (d, K) matrix A and the (K,) vector b, in float64, with `apply(x) == x @ A + b`.
+
+        That is before `apply` restores unit lengths and zero rows, as it does by default. One that
+        was fitted with `normalize`, `keep_zero_rows` or `lengths` has none: `UsageError`.
+        """
+        return plain_form(self._affine, "a matrix and a vector")
+
+    def without_lengths(self) -> "Transform":
+        """The same directions, for vectors that belong to no word, such as queries."""
+        return Transform(replace(self._affine, lengths=None))
+
+    @overload
+    def apply(self, vectors: Embeddings, *, dtype: Any = None) -> Embeddings: ...  # type: ignore[overload-overlap]
+    @overload
+    def apply(self, vectors: np.ndarray | Sequence[Any], *, dtype: Any = None) -> np.ndarray: ...
+    @overload
+    def apply(
+        self, vectors: _Frame, *, dtype: Any = None, vector_column: str | None = None
+    ) -> _Frame: ...
+    @overload
+    def apply(self, vectors: _Lazy, *, dtype: Any = None) -> _Lazy: ...
+    @overload
+    def apply(self, vectors: "ArrayLike", *, dtype: Any = None) -> np.ndarray: ...
+    def apply(self, vectors: Any, *, dtype: Any = None, vector_column: str | None = None) -> Any:
+        """Map vectors of shape (..., d) to (..., K).
+
+        A data frame keeps its kind, its index, its nulls and its other columns. `Embeddings` and
+        Dask's collections stay lazy. Anything else gives a NumPy array. Without a `dtype`, here or
+        in `abtt.fit`, a column of floats keeps its type, and an array is float32 or float64.
+
+        >>> import abtt
+        >>> rows = np.random.default_rng(0).normal(size=(100, 8))
+        >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
+        (4, 25, 3)
+        """
+        given = {"dtype": dtype or self.dtype, "vector_column": vector_column, "keep_columns": True}
+        options = Options.of(given, given, "apply")
+        if isinstance(vectors, Embeddings):
+            if options.value_type is not FLOAT32:
+                raise UsageError(
+                    f"Embeddings do not hold {options.dtype}",
+                    "Apply with dtype='float32', and give that other type to abtt.save.",
+                )
+            return mapped(vectors, self._affine)
+        if isinstance(vectors, str | os.PathLike):
+            raise UsageError("apply takes vectors, not a path", "Pass abtt.open(path).")
+        if self._affine.lengths:
+            raise UsageError(
+                "this transform gives each word a length, so it needs the words",
+                "Pass Embeddings, or use without_lengths() where only directions matter.",
+            )
+        from abtt.api.frames import mapped_frame
+        from abtt.sources.arrays import as_vectors, map_array
+        from abtt.sources.memory import is_frame, is_matrix_frame
+
+        is_matrix = is_matrix_frame(vectors, options) and vectors.shape[1] == self._affine.dim
+        if is_frame(vectors) and not is_matrix:
+            return mapped_frame(vectors, self._affine, options)
+        array = as_vectors(vectors)
+        check_dimension(self._affine, array.shape[-1])
+        if isinstance(array, np.ndarray) and (profile := self._affine.profile):
+            first = array.reshape(-1, array.shape[-1])[:_ROWS_LOOKED_AT]
+            if self._affine.gave(profile.sums(first.astype(np.float64))):
+                raise own_result("the array")
+        result = map_array(self._affine, array, options.value_type if options.dtype else None)
+        if is_matrix:
+            columns = vectors.columns if result.shape == vectors.shape else None
+            return sys.modules["pandas"].DataFrame(result, vectors.index, columns, copy=False)
+        return result
+
+    @takes_storage_options
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None
+    ) -> None:
+        """Write a plain .npz file. NumPy alone can apply it, but for any lengths."""
+        refuse_name_of_an_export(file := Location.parse(path))
+        write_whole(file, transform_to_bytes(self._affine), overwrite)
+
+    @classmethod
+    @takes_storage_options
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Any = None) -> "Transform":
+        """From its file, or from a result that it made."""
+        return cls(load_map(transform_file(Location.parse(path))))
+
+    def __repr__(self) -> str:
+        affine = self._affine
+        removed = f", D = {len(affine.components)}" if affine.matrix is None else ""
+        lengths = f", lengths by {affine.lengths.kind}" if affine.lengths else ""
+        named = f"{affine.method}{removed}{lengths}" + (f", {self.dtype}" if self.dtype else "")
+        return f"<abtt.Transform: {named}, {affine.dim} → {affine.output_dim}>"

@@ -1,0 +1,1 @@
+"""Connects to a Dask cluster, and watches over its workers."""

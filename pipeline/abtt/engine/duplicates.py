@@ -1,0 +1,62 @@
+"""Finds repeated words from their 64-bit hashes, a slice of the hash range at a time."""
+
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from abtt.engine.overlap import fetched
+from abtt.engine.runner import Runner
+from abtt.engine.staging import Settings, StagedBlock, StagedPart
+from abtt.errors import quoted
+from abtt.storage.digest import HashedRange
+from abtt.storage.location import Location
+from abtt.table import word_arrays
+
+_HASHES_PER_TASK = 1 << 21
+# Every slice reads all the hashes, so the cost grows with the square of the rows.
+MAX_CHECKED_ROWS = 50_000_000
+
+
+def _repeats(
+    folder: Location, files: list[HashedRange], bounds: tuple[int, int]
+) -> tuple[int, int, int]:
+    """How many hashes in the range are repeats, and the first part and hash to have one."""
+    low, high = (np.uint64(bound) for bound in bounds)
+    found = []
+    for data in fetched(lambda file: file.read(folder), files, folder, files[0].length):
+        hashes = data.view(np.uint64)
+        found.append(hashes[hashes.searchsorted(low) : hashes.searchsorted(high, "right")].copy())
+    every = np.concatenate(found)
+    every.sort()
+    repeated = every[1:][every[1:] == every[:-1]]
+    if not len(repeated):
+        return 0, len(files), 0
+    shared = ((part, np.intersect1d(hashes, repeated)) for part, hashes in enumerate(found))
+    return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
+
+
+def warn_of_duplicates(
+    parts: list[StagedPart], settings: Settings, runner: Runner, may_be_texts: bool
+) -> None:
+    totals = list(accumulate(part.sorted_hashes.length // 8 for part in parts))
+    checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
+    slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
+    ranges = [(2**64 * i // slices, 2**64 * (i + 1) // slices - 1) for i in range(slices)]
+    files = [part.sorted_hashes for part in parts[:checked]]
+    results = runner.map("duplicates", partial(_repeats, settings.folder, files), ranges)
+    if not (count := sum(result[0] for result in results)):
+        return
+    _, part, wanted = min(results, key=lambda result: result[1])
+    example = next(
+        words[int(row)].as_py()
+        for words in (StagedBlock(settings, block).words() for block in parts[part].blocks)
+        for row in np.flatnonzero(word_arrays.hashes(words) == np.uint64(wanted))
+    )
+    if may_be_texts and len(example.split()) != 1:  # documents are not looked up by their text
+        return
+    scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
+    runner.monitor.warn(
+        f"{settings.source} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "
+        "every row is kept, and look-up finds the first"
+    )

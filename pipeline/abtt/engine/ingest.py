@@ -1,0 +1,222 @@
+"""The first pass: check every row of a source, index or stage it, and take its moments."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from abtt.engine.duplicates import warn_of_duplicates
+from abtt.engine.graph import Pending
+from abtt.engine.overlap import read_ahead
+from abtt.engine.reparsing import ReparsedPart
+from abtt.engine.runner import Runner
+from abtt.engine.staging import (
+    EXAMPLES_PER_KIND,
+    Assignment,
+    Settings,
+    StagedBlock,
+    StagedPart,
+    stage_part,
+)
+from abtt.errors import InputError
+from abtt.maths.drift import Profile
+from abtt.options import Options
+from abtt.storage.location import Location
+from abtt.table.limits import CHECK_THE_FILE
+from abtt.table.reading import Decoded, Part, Reading, Remark
+from abtt.table.table import StoredBlock, Table
+
+_LARGEST_CACHED_COPY = 2 << 30
+_FEW_ROWS = 10_000  # their words take too little memory to plan for
+# A part of a stream is one block; wider than this, its moments would outweigh its rows.
+_WIDEST_STREAM_WITH_MOMENTS = 1024
+
+
+@dataclass
+class Ingested:
+    """The parts' results, joined in file order."""
+
+    reading: Reading
+    settings: Settings
+    limit: int | None
+    parts: list[StagedPart] = field(default_factory=list)
+    reparsed: list[ReparsedPart] = field(default_factory=list)
+    examples: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    counts: Counter[str] = field(default_factory=Counter)
+    rows: int = 0
+    consumed: int = 0
+
+    def _placed(self, remark: Remark) -> str:
+        return f"{self.reading.place(self.consumed + remark.position)}: {remark.text}"
+
+    def accept(self, part: StagedPart) -> None:
+        found = part.findings
+        if found.failure:
+            raise InputError(self._placed(found.failure), found.failure.remedy)
+        for remark in found.examples:
+            if len(self.examples[remark.kind]) < EXAMPLES_PER_KIND:
+                self.examples[remark.kind].append(self._placed(remark))
+        self.counts.update(found.counts)
+        self.parts.append(part)
+        self.rows += part.rows
+        self.consumed += found.consumed
+
+    @property
+    def dropped_rows(self) -> int:
+        return self.counts["bad"]
+
+    @property
+    def missing_rows(self) -> int:
+        """Those that a header declares and the file lacks."""
+        declared = self.reading.declared_rows if self.rows != self.limit else None
+        return max(0, (declared or 0) - self.rows - self.dropped_rows)
+
+    @property
+    def null_rows(self) -> int:
+        return sum(part.null_rows for part in self.parts)
+
+    @property
+    def files_read(self) -> int:
+        """The others' results were there already."""
+        pairs = zip(self.reparsed, self.parts, strict=False)
+        return len({name for each, done in pairs if not done.reused for name in each.part.files})
+
+    @property
+    def drift_of_files(self) -> list[tuple[float, str]]:
+        """Of those that drift more than by chance."""
+        return [(score, name) for part in self.parts for name, score in part.drift_of_files.items()]
+
+    def drift_sums(self) -> np.ndarray:
+        return sum((np.array(p.drift_sums) for p in self.parts if p.drift_sums), np.zeros(1))
+
+    def table(self, with_columns: bool) -> Table:
+        """Without columns, rows that are parsed again are quicker to read."""
+        reading = self.reading
+        stored: list[StoredBlock] = [
+            each if with_columns else replace(each, part=each.part.without_columns())
+            for each in self.reparsed
+        ]
+        stored += (StagedBlock(self.settings, b) for part in self.parts for b in part.blocks)
+        return Table(tuple(stored), reading.dim, left_out=reading.left_out)
+
+
+def _assign(name: str, part: Any, max_rows: int | None) -> Assignment | Pending:
+    if isinstance(part, Pending):
+        return Pending(part.value, partial(_assign_value, name, part.wrap, max_rows))
+    return Assignment(part.key or name, part, max_rows)
+
+
+def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, value: Any) -> Any:
+    return Assignment(name, wrap(value), rows)
+
+
+def ingest(
+    reading: Reading,
+    options: Options,
+    folder: Location,
+    runner: Runner,
+    takes_moments: bool,
+    profile: Profile | None = None,
+) -> Ingested:
+    # Workers cannot read a file that is on this machine alone, so it is decoded here for them.
+    relayed = runner.is_cluster and reading.access == "private"
+    streamed = reading.access == "stream"
+    reread = None if relayed else reading.reread
+    reparses = reading.reparses and not (relayed or streamed)
+    total = min(reading.estimated_rows, options.limit or reading.estimated_rows)
+    copied_here = 4 * total * reading.dim * (folder.is_local and not reread and not reparses)
+    settings = Settings(
+        reading.name,
+        folder,
+        reading.dim,
+        reread,
+        reparses,
+        skip_bad_rows=options.skip_bad_rows,
+        takes_moments=takes_moments
+        and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
+        skips_zero_rows=options.skips_zero_rows,
+        bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
+        profile=profile,
+        passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,
+    )
+    task, limit = partial(stage_part, settings), options.limit
+    tally = Ingested(reading, settings, limit)
+    source = reading.parts(runner.plan.sizes)
+    if relayed:
+        source = (Decoded(list(part.parse())) for part in source)
+
+    # Decompressing goes on while the tasks work on what came before.
+    parts = read_ahead(source, runner.plan.threads + 1) if streamed else (part for part in source)
+    carries_rows = streamed or relayed
+    unaccepted: deque[Part] = deque()
+
+    def wanted() -> int | None:
+        return limit - tally.rows if limit else None
+
+    def assignments() -> Iterator[Assignment | Pending]:
+        for index, part in enumerate(parts):
+            # One that carries its rows is never parsed again, and must not be held.
+            unaccepted.append(Part() if carries_rows else part)
+            yield _assign(f"part-{index}", part, wanted())
+
+    def stage(assignment: Assignment | Pending) -> StagedPart:
+        return runner.map("ingest", task, [assignment])[0]
+
+    monitor = runner.monitor
+    for warning in reading.warnings:
+        monitor.warn(warning)
+    with monitor.stage("ingest", total) as advance:
+        if limit:  # each part must know how many rows are still wanted
+            results = (stage(assignment) for assignment in assignments())
+        else:
+            results = runner.stream(
+                "ingest", task, assignments(), lambda done: advance(done.rows), carries_rows
+            )
+        with closing(parts), closing(results):
+            for index, done in enumerate(results):
+                part = unaccepted.popleft()
+                before = tally.parts[-1].findings.byte_range if tally.parts else None
+                if before and (again := part.corrected(before, done.findings.byte_range)):
+                    done = stage(Assignment(f"redo-{index}", again, wanted()))
+                tally.accept(done)
+                is_last = tally.rows == limit
+                if reparses:
+                    tally.reparsed.append(
+                        ReparsedPart(reading.name, part, done.rows, done.vectors_digest, is_last)
+                    )
+                monitor.count_task("ingest", done.reused)
+                if limit:
+                    advance(done.rows)
+                if is_last:
+                    break
+        _conclude(tally, options, runner)
+    return tally
+
+
+def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
+    reading, warn, dropped = tally.reading, runner.monitor.warn, tally.dropped_rows
+    declared, found = reading.declared_rows, tally.rows + dropped
+    cut_short = tally.rows == options.limit
+    if declared is not None and (found > declared or (found < declared and not cut_short)):
+        problem = f"the header of {reading.name} declares {declared:,} rows, but the file has "
+        problem += f"only {found:,}: it may be truncated" if found < declared else f"{found:,}"
+        if not options.skip_bad_rows:
+            raise InputError(problem, f"{CHECK_THE_FILE} --skip-bad-rows keeps the rows it has.")
+        warn(problem)
+    for kind, count in tally.counts.items():
+        examples = tally.examples[kind]
+        if kind == "bad":
+            for text in examples:
+                warn(f"dropped {text}")
+            warn(f"dropped {count:,} bad row(s) of {reading.name} in all")
+        else:
+            warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
+    if not (tally.rows or reading.has_rows_elsewhere):
+        raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
+    if reading.has_words and not tally.settings.reparses:
+        may_be_texts = bool(reading.columns) and not options.needs_words
+        warn_of_duplicates(tally.parts, tally.settings, runner, may_be_texts)

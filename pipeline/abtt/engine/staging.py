@@ -1,0 +1,229 @@
+"""The ingest task: parses one part, and leaves what later passes need in the job's folder.
+
+Words are always kept. Vectors are kept only if fetching them from the source again would cost more.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from abtt.engine.drift import PartDrift
+from abtt.engine.moments import append_moments
+from abtt.engine.reparsing import parsed_blocks
+from abtt.engine.runner import interruptible
+from abtt.maths.drift import Profile
+from abtt.maths.moments import Accumulator
+from abtt.storage.checkpoint import Done, checkpointed
+from abtt.storage.digest import HashedRange, HashingWriter, digest
+from abtt.storage.failures import changed
+from abtt.storage.location import Location
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.reading import ByteRange, ParsedBlock, Part, Remark, Reread
+from abtt.table.word_arrays import Words
+
+EXAMPLES_PER_KIND = 10
+_SHORT_WORD_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Settings:
+    source: str
+    folder: Location
+    dim: int
+    reread: Reread | None
+    reparses: bool
+    skip_bad_rows: bool
+    takes_moments: bool
+    skips_zero_rows: bool
+    bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
+    profile: Profile | None  # to measure the rows' drift from
+    passes_words: bool  # short ones, with the result: to fetch them would cost requests
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    part: Part
+    max_rows: int | None = None
+
+
+@dataclass
+class Findings:
+    """What was wrong in a part, by position within it.
+
+    Bad input is a finding, not an exception, because only the client can tell its line number.
+    """
+
+    consumed: int = 0  # lines or records
+    examples: list[Remark] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=Counter)
+    failure: Remark | None = None
+    byte_range: ByteRange | None = None
+
+    def note(self, parsed: ParsedBlock, skip_bad_rows: bool) -> None:
+        if parsed.byte_range:
+            self.byte_range = ((self.byte_range or parsed.byte_range)[0], parsed.byte_range[1])
+        for remark in sorted(parsed.remarks, key=lambda remark: remark.position):
+            placed = replace(remark, position=self.consumed + remark.position)
+            if remark.kind == "fatal" or (remark.kind == "bad" and not skip_bad_rows):
+                self.failure = placed
+                return
+            self.counts[remark.kind] += 1
+            if self.counts[remark.kind] <= EXAMPLES_PER_KIND:
+                self.examples.append(placed)
+        self.consumed += parsed.consumed
+
+
+@dataclass(frozen=True)
+class BlockIndex:
+    """Where a block's words and vectors are."""
+
+    rows: int
+    words: HashedRange
+    vectors: HashedRange | None = None
+    # For vectors that stay in the source: their address, and their hash when first read.
+    in_source: tuple[tuple[int, ...], str] | None = None
+    columns: HashedRange | None = None  # as an Arrow stream
+    null_rows: tuple[int, ...] = ()
+    passed_words: bytes = b""  # a copy of what `words` holds
+
+
+@dataclass(frozen=True)
+class StagedPart(Done):
+    blocks: list[BlockIndex]
+    sorted_hashes: HashedRange  # of the words
+    moments: HashedRange | None
+    findings: Findings
+    rows: int
+    null_rows: int
+    vectors_digest: str  # only of a part that will be parsed again, which has no blocks
+    drift_sums: list[float] | None
+    drift_of_files: dict[str, float] = field(default_factory=dict)
+
+
+def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
+    work = partial(_stage, settings, assignment)
+    return checkpointed(settings.folder, assignment.name, StagedPart, work)
+
+
+def _packed(vectors: np.ndarray) -> np.ndarray:
+    """Only the upper halves, if the lower are all zero, as in GoogleNews and from bfloat16."""
+    bits = vectors.view(np.uint32)
+    if np.bitwise_or.reduce(bits, axis=None) & 0xFFFF:
+        return vectors
+    return np.right_shift(bits, 16, out=np.empty(bits.shape, np.uint16), casting="unsafe")
+
+
+def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings) -> BlockIndex:
+    block, vectors = parsed.block, np.ascontiguousarray(parsed.block.vectors)
+    out.write(packed := word_arrays.pack(block.words))
+    index = BlockIndex(len(block), out.cut(name))
+    if settings.passes_words and len(packed) <= _SHORT_WORD_BYTES * len(block):
+        index = replace(index, passed_words=bytes(packed))
+    if settings.reread and parsed.address:
+        return replace(index, in_source=(parsed.address, digest(vectors)))
+    out.write(_packed(vectors))
+    nulls = () if block.nulls is None else tuple(np.flatnonzero(block.nulls).tolist())
+    index = replace(index, vectors=out.cut(name), null_rows=nulls)
+    if block.columns is None:
+        return index
+    with pa.ipc.new_stream(out, block.columns.schema) as writer:
+        writer.write_table(block.columns)
+    return replace(index, columns=out.cut(name))
+
+
+def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
+    folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
+    part = assignment.part.without_columns() if settings.reparses else assignment.part
+    accumulator = Accumulator(settings.dim) if settings.takes_moments else None
+    findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
+    rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
+    drift = settings.profile and PartDrift(settings.profile, part, settings.skips_zero_rows)
+    with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
+        out = HashingWriter(file)
+        for parsed in interruptible(parsed_blocks(part)):
+            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
+            positions = findings.consumed + parsed.positions
+            findings.note(parsed, settings.skip_bad_rows)
+            if findings.failure:
+                break
+            if not len(block := parsed.block):
+                continue
+            if settings.reparses:
+                seen.update(block.vectors.data)
+            else:
+                blocks.append(_keep(parsed, out, f"{name}.rows", settings))
+                hashes.append(word_arrays.hashes(block.words))
+            if drift:
+                drift.add(block, positions)
+            if accumulator:  # last, since it may overwrite the vectors
+                counted = block.counted(settings.skips_zero_rows)
+                accumulator.add_rows(block.vectors, counted, block.is_fresh)
+            null_rows += block.null_count
+            if (rows := rows + len(block)) == wanted:
+                break
+            del parsed, block  # so that the next block takes this one's memory
+        # In the same file, since each file costs a request on S3.
+        out.write(np.sort(np.concatenate(hashes)))
+        sorted_hashes = out.cut(f"{name}.rows")
+        moments = append_moments(out, f"{name}.rows", accumulator.finish()) if accumulator else None
+    kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
+    written = [each for each in (*kept, sorted_hashes, moments) if each]
+    return StagedPart(
+        written,
+        blocks,
+        sorted_hashes,
+        moments,
+        findings,
+        rows,
+        null_rows,
+        seen.hexdigest(),
+        drift.sums() if drift else None,
+        drift.scores_beyond_chance() if drift else {},
+    )
+
+
+@dataclass(frozen=True)
+class StagedBlock:
+    settings: Settings
+    index: BlockIndex
+
+    @property
+    def rows(self) -> int:
+        return self.index.rows
+
+    @property
+    def word_bytes(self) -> int:
+        return self.index.words.length - 4 * self.rows
+
+    def words(self) -> Words:
+        packed: np.ndarray = np.frombuffer(self.index.passed_words, np.uint8)
+        if digest(packed) != self.index.words.digest:
+            packed = self.index.words.read(self.settings.folder)
+        return word_arrays.unpack(packed, self.rows)
+
+    def blocks(self) -> Iterator[Block]:
+        words, index, folder = self.words(), self.index, self.settings.folder
+        columns = index.columns and pa.ipc.open_stream(index.columns.read(folder)).read_all()
+        nulls = np.isin(np.arange(self.rows), index.null_rows) if index.null_rows else None
+        yield Block(words, self._vectors(words), columns=columns, nulls=nulls, is_fresh=True)
+
+    def _vectors(self, words: Words) -> np.ndarray:
+        index, settings = self.index, self.settings
+        if index.vectors:
+            staged = index.vectors.read(settings.folder, cached=not settings.bypasses_cache)
+            if len(staged) < 4 * self.rows * settings.dim:
+                staged = np.left_shift(staged.view(np.uint16), 16, dtype=np.uint32)
+            return staged.view(np.float32).reshape(self.rows, -1)
+        assert settings.reread and index.in_source
+        address, first_digest = index.in_source
+        vectors = np.ascontiguousarray(settings.reread(address, words))
+        if digest(vectors) != first_digest:
+            raise changed(settings.source)
+        return vectors

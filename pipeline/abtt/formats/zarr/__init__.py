@@ -1,0 +1,1 @@
+"""Zarr: other programs' arrays are read here, and our store is written."""

@@ -1,0 +1,165 @@
+"""Limits that stop a job on bad data before anything is written, and the drift that they judge."""
+
+import numpy as np
+
+from abtt.engine.monitor import Monitor
+from abtt.errors import InputError, UsageError, quoted
+from abtt.jobs.cautions import own_result
+from abtt.jobs.session import Session
+from abtt.maths.affine import AffineMap
+from abtt.maths.drift import Profile, largest_angle
+from abtt.options import Options
+from abtt.publish.destination import Record
+from abtt.sources.source import Source
+
+_NOTABLE_DEGREES = 10
+_LARGE_TABLE_ROWS = 100
+_REMEDY = "The destination was left as it was. Check the source, or change the limit."
+_CHECK_THE_MODEL = (
+    "The destination was left as it was. Check that the vectors are from the same model."
+)
+
+
+def require_profile(frozen: AffineMap | None, options: Options) -> None:
+    if frozen and not frozen.profile and options.max_drift is not None:
+        raise UsageError(
+            "the transform does not describe the rows that it was fitted on, so drift is unknown",
+            "Fit it again with this release, or leave out --max-drift.",
+        )
+
+
+def _require_half(dropped: int, kept: int, options: Options) -> None:
+    if options.max_dropped is None and dropped > kept and dropped + kept >= _LARGE_TABLE_ROWS:
+        raise InputError(
+            f"--skip-bad-rows would drop {dropped:,} of the {dropped + kept:,} rows",
+            "Check the source. If that is expected, allow a share of up to 1 with --max-dropped.",
+        ).with_figures(gate="max_dropped", limit=0.5, dropped_rows=dropped, rows=dropped + kept)
+
+
+def check_rows(record: Record, options: Options) -> None:
+    """Of the whole result, with the parts that an update keeps."""
+    _require_half(record["dropped_rows"], record["words"], options)
+    rows = record["words"] - record["null_vectors"]
+    if options.min_rows is not None and rows < options.min_rows:
+        raise InputError(
+            f"the result would have {rows:,} vector(s), and --min-rows is {options.min_rows:,}",
+            _REMEDY,
+        ).with_figures(gate="min_rows", limit=options.min_rows, rows=rows)
+
+
+def check_dropped(sources: list[Source], options: Options) -> None:
+    """Rows that a header declares and a cut-off file lacks count as dropped."""
+    ingested = [source.ingested for source in sources if source.ingested]
+    dropped = sum(each.dropped_rows + each.missing_rows for each in ingested)
+    total = dropped + sum(source.rows for source in sources)
+    if any(each.missing_rows for each in ingested):  # which the record does not count
+        _require_half(dropped, total - dropped, options)
+    if options.max_dropped is not None and dropped > options.max_dropped * total:
+        raise InputError(
+            f"{dropped:,} of the {total:,} rows read were dropped, a share of "
+            f"{dropped / total:.3g}, and --max-dropped is {options.max_dropped:g}",
+            _REMEDY,
+        ).with_figures(
+            gate="max_dropped", limit=options.max_dropped, dropped_rows=dropped, rows=total
+        )
+
+
+def _drifting_files(sources: list[Source], limit: float) -> list[Record]:
+    """The worst first, and each once, though a large file is scored in pieces."""
+    scored = sorted(each for s in sources if s.ingested for each in s.ingested.drift_of_files)
+    worst = {name: score for score, name in scored if score > limit}
+    return [{"name": n, "score": worst[n]} for n in sorted(worst, key=lambda n: -worst[n])]
+
+
+def check_drift_of_files(
+    sources: list[Source], limit: float | None, are_additions: bool, monitor: Monitor
+) -> None:
+    """Good files can hide a bad one, so a part that was refused alone would pass a week later.
+
+    A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
+    """
+    if limit is None or not (over := _drifting_files(sources, limit)):
+        return
+    problem = (
+        f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone do not, "
+        f"such as {quoted(over[0]['name'], whole=True)} with a drift score of "
+        f"{over[0]['score']:.3g}"
+    )
+    if are_additions:
+        raise InputError(problem, _CHECK_THE_MODEL).with_figures(
+            gate="max_drift", limit=limit, files=over
+        )
+    monitor.warn(f"{problem}; check that they are from the same model")
+
+
+def _check_drift(
+    drift: dict[str, float], profile: Profile, limit: float, sources: list[Source], monitor: Monitor
+) -> None:
+    problem = (
+        f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
+        f"is {limit:g}"
+    )
+    if profile.score_beyond_chance(drift) > limit:
+        files = _drifting_files(sources, limit)
+        worst = f" {quoted(files[0]['name'], whole=True)} drifts most." if files else ""
+        raise InputError(
+            f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
+            f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
+            f"the removed directions {drift['removed_variance']:.3g} times",
+            _CHECK_THE_MODEL + worst,
+        ).with_figures(gate="max_drift", limit=limit, drift=drift, files=files)
+    if drift["score"] > limit:
+        monitor.warn(f"{problem}, but they pass, since chance can give so few rows that score")
+
+
+def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[str, float] | None:
+    if not (profile := earlier.profile) or not sources:
+        return None
+    has_their_moments = not session.given and sources is session.sources
+    if has_their_moments and not session.options.fit_rows:
+        return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
+    sums = np.sum([each.drift_sums(profile, session.runner) for each in sources], 0)
+    if session.given and earlier.gave(sums):
+        raise own_result(sources[0].name)
+    return profile.drift(sums)
+
+
+def _directions(affine: AffineMap) -> np.ndarray:
+    if affine.profile and affine.matrix is not None:
+        return affine.profile.directions
+    return affine.components
+
+
+def compare_with_earlier_rows(
+    session: Session, sources: list[Source], affine: AffineMap | None, earlier: AffineMap | None
+) -> Record:
+    """`earlier` is the frozen transform, or the one that a refit replaces. Drift stops the job."""
+    options, monitor = session.options, session.runner.monitor
+    found: Record = {"drift": None, "angle_to_previous": None}
+    if earlier and affine and earlier.dim != affine.dim:
+        if options.max_drift is not None:
+            raise InputError(
+                f"the vectors have {affine.dim} dimensions, and the last fit's had {earlier.dim}",
+                "If the model was changed on purpose, run once without --max-drift.",
+            ).with_figures(
+                gate="max_drift",
+                limit=options.max_drift,
+                dimensions=affine.dim,
+                fitted_dimensions=earlier.dim,
+            )
+        return found
+    if options.max_drift is not None and not (earlier and earlier.profile):
+        monitor.warn("--max-drift checked nothing, since there is no earlier fit to compare with")
+    if not (earlier and affine):
+        return found
+    found["drift"] = drift = _drift(session, sources, earlier)
+    if drift and earlier.profile and options.max_drift is not None:
+        _check_drift(drift, earlier.profile, options.max_drift, sources, monitor)
+    if not session.given and len(_directions(affine)) and len(_directions(earlier)):
+        found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
+        if angle > _NOTABLE_DEGREES:
+            monitor.warn(
+                f"this fit's directions are {angle:.0f}° from the last one's, so vectors from the "
+                "two are not comparable; --transform keeps one in use"
+            )
+    return found

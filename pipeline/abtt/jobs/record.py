@@ -1,0 +1,95 @@
+"""The parts of a run record: what is known before the work, and what a fit found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from abtt.formats.sink import Sink
+from abtt.jobs.identity import Identity, versions
+from abtt.jobs.session import Session
+from abtt.maths.affine import AffineMap
+from abtt.maths.isotropy import isoscore
+from abtt.maths.methods import METHODS, parameters_of
+from abtt.maths.moments import Moments
+from abtt.maths.spectrum import suits_lanczos
+from abtt.options import GATES, Options
+from abtt.publish.destination import Record
+from abtt.publish.kept import transform_id_in as transform_id_in
+from abtt.sources.input import Input
+from abtt.sources.source import Source
+from abtt.storage.disk import free_space
+
+_BESIDE_THE_KEY = ("incremental", "keep_versions", *GATES)  # they change no vector
+
+
+def _source_record(source: Source, given: Input | None) -> Record:
+    record: Record = {"path": source.name, "format": source.format}
+    record["fingerprint"] = given and given.fingerprint
+    if (reading := source.reading) and reading.columns:
+        vector, left_out = list(reading.columns.vector), list(reading.left_out)
+        record["columns"] = {"word": reading.columns.word, "vector": vector, "left_out": left_out}
+    if given and given.parts and given.parts.delta_version is not None:
+        record["delta_version"] = given.parts.delta_version
+    return record
+
+
+def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
+    sources, runner, plan = session.sources, session.runner, session.runner.plan
+    rows = sum(source.rows for source in sources)
+    disk = sum(source.staged_bytes(runner) for source in sources)
+    first, ingested = session.source, [each.ingested for each in sources if each.ingested]
+    beside = first.other_bytes + 4 * rows * first.dim * bool(sink.options.output_column)
+    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, beside, runner)
+    inputs: Sequence[Input | None] = identity.inputs if first.place else [None]
+    return {
+        "status": "planned",
+        "command": identity.command,
+        "job": identity.key,
+        "recipe": identity.recipe,
+        "sources": list(map(_source_record, sources, inputs)),
+        "dest": str(sink.destination.location),
+        "dest_format": sink.format,
+        "settings": identity.settings | session.options.changed(_BESIDE_THE_KEY),
+        "versions": versions(),
+        "holds": session.holds,
+        "words": rows,
+        "dimensions": session.source.dim,
+        "output_dimensions": session.output_dim,
+        "dropped_rows": sum(each.dropped_rows for each in ingested),
+        "null_vectors": sum(each.null_rows for each in ingested),
+        "plan": {
+            "scheduler": "cluster" if runner.is_cluster else "threads",
+            "tasks_at_once": runner.slots,
+            "chunk_rows": min(rows, plan.sizes.block_rows),
+            "chunks": -(-rows // plan.sizes.block_rows),
+            "memory_limit_bytes": plan.memory_limit,
+            "memory_limit_for_all_threads_bytes": plan.limit_for_all_threads,
+            "memory_bytes": plan.peak_bytes,
+            "disk_bytes": disk,
+            "free_disk_bytes": free_space(sink.destination.location.parent),
+        },
+    }
+
+
+def fit_record(moments: Moments, affine: AffineMap, options: Options) -> Record:
+    """Figures of the rows as they were weighted for the fit, before any normalising or lengths."""
+    method = METHODS[options.method]
+    count = parameters_of(options.method, moments.dim, vars(options)).get("components")
+    after = affine.map_moments(moments)
+    variance = float(np.trace(moments.covariance))
+    removed = 1 - float(np.trace(after.covariance)) / variance if variance else 0.0
+    # For a wide table, only as much of the spectrum as the fit had to find.
+    wide = affine.matrix is None and suits_lanczos(moments.dim, count or 1)
+    spectrum = moments.leading(count or 1) if wide else moments.spectrum
+    return {
+        "method": options.method,
+        "components": count,
+        "lengths": affine.lengths and affine.lengths.kind,
+        "variance_removed": None if method.rescales else max(0.0, removed),
+        "mean_norm": float(np.linalg.norm(moments.mean)),
+        "mean_norm_after": float(np.linalg.norm(after.mean)),
+        "isoscore_before": isoscore(moments.covariance),
+        "isoscore_after": isoscore(after.covariance),
+        "total_variance": variance,
+        "spectrum": spectrum.values.tolist(),
+    }

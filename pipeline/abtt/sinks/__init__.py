@@ -1,1 +1,0 @@
-"""Each kind of destination: how it is cut into tasks, written and put in place."""

@@ -1,0 +1,152 @@
+"""Real PostgreSQL and pgvector: the guide as it is written, and COPY in both directions."""
+
+import json
+import random
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from support.cli import cli, result_of
+from support.postgres import postgres
+from support.tables import AWKWARD_TEXTS
+
+pytestmark = [pytest.mark.exhaustive, pytest.mark.xdist_group("postgres")]
+GUIDE = Path(__file__).parents[3] / "docs/guides/shrink.md"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with postgres() as psql:
+        yield psql
+
+
+@pytest.fixture
+def psql(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield server
+    server("DROP TABLE IF EXISTS docs, docs_small, back")
+
+
+def literal(text):
+    return "NULL" if text is None else f"convert_from('\\x{text.encode().hex()}', 'UTF8')"
+
+
+def test_the_guide_finds_what_evaluate_promised(psql, data):
+    cranfield = data / "retrieval/cranfield"
+    shutil.copy(cranfield / "queries-e5.parquet", "queries.parquet")
+    queries = np.float32(pq.read_table("queries.parquet")["embedding"].to_pylist())
+    docs = pq.read_table(cranfield / "docs-e5.parquet").to_pylist()
+    rows = (f"({row['id']}, 'A, \"{row['id']}\"', '{row['embedding']}')" for row in docs)
+    psql(f"""CREATE TABLE docs (id int, title text, embedding vector(384));
+        INSERT INTO docs VALUES (0, NULL, NULL), {",".join(rows)}""")
+
+    names, printed = {"queries": queries}, {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text("utf-8"), re.S):
+        if language == "sh":
+            _, command, *arguments = shlex.split(code)
+            printed[command] = result_of(command, *arguments)
+        elif language == "python":
+            exec(code, names)
+        elif "$1" in code:
+            search = code
+        else:
+            psql(code)
+    scores = {score["dataset"]: score["after"] for score in printed["evaluate"]["scores"]}
+    promised = scores["overlap@10, bit queries"]
+
+    def found(sql, setting=""):
+        bound = ("\\bind '{}' '{}' \\g".format(*names["parameters"](query)) for query in queries)
+        lines = psql(setting + "".join(f"SELECT array_agg(id) FROM ({sql}) s {b}\n" for b in bound))
+        return [set(line.strip("{}").split(",")) for line in lines]
+
+    def overlap(results):
+        return 10 * np.mean([len(a & b) for a, b in zip(exact, results, strict=True)])
+
+    exact = found("SELECT id, $1::varbit FROM docs ORDER BY embedding <=> $2 LIMIT 10")
+    scan = "SET enable_indexscan = off;"
+    # The 40th place is often a tie. These give it to the worst rows, and to the best.
+    least, most = (
+        overlap(found(search.replace("$1", f"$1, embedding <=> $2 {order}"), scan))
+        for order in ("DESC", "ASC")
+    )
+    assert least <= promised <= most < least + 3
+    assert least <= overlap(found(search, scan)) <= most
+    assert overlap(found(search, "SET enable_seqscan = off;")) > promised - 3
+
+    bits, _ = names["parameters"](queries[0])
+    nearest = psql(f"{scan} SELECT small <~> '{bits}' FROM docs_small ORDER BY 1 LIMIT 10")
+    assert names["distances"][0].tolist() == list(map(int, nearest)), "faiss has the same bits"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("column", ["embedding", "half"])
+def test_a_dump_comes_back_byte_for_byte(psql, column, seed):
+    choose = random.Random(seed)
+    pieces = [*filter(None, AWKWARD_TEXTS), "\n", "\t0.5", ";1.5", "|", " 0.25 1.5"]
+    texts = [*AWKWARD_TEXTS, *("".join(choose.choices(pieces, k=4)) for _ in range(200))]
+    rows = ",".join(map("({})".format, map(literal, choose.sample(texts, len(texts)))))
+    psql(f"""SELECT setseed(0.{seed});
+        CREATE TABLE docs AS SELECT t AS "a, b", row_number() OVER () AS id,
+            v::vector(3) AS embedding, v::halfvec(3) AS half, v AS floats,
+            jsonb_build_object('t', t) AS meta, ARRAY[t, NULL] AS tags, ARRAY[1, 2] AS pages,
+            timestamptz '2024-01-02 03:04:05.678+09' AS seen, '\\x00ff'::bytea AS raw,
+            1.50 AS price, true AS live, reverse(t) AS last
+        FROM (SELECT t, CASE WHEN random() > 0.3 THEN ARRAY[random(), 1, random() / -1e5] END AS v
+            FROM (VALUES {rows}) AS texts(t)) AS s;
+        \\copy docs TO docs.csv CSV HEADER""")
+    cli(
+        "convert",
+        "docs.csv",
+        "out.csv",
+        "--vector-column",
+        column,
+        "--output-column",
+        "small",
+        "--formulas",
+        "keep",
+    )
+    psql("""CREATE TABLE back (LIKE docs, small vector(3));
+        \\copy back FROM out.csv WITH (FORMAT csv, HEADER MATCH)""")
+    assert psql(f"SELECT count(*) FROM back WHERE small IS DISTINCT FROM {column}::vector") == ["0"]
+    psql("ALTER TABLE back DROP small;\n\\copy back TO back.csv CSV HEADER")
+    assert Path("back.csv").read_bytes() == Path("docs.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "column", "expected"),
+    [
+        ("float32", "vector(3)", "[0.1,-2,1e-07]"),
+        ("float16", "halfvec(3)", "[0.099975586,-2,1.1920929e-07]"),
+        ("int8", "halfvec(3)", "[6,-127,0]"),
+        ("bit", "bit(3)", "101"),
+    ],
+)
+def test_copy_takes_the_types_of_parquet(psql, dtype, column, expected):
+    columns = {
+        "embedding": pa.array([[0.1, -2, 1e-7], None], pa.list_(pa.float32())),
+        "raw": [b"\0\xff", None],
+        "seen": pa.array([1500, None], pa.timestamp("ms", "Asia/Tokyo")),
+        "took": pa.array([1500, None], pa.duration("ms")),
+        "meta": [{"tags": ['"a"', None]}, None],
+        "score": [-np.inf, None],
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    cli("convert", "in.parquet", "out.csv", "--dtype", dtype)
+    lines = psql(f"""SET timezone = 'UTC';
+        CREATE TABLE back (v {column}, raw bytea, seen timestamptz, took interval, m jsonb, s real);
+        \\copy back FROM out.csv CSV HEADER
+        SELECT json_build_array(v::text, raw, seen, took, m, s) FROM back""")
+    others = [
+        r"\x00ff",
+        "1970-01-01T00:00:01.5+00:00",
+        "00:00:01.5",
+        columns["meta"][0],
+        "-Infinity",
+    ]
+    assert list(map(json.loads, lines)) == [[expected, *others], [None] * 6]
