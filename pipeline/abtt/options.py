@@ -319,13 +319,6 @@ class Options:
         "scratch", "DIR", "The folder for temporary files. Default: the system's.", is_path=True
     )
 
-    # Not settings:
-    writes_rows: bool = True  # false if the command only fits
-    shows_words: bool = False  # true if words that are not needed are read where they are clear
-    names_dtype: bool = False  # true even for float32, which a job's settings leave out
-    keeps_digits: bool = False  # true if float64 values must not be rounded as they are read
-    gives_lengths: bool = False  # true if the saved transform gives each word a length
-
     @property
     def value_type(self) -> ValueType:
         return VALUE_TYPES[self.dtype] if self.dtype else FLOAT32
@@ -334,13 +327,6 @@ class Options:
     def side_files(self) -> list[str]:
         """The paths of the side inputs. A transform may be in memory instead."""
         return [path for key in SIDE_INPUTS if isinstance(path := getattr(self, key), str)]
-
-    @property
-    def needs_words(self) -> bool:
-        """Whether a table with named columns must have one of words."""
-        uses_words = self.counts or self.lengths or self.gives_lengths
-        is_asked_for = bool(uses_words or self.word_column or self.vocab)
-        return is_asked_for or (self.writes_rows and not self.keep_columns)
 
     @property
     def skips_zero_rows(self) -> bool:
@@ -358,6 +344,10 @@ class Options:
             return self.weights == "counts"
         return bool(self.counts) and (not self.lengths or self.by_frequency)
 
+    @property
+    def ranks_weight_the_fit(self) -> bool:
+        return not self.counts_weight_the_fit and (self.weights == "rank" or self.by_frequency)
+
     @classmethod
     def of(cls, given: Mapping[str, Any], allowed: Collection[str], place: str) -> "Options":
         """Checked options. A value of None means the default."""
@@ -365,7 +355,7 @@ class Options:
         values = {
             k: OPTIONS[k].checked(k, value) for k, value in given.items() if value is not None
         }
-        options = cls(**values, names_dtype="dtype" in values)
+        options = cls(**values)
         if "method" in values:
             check_method(options.method, values)
         if options.refit and (options.transform or not options.incremental):

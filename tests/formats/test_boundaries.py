@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abtt.formats.detect import open_source
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.table.block import BlockSizes
+from abtt.table.request import Request
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 
 ODD = [
@@ -41,7 +41,7 @@ class Exact(BlockSizes):
 
 def decoded(path, sizes):
     """Joins the parts as ingest does, without its files."""
-    reading = open_source(Location.parse(path), Options(), Location.parse(path.parent / "spool"))
+    reading = open_source(Location.parse(path), Request(), Location.parse(path.parent / "spool"))
     pieces, before = [], None
     for part in reading.parts(sizes):
         found = list(part.parse())

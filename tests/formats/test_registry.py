@@ -11,8 +11,8 @@ import pytest
 import abtt
 from abtt.formats.detect import open_source
 from abtt.formats.registry import FORMATS, names
-from abtt.options import Options
 from abtt.storage.location import Location
+from abtt.table.request import Request
 from support.tables import assert_reads_as, glove_text, make_table, word2vec_binary
 
 
@@ -59,7 +59,7 @@ def test_an_odd_first_token_does_not_change_the_encoding(table, tmp_path, first,
 def test_text_longer_than_its_head(tmp_path, encoding, access):
     table, path = make_table(3000, 50), tmp_path / "file"
     path.write_bytes(content := glove_text(*table).decode().encode(encoding))
-    assert open_source(Location.parse(path), Options(), Location("spool")).access == access
+    assert open_source(Location.parse(path), Request(), Location("spool")).access == access
     assert_reads_as(path, table, chunk_rows=200)
     path.write_bytes(gzip.compress(content, 1))
     assert_reads_as(path, table, chunk_rows=200)

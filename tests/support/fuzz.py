@@ -26,7 +26,6 @@ from abtt.formats.detect import open_source
 from abtt.formats.side.counts import read_counts
 from abtt.formats.side.vocabulary import read_vocabulary
 from abtt.jobs.config import read_job
-from abtt.options import Options
 from abtt.publish.dataset import _MANIFESTS
 from abtt.publish.file import RECEIPTS
 from abtt.storage.failures import expected_failures
@@ -36,6 +35,7 @@ from abtt.store.manifest import parse_manifest
 from abtt.store.npz import load_map
 from abtt.store.pointer import POINTERS
 from abtt.table.block import BlockSizes
+from abtt.table.request import Request
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PATTERNS = {
@@ -66,7 +66,7 @@ def mutated(data, rng):
 
 
 def _read_table(file):
-    reading = open_source(file, Options(), file.parent / "spool")
+    reading = open_source(file, Request(), file.parent / "spool")
     for part in reading.parts(BlockSizes(4, 2)):
         for piece in part.parse():
             block = piece.checked().block

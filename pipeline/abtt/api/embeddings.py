@@ -17,12 +17,12 @@ from abtt.errors import UsageError, human_size, quoted
 from abtt.formats.zarr.read import damage_named, find_array
 from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
-from abtt.options import Options
 from abtt.sources.source import OpenTable, ParsedSource, Source
 from abtt.storage.location import Location
 from abtt.store.manifest import FORMAT, OWN_FILES
 from abtt.store.reader import Store
 from abtt.table import word_arrays
+from abtt.table.request import Request
 from abtt.table.table import Table, check_dimension, word_lengths
 from abtt.table.word_arrays import Words
 from abtt.table.word_index import ABSENT, WordIndex
@@ -258,12 +258,12 @@ class Embeddings(OpenTable):
 
         return bool(self._table.owner) if self._table else rests_on_scratch(self._array)
 
-    def _as_source(self, options: Options) -> Source:
+    def _as_source(self, request: Request) -> Source:
         if self._table:
-            return Source(self._table, options)
+            return Source(self._table, request)
         from abtt.sources.arrays import array_reading
 
-        return ParsedSource(array_reading(self._words, self._array), options)
+        return ParsedSource(array_reading(self._words, self._array), request)
 
     def _state(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("vectors", "words", "_index")}
@@ -299,7 +299,7 @@ def from_table(table: Table, read_from: tuple[Location, ...]) -> Embeddings:
     return _made(_table=table, _read_from=read_from)
 
 
-def from_zarr(source: Any, options: Options) -> Embeddings:
+def from_zarr(source: Any, request: Request) -> Embeddings:
     """From a Zarr array, group or store object. No vector is read."""
     import zarr
 
@@ -314,12 +314,12 @@ def from_zarr(source: Any, options: Options) -> Embeddings:
         root = getattr(node.store, "root", None) or getattr(node.store, "path", None)
         read_from = (Location.parse(root),) if root else ()
         if node.attrs.get("format") == FORMAT and any((location / n).exists() for n in OWN_FILES):
-            if options.vocab or options.tensor:
+            if request.vocab or request.tensor:
                 raise UsageError("vocab and tensor have no use with a store", "Leave them out.")
             table = Store(location).table
-            return from_table(table.head(options.limit or table.rows), read_from)
-        place, array, vocabulary = find_array(location, node, options)
-    vectors = zarr_as_lazy(array, bool(options.keep_zero_rows))[: options.limit]
+            return from_table(table.head(request.limit or table.rows), read_from)
+        place, array, vocabulary = find_array(location, node, request)
+    vectors = zarr_as_lazy(array, bool(request.allows_missing_chunks))[: request.limit]
     vocabulary = vocabulary.fitted_to(str(place), array.shape[0])
     for warning in vocabulary.warnings:
         log.warning("%s", warning)

@@ -16,6 +16,7 @@ from abtt.maths.value_types import FLOAT16
 from abtt.options import Options
 from abtt.sources.arrays import map_array
 from abtt.sources.memory import as_arrow, is_a, is_dask_frame, read_in_memory
+from abtt.table.request import Request
 from abtt.table.table import check_dimension
 
 
@@ -63,11 +64,11 @@ class _Mapping:
         return frame.drop_columns(spare)
 
 
-def mapped_frame(frame: Any, affine: AffineMap, options: Options) -> Any:
+def mapped_frame(frame: Any, affine: AffineMap, request: Request, options: Options) -> Any:
     """Of a Dask data frame, only the start is computed here, to choose the columns."""
     if not (is_a("pandas", frame) or is_a("polars", frame) or is_dask_frame(frame)):
         frame = as_arrow(frame)
-    reading = read_in_memory(frame, options)
+    reading = read_in_memory(frame, request)
     check_dimension(affine, reading.dim)
     assert reading.whole_rows
     vectors, dim, values = reading.whole_rows.vectors, affine.output_dim, options.value_type

@@ -1,7 +1,6 @@
 """The functions that `import abtt` offers. Their keywords are the command line's options."""
 
 import os
-from dataclasses import replace
 from typing import Any, Unpack
 
 from abtt import keywords
@@ -16,8 +15,10 @@ from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
 from abtt.options import JOBS, METHOD, RESOURCES, Options
 from abtt.sources.memory import is_frame, is_matrix_frame
+from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import ArraySource
 from abtt.storage.location import Location, takes_storage_options
+from abtt.table.request import VECTORS_ONLY, Needs, Request
 
 
 @takes_storage_options
@@ -33,7 +34,8 @@ def open(source: Any, **options: Unpack[keywords.Open]) -> Embeddings:
     """
     if is_zarr_object(source):
         known = ("limit", "tensor", "vocab", "keep_zero_rows")
-        return from_zarr(source, Options.of(options, known, "abtt.open of a Zarr object"))
+        checked = Options.of(options, known, "abtt.open of a Zarr object")
+        return from_zarr(source, SideInputs(checked).request(Needs()))
     with open_session(source, Options.of(options, OPENING, "abtt.open"), fits=False) as session:
         held = source._read_from if isinstance(source, Embeddings) else ()
         return from_table(
@@ -73,10 +75,10 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     """
     known = (*OPENING, *METHOD, "dtype")
     checked = Options.of({**options, "components": components}, known, "abtt.fit")
-    checked = replace(checked, writes_rows=False)
+    request = SideInputs(checked).request(VECTORS_ONLY)
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
-    first, *more = (_to_fit_on(part, checked) for part in (source if in_parts else [source]))
-    with open_session(first, checked, more=more, only_tries=False) as session:
+    first, *more = (_to_fit_on(part, request) for part in (source if in_parts else [source]))
+    with open_session(first, checked, more=more, only_tries=False, needs=VECTORS_ONLY) as session:
         return Transform(session.described_affine())
 
 
@@ -85,17 +87,18 @@ def _is_table(source: Any) -> bool:
     return is_named or getattr(source, "ndim", 0) == 2
 
 
-def _to_fit_on(source: Any, options: Options) -> Any:
+def _to_fit_on(source: Any, request: Request) -> Any:
     if isinstance(source, Embeddings):
-        return source if source._table else ArraySource(source._words, source._array, options)
-    is_table = is_frame(source) and not is_matrix_frame(source, options)
+        return source if source._table else ArraySource(source._words, source._array, request)
+    is_table = is_frame(source) and not is_matrix_frame(source, request)
     is_read = is_table or isinstance(source, str | os.PathLike)
-    return source if is_read else ArraySource(None, source, options)
+    return source if is_read else ArraySource(None, source, request)
 
 
 def moments_of_array(array: Any, weighting: Weighting, options: Options) -> tuple[Moments, int]:
     """The moments of a NumPy or Dask array, and its number of rows."""
-    with open_session(ArraySource(None, array, options), options, fits=False) as session:
+    source = ArraySource(None, array, SideInputs(options).request(VECTORS_ONLY))
+    with open_session(source, options, fits=False) as session:
         return session.moments(weighting), session.source.rows
 
 

@@ -19,6 +19,7 @@ from abtt.sources.results import transform_file
 from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import write_whole
 from abtt.store.npz import load_map, refuse_name_of_an_export, transform_to_bytes
+from abtt.table.request import WHOLE_ROWS, Request
 from abtt.table.table import check_dimension
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class Transform:
         >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
         (4, 25, 3)
         """
-        given = {"dtype": dtype or self.dtype, "vector_column": vector_column, "keep_columns": True}
+        given = {"dtype": dtype or self.dtype, "vector_column": vector_column}
         options = Options.of(given, given, "apply")
         if isinstance(vectors, Embeddings):
             if options.value_type is not FLOAT32:
@@ -132,9 +133,10 @@ class Transform:
         from abtt.sources.arrays import as_vectors, map_array
         from abtt.sources.memory import is_frame, is_matrix_frame
 
-        is_matrix = is_matrix_frame(vectors, options) and vectors.shape[1] == self._affine.dim
+        request = Request(**vars(WHOLE_ROWS), vector_column=options.vector_column)
+        is_matrix = is_matrix_frame(vectors, request) and vectors.shape[1] == self._affine.dim
         if is_frame(vectors) and not is_matrix:
-            return mapped_frame(vectors, self._affine, options)
+            return mapped_frame(vectors, self._affine, request, options)
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
         if isinstance(array, np.ndarray) and (profile := self._affine.profile):

@@ -19,6 +19,7 @@ from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
 from abtt.jobs.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
+from abtt.table.request import VECTORS_ONLY, Needs
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
 
@@ -87,10 +88,11 @@ def open_bench(
     """With no `datasets`, words are scored on the usual tasks, and documents on overlap."""
     tasks = [task_named(each.task) for each in datasets]
     held = _search_bytes(datasets, options, tries_sizes)
+    needs = Needs()
     # A table of documents may have null vectors, and needs keys only for judgements.
     if all(t.name == "overlap" or (t.has_queries and options.word_column) for t in tasks):
-        options = replace(options, writes_rows=False, shows_words=True)
-    with open_session(source, options, task_bytes=TASK_BYTES + held) as session:
+        needs = replace(VECTORS_ONLY, wants_words=True)
+    with open_session(source, options, task_bytes=TASK_BYTES + held, needs=needs) as session:
         if not datasets and session.holds == "documents":
             datasets = gather("overlap")
             _make_room(session, TASK_BYTES + _search_bytes(datasets, options, tries_sizes))

@@ -1,7 +1,7 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Unpack
 
@@ -27,6 +27,7 @@ from abtt.storage.location import Location, takes_storage_options
 from abtt.store.npz import load_map, transform_id
 from abtt.table.block import Block, nonzero_rows
 from abtt.table.counts import Counts
+from abtt.table.request import Needs
 from abtt.table.table import with_lengths
 
 RANDOM_DIRECTIONS = 1000
@@ -163,7 +164,8 @@ def inspect(
         with expected_failures(file := Location.parse(source), reading=True):
             if may_be_npz(file) and not file.is_dir() and is_transform(file):
                 return _of_transform(file)
-    with open_session(source, replace(checked, shows_words=True), task_bytes=TASK_BYTES) as session:
+    needs = Needs(wants_words=True)
+    with open_session(source, checked, task_bytes=TASK_BYTES, needs=needs) as session:
         return session.describe() | diagnose(session, counts)
 
 

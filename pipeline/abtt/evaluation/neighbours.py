@@ -1,7 +1,6 @@
 """Exact nearest words by cosine, before and after."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -17,6 +16,7 @@ from abtt.options import Options
 from abtt.storage.location import takes_storage_options
 from abtt.table import word_arrays
 from abtt.table.block import Block
+from abtt.table.request import Needs
 
 Leaders = list[list[tuple[float, bytes]]]  # for each query, the best first
 _EXAMPLE_ROWS = (100, 500, 2000, 5000)
@@ -59,8 +59,8 @@ def neighbours(
     asked = [words] if isinstance(words, str) else list(map(str, words))
     if not asked or top < 1:
         raise UsageError("there is nothing to look for", "Give a word, and a --top of 1 or more.")
-    checked = replace(Options.of(options, ANALYSIS, "abtt.neighbours"), shows_words=True)
-    with open_session(source, checked) as session:
+    checked = Options.of(options, ANALYSIS, "abtt.neighbours")
+    with open_session(source, checked, needs=Needs(wants_words=True)) as session:
         monitor = session.runner.monitor
         lexicon = look_up(session.table, asked, session.runner, session.model)
         if missing := [word for word in asked if word not in lexicon.places]:

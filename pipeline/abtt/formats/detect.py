@@ -14,11 +14,12 @@ from abtt.formats.folders.parts import PartFiles, find_parts
 from abtt.formats.impostors import refuse_impostors
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
-from abtt.options import Options, flag_of
+from abtt.options import flag_of
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.tree import Tree
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 _TYPED = {"parquet": "parquet.read", "arrow": "tabular.arrow_files", "jsonl": "jsonl.read"}
 
@@ -83,10 +84,10 @@ def _no_table(location: Location, tree: Tree) -> InputError:
     )
 
 
-def _read_parts(parts: PartFiles, options: Options) -> tuple[Format, Reading]:
+def _read_parts(parts: PartFiles, request: Request) -> tuple[Format, Reading]:
     form = next(form for form in FORMATS if (form.kind, form.name) == ("parts", parts.format))
-    reading, warnings = _call(form.read, parts, options), list(parts.warnings)
-    used = list(map(Location.parse, options.side_files))
+    reading, warnings = _call(form.read, parts, request), list(parts.warnings)
+    used = list(map(Location.parse, request.side_files))
     if unread := [str(file) for file in parts.passed_over if file not in used]:
         listed = ", ".join(unread[:5]) + ", …" * (len(unread) > 5)
         warnings.append(f"{len(unread):,} file(s) beside the parts are not read: {listed}")
@@ -94,20 +95,20 @@ def _read_parts(parts: PartFiles, options: Options) -> tuple[Format, Reading]:
 
 
 def _open(
-    location: Location, parts: PartFiles | None, options: Options, spool: Location
+    location: Location, parts: PartFiles | None, request: Request, spool: Location
 ) -> tuple[Format, Reading]:
-    wanted = options.from_format
+    wanted = request.format
     if parts:
-        form, reading = _read_parts(parts, options)
+        form, reading = _read_parts(parts, request)
     elif location.is_hub_model:
         form = next(form for form in FORMATS if form.kind == "hub")
-        reading = _call(form.read, location, options)
+        reading = _call(form.read, location, request)
     elif not (tree := Tree.of(location)):
-        origin = Origin(location, options.member or only_matrix(location))
+        origin = Origin(location, request.member or only_matrix(location))
         form = _file_format(origin, wanted)
-        return form, _call(form.read, origin, options, spool)
+        return form, _call(form.read, origin, request, spool)
     elif marked := _folder_format(tree):
-        form, reading = marked, _call(marked.read, location, options)
+        form, reading = marked, _call(marked.read, location, request)
     else:
         raise _no_table(location, tree)
     if wanted not in (None, form.name):
@@ -140,30 +141,30 @@ def table_batches(location: Location) -> Iterator[Any] | None:
 
 
 def open_source(
-    location: Location, options: Options, spool: Location, parts: PartFiles | None = None
+    location: Location, request: Request, spool: Location, parts: PartFiles | None = None
 ) -> Reading:
     """`parts` are what `parts_at` found. `spool` is a local folder for content to unpack."""
-    if options.from_format not in (None, *names()):
+    if request.format not in (None, *names()):
         raise UsageError(
-            f"--from {options.from_format!r} is not a format", f"Choose from {', '.join(names())}."
+            f"--from {request.format!r} is not a format", f"Choose from {', '.join(names())}."
         )
-    form, reading = _open(location, parts, options, spool)
+    form, reading = _open(location, parts, request, spool)
     if any(spool.contains(file) for file in reading.files):
         reading = replace(reading, access="private")
-    return completed(reading, form.options, location, options)
+    return completed(reading, form.options, location, request)
 
 
 def completed(
-    reading: Reading, taken: tuple[str, ...], location: Location | None, options: Options
+    reading: Reading, taken: tuple[str, ...], location: Location | None, request: Request
 ) -> Reading:
     """With words, if it needs them. `taken` are the options that its format has a use for."""
     taken = taken if reading.has_words else (*taken, "vocab")
     for option in OWN_OPTIONS:
-        if getattr(options, option) is not None and option not in taken:
+        if getattr(request, option) is not None and option not in taken:
             flag = flag_of(option)
             raise UsageError(
                 f"{flag} has no use with {reading.name} ({reading.format})", f"Leave out {flag}."
             )
-    if reading.has_words or (reading.columns and not options.needs_words):
+    if reading.has_words or (reading.columns and not request.needs_words):
         return reading
-    return labelled(reading, vocabulary_for(location, options))
+    return labelled(reading, vocabulary_for(location, request))

@@ -17,7 +17,7 @@ class Format:
 
     name: str  # for --from
     kind: Kind
-    read: str  # also takes the options and, for a file, a spool folder; returns a `Reading`
+    read: str  # also takes the `Request` and, for a file, a spool folder; returns a `Reading`
     magic: bytes = b""  # a pattern for a file's first bytes
     suffix: str = ""  # of a file whose content is too plain to tell; --from stands in for it
     holds: str = ""  # a function that tests the list of names in a folder

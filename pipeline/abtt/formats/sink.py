@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.reading import COPIES_OF_A_BLOCK, Reading
+from abtt.table.request import WHOLE_ROWS, Needs
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -44,6 +45,7 @@ class Sink(ABC):
 
     location: Location
     options: Options
+    names_dtype: bool = False  # true even for float32, which a job's settings leave out
 
     format: ClassVar[str]
     suffix: ClassVar[str]
@@ -85,6 +87,13 @@ class Sink(ABC):
                 if self.value_type.is_packed
                 else "Write .zarr, .parquet, .npy or .safetensors.",
             )
+
+    @property
+    def needs(self) -> Needs:
+        """What the source's reader must give it."""
+        if not self.options.keep_columns:
+            return Needs()
+        return replace(WHOLE_ROWS, keeps_vectors=bool(self.options.output_column))
 
     @property
     def value_type(self) -> ValueType:

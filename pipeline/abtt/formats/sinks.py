@@ -80,9 +80,11 @@ def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
                 keeps = True
             # Saying the default must not make another job of it.
             dtype = None if options.dtype == "float32" and not keeps else options.dtype
-            if sink in _TEXT_TABLES:  # the reader of CSV goes by this
+            if sink in _TEXT_TABLES:  # the keys of finished jobs have it
                 options = replace(options, to_format=sink.format)
-            return sink(dest, replace(options, keep_columns=keeps, dtype=dtype))
+            return sink(
+                dest, replace(options, keep_columns=keeps, dtype=dtype), bool(options.dtype)
+            )
     raise UsageError(
         f"{repr(wanted) if wanted else dest} does not name a format that can be written",
         f"End it in {', '.join(sink.suffix for sink in _BY_SUFFIX)}, "
@@ -94,4 +96,4 @@ def transform_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
     if dest.name.lower().endswith((*(sink.suffix for sink in _BY_SUFFIX), ".gz")):
         raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
-    return TransformFile(dest, replace(options, writes_rows=False))
+    return TransformFile(dest, options)

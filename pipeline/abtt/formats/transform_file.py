@@ -5,6 +5,7 @@ from abtt.formats.sink import Output, Sink
 from abtt.publish.file import TransformDestination
 from abtt.storage.checkpoint import write_file
 from abtt.store.npz import refuse_name_of_an_export, transform_to_bytes
+from abtt.table.request import VECTORS_ONLY, Needs
 
 
 class TransformFile(Sink):
@@ -14,6 +15,10 @@ class TransformFile(Sink):
     def __post_init__(self) -> None:
         super().__post_init__()
         refuse_name_of_an_export(self.location)
+
+    @property
+    def needs(self) -> Needs:
+        return VECTORS_ONLY
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
         return 0

@@ -10,7 +10,7 @@ from abtt.sources.source import Source
 def check_columns(source: Source, dim: int, options: Options, monitor: Monitor) -> None:
     """`dim` is the width of the result."""
     left_out = source.table.left_out
-    if left_out and options.writes_rows and options.keep_columns is not False:
+    if left_out and options.keep_columns is not False:
         names = ", ".join(map(quoted, left_out[:20])) + ", …" * (len(left_out) > 20)
         if options.keep_columns:
             raise UsageError(

@@ -25,6 +25,7 @@ from abtt.storage.location import Location
 from abtt.storage.tree import Tree
 from abtt.store.npz import transform_id
 from abtt.store.pointer import VERSION
+from abtt.table.request import WHOLE_ROWS
 
 _BATCHES = "batches.json"
 # Kept moments may take this share of the data's size, or so many bytes if that is more.
@@ -50,7 +51,8 @@ class Update:
         self._input = identity.inputs[0]
         if not (parts := self._input.parts) or parts.format != "parquet":
             if Tree.of(place := self._input.location):
-                self._input.open(side.options, place)  # one with no table is refused as in any run
+                # One with no table is refused as in any run.
+                self._input.open(side.request(WHOLE_ROWS), place)
             raise UsageError(
                 f"--incremental needs a source of Parquet parts, and {place} is not one",
                 "Give a folder or a glob, or leave out --incremental.",
@@ -181,7 +183,7 @@ class Update:
             or self._record["dimensions"] != session.source.dim
         ):
             return session.sources
-        source = self._input.only(self._new_files()).open(session.options, work)
+        source = self._input.only(self._new_files()).open(session.request, work)
         profile, name = None, "new-parts"
         if last and last.dim == source.dim:
             profile, name = last.profile, f"{name}-{transform_id(last)}"

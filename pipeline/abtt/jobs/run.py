@@ -88,8 +88,9 @@ class Job:
         origins = [*(each.location for each in self._places), *self._read_from]
         self._workspace = Workspace(own.location, origins)
         self._identity = Identity(command, self._places, options)
-        is_copy = command == "convert" and bool(self._places) and not options.names_dtype
-        self._side = SideInputs(replace(options, transform=given.transform, keeps_digits=is_copy))
+        is_copy = command == "convert" and bool(self._places) and not self._sink.names_dtype
+        self._side = SideInputs(replace(options, transform=given.transform))
+        self._needs = replace(self._sink.needs, keeps_digits=is_copy)
         self._overwrites = options.overwrite
         self._update: Update | None = None
         self._saved = None
@@ -152,12 +153,18 @@ class Job:
             sources = [self._update.selection()]
         seen.refuse_unless_free(self._overwrites, self._workspace)
         opened = partial(
-            Session, side=self._side, spool=spool, fits=self._fits, held_before=self._held(seen)
+            Session,
+            side=self._side,
+            needs=self._needs,
+            spool=spool,
+            fits=self._fits,
+            held_before=self._held(seen),
         )
         session = opened(sources)
         if self._update and self._update.finds_outdated(session.source):
             session = opened([self._update.selection()])
-        check_columns(session.source, session.output_dim, self.options, self.monitor)
+        if self._identity.command != "fit":
+            check_columns(session.source, session.output_dim, self.options, self.monitor)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
         cautions.warn_of_idle_options(self.options, self.monitor)

@@ -12,7 +12,7 @@ from abtt.engine.lengths import Census, fit_lengths, matched
 from abtt.engine.moments import merge_pair
 from abtt.engine.monitor import Monitor
 from abtt.engine.runner import Runner
-from abtt.engine.scheduler import open_runner
+from abtt.engine.scheduler import import_cluster_meanwhile, open_runner
 from abtt.engine.weights import Weighting
 from abtt.errors import InputError, UsageError
 from abtt.formats.models.kind import ModelKind
@@ -32,24 +32,27 @@ from abtt.sources.source import OpenTable, ParsedSource, Source
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
 from abtt.table.reading import COPIES_OF_A_BLOCK
+from abtt.table.request import Needs, Request
 from abtt.table.table import Table, check_dimension
 
 OPENING = (*READING, *RESOURCES, "scratch")
 ANALYSIS = (*OPENING, *METHOD, "transform", "dtype")
 
 
-def _opened(source: Any, options: Options, spool: Location) -> Source:
+def _opened(source: Any, request: Request, options: Options, spool: Location) -> Source:
     if isinstance(source, str | os.PathLike | Location):
         source = Input(Location.parse(source))
     if isinstance(source, Input):
-        return source.open(options, spool)
+        if source.location.is_s3 and not source.store:
+            import_cluster_meanwhile(options)
+        return source.open(request, spool)
     if isinstance(source, OpenTable):
-        return source._as_source(options)
+        return source._as_source(request)
     if isinstance(source, Source):
         return source
     from abtt.sources.memory import read_in_memory  # brings in Arrow's compute kernels
 
-    return ParsedSource(read_in_memory(source, options), options)
+    return ParsedSource(read_in_memory(source, request), request)
 
 
 def fit_with(moments: Moments, options: Options, unit_in: bool = False) -> AffineMap:
@@ -67,6 +70,7 @@ class Session:
         self,
         sources: Sequence[Any],
         side: SideInputs,
+        needs: Needs,
         spool: Location,
         fits: bool,
         only_tries: bool = False,
@@ -76,12 +80,11 @@ class Session:
         self.options, self.given, self.weighting = side.options, side.transform, side.weighting
         self._counts, self._moments = side.counts, dict[str, Moments]()
         self._held_before = held_before
-        options = replace(
-            self.options,
-            gives_lengths=bool(self.given and self.given.lengths),
-            shows_words=self.options.shows_words or self.weighting.by_rank,
-        )
-        self.sources = [_opened(each, options, spool / str(n)) for n, each in enumerate(sources)]
+        self.request = side.request(needs)
+        self.sources = [
+            _opened(each, self.request, self.options, spool / str(n))
+            for n, each in enumerate(sources)
+        ]
         self.source = first = self.sources[0]
         for source in self.sources:
             if source.dim != first.dim:
@@ -257,6 +260,7 @@ def open_session(
     task_bytes: int = 0,
     more: Sequence[Any] = (),
     only_tries: bool = True,
+    needs: Needs | None = None,
 ) -> Iterator[Session]:
     """A loaded session for work with no destination, in a temporary folder.
 
@@ -265,7 +269,8 @@ def open_session(
     scratch = Scratch(Location.parse(options.scratch) if options.scratch else None)
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
-        session = Session([source, *more], SideInputs(options), scratch.spool, fits, only_tries)
+        side, needs = SideInputs(options), needs or Needs()
+        session = Session([source, *more], side, needs, scratch.spool, fits, only_tries)
         if session.given:
             refuse_own_result(session.source, session.given)
         for each in session.sources if fits else ():

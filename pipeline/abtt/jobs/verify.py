@@ -26,6 +26,7 @@ from abtt.store.manifest import RESTORE, is_store
 from abtt.store.npz import load_map, transform_id
 from abtt.store.pointer import newest
 from abtt.store.reader import Store
+from abtt.table.request import VECTORS_ONLY, Request
 from abtt.table.table import Table
 
 _SHOWN_PROBLEMS = 20
@@ -61,7 +62,7 @@ def _chunk_problems(part: Table) -> list[str]:
 
 def _verify_store(location: Location, options: Options) -> dict[str, Any]:
     store = Store(location)
-    source, manifest = StoreSource(store, options), store.manifest
+    source, manifest = StoreSource(store, Request()), store.manifest
     with open_runner(source.workload(False), options, Monitor()) as runner:
         source.load(None, runner, None)
         parts = store.table.split(runner.plan.sizes.part_rows)
@@ -116,8 +117,8 @@ def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[i
         is_int8 = record["settings"].get("dtype") == "int8"
         are_joined = len(names) > 1 and (dim > len(names) or is_int8)
         vectors = vectors or (VECTOR if are_joined else ",".join(names[:dim]))
-    options = replace(options, writes_rows=False, vector_column=vectors)
-    with open_session(file, options, fits=False) as session:
+    options = replace(options, vector_column=vectors)
+    with open_session(file, options, fits=False, needs=VECTORS_ONLY) as session:
         return session.table.rows, session.table.dim
 
 

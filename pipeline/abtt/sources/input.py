@@ -8,13 +8,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from abtt.engine.scheduler import import_cluster_meanwhile
 from abtt.errors import InputError, UsageError, keeps_work
 from abtt.formats.detect import open_source, parts_at
 from abtt.formats.folders.part_file import PartFile
 from abtt.formats.models.model import Model
 from abtt.formats.registry import OWN_OPTIONS
-from abtt.options import Options, flag_of
+from abtt.options import flag_of
 from abtt.publish.dataset import refuse_half_published
 from abtt.publish.links import first_versions, modified
 from abtt.publish.workspace import followed
@@ -28,6 +27,7 @@ from abtt.storage.tree import Tree
 from abtt.store.manifest import is_store
 from abtt.store.pointer import VERSION, newest
 from abtt.store.reader import Store
+from abtt.table.request import Request
 from abtt.table.sidecar import sidecar_of
 
 Fingerprint = dict[str, Any]  # its `version` is None where nothing identifies the content
@@ -128,16 +128,15 @@ class Input:
         chosen.parts = replace(self.parts, files=files)
         return chosen
 
-    def open(self, options: Options, spool: Location) -> Source:
+    def open(self, request: Request, spool: Location) -> Source:
         location = self.location
         if not self.store:
-            if location.is_s3:
-                import_cluster_meanwhile(options)
             with reading_of(location):
-                reading = open_source(location, options, spool, self.parts)
-            return ParsedSource(reading, options, location)
-        for name in options.changed(("member", *OWN_OPTIONS)):
-            raise UsageError(
-                f"{flag_of(name)} has no use with the store {location}", "Leave it out."
-            )
-        return StoreSource(self.store, options)
+                reading = open_source(location, request, spool, self.parts)
+            return ParsedSource(reading, request, location)
+        for name in ("member", *OWN_OPTIONS):
+            if getattr(request, name) is not None:
+                raise UsageError(
+                    f"{flag_of(name)} has no use with the store {location}", "Leave it out."
+                )
+        return StoreSource(self.store, request)

@@ -12,9 +12,9 @@ from abtt.errors import InputError, UsageError, printable
 from abtt.formats.detect import completed
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.formats.tabular.batches import Batches, one_schema, read_batches
-from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 _BATCH_ROWS = 4096
 _PARTITIONS_FOR_TYPES = 32  # while some column has had only nulls
@@ -36,9 +36,9 @@ def is_frame(source: Any) -> bool:
     return has_names or is_dask_frame(source)
 
 
-def is_matrix_frame(source: Any, options: Options) -> bool:
+def is_matrix_frame(source: Any, request: Request) -> bool:
     """A pandas frame of only floats, or only integers, is an array whose columns all count."""
-    if not is_a("pandas", source) or options.vector_column or options.needs_words:
+    if not is_a("pandas", source) or request.vector_column or request.needs_words:
         return False
     kinds = {dtype.kind for dtype in source.dtypes}
     return kinds <= {"f"} or kinds <= {"i", "u"}
@@ -79,11 +79,11 @@ def batches_of(frame: Any) -> Batches:
     return Batches("the table", schemas[0] if schemas else pa.schema([]), read, size * len(numbers))
 
 
-def read_in_memory(source: Any, options: Options) -> Reading:
+def read_in_memory(source: Any, request: Request) -> Reading:
     if is_frame(source):
         batches = batches_of(source)
-        reading = read_batches(batches.name, "memory", [batches], options)
-        return completed(reading, ("word_column", "vector_column"), None, options)
+        reading = read_batches(batches.name, "memory", [batches], request)
+        return completed(reading, ("word_column", "vector_column"), None, request)
     if not hasattr(source, "ndim"):
         raise UsageError(
             f"the source is of type {type(source).__name__}",
@@ -93,6 +93,6 @@ def read_in_memory(source: Any, options: Options) -> Reading:
     from abtt.sources.arrays import array_reading, as_matrix
 
     array = as_matrix(source)
-    vocabulary = vocabulary_for(None, options).fitted_to("the array", len(array))
+    vocabulary = vocabulary_for(None, request).fitted_to("the array", len(array))
     words = word_arrays.from_list(list(islice(vocabulary.tokens(), len(array))))
     return array_reading(words, array)

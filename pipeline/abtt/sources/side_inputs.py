@@ -12,6 +12,7 @@ from abtt.sources.results import transform_file
 from abtt.storage.location import Location
 from abtt.store.npz import load_map, transform_id
 from abtt.table.counts import Counts
+from abtt.table.request import Needs, Request
 
 
 class SideInputs:
@@ -22,7 +23,7 @@ class SideInputs:
     def options(self) -> Options:
         """With the transform's value type, unless they name one."""
         own = self.transform and self.transform.dtype
-        return replace(self._given, dtype=own, names_dtype=True) if own else self._given
+        return replace(self._given, dtype=own) if own else self._given
 
     @cached_property
     def transform(self) -> AffineMap | None:
@@ -45,8 +46,33 @@ class SideInputs:
     def weighting(self) -> Weighting:
         options = self.options
         counts = self.counts if options.counts_weight_the_fit else None
-        by_rank = not counts and (options.weights == "rank" or options.by_frequency)
+        by_rank = options.ranks_weight_the_fit
         return Weighting(by_rank, counts, options.skips_zero_rows, options.fit_rows)
+
+    def request(self, needs: Needs) -> Request:
+        """For the reader: what the work needs, and what the user says of the source."""
+        options = self.options
+        gives_lengths = options.lengths or (self.transform and self.transform.lengths)
+        uses_words = gives_lengths or options.counts or options.word_column or options.vocab
+        needs = replace(
+            needs,
+            needs_words=needs.needs_words or bool(uses_words),
+            wants_words=needs.wants_words or options.ranks_weight_the_fit,
+        )
+        return Request(
+            **vars(needs),
+            format=options.from_format,
+            member=options.member,
+            tensor=options.tensor,
+            vocab=options.vocab,
+            word_column=options.word_column,
+            vector_column=options.vector_column,
+            limit=options.limit,
+            skip_bad_rows=options.skip_bad_rows,
+            skips_zero_rows=options.skips_zero_rows,
+            allows_missing_chunks=bool(options.keep_zero_rows),
+            side_files=tuple(options.side_files),
+        )
 
     @property
     def key(self) -> list[str | None]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from abtt.errors import UsageError
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
-from abtt.options import Options
 from abtt.publish.destination import Record
 from abtt.sources.results import record_at
 from abtt.storage.failures import expected_failures
@@ -28,6 +27,7 @@ from abtt.table.block import Block
 from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.limits import check_shape
 from abtt.table.reading import COPIES_OF_A_BLOCK, Reading
+from abtt.table.request import Request
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
@@ -47,9 +47,9 @@ class Source:
     ingested: Ingested | None = None  # once a reading is loaded
     _folder: Location | None = None
 
-    def __init__(self, table: Table, options: Options) -> None:
-        self.options, self.dim, self._stored = options, table.dim, table.stored
-        self.table = table.head(options.limit or table.rows)
+    def __init__(self, table: Table, request: Request) -> None:
+        self.request, self.dim, self._stored = request, table.dim, table.stored
+        self.table = table.head(request.limit or table.rows)
         self.whole_table = self.table  # with the columns that are kept
 
     @property
@@ -124,7 +124,7 @@ class Source:
     def drift_sums(self, profile: Profile, runner: Runner) -> np.ndarray:
         if self.ingested and self.ingested.settings.profile:
             return self.ingested.drift_sums()
-        sums = partial(_drift_sums, profile, self.options.skips_zero_rows)
+        sums = partial(_drift_sums, profile, self.request.skips_zero_rows)
         return runner.scan("drift", self.table, sums, np.add)
 
     def census(self, lengths: Lengths | None, runner: Runner) -> Census:
@@ -149,12 +149,12 @@ class OpenTable(ABC):
     _read_from: tuple[Location, ...] = ()  # no job on it may overwrite these
 
     @abstractmethod
-    def _as_source(self, options: Options) -> Source: ...
+    def _as_source(self, request: Request) -> Source: ...
 
 
 class StoreSource(Source):
-    def __init__(self, store: Store, options: Options) -> None:
-        super().__init__(store.table, options)
+    def __init__(self, store: Store, request: Request) -> None:
+        super().__init__(store.table, request)
         self.place, self._store = store.location, store
 
     def record(self) -> Record | None:
@@ -188,8 +188,8 @@ class ParsedSource(Source):
 
     reading: Reading
 
-    def __init__(self, reading: Reading, options: Options, place: Location | None = None) -> None:
-        super().__init__(Table((), reading.dim, left_out=reading.left_out), options)
+    def __init__(self, reading: Reading, request: Request, place: Location | None = None) -> None:
+        super().__init__(Table((), reading.dim, left_out=reading.left_out), request)
         self.reading, self.format, self.place = reading, reading.format, place
 
     @property
@@ -199,7 +199,7 @@ class ParsedSource(Source):
     @property
     def rows(self) -> int:
         rows = self.table.rows if self.ingested else self.reading.estimated_rows
-        return min(rows, self.options.limit or rows)
+        return min(rows, self.request.limit or rows)
 
     @property
     def other_bytes(self) -> int:
@@ -208,7 +208,7 @@ class ParsedSource(Source):
 
     def leave_out_further_words(self) -> None:
         if own := self.reading.own_rows:
-            self.options = replace(self.options, limit=min(own, self.options.limit or own))
+            self.request = replace(self.request, limit=min(own, self.request.limit or own))
 
     def workload(self, takes_moments: bool) -> Workload:
         reading = self.reading
@@ -228,7 +228,7 @@ class ParsedSource(Source):
         rereads = reading.reread is not None and reading.access != "stream"
         rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
         parts = 1 + rows // max(rows_per_part, self.dim)
-        if reading.format == "parquet" and not self.options.limit:  # its footers tell
+        if reading.format == "parquet" and not self.request.limit:  # its footers tell
             parts = sum(1 for _ in reading.parts(sizes))
         moments = 8 * self.dim**2 * parts
         if reading.reparses and reading.access == "shared":
@@ -247,7 +247,9 @@ class ParsedSource(Source):
         runner.check_storage(folder, reading.files if reading.access == "shared" else ())
         takes_moments = bool(weighting and weighting.is_plain)
         with expected_failures(self.place or folder):
-            self.ingested = ingest(reading, self.options, folder, runner, takes_moments, profile)
+            self.ingested = ingest(
+                reading, cast(Any, self.request), folder, runner, takes_moments, profile
+            )
         self.table, self.whole_table = self.ingested.table(False), self.ingested.table(True)
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
@@ -259,19 +261,19 @@ class ParsedSource(Source):
     def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
         assert self.ingested and self._folder
         saved = [part.moments for part in self.ingested.parts if part.moments]
-        fits = weighting.is_plain and weighting.skips_zero_rows == self.options.skips_zero_rows
+        fits = weighting.is_plain and weighting.skips_zero_rows == self.request.skips_zero_rows
         return merge_saved(saved, self._folder, self.dim, runner) if saved and fits else None
 
 
 class ArraySource(Source):
     """An array to fit on where it is. It is not copied, so float64 keeps its digits."""
 
-    def __init__(self, words: Words | None, array: Any, options: Options) -> None:
+    def __init__(self, words: Words | None, array: Any, request: Request) -> None:
         from abtt.sources.arrays import as_matrix
 
-        self._words, self._array = words, as_matrix(array)[: options.limit]
+        self._words, self._array = words, as_matrix(array)[: request.limit]
         check_shape("the array", *self._array.shape)
-        super().__init__(Table((), self._array.shape[1]), options)
+        super().__init__(Table((), self._array.shape[1]), request)
 
     @property
     def rows(self) -> int:

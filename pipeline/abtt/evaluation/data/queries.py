@@ -14,6 +14,7 @@ from abtt.jobs.session import Session, open_session
 from abtt.options import Options
 from abtt.sources.memory import as_arrow, is_dask_frame, is_frame
 from abtt.table import word_arrays
+from abtt.table.request import VECTORS_ONLY, Needs
 
 T = TypeVar("T")
 MAX_QUERY_BYTES = 256_000_000
@@ -46,22 +47,22 @@ def check_width(name: str, dim: int, session: Session) -> None:
 
 
 def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:
-    return _read(source, options, partial(_judged, judged), needs_ids=True)
+    return _read(source, options, partial(_judged, judged), Needs())
 
 
 def read_unjudged(source: Any, options: Options) -> tuple[str, np.ndarray]:
     """The table's name and all its vectors."""
-    return _read(source, options, _every_row, needs_ids=False)
+    return _read(source, options, _every_row, VECTORS_ONLY)
 
 
-def _read(source: Any, options: Options, take: Callable[[Session], T], needs_ids: bool) -> T:
+def _read(source: Any, options: Options, take: Callable[[Session], T], needs: Needs) -> T:
     def read_with(attempt: Options) -> T:
-        with open_session(source, attempt, fits=False) as session:
+        with open_session(source, attempt, fits=False, needs=needs) as session:
             return take(session)
 
     if is_frame(source) and not is_dask_frame(source):
         source = as_arrow(source)  # a stream can be read only once
-    plain = Options(scheduler="threads", memory_limit=options.memory_limit, writes_rows=needs_ids)
+    plain = Options(scheduler="threads", memory_limit=options.memory_limit)
     return with_columns_of(options, plain, read_with)
 
 

@@ -13,11 +13,11 @@ from abtt.errors import InputError
 from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.side.vocabulary import vocabulary_for
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, check_shape
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 
@@ -42,7 +42,7 @@ def _prefixed_rows(
     return np.ascontiguousarray(rows[:, 1:])
 
 
-def read_fvecs(origin: Origin, options: Options, spool: Location) -> Reading:
+def read_fvecs(origin: Origin, request: Request, spool: Location) -> Reading:
     (dim,) = _header(origin, "<i")
     check_shape(origin, None, dim)
     file = origin.as_file(spool)
@@ -54,15 +54,15 @@ def read_fvecs(origin: Origin, options: Options, spool: Location) -> Reading:
             CHECK_THE_FILE,
         )
     fetch = partial(_prefixed_rows, RawMatrix(file, 0, rows, 1 + dim, "<f4"), str(origin))
-    vocabulary = vocabulary_for(origin.location, options)
+    vocabulary = vocabulary_for(origin.location, request)
     return matrix_reading(str(origin), "fvecs", (rows, dim), fetch, vocabulary, file)
 
 
-def read_fbin(origin: Origin, options: Options, spool: Location) -> Reading:
+def read_fbin(origin: Origin, request: Request, spool: Location) -> Reading:
     rows, dim = _header(origin, "<II")
     check_shape(origin, rows, dim)
     file = origin.as_file(spool)
     matrix = RawMatrix(file, 8, rows, dim, "<f4")
     matrix.check(origin, if_longer=CHECK_THE_FILE)
-    vocabulary = vocabulary_for(origin.location, options)
+    vocabulary = vocabulary_for(origin.location, request)
     return matrix_reading(str(origin), "fbin", (rows, dim), matrix, vocabulary, file)

@@ -13,11 +13,11 @@ from abtt.formats.arrays.numpy_headers import read_header
 from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.maths.value_types import ValueType
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.limits import check_shape
 from abtt.table.reading import Reading, bytes_warning
+from abtt.table.request import Request
 
 # A header may have no other key, and strict readers take no comment. So spaces mark our bits.
 _PLAIN_END, _END_OF_BITS = b"), }    ", b"),     }"
@@ -60,10 +60,10 @@ def doubting_integers(reading: Reading, dtypes: list[Any]) -> Reading:
     return replace(reading, warnings=(*reading.warnings, bytes_warning(reading.name)))
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
     matrix = matrix_in(origin, lambda: origin.as_file(spool))
-    matrix = replace(matrix, keeps_digits=options.keeps_digits)
-    vocabulary, shape = vocabulary_for(origin.location, options), (matrix.rows, matrix.dim)
+    matrix = replace(matrix, keeps_digits=request.keeps_digits)
+    vocabulary, shape = vocabulary_for(origin.location, request), (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "npy", shape, matrix, vocabulary, matrix.file)
     return doubting_integers(reading, [matrix.dtype])
 

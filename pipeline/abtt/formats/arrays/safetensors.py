@@ -14,11 +14,11 @@ from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
 from abtt.formats.side.vocabulary import vocabulary_for
 from abtt.maths.value_types import FLOAT32, INT8, ValueType
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
 _NOTES, _OUR_INT8 = "__metadata__", "abtt.int8"
@@ -124,16 +124,16 @@ class Tensors:
         return matrix
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
     file = origin.as_file(spool)
-    matrix = (tensors := Tensors(file, origin)).token_rows(options.tensor)
+    matrix = (tensors := Tensors(file, origin)).token_rows(request.tensor)
     if isinstance(matrix, RawMatrix):
-        matrix = replace(matrix, keeps_digits=options.keeps_digits)
-    vocabulary = vocabulary_for(origin.location, options)
+        matrix = replace(matrix, keeps_digits=request.keeps_digits)
+    vocabulary = vocabulary_for(origin.location, request)
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
     # A lone tensor called embeddings may as well hold documents.
-    names = [options.tensor] if options.tensor else tensors.shapes()
+    names = [request.tensor] if request.tensor else tensors.shapes()
     are_tokens = any(re.search(each, name) for each in _TOKEN_TABLES[:2] for name in names)
     return replace(reading, holds_words=reading.holds_words or are_tokens)
 

@@ -5,7 +5,6 @@ A quoted field can hold a newline, so one reader cuts the records.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from statistics import mode
 from typing import Literal
@@ -46,7 +45,6 @@ from abtt.formats.text.lines import (
     usual_length,
 )
 from abtt.formats.text.numbers import starts_with_ids
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.block import BlockSizes
@@ -60,6 +58,7 @@ from abtt.table.reading import (
     fatal,
     looks_packed,
 )
+from abtt.table.request import Request
 
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
 _PGVECTOR = re.compile(rb"\[[^ ]*\]")
@@ -113,12 +112,12 @@ def _refuse_doubtful(origin: Origin, dialect: Dialect, columns: Columns, has_ids
         )
 
 
-def _guesses(origin: Origin, dialect: Dialect, columns: Columns, options: Options) -> list[str]:
+def _guesses(origin: Origin, dialect: Dialect, columns: Columns, request: Request) -> list[str]:
     """What was made of a first row or column that has no proper name."""
     if dialect.names is None:
-        is_guess = 0 not in columns.vector and options.word_column is None
+        is_guess = 0 not in columns.vector and request.word_column is None
         has_ids = is_guess and set(dialect.kinds) == {"integer"}
-        if options.vector_column is None:
+        if request.vector_column is None:
             _refuse_doubtful(origin, dialect, columns, has_ids)
         return [ids_warning(origin)] * has_ids
     first = columns.word or 0
@@ -152,20 +151,20 @@ def _candidates(origin: Origin, names: list[str], dialect: Dialect) -> Candidate
     return Candidates(origin, names, dialect.kinds, dialect.cells, dialect.cells)
 
 
-def _is_bare(dialect: Dialect, options: Options) -> bool:
+def _is_bare(dialect: Dialect, request: Request) -> bool:
     """Whether it has only words and their numbers, and no names of columns that could be kept."""
     names, kinds = dialect.names, dialect.kinds
     has_names = names and len(set(names)) == len(names)
     is_bare = kinds[0] != "list" and set(kinds[1:]) <= {"integer", "real"}
-    is_named = options.output_column or options.vector_column
+    is_named = request.keeps_vectors or request.vector_column
     return is_bare and not (has_names or is_named)
 
 
 def _layout(
-    origin: Origin, separator: bytes, dialect: Dialect, files: Sequence[PartFile], options: Options
+    origin: Origin, separator: bytes, dialect: Dialect, files: Sequence[PartFile], request: Request
 ) -> CsvColumns:
-    names = dialect.names or _names_by_place(dialect, bool(options.vocab))
-    columns = choose_columns(_candidates(origin, names, dialect), options)
+    names = dialect.names or _names_by_place(dialect, bool(request.vocab))
+    columns = choose_columns(_candidates(origin, names, dialect), request)
     names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]  # as pandas reads them
     beside = sorted(set(range(len(names))) - set(columns.vector))
     lists = dialect.cells(columns.vector[0]) if columns.is_list else []
@@ -176,12 +175,11 @@ def _layout(
             "Save the table again, as Parquet or with a column for each dimension.",
         )
     check_shape(origin, None, dim)
-    if options.keep_columns and len(set(names)) < len(names):
+    if request.keeps_columns and len(set(names)) < len(names):
         raise InputError(
             f"{origin} has two columns of one name", "Rename one, or pass --no-keep-columns."
         )
-    stays_text = options.to_format in ("csv", "jsonl")  # so an empty cell must not become ""
-    kept = range(len(names)) if options.output_column and options.to_format == "csv" else beside
+    kept = range(len(names)) if request.keeps_vector_text else beside
     return CsvColumns(
         separator,
         len(names),
@@ -190,10 +188,10 @@ def _layout(
         not columns.is_list and dialect.has_decimal_commas(columns.vector),
         frozenset(i for i in beside if all(is_quoted(row[i]) for row in dialect.rows)),
         names,
-        tuple(kept) if options.keep_columns else None,
-        bool(options.output_column),
-        options.keep_columns or not options.writes_rows,
-        _copy_form(origin.head, separator, lists) or ("csv" if stays_text else None),
+        tuple(kept) if request.keeps_columns else None,
+        request.keeps_vectors,
+        request.allows_nulls,
+        _copy_form(origin.head, separator, lists) or ("csv" if request.empty_is_null else None),
         tuple(field for field in partition_fields(list(files)) if field.name not in names),
     )
 
@@ -284,17 +282,17 @@ def _text(location: Location) -> Origin:
     return origin
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
     origin.treat_as_text()
-    return _read(str(origin), iter([origin]), (), options)
+    return _read(str(origin), iter([origin]), (), request)
 
 
-def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
-    return _read(name, (_text(file.location) for file in files), files, options)
+def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
+    return _read(name, (_text(file.location) for file in files), files, request)
 
 
 def _read(
-    name: str, origins: Iterator[Origin], files: Sequence[PartFile], options: Options
+    name: str, origins: Iterator[Origin], files: Sequence[PartFile], request: Request
 ) -> Reading:
     for origin in origins:  # a folder's first parts may have no rows
         separator = best_separator(origin)[0]
@@ -303,16 +301,18 @@ def _read(
             break
     if dialect is None or set(dialect.kinds) <= {"text", "other"}:
         raise InputError(f"{name} has no rows of numbers near its start", CHECK_THE_FILE)
-    is_bare = options.keep_columns and _is_bare(dialect, options) and not partition_fields([*files])
-    options = replace(options, keep_columns=False) if is_bare else options
-    layout = _layout(origin, separator, dialect, files, options)
+    is_bare = (
+        request.keeps_columns and _is_bare(dialect, request) and not partition_fields([*files])
+    )
+    request = request.without_columns() if is_bare else request
+    layout = _layout(origin, separator, dialect, files, request)
     names, columns, head = layout.names, layout.columns, origin.head
     row_files: list[tuple[PartFile, int]] = []
 
     def parts(sizes: BlockSizes) -> Iterator[Part]:
         budget = sizes.text_bytes(layout.dim)
         if not files:
-            may_be_a_sheet = not (columns.is_list or options.from_format)
+            may_be_a_sheet = not (columns.is_list or request.format)
             yield from _parts(origin, None, layout, dialect, budget, _TOTALS * may_be_a_sheet)
         row_files.clear()
         for file in files:
@@ -324,7 +324,7 @@ def _read(
             row_files[-1] = file, lines
 
     notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
-    notes += _guesses(origin, dialect, columns, options)
+    notes += _guesses(origin, dialect, columns, request)
     notes += [bytes_warning(name)] if _may_be_bits(layout, dialect) else []
     if layout.copy_form == "text" and b"\\" in head:
         notes.append(f"{name} is read as COPY's text form, in which a backslash starts an escape")
@@ -343,7 +343,7 @@ def _read(
         holds_words=holds_words(
             _candidates(origin, names, dialect),
             columns,
-            options.word_column and names[columns.word or 0],
+            request.word_column and names[columns.word or 0],
         ),
         warnings=tuple(notes),
         columns=None
@@ -352,7 +352,7 @@ def _read(
             None if columns.word is None else names[columns.word],
             tuple(names[i] for i in columns.vector),
             (*others, *(field.name for field in layout.partitions)),
-            layout.whole_rows() if options.keep_columns else None,
+            layout.whole_rows() if request.keeps_columns else None,
         ),
         row_files=row_files,
     )

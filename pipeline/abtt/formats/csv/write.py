@@ -1,14 +1,21 @@
 """Writes CSV."""
 
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from abtt.formats.tabular.write import TextTable
+from abtt.table.request import Needs
 
 
 class Csv(TextTable):
     format, suffix = "csv", ".csv"
+
+    @property
+    def needs(self) -> Needs:
+        needs = super().needs
+        return replace(needs, empty_is_null=True, keeps_vector_text=needs.keeps_vectors)
 
     def header(self, rows: int, dim: int) -> bytes:
         names = self.schema.names

@@ -6,17 +6,17 @@ from abtt.formats.jsonl import read as json_lines
 from abtt.formats.parquet import read as parquet
 from abtt.formats.tabular import arrow_files
 from abtt.formats.tabular.batches import read_batches
-from abtt.options import Options
 from abtt.storage.origin import Origin
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 
-def read(parts: PartFiles, options: Options) -> Reading:
+def read(parts: PartFiles, request: Request) -> Reading:
     name, files = str(parts.source), parts.files
     if parts.format == "parquet":
-        return parquet.read_files(name, files, options)
+        return parquet.read_files(name, files, request)
     if parts.format == "csv":
-        return csv.read_files(name, files, options)
+        return csv.read_files(name, files, request)
     batches_in = arrow_files.batches_in if parts.format == "arrow" else json_lines.batches_in
     sources = [batches_in(Origin(file.location), None) for file in files]
-    return read_batches(name, parts.format, sources, options, files)
+    return read_batches(name, parts.format, sources, request, files)

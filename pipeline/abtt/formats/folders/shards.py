@@ -15,10 +15,10 @@ from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.folders.part_file import PartFile
 from abtt.formats.folders.parts import PartFiles
 from abtt.formats.side.vocabulary import vocabulary_for
-from abtt.options import Options
 from abtt.storage.origin import Origin
 from abtt.storage.together import together
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?([^0-9/]*)")
@@ -64,10 +64,10 @@ def _shard(file: PartFile) -> RawMatrix:
     return matrix_in(origin, lambda: file.location)
 
 
-def read(parts: PartFiles, options: Options) -> Reading:
+def read(parts: PartFiles, request: Request) -> Reading:
     _check_numbers(parts)
     shards = together(_shard, parts.files, 1 if parts.source.is_local else 16)
-    shards = [replace(shard, keeps_digits=options.keeps_digits) for shard in shards]
+    shards = [replace(shard, keeps_digits=request.keeps_digits) for shard in shards]
     first = shards[0]
     if odd := next((shard for shard in shards if shard.dim != first.dim), None):
         raise InputError(
@@ -75,7 +75,7 @@ def read(parts: PartFiles, options: Options) -> Reading:
             "Keep one table in the folder.",
         )
     starts = [0, *accumulate(shard.rows for shard in shards)]
-    vocabulary, shape = vocabulary_for(parts.source, options), (starts[-1], first.dim)
+    vocabulary, shape = vocabulary_for(parts.source, request), (starts[-1], first.dim)
     joined = partial(_joined, shards, starts)
     reading = matrix_reading(str(parts.source), "npy", shape, joined, vocabulary, first.file)
     reading = doubting_integers(reading, [shard.dtype for shard in shards])

@@ -11,11 +11,11 @@ from abtt.errors import InputError, printable
 from abtt.formats.tabular.batches import Batches, one_schema, read_batches
 from abtt.formats.tabular.one_schema import with_leaves
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 _RUN_BYTES = 2 << 20
 _RUNS_FOR_TYPES = 32  # while some column has had only nulls
@@ -77,5 +77,5 @@ def batches_in(origin: Origin, spool: Location | None) -> Batches:
     return Batches(str(origin), schema, batches, origin.estimated_size // 3)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    return read_batches(str(origin), "jsonl", [batches_in(origin, spool)], options)
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
+    return read_batches(str(origin), "jsonl", [batches_in(origin, spool)], request)

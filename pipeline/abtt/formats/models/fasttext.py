@@ -13,12 +13,12 @@ from abtt.formats.arrays.raw import RawMatrix
 from abtt.formats.models.kind import Copied, ModelKind, Piece, Rewrite, Zeros
 from abtt.formats.side.vocabulary import Vocabulary
 from abtt.maths.value_types import ValueType
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 MAGIC = struct.pack("<i", 793712314)
@@ -177,7 +177,7 @@ def _damaged(name: object) -> InputError:
     return InputError(f"the fastText model {name} is truncated or damaged", CHECK_THE_FILE)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
     if len(origin.head) < _SETTINGS.size or not origin.head.startswith(MAGIC):
         raise _damaged(origin)
     settings = _SETTINGS.unpack_from(origin.head)

@@ -31,11 +31,11 @@ from abtt.formats.arrays.safetensors import Tensors, pick_tensor
 from abtt.formats.models.kind import Copied, ModelKind, Rewrite, copy_of
 from abtt.formats.side.vocabulary import Vocabulary, read_json, read_vocabulary
 from abtt.maths.value_types import FLOAT16, FLOAT32, ValueType
-from abtt.options import Options
 from abtt.storage.address import HUB_MODEL
 from abtt.storage.location import Location
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 log = logging.getLogger(__name__)
 
@@ -300,21 +300,21 @@ class StaticModel(ModelKind):
         return {k: facts.get(k, v) for k, v in config.items() if k != "vocabulary_quantization"}
 
 
-def read(location: Location, options: Options) -> Reading:
+def read(location: Location, request: Request) -> Reading:
     model = Model(location)
     if location.is_hub_model:
         log.info("fetching %s, unless it is cached", location)
-    whole = None if options.tensor else model.as_static()
-    matrix = whole.rows if whole else model.table(options.tensor)
+    whole = None if request.tensor else model.as_static()
+    matrix = whole.rows if whole else model.table(request.tensor)
     if isinstance(matrix, RawMatrix):
-        matrix = replace(matrix, keeps_digits=options.keeps_digits)
-    own = Location.parse(options.vocab) if options.vocab else None
+        matrix = replace(matrix, keeps_digits=request.keeps_digits)
+    own = Location.parse(request.vocab) if request.vocab else None
     vocabulary = read_vocabulary(own) if own else model.vocabulary()
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(location), "model", shape, matrix, vocabulary, matrix.file)
     warnings = reading.warnings
     with suppress(_Uncached, InputError):  # the table can be read without the list of layers
-        if not options.tensor and model.trained_layers():
+        if not request.tensor and model.trained_layers():
             warnings += (
                 f"only the {matrix.dim}-wide token table of {location} is used, not the vectors "
                 "that it gives to sentences; to process or score those, encode your texts with "

@@ -18,12 +18,12 @@ from abtt.formats.models.kind import ModelKind, Rewrite, copy_of
 from abtt.formats.models.spacy_keys import words_of_keys
 from abtt.formats.side.vocabulary import Vocabulary, read_json
 from abtt.maths.value_types import ValueType
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table import word_arrays
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 _CONFIG, _META, _VECTORS = "config.cfg", "meta.json", "vocab/vectors"
@@ -147,7 +147,7 @@ class _Pipeline(ModelKind):
         return {self.words[key].as_py(): self.words[first].as_py() for key, first in pairs}
 
 
-def read(location: Location, options: Options) -> Reading:
+def read(location: Location, request: Request) -> Reading:
     folder = _pipeline_in(location)
     matrix = _matrix(folder)
     keys, picks = _keys_and_rows(folder / "vocab/key2row", matrix.rows)

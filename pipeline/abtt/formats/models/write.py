@@ -38,7 +38,7 @@ class ModelFile(Sink):
     def for_source(self, source: Location) -> Sink:
         with expected_failures(source, reading=True):
             is_folder = source.is_hub_model or source.is_dir()
-        return ModelFolder(self.location, self.options) if is_folder else self
+        return ModelFolder(self.location, self.options, self.names_dtype) if is_folder else self
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         if reading and not reading.model and reading.format == "model":
@@ -64,7 +64,7 @@ class ModelFile(Sink):
                     f"Fit and run without {flag_of(name)}, or write a table such as .zarr.",
                 )
         warnings = self._rewrite(reading, dim).warnings
-        if model.is_float16 and not self.options.names_dtype:
+        if model.is_float16 and not self.names_dtype:
             warnings.append(f"{reading.name} becomes float32; --dtype float16 keeps its type")
         return warnings
 

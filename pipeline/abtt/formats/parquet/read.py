@@ -20,12 +20,12 @@ from abtt.formats.tabular.decoding import (
     refuse_repeated_names,
 )
 from abtt.formats.tabular.whole_rows import WholeRows
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.together import together
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, check_shape
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 _FILE_BYTES = 8192
 _BATCH_ROWS = 4096
@@ -35,8 +35,8 @@ _FOOTERS_AT_ONCE = 16
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "snappy"}
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    return read_files(str(origin), [PartFile(origin.as_file(spool))], options)
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
+    return read_files(str(origin), [PartFile(origin.as_file(spool))], request)
 
 
 def batches_in(origin: Origin, spool: Location) -> Batches:
@@ -123,9 +123,9 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
     return total // sum(group.rows for group in groups)
 
 
-def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
+def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
     at_once = 1 if files[0].location.is_local else _FOOTERS_AT_ONCE
-    every = together(partial(read_footer, keeps_columns=bool(options.keep_columns)), files, at_once)
+    every = together(partial(read_footer, keeps_columns=request.keeps_columns), files, at_once)
     every = _typed(every)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
@@ -134,7 +134,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     stored = dict.fromkeys(n for schema in {f.schema: 0 for f in every} for n in schema.names)
     partitions = [field for field in partition_fields(files) if field.name not in stored]
     schema = typed[0].schema
-    decoder, warnings = decoder_for(name, schema, partial(_sample, typed), options, partitions)
+    decoder, warnings = decoder_for(name, schema, partial(_sample, typed), request, partitions)
     word, vector, dim = decoder.word, decoder.vectors.names, decoder.vectors.dim
     used = [*vector, *([] if word is None else [word])]
     _require_columns(typed, list(map(schema.field, used)))
@@ -144,7 +144,7 @@ def read_files(name: str, files: list[PartFile], options: Options) -> Reading:
     footers = [each for each in every if each.file.rows_done is None]
     footers.sort(key=lambda footer: footer.file.batch or 0)
     rows = sum(footer.rows for footer in footers)
-    keeps = options.keep_columns
+    keeps = request.keeps_columns
     groups = [group for footer in every for group in footer.groups]
     read_bytes = sum(
         n

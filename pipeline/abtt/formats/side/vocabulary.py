@@ -14,7 +14,6 @@ from abtt.errors import InputError, human_size
 from abtt.formats.arrays.numpy_headers import MAGIC, may_be_npz, read_header, words_in
 from abtt.formats.side.numbered_words import column_under_header, word_beside_number
 from abtt.formats.text.lines import LINE_TOO_LONG, limiting_blank_lines, line_runs
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.streams import Reader
@@ -23,6 +22,7 @@ from abtt.table.block import BlockSizes
 from abtt.table.keys import are_words
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
 from abtt.table.reading import Decoded, ParsedBlock, Part, Reading
+from abtt.table.request import Request
 from abtt.table.sidecar import sidecar_of
 
 
@@ -184,17 +184,17 @@ def read_vocabulary(
     return _from_json(origin) if is_json and not verbatim else _from_lines(origin, verbatim)
 
 
-def vocabulary_for(table: Location | None, options: Options) -> Vocabulary:
+def vocabulary_for(table: Location | None, request: Request) -> Vocabulary:
     """--vocab, else the file that we write beside a table, else an .npz's, else row numbers."""
-    if options.vocab:
-        file = Location.parse(options.vocab)
+    if request.vocab:
+        file = Location.parse(request.vocab)
         return read_vocabulary(file, member=words_in(file)[0])
     if table is None:  # it is in memory
         return _row_numbers("the table has no words")
     if not table.is_http and sidecar_of(table).exists_beside(table):
         return read_vocabulary(sidecar_of(table), verbatim=True)
-    is_archive = options.member or (may_be_npz(table) and not table.is_dir())
-    member, doubt = words_in(table, options.member) if is_archive else (None, "")
+    is_archive = request.member or (may_be_npz(table) and not table.is_dir())
+    member, doubt = words_in(table, request.member) if is_archive else (None, "")
     if member:
         return read_vocabulary(table, member=member)
     return _row_numbers(f"{table} {doubt or 'has no words'}")

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from abtt.errors import InputError, printable
 from abtt.formats.tabular.batches import Batches, read_batches
-from abtt.options import Options
 from abtt.storage.failures import comes_from_storage
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 
 
 @contextmanager
@@ -46,5 +46,5 @@ def batches_in(origin: Origin, spool: Location | None) -> Batches:
         return Batches(str(origin), reader.schema, batches, origin.estimated_size)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    return read_batches(str(origin), "arrow", [batches_in(origin, spool)], options)
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
+    return read_batches(str(origin), "arrow", [batches_in(origin, spool)], request)

@@ -12,10 +12,10 @@ from abtt.formats.folders.part_file import PartFile, partition_fields
 from abtt.formats.tabular.decoding import SAMPLE_VALUES, decoder_for, refuse_repeated_names
 from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
 from abtt.formats.tabular.whole_rows import WholeRows
-from abtt.options import Options
 from abtt.table.block import BlockSizes
 from abtt.table.limits import MAX_ROWS, check_shape
 from abtt.table.reading import Part, Reading, Undecoded
+from abtt.table.request import Request
 
 _LARGE = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
@@ -71,7 +71,7 @@ def _blocks(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordB
 
 
 def read_batches(
-    name: str, form: str, sources: list[Batches], options: Options, files: Sequence[PartFile] = ()
+    name: str, form: str, sources: list[Batches], request: Request, files: Sequence[PartFile] = ()
 ) -> Reading:
     """`files` are those of the sources, if they are a folder's parts."""
     schema = one_schema(name, [source.schema for source in sources])
@@ -87,9 +87,9 @@ def read_batches(
     first = list(islice(filled(schema.names), 1))
     check_shape(name, sum(map(len, first)), 1)
     if form == "jsonl":  # text often has more digits than were ever computed
-        options = replace(options, keeps_digits=False)
-    decoder, warnings = decoder_for(name, schema, sample, options, partition_fields(list(files)))
-    dim, keeps = decoder.vectors.dim, bool(options.keep_columns)
+        request = replace(request, keeps_digits=False)
+    decoder, warnings = decoder_for(name, schema, sample, request, partition_fields(list(files)))
+    dim, keeps = decoder.vectors.dim, request.keeps_columns
     carried = schema if keeps else pa.schema(map(schema.field, decoder.names or ()))
     others = [first[0][n].nbytes for n in carried.names if n not in decoder.vectors.names]
     other_bytes = sum(others) // len(first[0])

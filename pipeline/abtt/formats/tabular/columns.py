@@ -12,7 +12,7 @@ from typing import Literal
 from abtt.errors import InputError, quoted
 from abtt.formats.tabular.lookalikes import could_be_words, form_of
 from abtt.formats.text.numbers import is_fraction
-from abtt.options import Options
+from abtt.table.request import Request
 
 Kind = Literal["text", "integer", "real", "list", "sparse", "unreadable", "other"]
 
@@ -107,31 +107,31 @@ class Candidates:
         return [i for i in among if pattern.search(self.names[i])]
 
 
-def choose_columns(table: Candidates, options: Options) -> Columns:
+def choose_columns(table: Candidates, request: Request) -> Columns:
     source, names = table.source, table.names
     every = list(range(len(names)))
-    if options.word_column is None:
-        word = _named_word(table, options.needs_words)
-    elif options.word_column in names:
-        word = names.index(options.word_column)
+    if request.word_column is None:
+        word = _named_word(table, request.needs_words)
+    elif request.word_column in names:
+        word = names.index(request.word_column)
     else:
         raise InputError(
-            f"{source} has no column {quoted(options.word_column)}",
+            f"{source} has no column {quoted(request.word_column)}",
             f"Its columns are {table.listed(every)}.",
         )
 
     among = [i for i in every if i != word]
-    if options.vector_column is not None:
-        vector = _wanted_vector(table, among, options.vector_column)
+    if request.vector_column is not None:
+        vector = _wanted_vector(table, among, request.vector_column)
     else:
         vector, is_loose = _guessed_vector(table, among)
         _refuse_doubtful(table, vector, among, is_loose)
     spare = sorted(set(among) - set(vector))
-    if not (options.needs_words or options.shows_words):
+    if not (request.needs_words or request.wants_words):
         word = None
     elif word is None:
-        with nullcontext() if options.needs_words else suppress(InputError):
-            word = _guessed_word(table, spare, options)
+        with nullcontext() if request.needs_words else suppress(InputError):
+            word = _guessed_word(table, spare, request)
     return Columns(word, vector, table.kinds[vector[0]] == "list")
 
 
@@ -190,9 +190,9 @@ def _holds_tokens(table: Candidates, column: int, ids: list[int]) -> bool:
     return 2 * len(single) > len(cells) and not _LIKE_DOCUMENTS.search(table.names[column])
 
 
-def _guessed_word(table: Candidates, spare: list[int], options: Options) -> int | None:
+def _guessed_word(table: Candidates, spare: list[int], request: Request) -> int | None:
     """Rows are found by their ids, but people know them by their text."""
-    has_vocabulary = bool(options.vocab)
+    has_vocabulary = bool(request.vocab)
     distinct = [] if has_vocabulary else _distinct_ids(table, spare)
     spare = [i for i in table.of_kind(spare, "text", "integer") if could_be_words(table.cells(i))]
     texts = [i for i in table.of_kind(spare, "text") if not _LIKE_VECTORS.search(table.names[i])]
@@ -202,7 +202,7 @@ def _guessed_word(table: Candidates, spare: list[int], options: Options) -> int 
     if distinct:
         others = [i for i in texts if i not in distinct]
         is_wanted = len(others) == 1 and (
-            options.shows_words or _holds_tokens(table, others[0], distinct)
+            request.wants_words or _holds_tokens(table, others[0], distinct)
         )
         candidates = others if is_wanted else distinct
     if len(candidates) > 1:

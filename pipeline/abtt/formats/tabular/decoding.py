@@ -23,11 +23,11 @@ from abtt.formats.tabular.arrow_vectors import (
 from abtt.formats.tabular.columns import Candidates, Kind, choose_columns
 from abtt.formats.tabular.holdings import holds_words
 from abtt.formats.tabular.whole_rows import WholeRows
-from abtt.options import Options
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.limits import check_shape
 from abtt.table.reading import NamedColumns, ParsedBlock, bytes_warning, looks_packed
+from abtt.table.request import Request
 
 SAMPLE_VALUES = 16
 Sample = Callable[[str], pa.Array]  # the first values of a column that are not null
@@ -108,13 +108,13 @@ def _kinds(schema: pa.Schema, sample: Sample, wanted: str | None) -> list[Kind]:
     return kinds
 
 
-def _member(schema: pa.Schema, options: Options) -> tuple[str, pa.Field] | None:
+def _member(schema: pa.Schema, request: Request) -> tuple[str, pa.Field] | None:
     """The struct and its field, if the vectors are asked for by a name such as vector.text."""
-    name, _, inner = (options.vector_column or "").partition(".")
+    name, _, inner = (request.vector_column or "").partition(".")
     dtype = schema.field(name).type if name in schema.names else None
-    if options.vector_column in schema.names or inner not in getattr(dtype, "names", ()):
+    if request.vector_column in schema.names or inner not in getattr(dtype, "names", ()):
         return None
-    if options.keep_columns:
+    if request.keeps_columns:
         raise UsageError(
             f"vectors cannot be written back into the struct {quoted(name)}",
             "Give them a column of their own, or pass --no-keep-columns.",
@@ -144,14 +144,14 @@ def _may_be_bits(field: pa.Field, vectors: VectorColumns, sample: pa.Array) -> b
 
 
 def decoder_for(
-    source: object, schema: pa.Schema, sample: Sample, options: Options, partitions: list[pa.Field]
+    source: object, schema: pa.Schema, sample: Sample, request: Request, partitions: list[pa.Field]
 ) -> tuple[Decoder, tuple[str, ...]]:
     """With the warnings about its choice."""
     refuse_repeated_names(source, schema)
-    names, sample, member = schema.names, cache(sample), _member(schema, options)
+    names, sample, member = schema.names, cache(sample), _member(schema, request)
     if member:
         schema = schema.set(names.index(member[0]), member[1].with_name(member[0]))
-        options = replace(options, vector_column=member[0])
+        request = replace(request, vector_column=member[0])
 
     def cells(index: int) -> list[bytes]:
         is_text = kind_of(schema.field(index).type) == "text"
@@ -163,8 +163,8 @@ def decoder_for(
         is_key = is_id or kind_of(dtype) in ("text", "integer")
         return _as_keys(sample(names[index])).to_pylist() if is_key else []
 
-    kinds = _kinds(schema, sample, options.vector_column)
-    chosen = choose_columns(table := Candidates(source, names, kinds, cells, keys), options)
+    kinds = _kinds(schema, sample, request.vector_column)
+    chosen = choose_columns(table := Candidates(source, names, kinds, cells, keys), request)
     if odd := [i for i in chosen.vector if kinds[i] not in ("list", "integer", "real")]:
         raise InputError(
             f"the column {quoted(names[odd[0]])} of {source} does not hold numbers",
@@ -182,14 +182,14 @@ def decoder_for(
     if chosen.is_list and _may_be_bits(field, vectors, first):
         warnings += (bytes_warning(source),)
     # Kept columns go back as they were read, with all their digits.
-    vectors = replace(vectors, keeps_digits=options.keeps_digits and not options.keep_columns)
+    vectors = replace(vectors, keeps_digits=request.keeps_digits and not request.keeps_columns)
     decoder = Decoder(
         None if chosen.word is None else names[chosen.word],
         replace(vectors, member=member[1].name) if member else vectors,
-        options.keep_columns or not options.writes_rows,
+        request.allows_nulls,
         tuple(each for each in partitions if each.name not in names),
-        bool(options.keep_columns),
-        bool(options.output_column),
-        holds_words(table, chosen, options.word_column),
+        request.keeps_columns,
+        request.keeps_vectors,
+        holds_words(table, chosen, request.word_column),
     )
     return decoder, warnings

@@ -13,10 +13,10 @@ from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines, us
 from abtt.formats.text.numbers import is_fraction, is_number, starts_with_ids
 from abtt.formats.text.quoting import Quoting, quoting_of
 from abtt.formats.word2vec.binary import HEADER
-from abtt.options import Options
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
 from abtt.table.reading import SAMPLE_ROWS, bytes_warning
+from abtt.table.request import Request
 
 _GAP = re.compile(rb"[ \t]+")
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*\n)*")
@@ -83,16 +83,16 @@ def is_csv(origin: Origin) -> bool:
     return separated > (0 if is_sure else spaced_numbers(origin))
 
 
-def sniff(origin: Origin, options: Options) -> Start:
+def sniff(origin: Origin, request: Request) -> Start:
     head, first = origin.head, 0
     header = HEADER.match(head, next(_BLANK_LINES.finditer(head)).end())
     sample = sample_lines(head[header.end() if header else 0 :], origin.is_whole, SAMPLE_ROWS)
     if any(len(line) >= MAX_LINE_BYTES for line in sample):
         raise InputError(f"{origin}: near its start, {LINE_TOO_LONG}", CHECK_THE_FILE)
     dim = commonest([trailing_numbers(line) for line in sample])
-    if options.from_format == "glove":
+    if request.format == "glove":
         header = None
-    elif options.from_format == "word2vec-text" and not header:
+    elif request.format == "word2vec-text" and not header:
         raise InputError(f"{origin} has no header of rows and dimensions", "Try --from glove.")
 
     rows, has_words = None, True
@@ -109,15 +109,15 @@ def sniff(origin: Origin, options: Options) -> Start:
                 "Correct the first line, or remove it.",
             )
         dim = int(header[2])
-        if sample and options.from_format is None:
+        if sample and request.format is None:
             quoting = quoting_of(origin, head[first:], sample, dim, False)
-    elif options.from_format != "glove":
+    elif request.format != "glove":
         if labels := _column_labels(head, sample, dim):
             notes += (f"the first line of {origin} is taken for column labels and left out",)
             first, sample = labels, sample[1:]
         numbers = [line for line in sample if not line.startswith(b"#")]
         whole = _are_whole_numbers(numbers)
-        has_ids = whole and not options.vocab and could_be_ids([n.split()[0] for n in numbers])
+        has_ids = whole and not request.vocab and could_be_ids([n.split()[0] for n in numbers])
         notes += (bytes_warning(origin),) * whole
         if has_ids and not starts_with_ids([line.split() for line in numbers]):
             raise InputError(
@@ -145,7 +145,7 @@ def sniff(origin: Origin, options: Options) -> Start:
     check_shape(origin, rows, dim)
     tabs = sum(line.count(b"\t") - line.count(b" ") for line in sample) > 0
     length = usual_length([number for line in sample[:-1] for number in line.split()[-dim:]])
-    is_verbatim = options.from_format is not None
+    is_verbatim = request.format is not None
     layout = LineShape(dim, b"\t" if tabs else b" ", has_words, quoting, is_verbatim, length)
     return Start(layout, first, rows, notes)
 

@@ -23,7 +23,6 @@ from abtt.formats.text.lines import (
 from abtt.formats.text.numbers import is_fraction, parse_fields, parse_rows
 from abtt.formats.text.printing import format_rows
 from abtt.formats.text.quoting import NAMED_FORMATS, without_quotes
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.streams import Reader
@@ -39,6 +38,7 @@ from abtt.table.reading import (
     Undecoded,
     fatal,
 )
+from abtt.table.request import Request
 
 _VECTOR_INSIDE = re.compile(rb"(?:(?<![ \t])[ \t]++[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
 
@@ -152,8 +152,8 @@ class _Range(Part):
                 yield decode(run, self.layout)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
-    start = sniff(origin, options)
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
+    start = sniff(origin, request)
     layout, first, rows = start.layout, start.first_byte, start.declared_rows
     head, dim, size = origin.head, layout.dim, origin.estimated_size
 

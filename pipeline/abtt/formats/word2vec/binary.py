@@ -22,7 +22,6 @@ from abtt.formats.word2vec.records import (
     wild_rows,
 )
 from abtt.kernel import copy_ranges, record_ends
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.streams import Reader
@@ -30,6 +29,7 @@ from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
 from abtt.table.reading import ByteRange, Decoded, ParsedBlock, Part, Reading, Remark, fatal
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[ \t]*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
@@ -187,7 +187,7 @@ def _reread(
     return _gather(buffer, ends[ends <= len(buffer)], layout.width, in_place=True)
 
 
-def read(origin: Origin, options: Options, spool: Location) -> Reading:
+def read(origin: Origin, request: Request, spool: Location) -> Reading:
     header = HEADER.match(origin.head)
     if not header:
         raise InputError(
@@ -202,10 +202,10 @@ def read(origin: Origin, options: Options, spool: Location) -> Reading:
             f"{origin} is binary, but was damaged by a conversion of its line ends to CRLF",
             "Copy it again in binary mode; in Git, mark it as binary.",
         )
-    layout = replace(RecordShape.of(body, 4 * dim), is_verbatim=options.from_format is not None)
+    layout = replace(RecordShape.of(body, 4 * dim), is_verbatim=request.format is not None)
     size = origin.estimated_size
     room = (size - first) // (layout.width + 1)
-    if origin.is_plain and rows > room + 1 and not (options.limit or options.skip_bad_rows):
+    if origin.is_plain and rows > room + 1 and not (request.limit or request.skip_bad_rows):
         raise InputError(
             f"{origin} is truncated: its header declares {rows:,} rows of {dim} dimensions, "
             f"but its {human_size(size)} have room for only {room:,}",

@@ -16,12 +16,12 @@ from abtt.formats.arrays.matrix import matrix_reading
 from abtt.formats.arrays.npy import check_matrix, doubting_integers
 from abtt.formats.arrays.safetensors import pick_tensor
 from abtt.formats.side.vocabulary import Vocabulary, tokens_of, vocabulary_for
-from abtt.options import Options
 from abtt.storage.failures import comes_from_storage
 from abtt.storage.location import Location
 from abtt.table.block import as_float32
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.reading import Reading
+from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
 _MARKERS = {"zarr.json", ".zarray", ".zgroup"}
@@ -114,7 +114,7 @@ def check_array(place: Location, array: Any) -> None:
         )
 
 
-def find_array(location: Location, node: Any, options: Options) -> tuple[Location, Any, Vocabulary]:
+def find_array(location: Location, node: Any, request: Request) -> tuple[Location, Any, Vocabulary]:
     """The vectors in an array or a group: where they are, their array and their words."""
     import zarr
 
@@ -122,34 +122,34 @@ def find_array(location: Location, node: Any, options: Options) -> tuple[Locatio
     if isinstance(node, zarr.Group):
         members = node.members(max_depth=None)
         arrays = [key for key, m in members if isinstance(m, zarr.Array) and m.ndim == 2]
-        name = pick_tensor(location, arrays, options.tensor)
+        name = pick_tensor(location, arrays, request.tensor)
         # Not through the group, whose consolidated metadata may be out of date.
         folder, _, leaf = name.rpartition("/")
         group = zarr.open_group(node.store_path / folder, mode="r", use_consolidated=False)
         place, array = location / name, group[leaf]
-        vocabulary = None if options.vocab else _coordinate(place, array, group)
+        vocabulary = None if request.vocab else _coordinate(place, array, group)
     check_array(place, array)
-    return place, array, vocabulary or vocabulary_for(location, options)
+    return place, array, vocabulary or vocabulary_for(location, request)
 
 
-def read(location: Location, options: Options) -> Reading:
+def read(location: Location, request: Request) -> Reading:
     import zarr
 
     from abtt.formats.zarr.objects import RemoteStore, absent_chunks
 
     with damage_named(location):
         node = zarr.open(location.url if location.is_local else RemoteStore.at(location), mode="r")
-        place, array, vocabulary = find_array(location, node, options)
+        place, array, vocabulary = find_array(location, node, request)
         absent = absent_chunks(array)
     if emptied := [name for name, size in place.files().items() if not size]:
         raise InputError(f"the file {quoted(emptied[0])} of {place} is empty", CHECK_THE_FILE)
-    if absent > 0 and not options.keep_zero_rows:
+    if absent > 0 and not request.allows_missing_chunks:
         raise InputError(
             f"{place} is missing {absent:,} of its chunks, which Zarr would read as its fill value",
             "If they are rows of zeros, which Zarr does not store, pass --keep-zero-rows. "
             "Otherwise copy the array again.",
         )
-    fetch = partial(_fetch, array, place, options.keeps_digits)
+    fetch = partial(_fetch, array, place, request.keeps_digits)
     rows, dim = array.shape
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])
