@@ -10,7 +10,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
@@ -18,7 +18,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from abtt.errors import AbttError, DestinationExistsError, TemporaryError, printable, require
-from abtt.formats.delta.read import copy_log
+from abtt.formats.delta.read import copy_log, failures_as
 from abtt.publish.workspace import Workspace
 from abtt.storage import objects, system
 from abtt.storage.location import Location
@@ -73,15 +73,8 @@ class DeltaLog:
             f"abtt cannot write to the Delta table {self._root} ({detail})", "Choose another name."
         )
 
-    @contextmanager
-    def asking(self) -> Iterator[None]:
-        """deltalake raises plain Exceptions, and a panic is not even one of those."""
-        try:
-            yield
-        except BaseException as error:
-            if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-                raise self.refusal(error) from None
-            raise
+    def asking(self) -> AbstractContextManager[None]:
+        return failures_as(self.refusal)
 
     def _files_of(self, table: Any) -> list[tuple[str, int]]:
         with self.asking():

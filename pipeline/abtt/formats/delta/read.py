@@ -2,9 +2,9 @@
 
 import json
 import re
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -76,19 +76,15 @@ def _deleted_rows(table: Any) -> dict[str, bytes]:
 
 
 @contextmanager
-def reading_log(root: Location, copy: str) -> Iterator[None]:
+def failures_as(refusal: Callable[..., AbttError], *passed_on: type[Exception]) -> Iterator[None]:
     """deltalake raises plain Exceptions, and for a panic in its Rust a BaseException."""
     try:
         yield
-    except (OSError, AbttError, MemoryError):
-        raise
     except BaseException as error:
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise
-        detail = printable(str(error).replace(copy, str(root)))[:200]
-        raise InputError(
-            f"the log of the Delta table {root} cannot be read ({detail})", EXPORT
-        ) from None
+        is_failure = isinstance(error, Exception) or type(error).__name__ == "PanicException"
+        if is_failure and not isinstance(error, passed_on):
+            raise refusal(error) from None
+        raise
 
 
 def _read_log(
@@ -96,7 +92,12 @@ def _read_log(
 ) -> tuple[int, pa.Schema, list[dict[str, Any]], dict[str, bytes]]:
     """The version, the schema, the files with the oldest first, and their deleted rows."""
     deltalake = require("deltalake", "lake")
-    with tempfile.TemporaryDirectory() as copy, reading_log(root, copy):
+
+    def unreadable(error: BaseException) -> InputError:
+        detail = printable(str(error).replace(copy, str(root)))[:200]
+        return InputError(f"the log of the Delta table {root} cannot be read ({detail})", EXPORT)
+
+    with TemporaryDirectory() as copy, failures_as(unreadable, OSError, AbttError, MemoryError):
         if not root.is_local:
             copy_log(root, names, Location(copy))
         table, deleted = deltalake.DeltaTable(root.url if root.is_local else copy), {}
