@@ -250,8 +250,9 @@ def test_what_we_cannot_honour_is_refused_before_any_work(job, monkeypatch, dema
     other.delete(job.source, [3])
     before = files_in(job.dest)
     monkeypatch.setattr("abtt.jobs.run.Session", None)
-    with pytest.raises(abtt.DestinationExistsError, match=demand):
+    with pytest.raises(abtt.DestinationExistsError, match=demand) as refused:
         job.run(overwrite=True)
+    assert refused.value.remedy.startswith("Unset") == (demand == "delta.appendOnly")
     assert files_in(job.dest) == before
 
 

@@ -156,7 +156,10 @@ class DeltaDestination(DatasetDestination):
                 )
             return
         with self._log.asking():
-            demand = next(unmet_demands(table), None)
+            demand = next(unmet_demands(table), "")
+        if demand.lower() == "the property delta.appendonly":
+            remedy = "Unset that property, or choose another name."
+            raise self._log.refusal(f"it has {demand}", remedy)
         if demand:
             raise self._log.refusal(f"it has {demand}")
         if not overwrite:

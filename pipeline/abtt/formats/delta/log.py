@@ -67,10 +67,12 @@ class DeltaLog:
             self.table = self._open(self._copy.url)
             self.version = self.table.version()
 
-    def refusal(self, reason: object) -> DestinationExistsError:
+    def refusal(
+        self, reason: object, remedy: str = "Choose another name."
+    ) -> DestinationExistsError:
         detail = printable(str(reason).partition("\n")[0].replace(self._copy.url, str(self._root)))
         return DestinationExistsError(
-            f"abtt cannot write to the Delta table {self._root} ({detail})", "Choose another name."
+            f"abtt cannot write to the Delta table {self._root} ({detail})", remedy
         )
 
     def asking(self) -> AbstractContextManager[None]:
