@@ -1,7 +1,6 @@
 """Parts whose names, such as train-00003-of-00008, say how many there should be."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -9,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 
 from abtt.errors import InputError, quoted
+from abtt.publish.workspace import receipt_of
 from abtt.storage.location import Location
 from abtt.storage.tree import Tree
 
@@ -17,8 +17,7 @@ _ONE_OF = re.compile(r"(.*?)(?<![0-9])([0-9]{1,9}+)-of-([0-9]{1,9}+)(?![0-9])([^
 
 def _is_our_whole_result(folder: Location, names: Collection[str]) -> bool:
     """It mirrors the parts that a glob chose, so it may have a few of a series."""
-    folder = Location.parse(os.path.realpath(folder.url)) if folder.is_local else folder
-    record = folder.parent / f".{folder.name}.abtt.json"
+    record = receipt_of(folder)
     with suppress(OSError, ValueError, LookupError, TypeError):
         return record.exists() and set(json.loads(record.read_bytes())["parts"]) == set(names)
     return False
