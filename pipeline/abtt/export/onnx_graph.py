@@ -14,24 +14,20 @@ INPUT, OUTPUT = "vectors", "mapped"
 _OPSET, _IR_VERSION = 13, 7  # old ones, which every runtime in use can load
 
 
-class _Graph:
-    def __init__(self, onnx: Any) -> None:
-        self._onnx = onnx
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+def _steps(onnx: Any, affine: AffineMap) -> tuple[list[Any], list[Any]]:
+    """The graph's nodes, and its constants."""
+    nodes: list[Any] = []
+    constants: list[Any] = []
 
-    def constant(self, name: str, value: Any) -> str:
-        self.constants.append(self._onnx.numpy_helper.from_array(np.asarray(value, "f4"), name))
+    def constant(name: str, value: Any) -> str:
+        constants.append(onnx.numpy_helper.from_array(np.asarray(value, "f4"), name))
         return name
 
-    def add(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
-        name = name or f"{operator}_{len(self.nodes)}"
-        self.nodes.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
+    def add(operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        name = name or f"{operator}_{len(nodes)}"
+        nodes.append(onnx.helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-
-def _add_steps(graph: _Graph, affine: AffineMap) -> None:
-    add, constant = graph.add, graph.constant
     mean = affine.mean.astype(np.float32)
     rows = add("Sub", INPUT, constant("mean", mean))
     if len(affine.components):
@@ -51,19 +47,20 @@ def _add_steps(graph: _Graph, affine: AffineMap) -> None:
         is_zero = add("Equal", add("ReduceL1", INPUT, axes=[1]), "zero")
         rows = add("Where", is_zero, "zero", rows)
     add("Identity", rows, name=OUTPUT)
+    return nodes, constants
 
 
 def onnx_bytes(affine: AffineMap) -> bytes:
     refuse_lengths(affine, "an ONNX model")
     onnx = require("onnx", "export")
-    helper, graph = onnx.helper, _Graph(onnx)
-    _add_steps(graph, affine)
+    helper = onnx.helper
+    nodes, constants = _steps(onnx, affine)
     inputs, outputs = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", dim])]
         for name, dim in ((INPUT, affine.dim), (OUTPUT, affine.output_dim))
     )
     model = helper.make_model(
-        helper.make_graph(graph.nodes, affine.method, inputs, outputs, graph.constants),
+        helper.make_graph(nodes, affine.method, inputs, outputs, constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="abtt",
