@@ -8,7 +8,7 @@ import click
 
 import abtt
 from abtt.cli import flags
-from abtt.cli.console import Result, command, table
+from abtt.cli.console import Json, command, table
 from abtt.errors import UsageError
 from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
@@ -55,7 +55,7 @@ def _files(settings: dict[str, Any]) -> dict[str, Any]:
     return {task: settings.pop(f"{task}_file") for task, own in TASKS.items() if own}
 
 
-def _describe_geometry(result: Result) -> Iterator[str]:
+def _describe_geometry(result: Json) -> Iterator[str]:
     if "transform_id" in result:
         yield f"{result['source']} is a transform."
         yield from (f"  {line}" for line in table(wording.transform_rows(result), left=2))
@@ -72,7 +72,7 @@ def _describe_geometry(result: Result) -> Iterator[str]:
 @command(_describe_geometry)
 @click.argument("source", required=False)
 @flags.analysis
-def inspect(**settings: Any) -> Result:
+def inspect(**settings: Any) -> Json:
     """Show the geometry of SOURCE before and after, or describe a transform file.
 
     The top directions are compared with word frequency, which comes from --counts or else from row
@@ -81,7 +81,7 @@ def inspect(**settings: Any) -> Result:
     return abtt.inspect(**_configured(**settings))
 
 
-def _describe_scores(result: Result) -> Iterator[str]:
+def _describe_scores(result: Json) -> Iterator[str]:
     yield wording.title(result)
     for task, entries in wording.shown_scores(result).items():
         rows = [wording.score_cells(entry, name) for name, entry in entries]
@@ -96,7 +96,7 @@ def _describe_scores(result: Result) -> Iterator[str]:
 @command(_describe_scores)
 @click.argument("source", required=False)
 @flags.together(_tasks, _own_files, _second_table, flags.of("rescore"), flags.analysis)
-def evaluate(**settings: Any) -> Result:
+def evaluate(**settings: Any) -> Json:
     """Score SOURCE on test sets, before and after.
 
     Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
@@ -105,7 +105,7 @@ def evaluate(**settings: Any) -> Result:
     return abtt.evaluate(files=_files(settings), **_configured("rescore", **settings))
 
 
-def _describe_neighbours(result: Result) -> Iterator[str]:
+def _describe_neighbours(result: Json) -> Iterator[str]:
     def cells(entry: dict[str, Any] | None) -> tuple[str, str]:
         return (f"{entry['cosine']:z.3f}", entry["word"]) if entry else ("", "")
 
@@ -121,12 +121,12 @@ def _describe_neighbours(result: Result) -> Iterator[str]:
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
 @flags.own("--top N", "How many neighbours. Default: 10.", type=int)
 @flags.analysis
-def neighbours(**settings: Any) -> Result:
+def neighbours(**settings: Any) -> Json:
     """List the nearest words, before and after."""
     return abtt.neighbours(**_configured(**settings))
 
 
-def _describe_report(result: Result) -> list[str]:
+def _describe_report(result: Json) -> list[str]:
     step = result["next_step"]
     lines = [result["verdict"]]
     if "sizes" in result:
@@ -139,7 +139,7 @@ def _describe_report(result: Result) -> list[str]:
 @click.argument("source", required=False)
 @click.argument("dest", metavar="REPORT.html", required=False)
 @flags.together(_tasks, _own_files, _second_table, flags.of("rescore", "overwrite"), flags.analysis)
-def report(**settings: Any) -> Result:
+def report(**settings: Any) -> Json:
     """Write an HTML page that says whether it helped.
 
     For documents it opens with the size of a row against quality. --counts works as it does
@@ -152,7 +152,7 @@ def report(**settings: Any) -> Result:
     return abtt.report(files=_files(settings), **_configured("rescore", **settings))
 
 
-def _describe_contest(result: Result) -> Iterator[str]:
+def _describe_contest(result: Json) -> Iterator[str]:
     tasks = [entry["task"] for entry in result["held_out"]]
     yield from ("The best of each method, by its tuning score; the other columns are held out.", "")
     rows = [("", "width", "tuning", *tasks)]
@@ -164,7 +164,7 @@ def _describe_contest(result: Result) -> Iterator[str]:
     yield from table(rows)
 
 
-def _describe_tuning(result: Result) -> Iterator[str]:
+def _describe_tuning(result: Json) -> Iterator[str]:
     yield f"{result['source']}: tried {result['tried']} settings for {', '.join(result['tasks'])}."
     only_searches = result["tasks"] in (["retrieval"], ["overlap"])
     choice, best = result["choice"], result.get("best")
@@ -217,7 +217,7 @@ def _describe_tuning(result: Result) -> Iterator[str]:
 )
 @flags.of("bytes", "rescore", "overwrite", "counts", "fit_rows")
 @flags.together(_own_files, flags.opening)
-def tune(source: str, **settings: Any) -> Result:
+def tune(source: str, **settings: Any) -> Json:
     """Pick the method for your tasks, or the size of a row for a search.
 
     It chooses on half of the test items, reports on the other half, and writes the choice as a

@@ -21,8 +21,8 @@ from abtt.cli.help import Command
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
-Result = dict[str, Any]
-DESCRIPTIONS: dict[click.Command, Callable[[Result], Iterable[str]]] = {}
+Json = dict[str, Any]
+DESCRIPTIONS: dict[click.Command, Callable[[Json], Iterable[str]]] = {}
 _NARROWEST_NAMES = 8
 _COMMAND = re.compile(r"(^ *|: )abtt [a-z]+ ")
 
@@ -130,11 +130,11 @@ def _set_up(quiet: bool, log_json: bool) -> None:
 
 
 def command(
-    describe: Callable[[Result], Iterable[str]], is_summary: bool = False
-) -> Callable[[Callable[..., Result]], click.Command]:
+    describe: Callable[[Json], Iterable[str]], is_summary: bool = False
+) -> Callable[[Callable[..., Json]], click.Command]:
     """Turns a function that returns a result into a command. It gets only the flags given."""
 
-    def decorate(work: Callable[..., Result]) -> click.Command:
+    def decorate(work: Callable[..., Json]) -> click.Command:
         @functools.wraps(work)
         def call(as_json: bool, quiet: bool, log_json: bool, **given: Any) -> None:
             try:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from abtt.cli import flags
-from abtt.cli.console import Result, command, table
+from abtt.cli.console import Json, command, table
 from abtt.cli.help import Group
 from abtt.errors import require
 from abtt.options import METHOD, OPTIONS, Options
@@ -30,7 +30,7 @@ _A_MODEL = flags.together(
 )
 
 
-def _call(module: str, function: str, settings: dict[str, Any], needs_torch: bool = True) -> Result:
+def _call(module: str, function: str, settings: dict[str, Any], needs_torch: bool = True) -> Json:
     if needs_torch:
         require("torch", "torch")
     shared = {name: settings.pop(name) for name in OPTIONS if name in settings}
@@ -56,13 +56,13 @@ def _spread(found: dict[str, Any], form: str) -> str:
     return f"{found['mean']:{form}}{spread}"
 
 
-def _by_model(result: Result, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def _by_model(result: Json, rows: Sequence[Sequence[str]]) -> Iterator[str]:
     runs, share = result["training"]["runs"], result["coverage"]
     yield f"{result['dataset']}, {runs} run(s); the table has {share:.1%} of its tokens"
     yield from table(rows)
 
 
-def _describe_accuracy(result: Result) -> Iterator[str]:
+def _describe_accuracy(result: Json) -> Iterator[str]:
     rows = [("test accuracy", "raw", "processed", "change", "D chosen")]
     for found in result["models"]:
         raw, processed = (_spread(found[key], ".2f") for key in ("raw", "processed"))
@@ -74,7 +74,7 @@ def _describe_accuracy(result: Result) -> Iterator[str]:
 @command(_describe_accuracy)
 @click.argument("source")
 @flags.together(_texts("cnn", "rnn", "gru", "lstm"), _ANY_SOURCE)
-def classify(**settings: Any) -> Result:
+def classify(**settings: Any) -> Json:
     """Train text classifiers on raw and on processed vectors.
 
     Unless -D is given, it is chosen from 0 to 4 on validation data.
@@ -82,7 +82,7 @@ def classify(**settings: Any) -> Result:
     return _call("classify", "classify", settings)
 
 
-def _describe_cosines(result: Result) -> Iterator[str]:
+def _describe_cosines(result: Json) -> Iterator[str]:
     keys = ("cosine", "cosine_before_training", "cosine_of_mean_alone")
     rows = [["cosine with b_orig", "b_proc + μ", "before training", "μ alone"]]
     for found in result["models"]:
@@ -94,12 +94,12 @@ def _describe_cosines(result: Result) -> Iterator[str]:
 @click.argument("source")
 @flags.own("--optimizer [Adam|SGD|Adagrad]", "Default: Adam, which rescales the bias's gradient.")
 @flags.together(_texts("rnn", "gru", "lstm"), _ANY_SOURCE)
-def learned_mean(**settings: Any) -> Result:
+def learned_mean(**settings: Any) -> Json:
     """See whether an RNN learns to subtract the mean by itself."""
     return _call("classify", "learned_mean", settings)
 
 
-def _describe_perplexity(result: Result) -> Iterator[str]:
+def _describe_perplexity(result: Json) -> Iterator[str]:
     yield f"Vectors as {result['mode']}; vocabulary of {result['vocabulary']:,}"
     rows = [("perplexity", "validation", "test")]
     for name in ("raw", "processed"):
@@ -117,12 +117,12 @@ def _describe_perplexity(result: Result) -> Iterator[str]:
 @flags.own("--checkpoints DIR", "Save after each epoch here, and resume from it.")
 @flags.own("--export DIR", "Train an output bias too, and write the raw run's output layer.")
 @flags.together(_EPOCHS, flags.of("overwrite"), _ANY_SOURCE)
-def lm(**settings: Any) -> Result:
+def lm(**settings: Any) -> Json:
     """Train an LSTM language model on raw and on processed vectors."""
     return _call("lm", "lm", settings)
 
 
-def _describe_bias(result: Result) -> Iterator[str]:
+def _describe_bias(result: Json) -> Iterator[str]:
     words, variance = result["regression_words"], result["bias_variance"]
     yield f"Bias against log count, {result['words']:,} words: Pearson {result['pearson']:.3f}"
     yield f"Predicting the bias of {words:,} words, whose variance is {variance:.4g}:"
@@ -140,7 +140,7 @@ def _describe_bias(result: Result) -> Iterator[str]:
 @flags.own("--am SOURCE", "What abtt experiment am wrote for this model. Default: compute it.")
 @flags.own("--plot FILE", "Draw bias against log count, as .png or .svg.")
 @_A_MODEL
-def output_bias(**settings: Any) -> Result:
+def output_bias(**settings: Any) -> Json:
     """Relate a model's output bias to word frequency and to its embeddings.
 
     MODEL is hf://OWNER/MODEL or a model folder. Method options process its output weights first.
@@ -148,7 +148,7 @@ def output_bias(**settings: Any) -> Result:
     return _call("output_bias", "output_bias", settings, needs_torch=False)
 
 
-def _describe_am(result: Result) -> Iterator[str]:
+def _describe_am(result: Json) -> Iterator[str]:
     yield f"Wrote {' and '.join(result['written'])}"
     yield f"{result['words']:,} words, cross-entropy {result['cross_entropy']:.3f}"
 
@@ -160,7 +160,7 @@ def _describe_am(result: Result) -> Iterator[str]:
 @flags.own("--top N", "How many of the most frequent words.", type=_POSITIVE)
 @flags.own("--baseline DEST", "Also write the same words' output embeddings.")
 @flags.together(_EPOCHS, _A_MODEL)
-def am(**settings: Any) -> Result:
+def am(**settings: Any) -> Json:
     """Write activation-maximisation embeddings of a model's output layer.
 
     MODEL is hf://OWNER/MODEL or a model folder. Method options process its output weights first.
@@ -174,7 +174,7 @@ def am(**settings: Any) -> Result:
 @flags.own("--against SOURCE", "The table that arrows point to. Default: SOURCE, processed.")
 @flags.own("--words A,B,...", "Default: the years from 1900.")
 @flags.together(flags.of("overwrite"), _ANY_SOURCE)
-def tsne(**settings: Any) -> Result:
+def tsne(**settings: Any) -> Json:
     """Draw how chosen words move from one table to another."""
     return _call("tsne", "tsne", settings, needs_torch=False)
 

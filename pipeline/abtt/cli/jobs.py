@@ -8,17 +8,17 @@ import click
 
 import abtt
 from abtt.cli import flags
-from abtt.cli.console import Result, command, table
+from abtt.cli.console import Json, command, table
 from abtt.errors import UsageError, human_size
 from abtt.evaluation.wording import method_and_count, weighted_by
 from abtt.options import JOBS, RESOURCES, Options
 
 
-def _name_of_rows(record: Result) -> str:
+def _name_of_rows(record: Json) -> str:
     return "words" if record["holds"] == "words" else "rows"
 
 
-def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
+def _column_rows(record: Json) -> Iterator[tuple[str, str]]:
     if columns := record["sources"][0].get("columns"):
         if columns["word"] is not None:
             yield "word column", columns["word"] or "(the unnamed one)"
@@ -28,7 +28,7 @@ def _column_rows(record: Result) -> Iterator[tuple[str, str]]:
         yield "new column", added
 
 
-def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
+def _plan_rows(record: Json) -> Iterator[tuple[str, str]]:
     plan, free = record["plan"], record["plan"]["free_disk_bytes"]
     yield "source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])
     yield _name_of_rows(record), f"about {record['words']:,}"
@@ -47,7 +47,7 @@ def _plan_rows(record: Result) -> Iterator[tuple[str, str]]:
         yield "parts", parts.format_map(record["parts"])
 
 
-def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
+def _summary_rows(record: Json) -> Iterator[tuple[str, str]]:
     dim, output_dim = record["dimensions"], record["output_dimensions"]
     yield _name_of_rows(record), f"{record['words']:,}"
     yield from _column_rows(record)
@@ -87,7 +87,7 @@ def _summary_rows(record: Result) -> Iterator[tuple[str, str]]:
     yield "peak memory", human_size(record["peak_memory_bytes"]) + where
 
 
-def _describe(record: Result) -> list[str]:
+def _describe(record: Json) -> list[str]:
     if record["status"] == "already-done":
         return [f"{record['dest']} is already this job's result; nothing to do."]
     planned = record["status"] == "planned"
@@ -96,7 +96,7 @@ def _describe(record: Result) -> list[str]:
     return [title, *table(rows, left=2, indent="  ")]
 
 
-def _job(name: str, config: str | None = None, **settings: Any) -> Result:
+def _job(name: str, config: str | None = None, **settings: Any) -> Json:
     from abtt.jobs.config import read_job
     from abtt.jobs.run import Job
     from abtt.storage.address import stalling_after
@@ -124,7 +124,7 @@ def _job_flags(name: str) -> flags.Decorator:
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
 @_job_flags("run")
-def run(**settings: Any) -> Result:
+def run(**settings: Any) -> Json:
     """Process the vectors in SOURCE, and write them to DEST.
 
     SOURCE is a path, a URL such as s3://... or https://..., or hf://OWNER/MODEL. Its format is
@@ -143,7 +143,7 @@ def run(**settings: Any) -> Result:
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
 @_job_flags("convert")
-def convert(**settings: Any) -> Result:
+def convert(**settings: Any) -> Json:
     """Change the format, and keep the values.
 
     A .zarr made this way also holds its mean and covariance, so fitting on it reads no rows.
@@ -155,7 +155,7 @@ def convert(**settings: Any) -> Result:
 @click.argument("sources", metavar="SOURCE...", nargs=-1)
 @click.argument("dest", metavar="TRANSFORM.npz", required=False)
 @_job_flags("fit")
-def fit(sources: tuple[str, ...], **settings: Any) -> Result:
+def fit(sources: tuple[str, ...], **settings: Any) -> Json:
     """Work out a table's transform, and save it for apply or export.
 
     Several sources are fitted as one table, in the order given.
@@ -168,12 +168,12 @@ def fit(sources: tuple[str, ...], **settings: Any) -> Result:
 @click.argument("source", required=False)
 @click.argument("dest", required=False)
 @_job_flags("apply")
-def apply(**settings: Any) -> Result:
+def apply(**settings: Any) -> Json:
     """Apply a saved transform to SOURCE and write DEST."""
     return _job("apply", **settings)
 
 
-def _describe_export(result: Result) -> list[str]:
+def _describe_export(result: Json) -> list[str]:
     sizes = "{dimensions:,} → {output_dimensions:,} dimensions".format_map(result)
     return [f"Wrote {result['dest']} ({result['format']}, {sizes})"]
 
@@ -187,7 +187,7 @@ def _describe_export(result: Result) -> list[str]:
 )
 @flags.own("--dtype [float32|float16]", "With --model, the type of its weights. Default: float32.")
 @flags.of("overwrite")
-def export(transform: str, out: str, **settings: Any) -> Result:
+def export(transform: str, out: str, **settings: Any) -> Json:
     """Write a transform in another library's format.
 
     Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
@@ -198,7 +198,7 @@ def export(transform: str, out: str, **settings: Any) -> Result:
     return abtt.export(transform, out, **settings)
 
 
-def _describe_store(result: Result) -> Iterator[str]:
+def _describe_store(result: Json) -> Iterator[str]:
     name, words = result["store"], f"{result['words']:,} words"
     if result["checked"] == "checksum":
         yield f"{name} is whole: {words} in {result['chunks']:,} chunk(s)."
@@ -210,7 +210,7 @@ def _describe_store(result: Result) -> Iterator[str]:
 @command(_describe_store, is_summary=True)
 @click.argument("store")
 @flags.of(*RESOURCES)
-def verify(store: str, **settings: Any) -> Result:
+def verify(store: str, **settings: Any) -> Json:
     """Check a result's files against their checksums.
 
     STORE is a .zarr, a folder of Parquet parts or a model's folder that abtt wrote. A single file
