@@ -73,13 +73,13 @@ def test_the_bias_learns_a_planted_shift():
     import torch
 
     from abtt.experiments import presets
-    from abtt.experiments.classifiers import Task
+    from abtt.experiments.classifiers import Classification
     from abtt.jobs.session import open_session
     from abtt.options import Options
 
     preset = presets.Classify(16, 25, 1, 0.02, None, None, 64, dropout=0)
     with open_session("table.zarr", Options(components=1)) as session:
-        task = Task(corpora.labelled(None, "texts.tsv"), preset, 0, session)
+        task = Classification(corpora.labelled(None, "texts.tsv"), preset, 0, session)
         vectors, [split] = session.affine(task.lexicon.vectors), task.splits
     model = task.model("gru", vectors, split, learns_bias=True)
     task.fit(model, split, lambda _: None)

@@ -13,7 +13,7 @@ from abtt.errors import InputError
 from abtt.evaluation.lexicon import Lexicon, look_up
 from abtt.experiments.corpora import Example, Labelled, tokenise
 from abtt.experiments.presets import Classify
-from abtt.experiments.training import seeded, tensor, train
+from abtt.experiments.training import device, seeded, tensor, train
 from abtt.jobs.session import Session
 
 _WIDTHS = (3, 4, 5)
@@ -71,10 +71,9 @@ class Texts:
         batches = []
         for start in rng.permutation(np.arange(0, len(order), size)):
             rows = order[start : start + size]
-            padded = np.zeros((len(rows), lengths[rows].max()), np.int64)
-            for target, row in zip(padded, rows, strict=True):
-                target[: lengths[row]] = self.words[row]
-            batches.append((tensor(padded), tensor(lengths[rows]), tensor(self.classes[rows])))
+            texts = [torch.tensor(self.words[row]) for row in rows]
+            padded = nn.utils.rnn.pad_sequence(texts, batch_first=True).to(device())
+            batches.append((padded, tensor(lengths[rows]), tensor(self.classes[rows])))
         return batches
 
 
@@ -105,7 +104,7 @@ def _splits(data: Labelled, preset: Classify, seed: int) -> Iterator[list[list[E
         yield [rest[held:][: preset.max_train], validation, test]
 
 
-class Task:
+class Classification:
     """A labelled set, cut into runs, with the vectors of its words. Unknown words are dropped."""
 
     def __init__(self, data: Labelled, preset: Classify, seed: int, session: Session) -> None:

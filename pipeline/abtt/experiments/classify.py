@@ -8,7 +8,7 @@ import numpy as np
 
 from abtt.errors import UsageError
 from abtt.experiments import presets
-from abtt.experiments.classifiers import Task
+from abtt.experiments.classifiers import Classification
 from abtt.experiments.corpora import Labelled, labelled
 from abtt.jobs.session import Session, open_session
 from abtt.maths.affine import AffineMap, unit_rows
@@ -47,7 +47,7 @@ def _chosen(
     return settings, labelled(dataset, file)
 
 
-def _about(session: Session, name: str, task: Task, seed: int) -> dict[str, Any]:
+def _about(session: Session, name: str, task: Classification, seed: int) -> dict[str, Any]:
     training = asdict(task.preset) | {"seed": seed}
     about = {"dataset": name, "coverage": task.coverage, "training": training, "models": []}
     return session.describe() | about
@@ -74,7 +74,7 @@ def classify(
 ) -> dict[str, Any]:
     settings, data = _chosen(**choices)
     with open_session(source, options) as session:
-        task, maps = Task(data, settings, seed, session), _candidates(session)
+        task, maps = Classification(data, settings, seed, session), _candidates(session)
         result = _about(session, data.name, task, seed)
     counts = list(maps)
     result["components"] = counts[0] if len(counts) == 1 else None
@@ -107,7 +107,7 @@ def learned_mean(
             raise UsageError(
                 "biases of different dimensions cannot be compared", "Leave out --dim."
             )
-        task = Task(data, settings, seed, session)
+        task = Classification(data, settings, seed, session)
         result = _about(session, data.name, task, seed)
     mean, tables = affine.mean, (task.lexicon.vectors, task.lexicon.under(affine))
 
