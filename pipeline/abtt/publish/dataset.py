@@ -6,6 +6,7 @@ Its manifest lies beside it, because polars refuses a folder that holds any othe
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from abtt.errors import DeniedError, DestinationExistsError, TemporaryError
 from abtt.publish.changes import Spread
@@ -70,6 +71,8 @@ def refuse_half_published(folder: Location) -> None:
 class _FolderDestination(Destination):
     """The contents of its result are a `PartEntry` for each file's name."""
 
+    own_files: ClassVar[tuple[str, ...]] = ()  # those that `prepare` adds
+
     def manifest(self) -> DatasetManifest | None:
         return _MANIFESTS.read(current_receipt(self.location))
 
@@ -92,9 +95,6 @@ class _FolderDestination(Destination):
             )
         return not foreign or workspace.was_publishing()
 
-    def _new_files(self, result: StagedResult) -> list[str]:
-        return list(result.contents)
-
     def change(self, result: StagedResult) -> Change:
         """The old parts go first, so that a reader never meets them beside new ones.
 
@@ -105,7 +105,7 @@ class _FolderDestination(Destination):
         removed = [self.location / name for name in old if name not in stays]
         if not result.is_update and (receipt := receipt_of(self.location)).exists():
             removed.insert(0, receipt)
-        new = self._new_files(result)
+        new = [*result.contents, *self.own_files]
         data = [name for name in new if not self._is_mark(name)]
         marks = [name for name in new if self._is_mark(name)]
         return Change(removed, self.moves(result, data), self.moves(result, marks))
@@ -129,6 +129,7 @@ class ModelFolderDestination(_FolderDestination):
 
 class DatasetDestination(_FolderDestination):
     kind = "a data set that abtt wrote"
+    own_files = (SUCCESS,)
 
     def _read_record(self) -> Record | None:
         record = super()._read_record()
@@ -155,9 +156,6 @@ class DatasetDestination(_FolderDestination):
 
     def new_parts(self, result: StagedResult) -> dict[str, PartEntry]:
         return dict(result.contents)
-
-    def _new_files(self, result: StagedResult) -> list[str]:
-        return [*super()._new_files(result), SUCCESS]
 
     def prepare(self, result: StagedResult, workspace: Workspace, spread: Spread) -> None:
         result.staged.make_dir()
