@@ -22,7 +22,7 @@ pytestmark = needs_signals
 SMALL = ("--chunk-rows", 8)
 ONE_THREAD = {"DASK_NUM_WORKERS": "1"}
 MOMENTS = {
-    "ingest": ("abtt.engine.staging:_stage", 4),
+    "ingest": ("abtt.engine.staging:parse_part", 4),
     "fit": ("abtt.jobs.session:fit_with", 1),
     "apply": ("abtt.engine.steps:checkpointed", 4),
     "commit": ("abtt.publish.commit:sync_tree", 1),

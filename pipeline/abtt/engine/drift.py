@@ -1,32 +1,57 @@
-"""The drift of one part's rows, kept apart for each file so that a bad one can be named."""
+"""The statistic of drift, kept apart for each file so that a bad one can be named."""
 
-from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
+from abtt.engine.statistics import Statistic
 from abtt.maths.drift import Profile
+from abtt.storage.digest import digest
 from abtt.table.block import Block
-from abtt.table.reading import Part
+
+SumsOfFiles = dict[str, np.ndarray]
 
 
-class PartDrift:
-    def __init__(self, profile: Profile, part: Part, skips_zero_rows: bool) -> None:
-        self._profile, self._skips_zero_rows = profile, skips_zero_rows
-        self._files, self._ends = part.files, np.cumsum(part.file_rows[:-1])
-        self._sums: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(1))
+@dataclass(frozen=True)
+class DriftSums:
+    sums: list[float]  # as `Profile.sums` gives them
+    scores: list[tuple[float, str]]  # of the files that drift more than by chance, in each part
 
-    def add(self, block: Block, positions: np.ndarray) -> None:
-        """`positions` are the rows' places in the part, counting those that were dropped."""
-        cuts = [0, *np.searchsorted(positions, self._ends).tolist(), len(block)]
-        for name, start, stop in zip(self._files, cuts, cuts[1:], strict=False):
-            if start < stop:
-                rows = block.slice(start, stop).counted_rows(self._skips_zero_rows)
-                self._sums[name] = self._sums[name] + self._profile.sums(rows)
 
-    def sums(self) -> list[float] | None:
-        return np.sum(list(self._sums.values()), axis=0).tolist() if self._sums else None
+@dataclass(frozen=True)
+class Drift(Statistic[DriftSums]):
+    profile: Profile
+    skips_zero_rows: bool
 
-    def scores_beyond_chance(self) -> dict[str, float]:
-        found = {name: self._profile.drift(sums) for name, sums in self._sums.items() if name}
-        scores = {name: self._profile.score_beyond_chance(d) for name, d in found.items() if d}
-        return {name: score for name, score in scores.items() if score}
+    name = "drift"
+    summary_type = DriftSums
+    by_file = True
+
+    @property
+    def key(self) -> str:
+        arrays = (self.profile.mean, self.profile.directions, self.profile.variances)
+        return f"drift-{self.skips_zero_rows}-{digest(*(each.tobytes() for each in arrays))}"
+
+    def chunk(self, block: Block) -> SumsOfFiles:
+        return self.add({}, block)
+
+    def add(self, so_far: SumsOfFiles, block: Block) -> SumsOfFiles:
+        sums = self.profile.sums(block.counted_rows(self.skips_zero_rows))
+        so_far[block.file] = so_far.get(block.file, 0) + sums
+        return so_far
+
+    def finalize(self, so_far: SumsOfFiles) -> DriftSums:
+        scores = []
+        for file, sums in so_far.items():
+            drift = self.profile.drift(sums) if file else None
+            if drift and (score := self.profile.score_beyond_chance(drift)):
+                scores.append((score, file))
+        return DriftSums(np.sum(list(so_far.values()), axis=0).tolist(), scores)
+
+    def combine(self, summaries: Iterable[DriftSums]) -> DriftSums:
+        sums, scores = np.zeros(1), []
+        for each in summaries:
+            sums = sums + each.sums
+            scores += each.scores
+        return DriftSums(sums.tolist(), scores)

@@ -1,21 +1,51 @@
 """Finds repeated words from their 64-bit hashes, a slice of the hash range at a time."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import accumulate
 
 import numpy as np
 
+from abtt.engine.ingest import Ingested
 from abtt.engine.overlap import fetched
 from abtt.engine.runner import Runner
-from abtt.engine.staging import Settings, StagedBlock, StagedPart
+from abtt.engine.staging import StagedBlock
+from abtt.engine.statistics import Statistic
 from abtt.errors import quoted
 from abtt.storage.digest import HashedRange
 from abtt.storage.location import Location
 from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.reading import Reading
 
 _HASHES_PER_TASK = 1 << 21
 # Every slice reads all the hashes, so the cost grows with the square of the rows.
 MAX_CHECKED_ROWS = 50_000_000
+
+
+class WordHashes(Statistic[np.ndarray]):
+    """Sorted within each part. `warn_of_duplicates` reads them from the parts' files."""
+
+    name = key = "hashes"
+    is_large = True
+
+    def chunk(self, block: Block) -> np.ndarray:
+        return word_arrays.hashes(block.words)
+
+    def combine(self, summaries: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.uint64), *summaries])
+
+    def finalize(self, so_far: np.ndarray) -> np.ndarray:
+        return np.sort(so_far)
+
+    def suits_first_pass(self, reading: Reading, reparses: bool) -> bool:
+        return reading.has_words and not reparses
+
+    def dump(self, summary: np.ndarray) -> list[np.ndarray]:
+        return [summary]
+
+    def load(self, data: np.ndarray) -> np.ndarray:
+        return data.view(np.uint64)
 
 
 def _repeats(
@@ -25,7 +55,7 @@ def _repeats(
     low, high = (np.uint64(bound) for bound in bounds)
     found = []
     for data in fetched(lambda file: file.read(folder), files, folder, files[0].length):
-        hashes = data.view(np.uint64)
+        hashes = WordHashes().load(data)
         found.append(hashes[hashes.searchsorted(low) : hashes.searchsorted(high, "right")].copy())
     every = np.concatenate(found)
     every.sort()
@@ -36,14 +66,15 @@ def _repeats(
     return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
 
 
-def warn_of_duplicates(
-    parts: list[StagedPart], settings: Settings, runner: Runner, may_be_texts: bool
-) -> None:
-    totals = list(accumulate(part.sorted_hashes.length // 8 for part in parts))
+def warn_of_duplicates(ingested: Ingested, runner: Runner, may_be_texts: bool) -> None:
+    if not ingested.took(WordHashes()):
+        return
+    parts, settings = ingested.parts, ingested.settings
+    totals = list(accumulate(part.rows for part in parts))
     checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
     slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
     ranges = [(2**64 * i // slices, 2**64 * (i + 1) // slices - 1) for i in range(slices)]
-    files = [part.sorted_hashes for part in parts[:checked]]
+    files = [part.large[WordHashes.key] for part in parts[:checked]]
     results = runner.map("duplicates", partial(_repeats, settings.folder, files), ranges)
     if not (count := sum(result[0] for result in results)):
         return

@@ -1,15 +1,13 @@
-"""The first pass: check every row of a source, index or stage it, and take its moments."""
+"""The first pass: check every row of a source, index or stage it, and take its statistics."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeVar
 
-import numpy as np
-
-from abtt.engine.duplicates import warn_of_duplicates
 from abtt.engine.graph import Pending
 from abtt.engine.overlap import read_ahead
 from abtt.engine.reparsing import ReparsedPart
@@ -22,18 +20,17 @@ from abtt.engine.staging import (
     StagedPart,
     stage_part,
 )
+from abtt.engine.statistics import Statistic, combine_saved
 from abtt.errors import InputError
-from abtt.maths.drift import Profile
-from abtt.options import Options
 from abtt.storage.location import Location
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.reading import Decoded, Part, Reading, Remark
+from abtt.table.request import Request
 from abtt.table.table import StoredBlock, Table
 
+T = TypeVar("T")
 _LARGEST_CACHED_COPY = 2 << 30
 _FEW_ROWS = 10_000  # their words take too little memory to plan for
-# A part of a stream is one block; wider than this, its moments would outweigh its rows.
-_WIDEST_STREAM_WITH_MOMENTS = 1024
 
 
 @dataclass
@@ -85,13 +82,21 @@ class Ingested:
         pairs = zip(self.reparsed, self.parts, strict=False)
         return len({name for each, done in pairs if not done.reused for name in each.part.files})
 
-    @property
-    def drift_of_files(self) -> list[tuple[float, str]]:
-        """Of those that drift more than by chance."""
-        return [(score, name) for part in self.parts for name, score in part.drift_of_files.items()]
+    def took(self, statistic: Statistic) -> bool:
+        return statistic.key in (each.key for each in self.settings.statistics)
 
-    def drift_sums(self) -> np.ndarray:
-        return sum((np.array(p.drift_sums) for p in self.parts if p.drift_sums), np.zeros(1))
+    def summary(self, statistic: Statistic[T], runner: Runner) -> T:
+        """Of a statistic that it `took`."""
+        key = statistic.key
+        first_rows = accumulate((part.rows for part in self.parts), initial=0)
+        placed = list(zip(self.parts, first_rows, strict=False))
+        if statistic.is_large and placed:
+            files = [(part.large[key], first_row) for part, first_row in placed]
+            return combine_saved(statistic, files, self.settings.folder, runner)
+        return statistic.combine(
+            statistic.shifted(statistic.load(part.small[key]), first_row)
+            for part, first_row in placed
+        )
 
     def table(self, with_columns: bool) -> Table:
         """Without columns, rows that are parsed again are quicker to read."""
@@ -116,35 +121,32 @@ def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, valu
 
 def ingest(
     reading: Reading,
-    options: Options,
+    request: Request,
     folder: Location,
     runner: Runner,
-    takes_moments: bool,
-    profile: Profile | None = None,
+    statistics: Sequence[Statistic],
 ) -> Ingested:
     # Workers cannot read a file that is on this machine alone, so it is decoded here for them.
     relayed = runner.is_cluster and reading.access == "private"
     streamed = reading.access == "stream"
     reread = None if relayed else reading.reread
     reparses = reading.reparses and not (relayed or streamed)
-    total = min(reading.estimated_rows, options.limit or reading.estimated_rows)
+    total = min(reading.estimated_rows, request.limit or reading.estimated_rows)
     copied_here = 4 * total * reading.dim * (folder.is_local and not reread and not reparses)
+    taken = [each for each in statistics if each.suits_first_pass(reading, reparses)]
     settings = Settings(
         reading.name,
         folder,
         reading.dim,
         reread,
         reparses,
-        skip_bad_rows=options.skip_bad_rows,
-        takes_moments=takes_moments
-        and not (streamed and reading.dim > _WIDEST_STREAM_WITH_MOMENTS),
-        skips_zero_rows=options.skips_zero_rows,
+        skip_bad_rows=request.skip_bad_rows,
+        statistics=tuple(sorted(taken, key=lambda each: each.overwrites)),
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
-        profile=profile,
         passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,
     )
-    task, limit = partial(stage_part, settings), options.limit
-    tally = Ingested(reading, settings, limit)
+    task, limit = partial(stage_part, settings), request.limit
+    ingested = Ingested(reading, settings, limit)
     source = reading.parts(runner.plan.sizes)
     if relayed:
         source = (Decoded(list(part.parse())) for part in source)
@@ -155,7 +157,7 @@ def ingest(
     unaccepted: deque[Part] = deque()
 
     def wanted() -> int | None:
-        return limit - tally.rows if limit else None
+        return limit - ingested.rows if limit else None
 
     def assignments() -> Iterator[Assignment | Pending]:
         for index, part in enumerate(parts):
@@ -179,13 +181,13 @@ def ingest(
         with closing(parts), closing(results):
             for index, done in enumerate(results):
                 part = unaccepted.popleft()
-                before = tally.parts[-1].findings.byte_range if tally.parts else None
+                before = ingested.parts[-1].findings.byte_range if ingested.parts else None
                 if before and (again := part.corrected(before, done.findings.byte_range)):
                     done = stage(Assignment(f"redo-{index}", again, wanted()))
-                tally.accept(done)
-                is_last = tally.rows == limit
+                ingested.accept(done)
+                is_last = ingested.rows == limit
                 if reparses:
-                    tally.reparsed.append(
+                    ingested.reparsed.append(
                         ReparsedPart(reading.name, part, done.rows, done.vectors_digest, is_last)
                     )
                 monitor.count_task("ingest", done.reused)
@@ -193,30 +195,27 @@ def ingest(
                     advance(done.rows)
                 if is_last:
                     break
-        _conclude(tally, options, runner)
-    return tally
+        _conclude(ingested, request, runner)
+    return ingested
 
 
-def _conclude(tally: Ingested, options: Options, runner: Runner) -> None:
-    reading, warn, dropped = tally.reading, runner.monitor.warn, tally.dropped_rows
-    declared, found = reading.declared_rows, tally.rows + dropped
-    cut_short = tally.rows == options.limit
+def _conclude(ingested: Ingested, request: Request, runner: Runner) -> None:
+    reading, warn, dropped = ingested.reading, runner.monitor.warn, ingested.dropped_rows
+    declared, found = reading.declared_rows, ingested.rows + dropped
+    cut_short = ingested.rows == request.limit
     if declared is not None and (found > declared or (found < declared and not cut_short)):
         problem = f"the header of {reading.name} declares {declared:,} rows, but the file has "
         problem += f"only {found:,}: it may be truncated" if found < declared else f"{found:,}"
-        if not options.skip_bad_rows:
+        if not request.skip_bad_rows:
             raise InputError(problem, f"{CHECK_THE_FILE} --skip-bad-rows keeps the rows it has.")
         warn(problem)
-    for kind, count in tally.counts.items():
-        examples = tally.examples[kind]
+    for kind, count in ingested.counts.items():
+        examples = ingested.examples[kind]
         if kind == "bad":
             for text in examples:
                 warn(f"dropped {text}")
             warn(f"dropped {count:,} bad row(s) of {reading.name} in all")
         else:
             warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
-    if not (tally.rows or reading.has_rows_elsewhere):
+    if not (ingested.rows or reading.has_rows_elsewhere):
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)
-    if reading.has_words and not tally.settings.reparses:
-        may_be_texts = bool(reading.columns) and not options.needs_words
-        warn_of_duplicates(tally.parts, tally.settings, runner, may_be_texts)

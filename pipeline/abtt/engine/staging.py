@@ -12,13 +12,10 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from abtt.engine.drift import PartDrift
-from abtt.engine.moments import append_moments
 from abtt.engine.reparsing import parsed_blocks
 from abtt.engine.runner import interruptible
-from abtt.maths.drift import Profile
-from abtt.maths.moments import Accumulator
-from abtt.storage.checkpoint import Done, checkpointed
+from abtt.engine.statistics import Statistic, Tally
+from abtt.storage.checkpoint import Done, checkpointed, save_result
 from abtt.storage.digest import HashedRange, HashingWriter, digest
 from abtt.storage.failures import changed
 from abtt.storage.location import Location
@@ -39,10 +36,8 @@ class Settings:
     reread: Reread | None
     reparses: bool
     skip_bad_rows: bool
-    takes_moments: bool
-    skips_zero_rows: bool
+    statistics: tuple[Statistic, ...]  # in the order that they see each block
     bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
-    profile: Profile | None  # to measure the rows' drift from
     passes_words: bool  # short ones, with the result: to fetch them would cost requests
 
 
@@ -97,19 +92,25 @@ class BlockIndex:
 @dataclass(frozen=True)
 class StagedPart(Done):
     blocks: list[BlockIndex]
-    sorted_hashes: HashedRange  # of the words
-    moments: HashedRange | None
     findings: Findings
     rows: int
     null_rows: int
     vectors_digest: str  # only of a part that will be parsed again, which has no blocks
-    drift_sums: list[float] | None
-    drift_of_files: dict[str, float] = field(default_factory=dict)
+    # The statistics' summaries, by key.
+    small: dict[str, bytes]
+    large: dict[str, HashedRange]
+
+    def has(self, statistic: Statistic) -> bool:
+        return statistic.key in self.small or statistic.key in self.large
 
 
 def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
-    work = partial(_stage, settings, assignment)
-    return checkpointed(settings.folder, assignment.name, StagedPart, work)
+    work = partial(parse_part, settings, assignment)
+    done = checkpointed(settings.folder, assignment.name, StagedPart, work)
+    if not all(map(done.has, settings.statistics)):  # a job that took others left it
+        done = work()
+        save_result(settings.folder, assignment.name, done)
+    return done
 
 
 def _packed(vectors: np.ndarray) -> np.ndarray:
@@ -138,14 +139,45 @@ def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings
     return replace(index, columns=out.cut(name))
 
 
-def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
-    folder, name, wanted = settings.folder, assignment.name, assignment.max_rows
+def _cut_between_files(block: Block, part: Part, positions: np.ndarray) -> Iterator[Block]:
+    """`positions` are the rows' places in the part, counting those that were dropped."""
+    ends = np.cumsum(part.file_rows[:-1])
+    cuts = [0, *np.searchsorted(positions, ends).tolist(), len(block)]
+    for file, start, stop in zip(part.files, cuts, cuts[1:], strict=False):
+        if start < stop:
+            yield replace(block.slice(start, stop), file=file)
+
+
+def _tally(tallies: list[Tally], block: Block, part: Part, positions: np.ndarray) -> None:
+    for tally in tallies:
+        by_file = tally.statistic.by_file
+        for piece in _cut_between_files(block, part, positions) if by_file else [block]:
+            tally.add(piece)
+
+
+def _save_summaries(
+    tallies: list[Tally], out: HashingWriter, name: str
+) -> tuple[dict[str, bytes], dict[str, HashedRange]]:
+    """Large ones go in the file of the part's rows, since each file costs a request on S3."""
+    small, large = {}, {}
+    for tally in tallies:
+        statistic = tally.statistic
+        buffers = statistic.dump(tally.summary())
+        if statistic.is_large:
+            out.writelines(buffers)
+            large[statistic.key] = out.cut(name)
+        else:
+            small[statistic.key] = b"".join(buffers)
+    return small, large
+
+
+def parse_part(settings: Settings, assignment: Assignment) -> StagedPart:
+    name, wanted = f"{assignment.name}.rows", assignment.max_rows
     part = assignment.part.without_columns() if settings.reparses else assignment.part
-    accumulator = Accumulator(settings.dim) if settings.takes_moments else None
-    findings, blocks, hashes = Findings(), [], [np.empty(0, np.uint64)]
+    tallies = [Tally(statistic) for statistic in settings.statistics]
+    findings, blocks = Findings(), []
     rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
-    drift = settings.profile and PartDrift(settings.profile, part, settings.skips_zero_rows)
-    with (folder / f"{name}.rows").create(cached=not settings.bypasses_cache) as file:
+    with (settings.folder / name).create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(parsed_blocks(part)):
             parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
@@ -153,40 +185,23 @@ def _stage(settings: Settings, assignment: Assignment) -> StagedPart:
             findings.note(parsed, settings.skip_bad_rows)
             if findings.failure:
                 break
-            if not len(block := parsed.block):
+            block = replace(parsed.block, first_row=rows)
+            if not len(block):
                 continue
             if settings.reparses:
                 seen.update(block.vectors.data)
             else:
-                blocks.append(_keep(parsed, out, f"{name}.rows", settings))
-                hashes.append(word_arrays.hashes(block.words))
-            if drift:
-                drift.add(block, positions)
-            if accumulator:  # last, since it may overwrite the vectors
-                counted = block.counted(settings.skips_zero_rows)
-                accumulator.add_rows(block.vectors, counted, block.is_fresh)
+                blocks.append(_keep(parsed, out, name, settings))
+            _tally(tallies, block, part, positions)
             null_rows += block.null_count
-            if (rows := rows + len(block)) == wanted:
+            rows += len(block)
+            if rows == wanted:
                 break
             del parsed, block  # so that the next block takes this one's memory
-        # In the same file, since each file costs a request on S3.
-        out.write(np.sort(np.concatenate(hashes)))
-        sorted_hashes = out.cut(f"{name}.rows")
-        moments = append_moments(out, f"{name}.rows", accumulator.finish()) if accumulator else None
+        small, large = _save_summaries(tallies, out, name)
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
-    written = [each for each in (*kept, sorted_hashes, moments) if each]
-    return StagedPart(
-        written,
-        blocks,
-        sorted_hashes,
-        moments,
-        findings,
-        rows,
-        null_rows,
-        seen.hexdigest(),
-        drift.sums() if drift else None,
-        drift.scores_beyond_chance() if drift else {},
-    )
+    written = [*filter(None, kept), *large.values()]
+    return StagedPart(written, blocks, findings, rows, null_rows, seen.hexdigest(), small, large)
 
 
 @dataclass(frozen=True)

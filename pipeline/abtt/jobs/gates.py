@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from abtt.engine.monitor import Monitor
+from abtt.engine.drift import Drift
+from abtt.engine.statistics import Statistic
 from abtt.errors import InputError, UsageError, quoted
 from abtt.jobs.cautions import own_result
 from abtt.jobs.session import Session
@@ -18,6 +19,14 @@ _REMEDY = "The destination was left as it was. Check the source, or change the l
 _CHECK_THE_MODEL = (
     "The destination was left as it was. Check that the vectors are from the same model."
 )
+
+
+def statistics_against(earlier: AffineMap | None, options: Options) -> list[Statistic]:
+    """What the first pass takes for the gates, of rows that are compared with an earlier fit."""
+    statistics: list[Statistic] = []
+    if earlier and earlier.profile:
+        statistics.append(Drift(earlier.profile, options.skips_zero_rows))
+    return statistics
 
 
 def require_profile(frozen: AffineMap | None, options: Options) -> None:
@@ -64,21 +73,28 @@ def check_dropped(sources: list[Source], options: Options) -> None:
         )
 
 
-def _drifting_files(sources: list[Source], limit: float) -> list[Record]:
+def _drifting_files(
+    session: Session, sources: list[Source], profile: Profile, limit: float
+) -> list[Record]:
     """The worst first, and each once, though a large file is scored in pieces."""
-    scored = sorted(each for s in sources if s.ingested for each in s.ingested.drift_of_files)
+    statistic = Drift(profile, session.options.skips_zero_rows)
+    known = (source.known(statistic, session.runner) for source in sources)
+    scored = sorted(statistic.combine(filter(None, known)).scores)
     worst = {name: score for score, name in scored if score > limit}
     return [{"name": n, "score": worst[n]} for n in sorted(worst, key=lambda n: -worst[n])]
 
 
 def check_drift_of_files(
-    sources: list[Source], limit: float | None, are_additions: bool, monitor: Monitor
+    session: Session, sources: list[Source], earlier: AffineMap | None, are_additions: bool
 ) -> None:
     """Good files can hide a bad one, so a part that was refused alone would pass a week later.
 
     A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
     """
-    if limit is None or not (over := _drifting_files(sources, limit)):
+    limit = session.options.max_drift
+    if limit is None or not (earlier and earlier.profile):
+        return
+    if not (over := _drifting_files(session, sources, earlier.profile, limit)):
         return
     problem = (
         f"the rows together pass --max-drift {limit:g}, but {len(over):,} file(s) alone do not, "
@@ -89,18 +105,18 @@ def check_drift_of_files(
         raise InputError(problem, _CHECK_THE_MODEL).with_figures(
             gate="max_drift", limit=limit, files=over
         )
-    monitor.warn(f"{problem}; check that they are from the same model")
+    session.runner.monitor.warn(f"{problem}; check that they are from the same model")
 
 
 def _check_drift(
-    drift: dict[str, float], profile: Profile, limit: float, sources: list[Source], monitor: Monitor
+    drift: dict[str, float], profile: Profile, limit: float, sources: list[Source], session: Session
 ) -> None:
     problem = (
         f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
         f"is {limit:g}"
     )
     if profile.score_beyond_chance(drift) > limit:
-        files = _drifting_files(sources, limit)
+        files = _drifting_files(session, sources, profile, limit)
         worst = f" {quoted(files[0]['name'], whole=True)} drifts most." if files else ""
         raise InputError(
             f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
@@ -109,7 +125,9 @@ def _check_drift(
             _CHECK_THE_MODEL + worst,
         ).with_figures(gate="max_drift", limit=limit, drift=drift, files=files)
     if drift["score"] > limit:
-        monitor.warn(f"{problem}, but they pass, since chance can give so few rows that score")
+        session.runner.monitor.warn(
+            f"{problem}, but they pass, since chance can give so few rows that score"
+        )
 
 
 def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[str, float] | None:
@@ -118,7 +136,9 @@ def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[
     has_their_moments = not session.given and sources is session.sources
     if has_their_moments and not session.options.fit_rows:
         return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
-    sums = np.sum([each.drift_sums(profile, session.runner) for each in sources], 0)
+    statistic = Drift(profile, session.options.skips_zero_rows)
+    summaries = (source.summary(statistic, session.runner) for source in sources)
+    sums = np.array(statistic.combine(summaries).sums)
     if session.given and earlier.gave(sums):
         raise own_result(sources[0].name)
     return profile.drift(sums)
@@ -154,7 +174,7 @@ def compare_with_earlier_rows(
         return found
     found["drift"] = drift = _drift(session, sources, earlier)
     if drift and earlier.profile and options.max_drift is not None:
-        _check_drift(drift, earlier.profile, options.max_drift, sources, monitor)
+        _check_drift(drift, earlier.profile, options.max_drift, sources, session)
     if not session.given and len(_directions(affine)) and len(_directions(earlier)):
         found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
         if angle > _NOTABLE_DEGREES:

@@ -8,15 +8,15 @@ from typing import Any, cast
 
 from abtt.errors import AbttError, UsageError
 from abtt.formats.folders.part_file import PartFile
+from abtt.jobs.gates import statistics_against
 from abtt.jobs.identity import Identity, key_of, versions
-from abtt.jobs.record import transform_id_in
 from abtt.jobs.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.maps import identity_map
 from abtt.options import METHOD, flag_of
 from abtt.publish.dataset import DatasetDestination, PartEntry
 from abtt.publish.destination import Destination, Record, StagedResult
-from abtt.publish.kept import kept_folder
+from abtt.publish.kept import kept_folder, transform_id_in
 from abtt.publish.workspace import Workspace
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
@@ -184,11 +184,12 @@ class Update:
         ):
             return session.sources
         source = self._input.only(self._new_files()).open(session.request, work)
-        profile, name = None, "new-parts"
+        statistics, name = [], "new-parts"
         if last and last.dim == source.dim:
-            profile, name = last.profile, f"{name}-{transform_id(last)}"
+            statistics = statistics_against(last, session.options)
+            name += f"-{transform_id(last)}"
         (work / name).make_dir()
-        source.load(work / name, session.runner, None, profile)
+        source.load(work / name, session.runner, statistics)
         return [source]
 
     def keep_for_the_next(self, source: Source) -> None:

@@ -14,7 +14,6 @@ from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
 from abtt.options import GATES, Options
 from abtt.publish.destination import Record
-from abtt.publish.kept import transform_id_in as transform_id_in
 from abtt.sources.input import Input
 from abtt.sources.source import Source
 from abtt.storage.disk import free_space

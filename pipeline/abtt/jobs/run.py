@@ -19,7 +19,7 @@ from abtt.jobs.columns import check_columns
 from abtt.jobs.defaults import Holds
 from abtt.jobs.identity import Identity, key_of, versions
 from abtt.jobs.incremental import Update, unreported_changes
-from abtt.jobs.record import fit_record, plan_record, transform_id_in
+from abtt.jobs.record import fit_record, plan_record
 from abtt.jobs.saved_transform import SavedTransform, map_at, require_frozen
 from abtt.jobs.session import Session
 from abtt.maths.affine import AffineMap
@@ -30,6 +30,7 @@ from abtt.publish.changes import Spread
 from abtt.publish.commit import finish_publishing, publish
 from abtt.publish.dataset import DatasetDestination
 from abtt.publish.destination import Destination, Record, StagedResult
+from abtt.publish.kept import transform_id_in
 from abtt.publish.locks import Busy
 from abtt.publish.versions import VersionsDestination
 from abtt.publish.workspace import Scratch, Workspace
@@ -224,8 +225,8 @@ class Job:
         shape = (self._sink.output, update.cut if update else None)
         work = self._workspace.folder_for(key_of(content, layout, shape))
         require_space(self._workspace.root, self._plan(session)["plan"]["disk_bytes"])
-        profile = session.given.profile if session.given else None
-        session.load((update and update.moments_folder) or work, weighting, profile)
+        statistics = gates.statistics_against(session.given, session.options)
+        session.load((update and update.moments_folder) or work, weighting, statistics)
         return work
 
     def _held(self, seen: Destination) -> Holds | None:
@@ -262,7 +263,7 @@ class Job:
             record |= {"method": "none", "components": None, "lengths": None}
         record |= gates.compare_with_earlier_rows(session, new_rows, affine, reference)
         are_additions = bool(update and update.has_old_parts)
-        gates.check_drift_of_files(new_rows, options.max_drift, are_additions, self.monitor)
+        gates.check_drift_of_files(session, new_rows, reference, are_additions)
         affine = affine and self._sink.fitting_map(affine, session.source.reading)
         if self._saved and affine:
             self._saved.refuse_unless_free(affine)

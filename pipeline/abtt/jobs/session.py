@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from abtt.engine.lengths import Census, fit_lengths, matched
-from abtt.engine.moments import merge_pair
+from abtt.engine.moments import WeightedMoments, merge_pair
 from abtt.engine.monitor import Monitor
 from abtt.engine.runner import Runner
 from abtt.engine.scheduler import import_cluster_meanwhile, open_runner
+from abtt.engine.statistics import Statistic
 from abtt.engine.weights import Weighting
 from abtt.errors import InputError, UsageError
 from abtt.formats.models.kind import ModelKind
@@ -124,13 +125,18 @@ class Session:
             yield
 
     def load(
-        self, folder: Location | None, weighting: Weighting | None, profile: Profile | None = None
+        self,
+        folder: Location | None,
+        weighting: Weighting | None,
+        statistics: Sequence[Statistic] = (),
     ) -> None:
         """Read every row. `weighting` is that of the moments that will be asked for first."""
+        if weighting:
+            statistics = [*statistics, WeightedMoments(self.source.dim, weighting)]
         for number, source in enumerate(self.sources):
             if own := folder and folder / f"source-{number}":
                 own.make_dir()
-            source.load(own, self.runner, weighting, profile)
+            source.load(own, self.runner, statistics)
         if self.given and self.given.lengths and self.source.rows:
             census = self.source.census(self.given.lengths, self.runner)
             self.given = matched(self.given, census, self.source.name, self.runner.monitor)

@@ -11,11 +11,11 @@ from abtt.engine.scheduler import open_runner
 from abtt.errors import InputError
 from abtt.formats.delta.destination import DeltaDestination, DeltaManifest
 from abtt.formats.tabular.columns import VECTOR
-from abtt.jobs.record import transform_id_in
 from abtt.jobs.session import open_session
 from abtt.options import Options
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.destination import Record
+from abtt.publish.kept import transform_id_in
 from abtt.publish.workspace import receipt_of
 from abtt.sources.input import reading_of
 from abtt.sources.results import file_at, folder_at
@@ -64,7 +64,7 @@ def _verify_store(location: Location, options: Options) -> dict[str, Any]:
     store = Store(location)
     source, manifest = StoreSource(store, Request()), store.manifest
     with open_runner(source.workload(False), options, Monitor()) as runner:
-        source.load(None, runner, None)
+        source.load(None, runner)
         parts = store.table.split(runner.plan.sizes.part_rows)
         with runner.monitor.stage("verify", store.table.rows) as advance:
             found = runner.map(

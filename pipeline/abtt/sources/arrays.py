@@ -11,7 +11,7 @@ import numpy as np
 from dask.base import tokenize
 
 from abtt.engine.graph import Pending
-from abtt.engine.moments import merge_pair, moments_of_blocks
+from abtt.engine.moments import merge_pair
 from abtt.engine.plan import default_block_rows
 from abtt.engine.runner import Runner
 from abtt.engine.weights import Weighting
@@ -19,7 +19,7 @@ from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.zarr.read import check_array, is_zarr_object
 from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.blas import single_threaded
-from abtt.maths.moments import Moments
+from abtt.maths.moments import Moments, moments_of
 from abtt.maths.value_types import ValueType
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes, as_float32, encoded_rows, non_finite_rows
@@ -170,7 +170,7 @@ def _block_moments(weighting: Weighting, block: Block) -> Moments:
             f"the vector at index {block.first_row + row:,}{word} holds NaN or infinity",
             "Remove or repair such rows.",
         )
-    return moments_of_blocks([block.with_vectors(rows)], rows.shape[1], weighting)
+    return moments_of(rows, weighting.of(block.with_vectors(rows)))
 
 
 def array_moments(words: Words | None, array: Any, weighting: Weighting, runner: Runner) -> Moments:

@@ -1,20 +1,21 @@
 """One source on its way to being a table: opened, then loaded, then asked for its moments."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
+from abtt.engine.duplicates import WordHashes, warn_of_duplicates
 from abtt.engine.ingest import Ingested, ingest
 from abtt.engine.lengths import Census, census_of, table_census
-from abtt.engine.moments import merge_saved, table_moments
+from abtt.engine.moments import WeightedMoments
 from abtt.engine.plan import Workload
 from abtt.engine.runner import Runner
+from abtt.engine.statistics import Statistic, scan
 from abtt.engine.weights import NO_WORDS, Weighting, why_not_by_frequency
 from abtt.errors import UsageError
-from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 from abtt.publish.destination import Record
@@ -23,7 +24,6 @@ from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
 from abtt.store.manifest import MANIFEST
 from abtt.store.reader import Store
-from abtt.table.block import Block
 from abtt.table.keys import SAMPLE_KEYS, are_words
 from abtt.table.limits import check_shape
 from abtt.table.reading import COPIES_OF_A_BLOCK, Reading
@@ -31,11 +31,8 @@ from abtt.table.request import Request
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
+T = TypeVar("T")
 _LEAST_OTHER_BYTES = 12  # of a row, beside its vector
-
-
-def _drift_sums(profile: Profile, skips_zero_rows: bool, block: Block) -> np.ndarray:
-    return profile.sums(block.counted_rows(skips_zero_rows))
 
 
 class Source:
@@ -98,34 +95,36 @@ class Source:
         return 0
 
     def load(
-        self,
-        folder: Location | None,
-        runner: Runner,
-        weighting: Weighting | None,
-        profile: Profile | None = None,
+        self, folder: Location | None, runner: Runner, statistics: Sequence[Statistic] = ()
     ) -> None:
-        """A kind that reads its rows here takes in passing the moments and the drift to come."""
+        """A kind that reads its rows here takes the statistics in passing."""
         self._folder = folder
         runner.check_storage(folder, [self.place / MANIFEST] if self.place else [])
 
-    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
-        """Those that need no pass over the rows."""
+    def known(self, statistic: Statistic[T], runner: Runner) -> T | None:
+        """The summary, if that needs no pass over the rows."""
+        if self.ingested and self.ingested.took(statistic):
+            return self.ingested.summary(statistic, runner)
         return None
 
+    def summary(self, statistic: Statistic[T], runner: Runner, rows: int | None = None) -> T:
+        """A pass that is needed reads only the first `rows`."""
+        known = self.known(statistic, runner)
+        if known is not None:
+            return known
+        return scan(statistic, self.table.head(rows or self.table.rows), runner, self._folder)
+
+    def _moments(self, weighting: Weighting, runner: Runner) -> Moments:
+        rows = weighting.fit_rows and max(1, weighting.fit_rows - weighting.rows_before)
+        return self.summary(WeightedMoments(self.dim, weighting), runner, rows)
+
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
-        known = self._known_moments(weighting, runner)
-        moments = known or table_moments(self.table, weighting, runner, self._folder)
+        moments = self._moments(weighting, runner)
         if weighting.counts:
             rows = min(self.table.rows, weighting.fit_rows or self.table.rows)
             tell = runner.monitor.warn if 4 * moments.rows < rows else runner.monitor.note
             tell(f"the counts cover {moments.rows:,} of {rows:,} words; the others get no weight")
         return moments
-
-    def drift_sums(self, profile: Profile, runner: Runner) -> np.ndarray:
-        if self.ingested and self.ingested.settings.profile:
-            return self.ingested.drift_sums()
-        sums = partial(_drift_sums, profile, self.request.skips_zero_rows)
-        return runner.scan("drift", self.table, sums, np.add)
 
     def census(self, lengths: Lengths | None, runner: Runner) -> Census:
         if lengths and lengths.kind == "counts" and not self.has_words:
@@ -175,12 +174,13 @@ class StoreSource(Source):
         each = words // work.stored_block_rows
         return replace(work, task_overhead=COPIES_OF_A_BLOCK * words, word_bytes=each)
 
-    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
+    def _moments(self, weighting: Weighting, runner: Runner) -> Moments:
         shifted = weighting.by_rank and weighting.rows_before
         whole = self.rows == self._store.table.rows and weighting.fit_rows is None
-        if shifted or not whole:
-            return None
-        return self._store.moments(weighting.kind, weighting.skips_zero_rows)
+        stored = None
+        if whole and not shifted:
+            stored = self._store.moments(weighting.kind, weighting.skips_zero_rows)
+        return stored or super()._moments(weighting, runner)
 
 
 class ParsedSource(Source):
@@ -236,20 +236,16 @@ class ParsedSource(Source):
         return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments
 
     def load(
-        self,
-        folder: Location | None,
-        runner: Runner,
-        weighting: Weighting | None,
-        profile: Profile | None = None,
+        self, folder: Location | None, runner: Runner, statistics: Sequence[Statistic] = ()
     ) -> None:
         assert folder is not None
         self._folder, reading = folder, self.reading
         runner.check_storage(folder, reading.files if reading.access == "shared" else ())
-        takes_moments = bool(weighting and weighting.is_plain)
+        statistics = [WordHashes(), *statistics]
         with expected_failures(self.place or folder):
-            self.ingested = ingest(
-                reading, cast(Any, self.request), folder, runner, takes_moments, profile
-            )
+            self.ingested = ingest(reading, self.request, folder, runner, statistics)
+            may_be_texts = bool(reading.columns) and not self.request.needs_words
+            warn_of_duplicates(self.ingested, runner, may_be_texts)
         self.table, self.whole_table = self.ingested.table(False), self.ingested.table(True)
 
     def moments(self, weighting: Weighting, runner: Runner) -> Moments:
@@ -257,12 +253,6 @@ class ParsedSource(Source):
             last = weighting.rows_before + own  # a row counts once, however many words it has
             weighting = replace(weighting, fit_rows=min(last, weighting.fit_rows or last))
         return super().moments(weighting, runner)
-
-    def _known_moments(self, weighting: Weighting, runner: Runner) -> Moments | None:
-        assert self.ingested and self._folder
-        saved = [part.moments for part in self.ingested.parts if part.moments]
-        fits = weighting.is_plain and weighting.skips_zero_rows == self.request.skips_zero_rows
-        return merge_saved(saved, self._folder, self.dim, runner) if saved and fits else None
 
 
 class ArraySource(Source):
