@@ -65,20 +65,23 @@ def test_late_odd_lines_are_read(table, path, caplog):
     assert "line 301: the token 'route 66' ends in a number" in caplog.text
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_encodings_and_line_ends(table, path, encoding, end):
-    path.write_bytes((b"500 12" + end + glove_text(*table, end)).decode().encode(encoding))
+    path.write_bytes(
+        ("\ufeff" + (b"500 12" + end + glove_text(*table, end)).decode()).encode(encoding)
+    )
     assert_reads_as(path, table)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-16"])
-@pytest.mark.parametrize("first", ["的", "一", "да", "😀"])
-def test_wide_text_may_open_with_any_character(path, encoding, first):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "utf-32"])
+@pytest.mark.parametrize("first", ["a", "一", "😀"])
+def test_other_wide_text_is_refused_by_name(path, encoding, first):
     words, vectors = make_table(20, 12)
     words[0] = first.encode()
     path.write_bytes(glove_text(words, vectors).decode().encode(encoding))
-    assert_reads_as(path, (words, vectors))
+    with pytest.raises(abtt.InputError, match="UTF-32, or UTF-16 with no byte order mark"):
+        abtt.open(path)
 
 
 @pytest.mark.parametrize("end", [b"", b"\n"])

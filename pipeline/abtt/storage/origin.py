@@ -1,8 +1,8 @@
 """A file's content, found under whatever compression and archives surround it."""
 
 import bz2
+import codecs
 import io
-import json
 import lzma
 import posixpath
 import re
@@ -28,7 +28,7 @@ _HEAD_BYTES = 1 << 20
 _USABLE_BYTES = 1 << 14  # damage past this waits until it is reached, which --limit may not
 _LONG_HEAD_BYTES = 12 << 20
 _NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
-_WIDE_NUMBER = re.compile(rb"\d\0{1,3}(\.)\0{1,3}\d")
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # The decoders share no base class, and report a bad header or a password with built-in errors.
 _DAMAGE: Any = (
     EOFError,
@@ -56,6 +56,12 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "xz": (rb"\xfd7zXZ\x00", lzma.LZMAFile),
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd),
 }
+
+
+def _is_wide(head: bytes) -> bool:
+    """Whether zeros pad most line feeds. Binary files have longer runs of them."""
+    padded = max(head.count(b"\n\0"), head.count(b"\0\n"))
+    return padded > max(1, head.count(b"\n") / 2) and bytes(8) not in head
 
 
 class Origin:
@@ -93,7 +99,7 @@ class Origin:
 
     @property
     def _is_recoded(self) -> bool:
-        return self._bare_returns or not self._encoding.startswith("utf-8")
+        return self._bare_returns or self._encoding != "utf-8"
 
     def treat_as_text(self) -> None:
         """From here on, the content is UTF-8 with no byte order mark, and line feeds end its lines.
@@ -103,14 +109,16 @@ class Origin:
         if self._is_text:
             return
         self._is_text = True
-        encoding = json.detect_encoding(self.head)
-        # Without a mark, json needs four bytes of ASCII. A token may have none; a number does.
-        if not "".encode(encoding) and (number := _WIDE_NUMBER.search(self.head, 0, _USABLE_BYTES)):
-            encoding = json.detect_encoding(self.head[number.start(1) // 4 * 4 :])
-        # Each line end of UTF-16 or UTF-32 holds a zero. With none, an odd token opens the file.
-        if encoding == "utf-8-sig" or (encoding != "utf-8" and b"\0" in self.head[2:]):
-            self._encoding, self.offset = encoding, len("".encode(encoding))
+        if self.head.startswith(codecs.BOM_UTF8):
+            self.offset = len(codecs.BOM_UTF8)
             self._read_head()
+        elif self.head.startswith(_UTF16_MARKS) and b"\0" in self.head:  # else an odd token
+            self._encoding = "utf-16"
+            self._read_head()
+        if _is_wide(self.head):
+            raise InputError(
+                f"{self} seems to be UTF-32, or UTF-16 with no byte order mark", "Save it as UTF-8."
+            )
         if b"\r" in self.head and b"\n" not in self.head.rstrip(b"\n"):
             self._bare_returns = True
             self._read_head()
@@ -122,14 +130,13 @@ class Origin:
 
     def _content(self, stack: ExitStack, file: BinaryIO) -> Any:
         stream = self._unwrap(stack, file)
-        if self._is_recoded:
-            return Stream(self._as_utf8(stream))
         stream.read(self.offset)
-        return stream
+        return Stream(self._as_utf8(stream)) if self._is_recoded else stream
 
     def _as_utf8(self, stream: BinaryIO) -> Iterator[bytes]:
-        errors = "surrogateescape" if self._encoding.startswith("utf-8") else "strict"
-        text = io.TextIOWrapper(stream, self._encoding, errors, None if self._bare_returns else "")
+        newline = None if self._bare_returns else ""
+        errors = "surrogateescape" if self._encoding == "utf-8" else "strict"
+        text = io.TextIOWrapper(stream, self._encoding, errors, newline)
         with self._damage_named(self._encoding.upper()):
             while characters := text.read(_USABLE_BYTES):
                 yield characters.encode(errors=errors)
