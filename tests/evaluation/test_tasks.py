@@ -14,7 +14,6 @@ from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.tasks import TASKS
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.maths.affine import viewed
-from abtt.storage import http
 from support.cli import cli, result_of
 from support.needs import gensim_models
 from support.planted import unit
@@ -177,13 +176,12 @@ def test_a_table_that_covers_nothing(data):
     assert "too few" in result["warnings"][0]
 
 
-def test_downloads_are_checked_and_cached(web, tmp_path, monkeypatch):
+def test_downloads_are_checked_and_cached(web, tmp_path, monkeypatch, clock):
     monkeypatch.delenv("ABTT_DATA", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(http, "_RETRY_WAITS", (0,))
     pin = (hashlib.sha256(b"right").hexdigest(), web.url("set"))
     monkeypatch.setattr(downloads, "pinned", lambda: {"a/set": pin})
-    web.faults = [503, 503]
+    web.faults = [503] * 6
     with pytest.raises(abtt.TemporaryError, match=f"save {pin[1]} as {tmp_path}.*ABTT_DATA"):
         downloads.fetch("a/set")
     web.files["set"] = b"wrong"

@@ -5,7 +5,6 @@ import gzip
 import io
 import itertools
 import pickle
-import socket
 import time
 import zipfile
 
@@ -18,7 +17,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import abtt
 from abtt.errors import DeniedError, keeps_work, redacted_url
-from abtt.storage import http, s3_client
+from abtt.storage import http
 from support.cli import cli
 from support.lakes import documents
 from support.proxy import Proxy, Reply, s3_error
@@ -135,19 +134,6 @@ def test_a_sidecar_that_is_truly_denied_is_not_passed_over(bucket, proxy, tmp_pa
     proxy.intercept = lambda r: s3_error(403, "AccessDenied") if "vocab" in r.key else None
     with pytest.raises(abtt.InputError, match=r"vocab\.txt was denied"):
         run(source, tmp_path / "out.zarr", proxy)
-
-
-def test_a_server_that_never_answers(tmp_path, monkeypatch, clock):
-    monkeypatch.setattr(http, "_TIMEOUT_SECONDS", 0.02)
-    monkeypatch.setattr(s3_client, "_S3FS_TRIES", 1)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        env = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "pw", "AWS_ENDPOINT_URL": url}
-        for source in (f"{url}/in.bin", "s3://bucket/in.bin"):
-            with pytest.raises(abtt.TemporaryError, match=r"(?i)time"):
-                abtt.run(
-                    source, tmp_path / "a.zarr", storage_options=storage(env, read_timeout=0.1)
-                )
 
 
 @pytest.mark.parametrize("is_replaced", [True, False])

@@ -5,7 +5,6 @@ import email.utils
 import http.client
 import io
 import logging
-import math
 import string
 import time
 import urllib.error
@@ -14,19 +13,23 @@ import urllib.request
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+import tenacity
+
 from abtt.errors import DeniedError, InputError, TemporaryError, printable, redacted, redacted_url
 from abtt.storage import clock, system
 from abtt.version import __version__
 
 log = logging.getLogger(__name__)
 
-_RETRY_WAITS = (0.2, 0.5, 1.0, 2.0, 4.0)
+_TRIES = 6
+_BACKOFF = tenacity.wait_exponential(0.25)
+_FAULTS = (OSError, http.client.HTTPException)
 _TIMEOUT_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 60
 _RETRIED_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
 
 
-def _asked_wait(error: Exception) -> float:
+def _asked_wait(error: BaseException | None) -> float:
     """The seconds of a Retry-After header, which holds either those or a date."""
     text = getattr(error, "headers", {}).get("Retry-After", "").strip()
     with suppress(ValueError, OverflowError):
@@ -44,8 +47,15 @@ class HttpFile(io.RawIOBase):
 
     def __init__(self, url: str, stall_timeout: float) -> None:
         self._url = url
-        self._silent_tries = math.ceil(stall_timeout / _TIMEOUT_SECONDS)
-        self._timeout = stall_timeout / self._silent_tries
+        self._timeout = min(stall_timeout, _TIMEOUT_SECONDS)
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_FAULTS),
+            stop=tenacity.stop_after_attempt(_TRIES) | tenacity.stop_after_delay(stall_timeout),
+            wait=lambda tried: max(_BACKOFF(tried), _asked_wait(tried.outcome.exception())),  # type: ignore[union-attr]
+            sleep=clock.sleep,
+            before_sleep=lambda _: log.info("retrying %s", self._name),
+            reraise=True,
+        )
         self._name = printable(redacted_url(url))
         self._position = 0
         self._response: Any = None
@@ -78,28 +88,16 @@ class HttpFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self.size is not None and self._position >= self.size:
             return 0
-        silences = 0
-        for wait in (*_RETRY_WAITS, None):
-            try:
-                return self._read_once(buffer)
-            except (OSError, http.client.HTTPException) as error:
-                self._disconnect()
-                reason = printable(redacted(str(error)))
-                if isinstance(error, urllib.error.HTTPError):
-                    self._refuse_unless_retried(error, reason)
-                is_silent = isinstance(getattr(error, "reason", error), TimeoutError)
-                if (silences := silences + 1 if is_silent else 0) == self._silent_tries:
-                    break
-                if wait is not None:
-                    log.info("retrying %s: %s", self._name, reason)
-                    clock.sleep(max(wait, _asked_wait(error)))
-        raise TemporaryError(
-            f"could not download {self._name}: {reason}",
-            "Check the network, then run the same command again.",
-        )
+        try:
+            return self._retrying(self._read_once, buffer)
+        except _FAULTS as error:
+            raise TemporaryError(
+                f"could not download {self._name}: {printable(redacted(str(error)))}",
+                "Check the network, then run the same command again.",
+            ) from None
 
-    def _refuse_unless_retried(self, error: urllib.error.HTTPError, reason: str) -> None:
-        cause = f"{self._name}: {reason}"
+    def _refuse_unless_retried(self, error: urllib.error.HTTPError) -> None:
+        cause = f"{self._name}: {printable(redacted(str(error)))}"
         # S3 and GCS answer 400 to a signed URL whose token has expired.
         if error.code in (401, 403) or (error.code == 400 and "?" in self._url):
             remedy = "Check the URL, and that its password or signature has not expired."
@@ -111,13 +109,19 @@ class HttpFile(io.RawIOBase):
             raise TemporaryError(cause, remedy) from None
 
     def _read_once(self, buffer: Any) -> int:
-        if self._response is None:
-            self._connect()
-        if not len(buffer):
-            return 0
-        count = self._response.readinto(buffer)
-        if not count and self.size is not None:
-            raise ConnectionError(f"the connection closed at byte {self._position:,}")
+        try:
+            if self._response is None:
+                self._connect()
+            if not len(buffer):
+                return 0
+            count = self._response.readinto(buffer)
+            if not count and self.size is not None:
+                raise ConnectionError(f"the connection closed at byte {self._position:,}")
+        except _FAULTS as error:
+            self._disconnect()
+            if isinstance(error, urllib.error.HTTPError):
+                self._refuse_unless_retried(error)
+            raise
         self._position += count
         return count
 

@@ -80,17 +80,17 @@ class Location(Address):
         """The fsspec file system, and the path within it."""
         import fsspec
 
+        from abtt.storage.s3_client import client_options, prepare
+
         if self.is_s3:
             require("s3fs", "cluster")
         try:
             # A cached listing would hide another client's commit.
-            options = {**(self.storage_options or {}), "use_listings_cache": False}
+            options = {**client_options(self), "use_listings_cache": False}
             with at_storage(self):  # some file systems connect as they are made
                 fs, path = fsspec.core.url_to_fs(self.url, **options)
                 if type(fs).__name__ == "S3FileSystem":
-                    from abtt.storage.s3_client import prepare
-
-                    prepare(fs, self.stall_timeout)
+                    prepare(fs)
         except (ImportError, ValueError) as error:
             raise UsageError(
                 f"cannot open {self}: {self.hide_secrets(error)}",

@@ -21,7 +21,7 @@ from zarr.storage import FsspecStore, StorePath, WrapperStore
 from abtt.errors import InputError, quoted
 from abtt.storage.failures import at_storage
 from abtt.storage.location import Location
-from abtt.storage.s3_client import prepare
+from abtt.storage.s3_client import S3FS_TRIES, client_options
 from abtt.storage.together import together
 
 _ABSENT = 2**64 - 1  # as a chunk's offset in a shard's index
@@ -68,15 +68,14 @@ class RemoteStore(FsspecStore):
 
     @classmethod
     def at(cls, place: Location) -> Any:
-        store: Any = cls.from_url(place.url, dict(place.storage_options or {}), read_only=True)
+        store: Any = cls.from_url(place.url, client_options(place), read_only=True)
         store.place = place
         return store
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         with at_storage(self.place):
             if self.place.is_s3:  # here, since a worker makes its file system anew
-                await self.fs.set_session()
-                prepare(self.fs, self.place.stall_timeout)
+                self.fs.retries = S3FS_TRIES
             return await super().get(key, prototype, byte_range)
 
 
