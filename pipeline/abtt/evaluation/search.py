@@ -139,7 +139,7 @@ def _search_block(
         mapped, mapped_queries = viewed(affine, rows), viewed(affine, queries)
         for view, best in interruptible(group):
             view, is_packed = replace(view, affine=None), view.row_type.is_packed
-            asked = unit_rows(view.queries(mapped_queries))
+            asked = unit_rows(Stored(row_type=view.query_type)(mapped_queries))
             asked = _as_whole_numbers(asked) if is_packed else asked
             for start in range(0, len(mapped), _TILE_ROWS):
                 tile = view(mapped[start : start + _TILE_ROWS])

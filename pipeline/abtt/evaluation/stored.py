@@ -14,16 +14,6 @@ class RangeError(InputError):
     """A value is too large or too small for the type that it would be stored as."""
 
 
-def _read_back(rows: np.ndarray, kept_as: ValueType) -> np.ndarray:
-    """As float32 again. A bit becomes −1 or 1."""
-    if kept_as is FLOAT32:
-        return rows
-    try:
-        return kept_as.decode(encoded_rows(rows, kept_as, lambda _: "a vector"), rows.shape[1])
-    except InputError as error:
-        raise RangeError(error.cause, error.remedy) from None
-
-
 @dataclass(frozen=True)
 class Stored:
     affine: AffineMap | None = None  # None: the vectors as they are
@@ -32,7 +22,11 @@ class Stored:
     rescore: int = 0  # how many of a search's first hits are then ranked by the original vectors
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return _read_back(viewed(self.affine, rows), self.row_type)
-
-    def queries(self, rows: np.ndarray) -> np.ndarray:
-        return _read_back(viewed(self.affine, rows), self.query_type)
+        """As float32 again. A bit becomes −1 or 1."""
+        rows, kept_as = viewed(self.affine, rows), self.row_type
+        if kept_as is FLOAT32:
+            return rows
+        try:
+            return kept_as.decode(encoded_rows(rows, kept_as, lambda _: "a vector"), rows.shape[1])
+        except InputError as error:
+            raise RangeError(error.cause, error.remedy) from None
