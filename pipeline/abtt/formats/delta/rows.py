@@ -13,19 +13,8 @@ from abtt.maths.value_types import VALUE_TYPES
 
 _REMEDY = "Convert it in the source, or leave out --to delta for a Parquet data set."
 _KEPT_NOTES = {b"comment", *(each.mark for each in VALUE_TYPES.values())}
-_NAMES = [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "float",
-    "double",
-    "string",
-    "binary",
-    "date32",
-]
-_TYPES = {dtype: dtype for dtype in map(pa.type_for_alias, _NAMES)} | {
+_UNCHANGED = (pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.binary(), pa.date32())
+_TYPES = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
     pa.uint32(): pa.int64(),
@@ -39,6 +28,8 @@ _TYPES = {dtype: dtype for dtype in map(pa.type_for_alias, _NAMES)} | {
 
 def _delta_type(dtype: pa.DataType) -> pa.DataType:
     dtype = getattr(dtype, "storage_type", dtype)
+    if types.is_signed_integer(dtype) or dtype in _UNCHANGED:
+        return dtype
     if types.is_dictionary(dtype):
         return _delta_type(dtype.value_type)
     if types.is_timestamp(dtype):
