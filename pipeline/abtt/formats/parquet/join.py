@@ -98,10 +98,6 @@ class Joiner:
         self._footers: list[tuple[int, bytes]] = []
         out.write(MAGIC)
 
-    def add(self, file: Any) -> None:
-        pages, footer = split(file)
-        self.add_row_group([pages], footer)
-
     def add_row_group(self, pages: list[Any], footer: bytes) -> None:
         self._footers.append((self._offset, footer))
         for data in pages:

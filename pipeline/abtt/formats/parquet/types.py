@@ -76,10 +76,6 @@ def _with_note(field: pa.Field, note: list[Any]) -> pa.Field:
     return field.with_metadata(metadata) if metadata else field.remove_metadata()
 
 
-def without_notes(schema: pa.Schema) -> pa.Schema:
-    return pa.schema([_with_note(field, []) for field in schema], schema.metadata)
-
-
 def noted(parquet: pq.ParquetFile, footer: bytes, int96_unit: str, file: object) -> pa.Schema:
     """The file's schema with its notes. An INT96 is an instant, so it gains the zone UTC."""
     schema, notes = parquet.schema_arrow, dict[str, list[Any]]()
@@ -126,7 +122,8 @@ def is_noted(field: pa.Field) -> bool:
 
 def empty_file(schema: pa.Schema) -> bytes:
     """One with no rows, whose footer has the noted types in the place of Arrow's."""
-    footer = unpacked(_empty_footer(without_notes(schema)))
+    without_notes = pa.schema([_with_note(field, []) for field in schema], schema.metadata)
+    footer = unpacked(_empty_footer(without_notes))
     elements = _by_path(footer[_SCHEMA][1][1])
     for path, own in (note for field in schema for note in _notes(field).items()):
         others = {number: each for number, each in elements[path].items() if number not in _TYPE}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
-from abtt.formats.parquet.join import Joiner
+from abtt.formats.parquet.join import Joiner, split
 from abtt.storage.checkpoint import Done
 from abtt.storage.digest import HashedRange, HashingWriter, digest
 from abtt.storage.location import Location
@@ -21,18 +21,18 @@ _BATCH_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
-class RowGroup:
+class EncodedWords:
     file: bytes
     is_utf8: bool
     digest: str  # of the words, packed
     word_bytes: int
 
 
-RowGroups = Callable[[], Iterable[RowGroup]]  # a task calls it, so that it makes them itself
+Encoder = Callable[[], Iterable[EncodedWords]]  # a task calls it, so that it makes them itself
 
 
 @dataclass(frozen=True)
-class Vocabulary(Done):
+class JoinedWords(Done):
     chunks: list[tuple[str, int]]  # the hash of each chunk's words, and their bytes
 
 
@@ -47,16 +47,16 @@ def _as_file(kind: pa.DataType, *columns: pa.Array) -> bytes:
     return out.getvalue().to_pybytes()
 
 
-def encode(groups: Iterable[Words], chunk_rows: int) -> Iterator[RowGroup]:
+def encode(groups: Iterable[Words], chunk_rows: int) -> Iterator[EncodedWords]:
     """The words start on a chunk's edge."""
     for words in word_arrays.regroup(groups, chunk_rows):
         file = _as_file(pa.binary(), word_arrays.narrowed(words, utf8=False))
         packed = word_arrays.pack(words)
         word_bytes = len(packed) - 4 * len(words)
-        yield RowGroup(file, word_arrays.is_utf8(words), digest(packed), word_bytes)
+        yield EncodedWords(file, word_arrays.is_utf8(words), digest(packed), word_bytes)
 
 
-def _in_batches(groups: Iterable[RowGroup]) -> Iterator[list[RowGroup]]:
+def _in_batches(groups: Iterable[EncodedWords]) -> Iterator[list[EncodedWords]]:
     batch, size = [], 0
     for group in groups:
         batch.append(group)
@@ -67,7 +67,7 @@ def _in_batches(groups: Iterable[RowGroup]) -> Iterator[list[RowGroup]]:
         yield batch
 
 
-def save(folder: Location, name: str, groups: RowGroups) -> Done:
+def save(folder: Location, name: str, groups: Encoder) -> Done:
     """For another task to join. Each range that is written is one batch to `load`."""
     written = []
     with (folder / name).create(staging=folder) as file:
@@ -78,17 +78,18 @@ def save(folder: Location, name: str, groups: RowGroups) -> Done:
     return Done(written)
 
 
-def load(folder: Location, batch: HashedRange) -> list[RowGroup]:
-    return msgspec.msgpack.decode(batch.read(folder).data, type=list[RowGroup])
+def load(folder: Location, batch: HashedRange) -> list[EncodedWords]:
+    return msgspec.msgpack.decode(batch.read(folder).data, type=list[EncodedWords])
 
 
-def write(folder: Location, name: str, groups: RowGroups, word_bytes: int) -> Vocabulary:
+def write(folder: Location, name: str, groups: Encoder, word_bytes: int) -> JoinedWords:
     chunks, is_utf8 = [], True
     with (folder / name).create(staging=folder, expected_size=word_bytes) as file:
         joiner = Joiner(out := HashingWriter(file))
         for group in groups():
-            joiner.add(group.file)
+            pages, footer = split(group.file)
+            joiner.add_row_group([pages], footer)
             chunks.append((group.digest, group.word_bytes))
             is_utf8 &= group.is_utf8
         joiner.finish(_as_file(pa.string() if is_utf8 else pa.binary()))
-    return Vocabulary([out.cut(name)], chunks)
+    return JoinedWords([out.cut(name)], chunks)

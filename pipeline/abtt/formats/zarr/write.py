@@ -94,7 +94,7 @@ class ZarrStore(Sink):
     def _vocabulary_step(self, output: Output, chunk_rows: int) -> Step:
         """One task must hash the whole file. For a long table, many others encode it first."""
         table, folder = output.table, output.folder
-        groups: vocabulary.RowGroups
+        groups: vocabulary.Encoder
         if is_small := _has_few_words(table.rows, chunk_rows, table.word_bytes):
             groups = partial(self._encode_words, folder, table, range(table.rows), chunk_rows)
         else:
@@ -107,11 +107,11 @@ class ZarrStore(Sink):
             groups = partial(_load_words, folder, [each for done in saved for each in done.written])
         name = f"{self.output}/{VOCABULARY}"
         work = partial(vocabulary.write, folder, name, groups, table.word_bytes)
-        return Step("vocabulary", work, result=vocabulary.Vocabulary, is_small=is_small)
+        return Step("vocabulary", work, result=vocabulary.JoinedWords, is_small=is_small)
 
     def _encode_words(
         self, folder: Location, part: Table, rows: range, chunk_rows: int
-    ) -> Iterator[vocabulary.RowGroup]:
+    ) -> Iterator[vocabulary.EncodedWords]:
         def words_of(block: Table) -> Words:
             [words], first = self.words(block), block.first_row
             return words[max(0, rows.start - first) : rows.stop - first]
@@ -131,6 +131,6 @@ def _cut(table: Table, size: int) -> Iterator[tuple[range, Table]]:
         yield rows, table.covering(rows.start, rows.stop)
 
 
-def _load_words(folder: Location, batches: list[HashedRange]) -> Iterable[vocabulary.RowGroup]:
+def _load_words(folder: Location, batches: list[HashedRange]) -> Iterable[vocabulary.EncodedWords]:
     largest = max(batch.length for batch in batches)
     return chain.from_iterable(fetched(partial(vocabulary.load, folder), batches, folder, largest))
