@@ -44,15 +44,6 @@ class _Sums:
     ends: Leaders  # each direction's positive end, then each one's negative end
     points: list[tuple[bytes, list[float]]]
 
-    def __add__(self, later: "_Sums") -> "_Sums":
-        return _Sums(
-            self.norms + later.norms,
-            list(map(np.logaddexp, self.log_z, later.log_z)),
-            merge_pair(self.with_frequency, later.with_frequency),
-            merge_leaders(_END_WORDS, self.ends, later.ends),
-            self.points + later.points,
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class _Survey:
@@ -101,7 +92,15 @@ def _log_z(vectors: np.ndarray, probes: np.ndarray) -> np.ndarray:
 
 
 def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
-    return earlier + later if earlier and later else earlier or later
+    if not (earlier and later):
+        return earlier or later
+    return _Sums(
+        earlier.norms + later.norms,
+        list(map(np.logaddexp, earlier.log_z, later.log_z)),
+        merge_pair(earlier.with_frequency, later.with_frequency),
+        merge_leaders(_END_WORDS, earlier.ends, later.ends),
+        earlier.points + later.points,
+    )
 
 
 def _stored_moments(stored: Stored, skips_zero_rows: bool, block: Block) -> Moments:
