@@ -16,6 +16,11 @@ from abtt.version import __version__
 
 @click.group(
     cls=Group,
+    commands=[
+        *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.export, jobs.verify),
+        *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.tune, analyses.report),
+        experiments.experiment,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 done or already done, 2 wrong usage, 65 bad input, 73 the destination "
     "holds something else, 75 a temporary fault that is worth a retry, 130 and 143 stopped by a "
@@ -28,14 +33,6 @@ def abtt() -> None:
     By default it subtracts the mean vector and removes the few directions in which all rows vary
     most (All-but-the-Top). abtt COMMAND -h shows how to use a command.
     """
-
-
-for command in (
-    *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.export, jobs.verify),
-    *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.tune, analyses.report),
-    experiments.experiment,
-):
-    abtt.add_command(command)
 
 
 def main() -> None:
