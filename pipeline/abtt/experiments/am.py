@@ -11,7 +11,7 @@ from abtt.api.embeddings import Embeddings
 from abtt.api.functions import save
 from abtt.engine.monitor import Monitor
 from abtt.experiments import presets
-from abtt.experiments.output_layer import OutputLayer, read_output_layer
+from abtt.experiments.output_layer import read_output_layer
 from abtt.experiments.training import seeded, tensor, train
 from abtt.formats.sinks import table_sink
 from abtt.options import Options
@@ -20,11 +20,11 @@ from abtt.storage.location import Location
 
 
 def maximise(
-    layer: OutputLayer, preset: presets.Maximisation, seed: int
+    rows: np.ndarray, biases: np.ndarray, preset: presets.Maximisation, seed: int
 ) -> tuple[np.ndarray, float]:
-    """The vectors, and their mean cross-entropy. The softmax is over the layer's own rows."""
-    weights, bias, size = tensor(layer.weights), tensor(layer.bias), len(layer.tokens)
-    model = seeded(seed, lambda: nn.ParameterList([0.01 * torch.randn(layer.weights.shape)]))
+    """The vectors, and their mean cross-entropy. The softmax is over these rows alone."""
+    weights, bias, size = tensor(rows), tensor(biases), len(rows)
+    model = seeded(seed, lambda: nn.ParameterList([0.01 * torch.randn(rows.shape)]))
     table = model[0]
     entropies: list[float] = []
 
@@ -63,7 +63,7 @@ def am(
         target.refuse_harm_to([Location.parse(source)])
         target.refuse_unless_free(options.overwrite, Workspace(place))
     layer = read_output_layer(source, frequencies, settings.words, options)
-    vectors, entropy = maximise(layer, settings, seed)
+    vectors, entropy = maximise(layer.weights, layer.bias, settings, seed)
     for place, table in zip(places, (vectors, layer.weights), strict=False):
         save(Embeddings(layer.tokens, table), place.url, overwrite=options.overwrite)
     return {

@@ -35,8 +35,9 @@ def _maximised(
     from abtt.experiments.am import maximise
 
     settings = presets.MAXIMISATION[preset]
-    head = layer.head(settings.words)
-    return dict(zip(head.tokens, maximise(head, settings, seed)[0], strict=True))
+    top = slice(settings.words)
+    vectors, _ = maximise(layer.weights[top], layer.bias[top], settings, seed)
+    return dict(zip(layer.tokens[top], vectors, strict=True))
 
 
 def output_bias(

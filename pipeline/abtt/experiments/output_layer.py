@@ -32,10 +32,6 @@ class OutputLayer:
     bias: np.ndarray
     counts: np.ndarray | None
 
-    def head(self, count: int) -> "OutputLayer":
-        counts = None if self.counts is None else self.counts[:count]
-        return OutputLayer(self.tokens[:count], self.weights[:count], self.bias[:count], counts)
-
 
 def _bias(model: Model, rows: int) -> np.ndarray:
     for name in filter(_BIASES.search, model.tensor_names()):
