@@ -12,12 +12,12 @@ from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, pai
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
+from abtt.evaluation.wording import Entry
 from abtt.jobs.session import ANALYSIS
 from abtt.options import Options
 from abtt.storage.location import takes_storage_options
 
 _LOW_COVERAGE = 0.5
-Entry = dict[str, Any]
 
 
 @takes_storage_options

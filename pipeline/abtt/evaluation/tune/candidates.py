@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from abtt.errors import UsageError
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.wording import weighted_by
 from abtt.jobs.session import Session
-from abtt.maths.methods import METHODS
+from abtt.maths.methods import METHODS, Settings
 from abtt.options import Options
-
-Settings = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ from abtt.maths.methods import METHODS
 
 _FEW_SEEDS, _ALL_SEEDS = 3, 10  # of clustering
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
-Holds = Callable[[Candidate], bool]  # whether the destination can hold a candidate's result
+CanHold = Callable[[Candidate], bool]  # whether the destination can hold a candidate's result
 
 
 def with_other_tasks(
@@ -41,7 +41,11 @@ def with_other_tasks(
 
 
 def recommend(
-    bench: Bench, tasks: set[str], holds: Holds, also: Collection[str] = (), only: str | None = None
+    bench: Bench,
+    tasks: set[str],
+    holds: CanHold,
+    also: Collection[str] = (),
+    only: str | None = None,
 ) -> tuple[dict[str, Any], Candidate]:
     """The best setting for `tasks`, which may be RAW. `only` is a value type for a search."""
     session, best = bench.session, None
@@ -83,7 +87,7 @@ def _size_as_choice(sizes: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Contest:
-    def __init__(self, bench: Bench, tasks: set[str], holds: Holds) -> None:
+    def __init__(self, bench: Bench, tasks: set[str], holds: CanHold) -> None:
         self._bench, self._tasks, self._holds = bench, tasks, holds
         self._groups = headlines(bench.sets)
         self._targets = [group for task, group in self._groups.items() if task in tasks]
