@@ -5,23 +5,38 @@ import gzip
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import abtt
-from abtt.engine import staging
+
+
+def staged_bytes(vectors, folder, monkeypatch):
+    """What a job that is stopped before its commit leaves. It is then finished, and checked."""
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    folder.mkdir()
+    source, dest = folder / "in.bin.gz", folder / "out.npy"
+    records = (b"w%d %s" % (row, each.tobytes()) for row, each in enumerate(vectors))
+    source.write_bytes(gzip.compress(b"256 8\n" + b"".join(records)))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("abtt.jobs.run.publish", stop)
+        abtt.convert(source, dest, chunk_rows=64)
+    size = sum(file.stat().st_size for file in folder.rglob("*.rows"))
+    abtt.convert(source, dest, chunk_rows=64)
+    assert np.load(dest).tobytes() == vectors.tobytes()
+    return size
 
 
 def test_short_values_are_staged_in_half_the_bytes(tmp_path, monkeypatch):
     vectors = np.random.default_rng(0).standard_normal((256, 8), np.float32)
+    whole = staged_bytes(vectors, tmp_path / "whole", monkeypatch)
     vectors[0, :2] = -0.0, 1e-39
     vectors.view(np.uint32)[:] &= 0xFFFF0000
-    vectors.view(np.uint32)[-1, -1] += 1
-    records = (b"w%d %s" % (row, each.tobytes()) for row, each in enumerate(vectors))
-    (tmp_path / "in.bin.gz").write_bytes(gzip.compress(b"256 8\n" + b"".join(records)))
-    staged, packed = [], staging._packed
-    monkeypatch.setattr(staging, "_packed", lambda x: staged.append(y := packed(x)) or y)
-    abtt.convert(tmp_path / "in.bin.gz", tmp_path / "out.npy", chunk_rows=64)
-    assert np.load(tmp_path / "out.npy").tobytes() == vectors.tobytes()
-    assert {each.itemsize for each in staged} == {2, 4}
+    vectors.view(np.uint32)[-1, -1] += 1  # so the last block stays whole
+    saved = whole - staged_bytes(vectors, tmp_path / "short", monkeypatch)
+    assert vectors[:128].nbytes / 2 < saved < vectors.nbytes / 2
 
 
 def test_categories_keep_their_values_across_the_pieces_of_a_block(tmp_path):

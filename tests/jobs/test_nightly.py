@@ -177,7 +177,7 @@ def test_a_refit_reads_only_new_parts_for_its_fit(lake, tmp_path):
 
 @needs_signals
 @pytest.mark.parametrize(
-    "kill", ["abtt.jobs.run:publish", "abtt.publish.dataset:DatasetDestination.seal"]
+    "kill", ["abtt.jobs.run.publish", "abtt.publish.dataset:DatasetDestination.seal"]
 )
 def test_the_first_fit_that_is_kept_is_that_of_a_night_that_finished(lake, kill):
     nightly = {"method": "abtt", "incremental": True}
@@ -290,7 +290,7 @@ def test_a_result_is_never_without_its_transform(source, table, tmp_path):
     saved.unlink()
     assert abtt.run(source, dest, save_transform=saved)["transform"] == first["transform"]
 
-    old, kill = saved.read_bytes(), "abtt.jobs.run:publish"
+    old, kill = saved.read_bytes(), "abtt.jobs.run.publish"
     fork(run_killed, kill, source, dest, 2, save_transform=saved, overwrite=True).join(120)
     assert (tmp_path / ".t.npz.previous").read_bytes() == old
     with pytest.raises(abtt.DestinationExistsError, match="another transform"):

@@ -62,7 +62,10 @@ def test_on_s3_the_transform_has_the_same_address_every_night(source, table, buc
 @needs_signals
 @pytest.mark.parametrize(
     ("moment", "count"),
-    [("abtt.publish.commit._rename", 1), ("abtt.publish.kept:KeptTransforms.settle", 2)],
+    [
+        ("abtt.publish.workspace:Workspace.set_receipt_aside", 1),
+        ("abtt.publish.kept:KeptTransforms.settle", 2),
+    ],
 )
 def test_a_killed_run_leaves_no_result_beside_another_transform(moment, count, source, table):
     cli("run", source, out := source.with_name("out.bin"))

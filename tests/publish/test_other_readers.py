@@ -48,7 +48,7 @@ def nights(tmp_path):
     return Nights(tmp_path)
 
 
-AROUND_THE_SWAP = [("abtt.storage.system:exchange", 1), ("abtt.storage.location:_remove_tree", 1)]
+AROUND_THE_SWAP = [("abtt.storage.system:exchange", 1), ("shutil:rmtree", 1)]
 AT_EACH_RENAME = [("abtt.storage.system:replace", call) for call in range(1, 99)]
 
 

@@ -43,7 +43,7 @@ def test_a_killed_overwrite_never_reads_as_valid(source, tmp_path, bucket, copy)
     cli(*command, env=bucket.env)
     bucket.put("in.bin", source.read_bytes())
     killed = interrupted(
-        "abtt.publish.changes:_copy", copy, signal.SIGKILL, *command, env=bucket.env
+        "abtt.storage.objects:copy", copy, signal.SIGKILL, *command, env=bucket.env
     )
     finish(killed, -signal.SIGKILL)
     cli("verify", bucket.url("out.zarr"), env=bucket.env, code=75)

@@ -49,6 +49,7 @@ def run_killed(target, *arguments, **options):
     """A job that kills its process as it enters MODULE:OWNER.FUNCTION."""
     import abtt
 
+    assert callable(pkgutil.resolve_name(target))
     owner, _, name = target.rpartition(".")
     setattr(pkgutil.resolve_name(owner), name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     abtt.run(*arguments, **options)

@@ -24,7 +24,7 @@ from support.tables import all_but_the_top
 STORED = Path(__file__).parents[2] / "fixtures/delta-1"
 BEFORE_THE_PARTS = "abtt.publish.changes:Disk.move"
 BEFORE_THE_COMMIT = "abtt.formats.delta.log:DeltaLog.put_commit"
-AFTER_THE_COMMIT = "abtt.publish.workspace:Workspace._leave"
+AFTER_THE_COMMIT = "abtt.jobs.incremental:Update.keep_for_the_next"
 
 
 @pytest.fixture
