@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from abtt.errors import InputError
+from abtt.errors import InputError, quoted
 from abtt.formats.side.rows import (
     SAMPLE_LINES,
     WORD_SEPARATORS,
@@ -21,6 +21,9 @@ from abtt.table import word_arrays
 from abtt.table.counts import Counts
 
 _COUNT = re.compile(r"\d{1,30}(\.\d*)?([eE][+-]?\d\d?)?|[1-9]\d{0,2}(,\d{3}){1,9}", re.ASCII)
+_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_SPACED_THOUSANDS = re.compile(r"\S \d{1,3} 0\d\d *\Z")
+_TOTAL = re.compile(r"\W*((grand )?totals?|sum|all)\W*", re.IGNORECASE)
 _WANTED = "a word, then a space, tab or comma, then a count of 0 or more"
 
 
@@ -36,14 +39,10 @@ def _columns(file: Location, heading: Heading, spaced: bool) -> tuple[int, int] 
     if spaced and counts == [last] and not (names and all(names)):
         return None
     words = sorted({i for i, cells in enumerate(columns) if any(cells)} - set(counts))
-    # Labels repeat where words do not, and an index in front counts up or has no name.
-    words = [i for i in words if len(set(columns[i])) > max(1, len(columns[i]) // 5)]
     if names[:1] == [""] or columns[0][:3] in (("0", "1", "2"), ("1", "2", "3")):
-        counts = [i for i in counts if i]
+        counts = [i for i in counts if i]  # an index in front counts up or has no name
     words = [i for i, name in enumerate(names) if name in ("word", "token", "term")] or words
     counts = [i for i, name in enumerate(names) if name == "count"] or counts
-    if names[:1] == [""] and not words and counts == [1, 2]:  # the words are numbers
-        return 1, 2
     if len(words) != 1 or len(counts := sorted(set(counts) - set(words))) != 1:
         raise InputError(
             f"it is unclear which columns of {file} hold the word and its count",
@@ -60,7 +59,8 @@ def _has_count(fields: list[str]) -> bool:
     return any(map(_is_count, fields))
 
 
-def _entries(location: Location) -> Iterator[tuple[str, float]]:
+def _entries(location: Location) -> Iterator[tuple[int, str, str]]:
+    """Each line's number, word and count."""
     lines = ((n, line.decode(errors="surrogateescape")) for n, line in lines_of(location))
     if not (sample := list(islice(lines, SAMPLE_LINES))):
         raise InputError(f"{location} holds no counts", f"Each line needs {_WANTED}.")
@@ -78,9 +78,34 @@ def _entries(location: Location) -> Iterator[tuple[str, float]]:
             word = count = ""
         if not _is_count(count) or (" " not in line and spaced):
             raise bad_line(location, number, [line], _WANTED)
-        if splitter.separator == ";" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", count):
-            raise bad_line(location, number, [line], "a count with no point between thousands")
-        yield word, float(count.replace(",", ""))
+        if spaced and _SPACED_THOUSANDS.search(line):
+            raise bad_line(location, number, [line], "a count with no space between thousands")
+        yield number, word, count
+
+
+def _checked(location: Location) -> Iterator[tuple[str, float]]:
+    """The words and their counts. Two faults show only once all the lines are read."""
+    doubtful, has_decimals = None, False
+    total, largest, number = 0.0, (0.0, 0, ""), 0
+    for number, word, count in _entries(location):
+        if _THOUSANDS_OR_DECIMAL.fullmatch(count):
+            doubtful = doubtful or (number, [word, count])
+        elif "." in count:
+            has_decimals = True
+        value = float(count.replace(",", ""))
+        total, largest = total + value, max(largest, (value, number, word))
+        yield word, value
+    if doubtful and not has_decimals:
+        raise bad_line(location, *doubtful, "a count with no point between thousands")
+    # "total" is a word too, and a sum has other names in other languages. So its size tells.
+    value, line, word = largest
+    is_named_total = _TOTAL.fullmatch(word) and 2 * value >= 0.999 * total
+    is_final_sum = line == number > 3 and 2 * value == total
+    if total > value and (is_named_total or is_final_sum):
+        raise InputError(
+            f"{location}, line {line:,}: {quoted(word)} is a total of the other counts, not a word",
+            "Delete that line.",
+        )
 
 
 def _hashes(words: list[str]) -> np.ndarray:
@@ -89,7 +114,7 @@ def _hashes(words: list[str]) -> np.ndarray:
 
 
 def read_counts(location: Location) -> Counts:
-    entries, hashes, bare_hashes, values = _entries(location), [], [], []
+    entries, hashes, bare_hashes, values = _checked(location), [], [], []
     while batch := list(islice(entries, 1 << 12)):
         words = [word for word, _ in batch]
         bare_words = [word.lstrip(" ") or word for word in words]
