@@ -11,7 +11,7 @@ from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.arrays.numpy_headers import only_matrix
 from abtt.formats.folders.part_file import PartFile, partition_fields, with_partitions
 from abtt.formats.folders.parts import PartFiles, find_parts
-from abtt.formats.impostors import refuse_impostors
+from abtt.formats.impostors import refuse_impostors, refuse_lance
 from abtt.formats.registry import FORMATS, OWN_OPTIONS, Format, names
 from abtt.formats.side.vocabulary import labelled, vocabulary_for
 from abtt.options import flag_of
@@ -110,6 +110,7 @@ def _open(
     elif marked := _folder_format(tree):
         form, reading = marked, _call(marked.read, location, request)
     else:
+        refuse_lance(location, [] if tree.pattern else tree.root.children())
         raise _no_table(location, tree)
     if wanted not in (None, form.name):
         note = f"--from {wanted} does not apply to {location}, which is read as {form.name}"

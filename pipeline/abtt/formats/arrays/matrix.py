@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from abtt.formats.side.vocabulary import Vocabulary
+from abtt.formats.side.vocabulary import Vocabulary, refuse_stacked_ids
 from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
-from abtt.table.reading import ParsedBlock, Part, Reading, Reread
+from abtt.table.reading import SAMPLE_ROWS, ParsedBlock, Part, Reading, Reread
 from abtt.table.word_arrays import Words
 
 
@@ -39,6 +39,9 @@ def matrix_reading(
     """`cheap` says that fetching rows again beats keeping a copy of them."""
     rows, dim = shape
     vocabulary = vocabulary.fitted_to(name, rows)
+    if vocabulary.size is None:
+        unnamed = word_arrays.from_list([b""] * min(rows, SAMPLE_ROWS))
+        refuse_stacked_ids(name, fetch((0,), unnamed))
 
     def parts(sizes: BlockSizes) -> Iterator[Part]:
         supply, step = vocabulary.tokens(), sizes.part_rows

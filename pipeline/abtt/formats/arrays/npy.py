@@ -29,6 +29,11 @@ def check_matrix(name: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
             f"{name} holds pickled Python objects, which could run code when loaded",
             "Save the vectors as a plain array of floats.",
         )
+    if dtype == np.dtype("V2"):
+        raise InputError(
+            f"{name} holds raw values of two bytes, as NumPy saves bfloat16 without naming it",
+            "Save the array with .astype('float32'), or as safetensors.",
+        )
     if len(shape) != 2 or dtype.kind not in "fiu":
         raise InputError(
             f"{name} has shape {shape} and type {quoted(str(dtype))}",

@@ -15,8 +15,9 @@ from abtt.table.limits import CHECK_THE_FILE
 
 MAGIC = b"\x93NUMPY"
 _MAX_HEADER = 1024  # true ones have 128, and NumPy takes many seconds over a long damaged one
-_LIKE_IDS = re.compile(r"(ids|(\b|_|doc|[pqu])id|keys?|index|idx|nodes?|words?)\.npy$", re.I)
+_LIKE_IDS = re.compile(r"(ids|(\b|_|doc|[pqu])id|keys?|index|idx|nodes?|words?)(\.npy)?$", re.I)
 _NOT_IDS = re.compile(r"count|freq|label|class|target|len|size|shape|offset|^y\b", re.I)
+Arrays = dict[str, tuple[tuple[int, ...], np.dtype]]  # their shapes and types, by name
 
 
 def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
@@ -32,8 +33,7 @@ def read_header(origin: Origin) -> tuple[tuple[int, ...], bool, np.dtype, int]:
         raise InputError(f"{origin} has a damaged .npy header", CHECK_THE_FILE) from None
 
 
-def _arrays(file: Location) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-    """Their shapes and types, by name."""
+def _arrays(file: Location) -> Arrays:
     try:
         with file.open() as stream:
             listed = zipfile.ZipFile(stream).namelist() if stream.read(4) == b"PK\3\4" else []
@@ -60,9 +60,13 @@ def only_matrix(file: Location) -> str | None:
 
 
 def words_in(file: Location, matrix: str | None = None) -> tuple[str | None, str]:
-    """The array that names the rows, or else what kept each candidate from it, if there is one."""
     arrays = _arrays(file)
     rows = {shape[:1] for name, (shape, _) in arrays.items() if matrix in (None, name, name[:-4])}
+    return words_among(arrays, rows)
+
+
+def words_among(arrays: Arrays, rows: set[tuple[int, ...]]) -> tuple[str | None, str]:
+    """The array that names the rows, or else what kept each candidate from it, if there is one."""
     kinds = {name: dtype.kind for name, (shape, dtype) in arrays.items() if len(shape) == 1}
     texts = [name for name, kind in kinds.items() if kind in "US"]
     pickled = [name for name, kind in kinds.items() if kind == "O"]

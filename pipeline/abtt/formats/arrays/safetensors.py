@@ -11,8 +11,9 @@ import numpy as np
 
 from abtt.errors import InputError, quoted
 from abtt.formats.arrays.matrix import matrix_reading
+from abtt.formats.arrays.numpy_headers import words_among
 from abtt.formats.arrays.raw import BFLOAT16, GatheredRows, RawMatrix
-from abtt.formats.side.vocabulary import vocabulary_for
+from abtt.formats.side.vocabulary import Vocabulary, vocabulary_for
 from abtt.maths.value_types import FLOAT32, INT8, ValueType
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
@@ -89,6 +90,7 @@ class Tensors:
         if wanted or len(shapes.get("embeddings", ())) != 2 or not extras:
             return matrix
         picks = self._integers("mapping") if "mapping" in shapes else np.arange(matrix.rows)
+        picks = picks.astype(np.int64)
         is_sound = len(picks) and picks.min() >= 0 and picks.max() < matrix.rows
         if not is_sound or any(shape != [len(picks)] for shape in extras):
             raise InputError(
@@ -98,6 +100,19 @@ class Tensors:
         scales = self.matrix("weights").read(0, len(picks)).ravel() if "weights" in shapes else None
         return GatheredRows(matrix, picks, scales)
 
+    def ids(self, rows: int) -> Vocabulary | None:
+        """The tensor of integers that names the rows, chosen as in an .npz."""
+        arrays = {
+            key: (tuple(shape), np.dtype(_INTEGERS[code]))
+            for key, (code, shape, _) in self._entries.items()
+            if code in _INTEGERS and key != "mapping"
+        }
+        if not (key := words_among(arrays, {(rows,)})[0]):
+            return None
+        ids = self._integers(key)
+        name = f"the tensor {quoted(key)} of {self.name}"
+        return Vocabulary(name, len(ids), lambda: (b"%d" % each for each in ids))
+
     def _integers(self, key: str) -> np.ndarray:
         """None at all, if the tensor is not a whole one of integers."""
         code, shape, (start, stop) = self._entries[key]
@@ -105,7 +120,7 @@ class Tensors:
         is_whole = stop - start == math.prod(shape) * dtype.itemsize
         if code not in _INTEGERS or not is_whole or self._start + stop > self.file.size():
             return np.arange(0)
-        return self.file.read_range(self._start + start, stop - start).view(dtype).astype(np.int64)
+        return self.file.read_range(self._start + start, stop - start).view(dtype)
 
     def matrix(self, key: str) -> RawMatrix:
         """A tensor with its first axis as rows."""
@@ -130,6 +145,8 @@ def read(origin: Origin, request: Request, spool: Location) -> Reading:
     if isinstance(matrix, RawMatrix):
         matrix = replace(matrix, keeps_digits=request.keeps_digits)
     vocabulary = vocabulary_for(origin.location, request)
+    if vocabulary.size is None:
+        vocabulary = tensors.ids(matrix.rows) or vocabulary
     shape = (matrix.rows, matrix.dim)
     reading = matrix_reading(str(origin), "safetensors", shape, matrix, vocabulary, file)
     # A lone tensor called embeddings may as well hold documents.

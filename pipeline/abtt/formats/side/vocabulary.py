@@ -25,6 +25,8 @@ from abtt.table.reading import Decoded, ParsedBlock, Part, Reading
 from abtt.table.request import Request
 from abtt.table.sidecar import sidecar_of
 
+_FEWEST_IDS = 5  # a dimension may well be constant, or 0 and 1
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -205,10 +207,26 @@ def _row_numbers(why: str) -> Vocabulary:
     return Vocabulary("row numbers", None, lambda: (b"%d" % row for row in count()), (note,))
 
 
+def refuse_stacked_ids(source: object, rows: np.ndarray) -> None:
+    """Stacked beside a matrix of floats, ids or labels become floats too. `rows` are its first."""
+    is_whole = (rows == np.rint(rows)).all(axis=0)
+    if is_whole.all():
+        return
+    for column, place in ((0, "first"), (-1, "last")):
+        if is_whole[column] and len(np.unique(rows[:, column])) >= _FEWEST_IDS:
+            raise InputError(
+                f"the {place} column of {source} holds whole numbers, unlike the other "
+                "dimensions, so it may be ids or labels",
+                "Save the matrix without it. If it is a dimension, name the rows with --vocab.",
+            )
+
+
 def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
     """Name the rows of a source whose row count shows only as it is decoded, so in one place."""
 
-    def name(parsed: ParsedBlock, supply: Iterator[bytes]) -> ParsedBlock:
+    def name(parsed: ParsedBlock, supply: Iterator[bytes], is_first: bool) -> ParsedBlock:
+        if vocabulary.size is None and is_first:
+            refuse_stacked_ids(reading.name, parsed.block.vectors)
         skipped = [remark.position for remark in parsed.remarks if remark.kind == "bad"]
         every = np.sort(np.concatenate([parsed.positions, skipped]))
         found = list(islice(supply, len(every)))
@@ -219,8 +237,9 @@ def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
 
     def parts(sizes: BlockSizes) -> Iterator[Part]:
         supply = vocabulary.tokens()
-        for part in reading.parts(sizes):
-            yield from (Decoded([name(parsed, supply)]) for parsed in part.parse())
+        blocks = (parsed for part in reading.parts(sizes) for parsed in part.parse())
+        for number, parsed in enumerate(blocks):
+            yield Decoded([name(parsed, supply, is_first=number == 0)])
         if vocabulary.size is not None and next(supply, None) is not None:
             raise vocabulary.mismatch(reading.name, "fewer")
 
