@@ -14,6 +14,7 @@ class Needs:
     keeps_columns: bool = False  # blocks carry the other columns too
     keeps_vectors: bool = False  # the original vectors are among the kept columns
     keeps_vector_text: bool = False  # those stay as they were spelled, if they were text
+    keeps_lines: bool = False  # of JSON Lines, they carry each line as written, not typed columns
     empty_is_null: bool = False  # in a kept column of text, an empty cell without quotes is a null
 
 

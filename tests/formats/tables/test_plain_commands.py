@@ -1,7 +1,6 @@
 """With no flags, a table keeps its columns, its ids and its values, or is refused."""
 
 import csv
-import json
 import uuid
 from decimal import Decimal
 
@@ -108,13 +107,6 @@ def test_a_csv_without_a_header_has_no_names_to_keep():
     cli("convert", "in.csv", "out.parquet")
     cli("verify", "out.parquet")
     assert pq.read_table("out.parquet").to_pydict() == {"word": WORDS, "vector": ROWS.tolist()}
-
-
-def test_a_column_of_empty_objects_is_null_in_parquet(tmp_path):
-    rows = ({"word": word, "metadata": {}, "vector": [0.5, 1.5]} for word in WORDS)
-    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    cli("convert", "in.jsonl", "out.parquet")
-    assert pq.read_table("out.parquet")["metadata"].null_count == len(WORDS)
 
 
 def test_ids_in_a_pandas_range_are_not_lost(tmp_path):

@@ -17,6 +17,7 @@ def read(parts: PartFiles, request: Request) -> Reading:
         return parquet.read_files(name, files, request)
     if parts.format == "csv":
         return csv.read_files(name, files, request)
-    batches_in = arrow_files.batches_in if parts.format == "arrow" else json_lines.batches_in
-    sources = [batches_in(Origin(file.location), None) for file in files]
+    if parts.format == "jsonl":
+        return json_lines.read_files(name, files, request)
+    sources = [arrow_files.batches_in(Origin(file.location), None) for file in files]
     return read_batches(name, parts.format, sources, request, files)

@@ -1,7 +1,7 @@
 """Any Arrow record batches that are read in order, as a source."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, zip_longest
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.formats.folders.part_file import PartFile, partition_fields
+from abtt.formats.jsonl.objects import LINE
 from abtt.formats.tabular.decoding import SAMPLE_VALUES, decoder_for, refuse_repeated_names
 from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
 from abtt.formats.tabular.whole_rows import WholeRows
@@ -86,11 +87,15 @@ def read_batches(
 
     first = list(islice(filled(schema.names), 1))
     check_shape(name, sum(map(len, first)), 1)
-    if form == "jsonl":  # text often has more digits than were ever computed
-        request = replace(request, keeps_digits=False)
-    decoder, warnings = decoder_for(name, schema, sample, request, partition_fields(list(files)))
+    columns = pa.schema([field for field in schema if field.name != LINE], schema.metadata)
+    decoder, warnings = decoder_for(name, columns, sample, request, partition_fields(list(files)))
     dim, keeps = decoder.vectors.dim, request.keeps_columns
-    carried = schema if keeps else pa.schema(map(schema.field, decoder.names or ()))
+    if LINE in schema.names:  # it holds all the other columns
+        kept = pa.schema(map(schema.field, [LINE, *decoder.vectors.names]))
+        carried = pa.schema(map(schema.field, [LINE, *decoder.used]))
+    else:
+        kept = schema
+        carried = schema if keeps else pa.schema(map(schema.field, decoder.used))
     others = [first[0][n].nbytes for n in carried.names if n not in decoder.vectors.names]
     other_bytes = sum(others) // len(first[0])
     rows = max(1, sum(each.size for each in sources) * len(first[0]) // max(1, first[0].nbytes))
@@ -102,12 +107,13 @@ def read_batches(
         for source, file in zip_longest(sources, files):
             count = 0
             row_files.extend([(file, MAX_ROWS)] if file else [])
-            for batch in _blocks(_conformed(source, carried, keeps), step):
+            for batch in _blocks(_conformed(source, carried, carried is schema), step):
                 count += len(batch)
                 yield Undecoded(partial(decoder.decode, batch, file))
             row_files[-1:] = [(file, count)] if file else []
 
-    whole = pa.schema([*schema, *decoder.partitions], schema.metadata)
+    whole = pa.schema([*kept, *decoder.partitions], schema.metadata)
+    every = [field.name for field in (*columns, *decoder.partitions)]
     return Reading(
         name,
         form,
@@ -121,6 +127,6 @@ def read_batches(
         has_words=decoder.word is not None,
         holds_words=decoder.holds_words,
         warnings=warnings,
-        columns=decoder.named(whole.names, WholeRows((whole,), decoder.vectors) if keeps else None),
+        columns=decoder.named(every, WholeRows((whole,), decoder.vectors) if keeps else None),
         row_files=row_files,
     )

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, pairwise
 from string import ascii_lowercase
 from typing import Literal
@@ -96,6 +96,7 @@ class Candidates:
     kinds: list[Kind]
     cells: Callable[[int], list[bytes]]  # a column's first, if it is stored as text or bytes
     keys: Callable[[int], list[bytes]]  # the same, also of whole numbers and UUIDs
+    inner_lists: dict[str, list[str]] = field(default_factory=dict)  # of each struct
 
     def listed(self, among: list[int], most: int = 8) -> str:
         return ", ".join(quoted(self.names[i]) for i in among[:most]) + ", …" * (len(among) > most)
@@ -222,6 +223,11 @@ def _refuse_unread(table: Candidates, among: list[int], more: str = "") -> None:
     """If one of these columns seems to hold vectors, in a form that we cannot read."""
     for i in among:
         kind = table.kinds[i]
+        if kind == "unreadable" and (inner := table.inner_lists.get(table.names[i])):
+            raise InputError(
+                f"{table.source} may hold its vectors inside {table.listed([i])}",
+                f"If so, pass --vector-column {' or '.join(map(quoted, inner[:8]))}.",
+            )
         form = {"sparse": "sparse vectors", "unreadable": "nested values"}.get(kind)
         form = form or (form_of(table.cells(i)) if kind in ("text", "integer") else None)
         if form or (kind in ("text", "other") and _LIKE_VECTORS.search(table.names[i])):

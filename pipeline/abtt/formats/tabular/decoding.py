@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
+from uuid import UUID
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,10 +35,34 @@ SAMPLE_VALUES = 16
 Sample = Callable[[str], pa.Array]  # the first values of a column that are not null
 
 
+def _is_uuid(dtype: pa.DataType) -> bool:
+    return bool(getattr(dtype, "storage_type", dtype) == pa.binary(16))
+
+
+def _is_wrapped_id(dtype: pa.DataType) -> bool:
+    """MongoDB writes an id as {"$oid": ...}, {"$numberLong": ...} or {"$uuid": ...}."""
+    return pa.types.is_struct(dtype) and len(dtype) == 1 and dtype.names[0].startswith("$")
+
+
+def _can_be_keys(dtype: pa.DataType) -> bool:
+    if _is_wrapped_id(dtype):
+        return _can_be_keys(dtype.field(0).type)
+    return not pa.types.is_nested(getattr(dtype, "storage_type", dtype))
+
+
+def _unquoted(json: str) -> str:
+    return msgspec.json.decode(json, type=str) if json.startswith('"') else json
+
+
 def _as_keys(column: pa.Array) -> pa.Array:
     """A UUID in its usual form, and a decimal without the zeros that its type pads it with."""
-    if isinstance(column.type, pa.UuidType):
-        column = pa.array([key and str(key) for key in column.to_pylist()], pa.large_string())
+    if _is_wrapped_id(column.type):
+        return _as_keys(column.flatten()[0])
+    if _is_uuid(column.type):
+        keys = getattr(column, "storage", column).to_pylist()
+        column = pa.array([key and str(UUID(bytes=key)) for key in keys], pa.large_string())
+    elif isinstance(column.type, pa.JsonType):  # such as numbers in some rows and text in others
+        column = pa.array([key and _unquoted(key) for key in column.to_pylist()], pa.large_string())
     elif pa.types.is_decimal(column.type):
         column = pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+$", "")
     elif kind_of(column.type) != "text":
@@ -55,13 +81,16 @@ class Decoder:
     holds_words: bool = False
 
     @property
+    def used(self) -> list[str]:
+        return [name for name in (self.word, *self.vectors.names) if name is not None]
+
+    @property
     def names(self) -> list[str] | None:
         """The columns to read, or None for all."""
-        needed = [name for name in (self.word, *self.vectors.names) if name is not None]
-        return None if self.keeps_columns else needed
+        return None if self.keeps_columns else self.used
 
     def named(self, every: Iterable[str], whole_rows: WholeRows | None) -> NamedColumns:
-        used = {self.word, *self.vectors.names}
+        used = set(self.used)
         others = tuple(name for name in every if name not in used)
         return NamedColumns(self.word, self.vectors.names, others, whole_rows)
 
@@ -122,6 +151,15 @@ def _member(schema: pa.Schema, request: Request) -> tuple[str, pa.Field] | None:
     return name, schema.field(name).type.field(inner)
 
 
+def _inner_lists(schema: pa.Schema) -> dict[str, list[str]]:
+    """Of each struct, the fields that --vector-column can name."""
+    structs = (field for field in schema if pa.types.is_struct(field.type))
+    return {
+        outer.name: [each.name for each in outer.flatten() if kind_of(each.type) == "list"]
+        for outer in structs
+    }
+
+
 def refuse_repeated_names(source: object, schema: pa.Schema) -> None:
     if len(set(schema.names)) < len(schema):
         raise InputError(f"{source} has two columns of one name", "Rename one.")
@@ -159,12 +197,19 @@ def decoder_for(
 
     def keys(index: int) -> list[bytes]:
         dtype = schema.field(index).type
-        is_id = isinstance(dtype, pa.UuidType) or pa.types.is_decimal(dtype)
+        is_id = _is_uuid(dtype) or pa.types.is_decimal(dtype) or isinstance(dtype, pa.JsonType)
+        is_id = is_id or (_is_wrapped_id(dtype) and _can_be_keys(dtype))
         is_key = is_id or kind_of(dtype) in ("text", "integer")
         return _as_keys(sample(names[index])).to_pylist() if is_key else []
 
     kinds = _kinds(schema, sample, request.vector_column)
-    chosen = choose_columns(table := Candidates(source, names, kinds, cells, keys), request)
+    table = Candidates(source, names, kinds, cells, keys, _inner_lists(schema))
+    chosen = choose_columns(table, request)
+    if chosen.word is not None and not _can_be_keys(schema.field(chosen.word).type):
+        raise InputError(
+            f"the column {quoted(names[chosen.word])} of {source} holds lists or objects, not keys",
+            "Name a column of text or numbers with --word-column.",
+        )
     if odd := [i for i in chosen.vector if kinds[i] not in ("list", "integer", "real")]:
         raise InputError(
             f"the column {quoted(names[odd[0]])} of {source} does not hold numbers",
