@@ -150,3 +150,13 @@ def test_copy_takes_the_types_of_parquet(psql, dtype, column, expected):
         "-Infinity",
     ]
     assert list(map(json.loads, lines)) == [[expected, *others], [None] * 6]
+
+
+def test_real_arrays_that_start_late_go_back_into_their_table(psql):
+    psql("""CREATE TABLE docs AS SELECT n AS id, repeat('so it goes ', 80) AS body,
+            CASE WHEN n > 1500 THEN ARRAY[n / 7.0, -1e-7, 2]::real[] END AS embedding
+        FROM generate_series(1, 1600) AS n;
+        \\copy docs TO docs.csv CSV HEADER""")
+    cli("convert", "docs.csv", "out.csv")
+    psql("CREATE TABLE back (LIKE docs);\n\\copy back FROM out.csv CSV HEADER")
+    assert psql("SELECT count(*) FROM (TABLE docs INTERSECT TABLE back) AS same") == ["1600"]

@@ -83,7 +83,9 @@ def test_csv_to_csv_changes_no_cell(tmp_path, vector):
     text += '4,TRUE,"V","a\r\n""b"""\n'
     (tmp_path / "in.csv").write_bytes(text.replace("V", vector).encode())
     convert(tmp_path / "in.csv", tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_bytes() == text.replace("V", "[1,2.5]").encode()
+    assert (tmp_path / "out.csv").read_bytes() == text.replace(
+        "V", vector.replace(" ", "")
+    ).encode()
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,31 @@
-"""CSV and TSV: what each column holds, and how the file is cut into parts.
+"""CSV and TSV: which columns are the word and the vector, and how the file is cut into parts.
 
-A quoted field can hold a newline, so one reader cuts the records.
+A quoted cell can hold a newline, so one reader cuts the records.
 """
 
+import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from statistics import mode
-from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from abtt.errors import InputError, quoted
 from abtt.formats.csv.dialect import (
-    SEPARATORS,
+    NUMERIC,
     Dialect,
-    is_dump,
-    is_quoted,
-    lacks_a_row,
-    list_items,
-    numbers_per_row,
-    quotes_properly,
-    records,
+    Sample,
+    best_sample,
+    kind_of,
+    list_text,
     sniff,
-    split_fields,
-    unquoted,
 )
-from abtt.formats.csv.rows import CsvColumns, CsvRows
+from abtt.formats.csv.rows import CsvRows, Layout
 from abtt.formats.folders.part_file import PartFile, partition_fields
+from abtt.formats.tabular.arrow_vectors import VectorColumns
 from abtt.formats.tabular.columns import (
     WORD_NAMES,
     Candidates,
@@ -36,7 +34,9 @@ from abtt.formats.tabular.columns import (
     could_be_ids,
     ids_warning,
 )
+from abtt.formats.tabular.decoding import SAMPLE_VALUES
 from abtt.formats.tabular.holdings import holds_words
+from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.formats.text.lines import (
     LINE_TOO_LONG,
     limiting_blank_lines,
@@ -61,26 +61,45 @@ from abtt.table.reading import (
 from abtt.table.request import Request
 
 _TOTALS = (b"Total", b"TOTAL", b"Grand Total", b"Sum", b"Average", b"Mean")
-_PGVECTOR = re.compile(rb"\[[^ ]*\]")
+_POSTGRES_LIST = re.compile(rb"\[[^ ]*\]|\{[^ ]*\}")  # of pgvector, and of real[]
+_ESCAPED_LIST = re.compile(rb"\[-?\d[\d.eE+-]*+\\,-?\d")
+_RUN_BYTES = 1 << 16
+_OTHER_FLOATS = 16  # as many as a table may have beside its vectors
 
 
-def best_separator(origin: Origin) -> tuple[bytes, int]:
-    """The separator that finds the most numbers in a row, and how many."""
-    if not origin.is_whole and lacks_a_row(origin.head):
-        origin.read_long_head()
-    separators = [b","] if is_dump(origin.head, origin.is_whole) else SEPARATORS
-    found = [(sep, numbers_per_row(origin.head, origin.is_whole, sep)) for sep in separators]
-    return max(found, key=lambda pair: pair[1])
+def _lines(origin: Origin) -> Iterator[bytes]:
+    with origin.open() as stream:
+        for run in line_runs(limiting_blank_lines(stream, origin), _RUN_BYTES):
+            yield from io.BytesIO(run)
+
+
+def _with_later_vectors(dialect: Dialect, origins: Iterable[Origin], request: Request) -> Dialect:
+    """A dump may start with any number of rows that have no vector yet."""
+    kinds, names = dialect.kinds, dialect.names or []
+    empty = [i for i, kind in enumerate(kinds) if kind == "other"]
+    is_wanted = any(names[i] == request.vector_column for i in empty if names)
+    has_vectors = "list" in kinds or kinds.count("real") > len(empty) + _OTHER_FLOATS
+    if not empty or (has_vectors and not is_wanted):
+        return dialect
+
+    def has_vector(cells: list[bytes]) -> bool:
+        filled = [kind_of(cells[i]) for i in empty] if len(cells) == len(kinds) else []
+        return "list" in filled or 2 * filled.count("real") >= max(3, len(kinds))
+
+    syntax = replace(dialect.syntax, is_strict=dialect.syntax.separator == b",")
+    records = (record for each in origins for record, _ in syntax.records(_lines(each)))
+    rows = list(islice(filter(has_vector, map(syntax.cells, filter(None, records))), SAMPLE_VALUES))
+    return replace(dialect, rows=dialect.rows + rows)
 
 
 def _names_by_place(dialect: Dialect, has_vocabulary: bool) -> list[str]:
     """Names for a file with no header, such that the run of numbers reads as one series."""
     kinds = dialect.kinds
-    last = max(i for i, kind in enumerate(kinds) if kind in ("integer", "real", "list", "sparse"))
+    last = max(i for i, kind in enumerate(kinds) if kind in NUMERIC)
     texts = [i for i, kind in enumerate(kinds[:last]) if kind == "text"]
     ids = kinds[0] == "integer" and "text" not in kinds and last > 0
     if ids and not {"real", "list", "sparse"} & set(kinds):
-        ids = not has_vocabulary and could_be_ids([unquoted(row[0]) for row in dialect.rows])
+        ids = not has_vocabulary and could_be_ids([row[0] for row in dialect.rows])
     first = texts[0] + 1 if texts else int(ids)
     while kinds[first] == "text":
         first += 1
@@ -104,7 +123,7 @@ def _refuse_doubtful(origin: Origin, dialect: Dialect, columns: Columns, has_ids
             "If it is a count, label or id, add a header that names it so. "
             "If it is a dimension, pass --vector-column column.",
         )
-    if has_ids and not starts_with_ids([list(map(unquoted, row)) for row in dialect.rows]):
+    if has_ids and not starts_with_ids(dialect.rows):
         raise InputError(
             f"{origin} holds only whole numbers, and it is unclear whether the first of each "
             "row is its id",
@@ -132,23 +151,15 @@ def _is_filler(dialect: Dialect, column: int) -> bool:
     """An unnamed column that only numbers the rows, or is empty since lines end in a separator."""
     if dialect.names and dialect.names[column] not in ("", "Unnamed: 0"):
         return False
-    cells = [unquoted(row[column]).strip() for row in dialect.rows]
+    cells = [row[column].strip() for row in dialect.rows]
     runs = ([b"%d" % (start + n) for n in range(len(cells))] for start in (0, 1))
     return not any(cells) or cells in runs
 
 
-def _copy_form(head: bytes, separator: bytes, lists: list[bytes]) -> Literal["csv", "text", None]:
-    """pgvector writes no space in a list. Only an escape or a null shows the text form."""
-    if not lists or not all(map(_PGVECTOR.fullmatch, lists)):
-        return None
-    if separator != b"\t":
-        return "csv"
-    escaped = set(re.findall(rb"(?s)\\(.)", head))
-    return "text" if escaped <= {bytes([each]) for each in b"\\tnrbfvN"} and escaped else None
-
-
-def _candidates(origin: Origin, names: list[str], dialect: Dialect) -> Candidates:
-    return Candidates(origin, names, dialect.kinds, dialect.cells, dialect.cells)
+def _has_escapes(head: bytes) -> bool:
+    """Only an escape or a null shows the text form of PostgreSQL's COPY."""
+    escaped = set(b"".join(re.findall(rb"(?s)\\(.)", head)))
+    return bool(escaped) and escaped <= set(b"\\tnrbfvN")
 
 
 def _is_bare(dialect: Dialect, request: Request) -> bool:
@@ -161,15 +172,13 @@ def _is_bare(dialect: Dialect, request: Request) -> bool:
 
 
 def _layout(
-    origin: Origin, separator: bytes, dialect: Dialect, files: Sequence[PartFile], request: Request
-) -> CsvColumns:
-    names = dialect.names or _names_by_place(dialect, bool(request.vocab))
-    columns = choose_columns(_candidates(origin, names, dialect), request)
-    names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]  # as pandas reads them
-    beside = sorted(set(range(len(names))) - set(columns.vector))
+    origin: Origin, table: Candidates, dialect: Dialect, files: Sequence[PartFile], request: Request
+) -> Layout:
+    columns, syntax = choose_columns(table, request), dialect.syntax
+    names = [name or f"Unnamed: {i}" for i, name in enumerate(table.names)]  # as pandas reads them
     lists = dialect.cells(columns.vector[0]) if columns.is_list else []
-    dim = mode(len(list_items(cell)) for cell in lists) if lists else len(columns.vector)
-    if lists and b"..." in list_items(lists[0]):
+    dim = mode(len(list_text(cell).split()) for cell in lists) if lists else len(columns.vector)
+    if lists and b"..." in lists[0]:
         raise InputError(
             f"the vectors in {origin} were shortened with '...' when it was saved",
             "Save the table again, as Parquet or with a column for each dimension.",
@@ -179,99 +188,123 @@ def _layout(
         raise InputError(
             f"{origin} has two columns of one name", "Rename one, or pass --no-keep-columns."
         )
-    kept = range(len(names)) if request.keeps_vector_text else beside
-    return CsvColumns(
-        separator,
-        len(names),
+    # COPY quotes an empty text, to tell it from a null.
+    is_copy = columns.is_list and all(map(_POSTGRES_LIST.fullmatch, lists))
+    null = b"" if request.empty_is_null or (is_copy and syntax.separator != b"\t") else None
+    if is_copy and syntax.separator == b"\t" and _has_escapes(origin.head):
+        syntax, null = replace(syntax, has_escapes=True), b"\\N"
+    syntax = replace(syntax, is_strict=columns.is_list and syntax.separator == b",")
+
+    own = tuple(names[i] for i in columns.vector)
+    partitions = tuple(field for field in partition_fields([*files]) if field.name not in names)
+    types = dict.fromkeys(names, pa.string())
+    if not request.keeps_vector_text:
+        types |= dict.fromkeys(own, pa.list_(pa.float32()) if columns.is_list else pa.float32())
+    whole = WholeRows(
+        (pa.schema([*types.items(), *partitions]),),
+        VectorColumns(own, columns.is_list, dim),
+        in_braces=bool(lists) and lists[0].startswith(b"{"),
+    )
+    return Layout(
+        syntax,
+        names,
         columns,
         dim,
         not columns.is_list and dialect.has_decimal_commas(columns.vector),
-        frozenset(i for i in beside if all(is_quoted(row[i]) for row in dialect.rows)),
-        names,
-        tuple(kept) if request.keeps_columns else None,
-        request.keeps_vectors,
+        null,
         request.allows_nulls,
-        _copy_form(origin.head, separator, lists) or ("csv" if request.empty_is_null else None),
-        tuple(field for field in partition_fields(list(files)) if field.name not in names),
+        whole if request.keeps_columns else None,
+        request.keeps_vectors,
+        partitions,
     )
 
 
-def _unended(record: bytes, layout: CsvColumns, dialect: Dialect, position: int) -> list[Remark]:
-    """About a last row with no newline. A cut list or a short row is found as it is parsed."""
-    fields, vector = split_fields(record, layout.separator), layout.columns.vector
-    if len(fields) != layout.width or record == dialect.header:
+def _is_row(record: bytes, layout: Layout) -> bool:
+    """From any other writer than COPY, a line of separators is a spreadsheet's padding."""
+    separator, width = layout.syntax.separator, len(layout.names)
+    if record.strip(separator + b" "):
+        return True
+    if width == 1:  # a blank line is how COPY, DuckDB and polars write the null
+        return layout.columns.is_list and separator == b"," and not record
+    return layout.null == b"" and bool(layout.whole_rows) and record == separator * (width - 1)
+
+
+def _doubts(
+    last: bytes, line: int, is_ended: bool, layout: Layout, dialect: Dialect, may_be_total: bool
+) -> list[Remark]:
+    """About a file's last row. A cut list or a short row is found as it is parsed."""
+    cells, columns = layout.syntax.cells(last), layout.columns
+    if len(cells) != len(layout.names):
         return []
-    ends_in_value = layout.width - 1 in vector and not layout.columns.is_list
-    sample = [row[i] for row in dialect.rows[:-1] for i in vector] if ends_in_value else []
-    return unended_remarks(fields[-1], usual_length(sample), position)
+    if may_be_total and columns.word is not None and cells[columns.word] in _TOTALS:
+        problem = f"the last row, {quoted(cells[columns.word])}, may be a spreadsheet's total"
+        remedy = "Delete that row. If it is a word like the others, pass --from csv."
+        return [fatal(line, problem, remedy)]
+    if is_ended or last.endswith(b'"'):
+        return []
+    ends_in_value = len(cells) - 1 in columns.vector and not columns.is_list
+    sample = [row[i] for row in dialect.rows[:-1] for i in columns.vector] if ends_in_value else []
+    return unended_remarks(cells[-1], usual_length(sample), line)
 
 
 def _parts(
     origin: Origin,
     file: PartFile | None,
-    layout: CsvColumns,
+    layout: Layout,
     dialect: Dialect,
     budget: int,
-    totals: tuple[bytes, ...] = (),
+    may_end_in_total: bool,
 ) -> Iterator[CsvRows]:
-    unended: list[bytes] = []
+    is_ended = True
 
     def lines() -> Iterator[bytes]:
-        with origin.open() as stream:
-            for run in line_runs(limiting_blank_lines(stream, origin), budget):
-                *whole, last = run.split(b"\n")
-                yield from (line + b"\n" for line in whole)
-                if last:
-                    unended.append(last)
-                    yield last
+        nonlocal is_ended
+        for line in _lines(origin):
+            is_ended = line.endswith(b"\n")
+            yield line
 
-    separator, numbers_from = layout.separator, layout.numbers_from
-    skipped = _lines_before_rows(origin, layout, dialect) if file else dialect.data_line
-    text = islice(lines(), skipped, None)
-    found = records(text, separator, quotes_properly(origin.head, separator))
-    if layout.copy_form == "text":
-        found = ((line.rstrip(b"\r\n"), 1) for line in text)
-    rows, size, last_word = CsvRows(layout, file, consumed=skipped), 0, b""
-    for record, count in found:
+    skipped = _lines_before_rows(origin, dialect) if file else dialect.data_line
+    rows, size, last = CsvRows(layout, file, skipped), 0, b""
+    record: bytes | None = None
+    for record, count in layout.syntax.records(islice(lines(), skipped, None)):
+        if size >= budget:
+            yield rows
+            rows, size = CsvRows(layout, file), 0
         if record is None or len(record) > MAX_LINE_BYTES:
             problem = LINE_TOO_LONG if record else "a quote opens here and is never closed"
             rows.remarks.append(fatal(rows.consumed, problem))
             break
-        doubts = _unended(record, layout, dialect, rows.consumed) if unended else []
-        rows.remarks += doubts
-        is_cut = any(doubt.kind == "bad" for doubt in doubts)
-        if record == dialect.header:
+        if dialect.header and record == dialect.header.text:
             rows.remarks.append(Remark(rows.consumed, "bad", "the header stands here again"))
-        elif not is_cut and (record.strip(separator + b" ") or layout.is_row_of_nulls(record)):
-            rows.add(record, numbers_from)
+        elif _is_row(record, layout):
+            rows.records[rows.consumed] = last = record
         rows.consumed += count
-        if (size := size + len(record) + 100) >= budget:
-            yield rows
-            last_word = rows.words[-1] if rows.words else last_word
-            rows, size = CsvRows(layout, file), 0
-    if (last_word := rows.words[-1] if rows.words else last_word) in totals:
-        problem = f"the last row, {quoted(last_word)}, may be a spreadsheet's total"
-        remedy = "Delete that row. If it is a word like the others, pass --from csv."
-        rows.remarks.append(fatal(rows.consumed - 1, problem, remedy))
+        size += len(record) + 100
+    is_ended = is_ended or record is not last
+    doubts = _doubts(last, rows.consumed - 1, is_ended, layout, dialect, may_end_in_total)
+    rows.remarks += doubts
+    if any(doubt.kind == "bad" for doubt in doubts):
+        rows.records.popitem()
     yield rows
 
 
-def _lines_before_rows(part: Origin, layout: CsvColumns, dialect: Dialect) -> int:
+def _lines_before_rows(part: Origin, dialect: Dialect) -> int:
     """A folder's part starts as the first one does, or with its rows."""
-    start = [line.rstrip(b"\r") for line in part.head.split(b"\n", dialect.data_line + 1)]
-    if dialect.header in start[: dialect.data_line]:
-        return dialect.data_line if dialect.title_lines else start.index(dialect.header) + 1
-    own = sniff(part.head, part.is_whole, layout.separator)
-    if own and own.names:
+    sample = Sample.of(part, dialect.syntax.separator)
+    for record in sample.records[: len(dialect.titles) + 1]:
+        if dialect.header and record.text == dialect.header.text:
+            return record.lines.stop
+    own = sniff(sample)
+    if own.names:
         raise InputError(
             f"{part} has another header than the first part", "Keep one table in the folder."
         )
-    return own.data_line if own and dialect.title_lines else 0
+    return own.data_line if dialect.titles else 0
 
 
-def _may_be_bits(layout: CsvColumns, dialect: Dialect) -> bool:
-    cells = ([unquoted(row[i]) for i in layout.columns.vector] for row in dialect.rows)
-    rows = [items for each in cells if len(items := list_items(b" ".join(each))) == layout.dim]
+def _may_be_bits(layout: Layout, dialect: Dialect) -> bool:
+    texts = (list_text(b" ".join(row[i] for i in layout.columns.vector)) for row in dialect.rows)
+    rows = [items for text in texts if len(items := text.split()) == layout.dim]
     is_whole = all(item.removeprefix(b"-").isdigit() for row in rows for item in row)
     return is_whole and looks_packed(np.array([list(map(float, row)) for row in rows]))
 
@@ -295,17 +328,22 @@ def _read(
     name: str, origins: Iterator[Origin], files: Sequence[PartFile], request: Request
 ) -> Reading:
     for origin in origins:  # a folder's first parts may have no rows
-        separator = best_separator(origin)[0]
-        dialect = sniff(origin.head, origin.is_whole, separator)
-        if dialect and (not files or origin.head.strip().count(b"\n") or len(files) == 1):
+        if (dialect := sniff(best_sample(origin))).rows:
             break
-    if dialect is None or set(dialect.kinds) <= {"text", "other"}:
-        raise InputError(f"{name} has no rows of numbers near its start", CHECK_THE_FILE)
-    is_bare = (
-        request.keeps_columns and _is_bare(dialect, request) and not partition_fields([*files])
-    )
+    if _ESCAPED_LIST.search(origin.head) and "list" not in dialect.kinds:
+        raise InputError(
+            f"{origin} has lists whose commas are escaped with backslashes, which is not read",
+            "Export it with its cells in double quotes, or as Parquet.",
+        )
+    dialect = _with_later_vectors(dialect, chain([origin], origins), request)
+    if not set(dialect.kinds) & set(NUMERIC):
+        raise InputError(f"{name} has no rows of numbers", CHECK_THE_FILE)
+    is_bare = _is_bare(dialect, request) and not partition_fields([*files])
+    is_bare = is_bare and request.keeps_columns
     request = request.without_columns() if is_bare else request
-    layout = _layout(origin, separator, dialect, files, request)
+    names = dialect.names or _names_by_place(dialect, bool(request.vocab))
+    table = Candidates(origin, names, dialect.kinds, dialect.cells, dialect.cells)
+    layout = _layout(origin, table, dialect, files, request)
     names, columns, head = layout.names, layout.columns, origin.head
     row_files: list[tuple[PartFile, int]] = []
 
@@ -313,20 +351,22 @@ def _read(
         budget = sizes.text_bytes(layout.dim)
         if not files:
             may_be_a_sheet = not (columns.is_list or request.format)
-            yield from _parts(origin, None, layout, dialect, budget, _TOTALS * may_be_a_sheet)
+            yield from _parts(origin, None, layout, dialect, budget, may_be_a_sheet)
         row_files.clear()
         for file in files:
             row_files.append((file, MAX_ROWS))
             lines = 0
-            for rows in _parts(_text(file.location), file, layout, dialect, budget):
+            for rows in _parts(_text(file.location), file, layout, dialect, budget, False):
                 lines += rows.consumed
                 yield rows
             row_files[-1] = file, lines
 
-    notes = [f"line {n} of {origin} is taken for a title and left out" for n in dialect.title_lines]
+    notes = [
+        f"line {n.lines.stop} of {origin} is taken for a title and left out" for n in dialect.titles
+    ]
     notes += _guesses(origin, dialect, columns, request)
     notes += [bytes_warning(name)] if _may_be_bits(layout, dialect) else []
-    if layout.copy_form == "text" and b"\\" in head:
+    if layout.syntax.has_escapes:
         notes.append(f"{name} is read as COPY's text form, in which a backslash starts an escape")
     beside = sorted(set(range(len(names))) - {columns.word, *columns.vector})
     others = [names[i] for i in beside if not _is_filler(dialect, i)]
@@ -340,11 +380,7 @@ def _read(
         estimated_rows=int(size * max(1, head.count(b"\n")) / len(head)),
         unit="line",
         has_words=columns.word is not None,
-        holds_words=holds_words(
-            _candidates(origin, names, dialect),
-            columns,
-            request.word_column and names[columns.word or 0],
-        ),
+        holds_words=holds_words(table, columns, request.word_column),
         warnings=tuple(notes),
         columns=None
         if is_bare and not others
@@ -352,7 +388,7 @@ def _read(
             None if columns.word is None else names[columns.word],
             tuple(names[i] for i in columns.vector),
             (*others, *(field.name for field in layout.partitions)),
-            layout.whole_rows() if request.keeps_columns else None,
+            layout.whole_rows,
         ),
         row_files=row_files,
     )

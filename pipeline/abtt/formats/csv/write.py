@@ -1,7 +1,6 @@
 """Writes CSV."""
 
 from dataclasses import replace
-from functools import partial
 
 import pyarrow as pa
 
@@ -22,8 +21,18 @@ class Csv(TextTable):
         return self.lines(pa.table([[name] for name in names], names))[0].as_py().encode()
 
     def lines(self, table: pa.Table) -> pa.Array:
+        import pyarrow.compute as pc
+
         from abtt.formats.tabular.cells import as_csv, joined
 
-        as_text = partial(as_csv, formulas=self.options.formulas)
+        assert self.rows
+        whole = self.rows.whole
+
+        def as_text(column: pa.Array, name: str) -> pa.Array:
+            text = as_csv(column, name, self.options.formulas)
+            if whole.in_braces and name in whole.result.names:
+                return pc.replace_substring(pc.replace_substring(text, "[", "{"), "]", "}")
+            return text
+
         cells = (each.fill_null("") for each in self._cells(table, as_text))
         return joined(joined(*cells, between=","), "\n")

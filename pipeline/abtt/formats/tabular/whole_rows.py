@@ -30,6 +30,7 @@ class WholeRows:
     codec: str = "snappy"
     added: VectorColumns | None = None  # a new column for the result, if `vectors` are to stay
     log_order: tuple[str, ...] = ()  # a Delta table's columns, whose partitions need not be last
+    in_braces: bool = False  # the vectors were text such as {1,2}, as PostgreSQL writes real[]
 
     @property
     def result(self) -> VectorColumns:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from abtt.errors import InputError, quoted
-from abtt.formats.csv.dialect import is_dump, is_quoted, unquoted
-from abtt.formats.csv.read import best_separator
+from abtt.formats.csv.dialect import best_sample
 from abtt.formats.tabular.columns import could_be_ids, ids_warning, numbers_its_columns
 from abtt.formats.text.lines import LINE_TOO_LONG, ascii_minus, sample_lines, usual_length
 from abtt.formats.text.numbers import is_fraction, is_number, starts_with_ids
-from abtt.formats.text.quoting import Quoting, quoting_of
+from abtt.formats.text.quoting import Quoting, is_quoted, quoting_of, unquoted
 from abtt.formats.word2vec.binary import HEADER
 from abtt.storage.origin import Origin
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, MAX_LINE_BYTES, check_shape
@@ -77,10 +76,12 @@ def is_csv(origin: Origin) -> bool:
             f"{origin} has decimal commas between spaces, as in {quoted(lines[-1])}",
             "Save it with decimal points, or as CSV with semicolons.",
         )
-    separator, separated = best_separator(origin)
-    only_tabs = separator == b"\t" and origin.head.count(b"\t") > origin.head.count(b" ")
-    is_sure = only_tabs or is_dump(origin.head, origin.is_whole)
-    return separated > (0 if is_sure else spaced_numbers(origin))
+    sample, spaced = best_sample(origin), spaced_numbers(origin)
+    if sample.is_dump or (spaced < 2 and sample.has_null_column):
+        return True
+    has_more_tabs = origin.head.count(b"\t") > origin.head.count(b" ")
+    is_tsv = sample.syntax.separator == b"\t" and has_more_tabs
+    return sample.numbers_per_row > (0 if is_tsv else spaced)
 
 
 def sniff(origin: Origin, request: Request) -> Start:

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from abtt.errors import InputError, quoted
-from abtt.formats.csv.dialect import is_quoted, unquoted
 from abtt.table import word_arrays
 from abtt.table.reading import ParsedBlock
 
@@ -19,6 +18,14 @@ _IN_QUOTES = re.compile(rb'"((?:\\"|""|[^"])*)"')  # R escapes a quote, and pand
 _NUMBERED_ROW = re.compile(rb'("\d+" ".*"|\d+ .+)')
 _LINE_WITH_QUOTE = re.compile(rb'^[^\n"]*+"[^\n]*+(?=\n)', re.MULTILINE)
 _LINES_LOOKED_AT = 1000
+
+
+def is_quoted(token: bytes) -> bool:
+    return re.fullmatch(rb'"(?:""|[^"])*+"', token) is not None
+
+
+def unquoted(token: bytes) -> bytes:
+    return token[1:-1].replace(b'""', b'"') if is_quoted(token) else token
 
 
 def _needed_quotes(token: bytes) -> bool:
