@@ -72,7 +72,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         )
         moments = moments if first else merge_pair(self._moments, moments)
         try:
-            affine = fit_with(moments, options)
+            affine = fit_with(moments, options.fitting, options.reading.keep_zero_rows)
         except UsageError as error:
             shape = f"n_samples = {seen + rows}, n_features = {X.shape[1]}"
             raise UsageError(f"{error.cause} ({shape})", error.remedy) from None

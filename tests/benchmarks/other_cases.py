@@ -53,9 +53,9 @@ def _seconds_per_task(count=2000):
     from abtt.engine.monitor import Monitor
     from abtt.engine.plan import Workload
     from abtt.engine.scheduler import open_runner
-    from abtt.options import Options
+    from abtt.options.records import ResourceOptions
 
-    with open_runner(Workload(DIM), Options(workers=2), Monitor()) as runner:
+    with open_runner(Workload(DIM), ResourceOptions(workers=2), Monitor()) as runner:
         runner.map("warm-up", abs, range(8))
         started = time.perf_counter()
         runner.map("nothing", abs, range(count))

@@ -7,7 +7,8 @@ from abtt import UsageError
 from abtt.cli.jobs import run
 from abtt.jobs.config import KEYS
 from abtt.maths.methods import METHODS
-from abtt.options import OPTIONS, SIDE_INPUTS, Option, Options
+from abtt.options import OPTIONS, SIDE_INPUTS, Options
+from abtt.options.declaring import Option
 
 SHARE = Option("committing", "SHARE", "A share.", kind=float, most=1)
 
@@ -36,9 +37,8 @@ def test_side_inputs_keep_their_order_in_the_job_key():
 def test_a_method_takes_its_own_parameters_and_refuses_those_of_others(name):
     method = METHODS[name]
     for settings in (method.defaults(300), *method.to_try(300)):
-        assert (
-            settings.items() <= vars(Options.of({"method": name, **settings}, OPTIONS, "")).items()
-        )
+        fitting = Options.of({"method": name, **settings}, OPTIONS, "").fitting
+        assert settings.items() <= vars(fitting).items()
     for other in {"components", "dim"} - set(method.parameters):
         with pytest.raises(UsageError, match=f"{name} takes no {other}="):
             Options.of({"method": name, other: 2}, OPTIONS, "")

@@ -19,7 +19,7 @@ from abtt.engine.cluster import connect
 from abtt.engine.monitor import Monitor
 from abtt.engine.plan import Workload
 from abtt.engine.scheduler import open_runner
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from support.cli import cli, finish, result_of, start
 from support.lakes import documents, write_lake
 from support.needs import need
@@ -112,7 +112,7 @@ def test_an_error_does_not_quote_storage_options():
 def test_a_local_cluster_has_a_dashboard_on_loopback(caplog, warm_workers):
     need(importlib.util.find_spec("bokeh"), "bokeh is not installed")
     caplog.set_level("INFO", "abtt")
-    with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
+    with open_runner(Workload(8), ResourceOptions(workers=1), Monitor()) as runner:
         [link] = re.findall(r"dashboard is at (http://127\.0\.0\.1:\S+)", caplog.text)
         with urllib.request.urlopen(link) as page:
             assert b"Dask Diagnostic UI" in page.read()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import abtt
 from abtt.engine.plan import Workload, default_block_rows, make_plan
-from abtt.options import parse_size
+from abtt.options.declaring import parse_size
 from support.cli import result_of
 from support.tables import make_table, word2vec_binary
 

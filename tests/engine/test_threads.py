@@ -11,7 +11,7 @@ import abtt
 from abtt.engine.monitor import Monitor
 from abtt.engine.plan import Workload
 from abtt.engine.scheduler import open_runner
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from support.cli import cli, result_of
 from support.tables import make_table, word2vec_binary
 
@@ -51,7 +51,7 @@ def test_threads_cannot_go_with_a_cluster(source, tmp_path, cluster):
 
 def test_the_libraries_pools_keep_within_the_threads_and_are_put_back():
     before = pa.cpu_count()
-    with open_runner(Workload(8), Options(threads=1), Monitor()):
+    with open_runner(Workload(8), ResourceOptions(threads=1), Monitor()):
         assert pa.cpu_count() == 1
         assert all(p["num_threads"] == 1 for p in threadpool_info() if p["user_api"] == "blas")
     assert pa.cpu_count() == before

@@ -167,7 +167,7 @@ def test_commands_hold_no_secret():
     url = "https://me:hunter2@127.0.0.1/a b.tsv?signature=hunter2"
     call = Call(
         "v.bin",
-        Options(counts=url).changed(["counts"]),
+        Options().but(counts=url).changed(["counts"]),
         Request(None, {"similarity": [url]}, url, url),
     )
     for command in (call.command("report", "r.html"), call.tune(), call.search_report()):

@@ -78,7 +78,7 @@ def test_the_bias_learns_a_planted_shift():
     from abtt.options import Options
 
     preset = presets.Classify(16, 25, 1, 0.02, None, None, 64, dropout=0)
-    with open_session("table.zarr", Options(components=1)) as session:
+    with open_session("table.zarr", Options().but(components=1)) as session:
         task = Classification(corpora.labelled(None, "texts.tsv"), preset, 0, session)
         vectors, [split] = session.affine(task.lexicon.vectors), task.splits
     model = task.model("gru", vectors, split, learns_bias=True)

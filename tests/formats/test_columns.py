@@ -17,7 +17,7 @@ NESTED, FLOATS, INTEGERS = [VECTORS] * 3, [0.5, 0.25, 2.0], [[1, 2], [3, 4], [5,
 
 
 def convert(source, dest, **options):
-    Job("convert", [Location.parse(source)], dest, Options(**options)).run()
+    Job("convert", [Location.parse(source)], dest, Options().but(**options)).run()
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ WIDE = pd.DataFrame(MATRIX).assign(word=WORDS)
 
 
 def convert(source, dest, **options):
-    Job("convert", [Location.parse(source)], dest, Options(**options)).run()
+    Job("convert", [Location.parse(source)], dest, Options().but(**options)).run()
 
 
 def dumped(vector):

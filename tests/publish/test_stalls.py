@@ -15,7 +15,7 @@ from abtt.engine.monitor import Monitor
 from abtt.engine.plan import Workload
 from abtt.engine.runner import interruptible
 from abtt.engine.scheduler import open_runner
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from abtt.storage.location import Location
 from support.cli import cli
 from support.servers import Cluster, storage_options, wait_until
@@ -61,7 +61,7 @@ def woken_afterwards(clock, *pids, speed=HURRY):
 
 
 def runner_on(address, **options):
-    options = Options(scheduler=address, **{"stall_timeout": STALL} | options)
+    options = ResourceOptions(scheduler=address, **{"stall_timeout": STALL} | options)
     return open_runner(Workload(8), options, Monitor())
 
 
@@ -294,7 +294,7 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path, warm
 @needs_signals
 @pytest.mark.exhaustive
 def test_a_frozen_worker_of_our_own_cluster_is_ended(monkeypatch):
-    with open_runner(Workload(8), Options(workers=1), Monitor()) as runner:
+    with open_runner(Workload(8), ResourceOptions(workers=1), Monitor()) as runner:
         [pid] = runner.map("pid", lambda _: os.getpid(), [0])
         monkeypatch.setattr("abtt.engine.cluster.connect.CONNECT_SECONDS", 1)
         os.kill(pid, signal.SIGSTOP)

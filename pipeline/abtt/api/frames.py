@@ -13,7 +13,7 @@ from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of
 from abtt.formats.tabular.decoding import Decoder
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import FLOAT16
-from abtt.options import Options
+from abtt.options.records import WritingOptions
 from abtt.sources.arrays import map_array
 from abtt.sources.memory import as_arrow, is_a, is_dask_frame, read_in_memory
 from abtt.table.request import Request
@@ -25,7 +25,7 @@ class _Mapping:
     affine: AffineMap
     vectors: VectorColumns
     schema: pa.Schema  # of the new columns
-    options: Options
+    writing: WritingOptions
 
     def _new_columns(self, table: pa.Table) -> pa.Table:
         decoder, batches, start = Decoder(None, self.vectors, True, (), False), [], 0
@@ -35,7 +35,7 @@ class _Mapping:
                 place = f"the table, row {start + fault.position + 1:,}"
                 raise InputError(f"{place}: {fault.text}", "Remove or repair such rows.")
             values = FLOAT16 if element_of(self.schema.types[0]) == FLOAT16.element else None
-            values = self.options.value_type if self.options.dtype else values
+            values = self.writing.value_type if self.writing.dtype else values
             rows = map_array(self.affine, parsed.block.vectors, values)
             columns = self.vectors.written(self.schema, rows, parsed.block.nulls)
             batches.append(pa.record_batch(columns, self.schema))
@@ -64,14 +64,14 @@ class _Mapping:
         return frame.drop_columns(spare)
 
 
-def mapped_frame(frame: Any, affine: AffineMap, request: Request, options: Options) -> Any:
+def mapped_frame(frame: Any, affine: AffineMap, request: Request, writing: WritingOptions) -> Any:
     """Of a Dask data frame, only the start is computed here, to choose the columns."""
     if not (is_a("pandas", frame) or is_a("polars", frame) or is_dask_frame(frame)):
         frame = as_arrow(frame)
     reading = read_in_memory(frame, request)
     check_dimension(affine, reading.dim)
     assert reading.whole_rows
-    vectors, dim, values = reading.whole_rows.vectors, affine.output_dim, options.value_type
+    vectors, dim, values = reading.whole_rows.vectors, affine.output_dim, writing.value_type
     if not vectors.can_hold(dim, values):
         raise UsageError(
             f"{dim:,} {values.name} values cannot be kept in a column for each dimension",
@@ -80,8 +80,8 @@ def mapped_frame(frame: Any, affine: AffineMap, request: Request, options: Optio
     for warning in reading.warnings:
         log.warning("%s", warning)
     schema = pa.schema(map(reading.whole_rows.schemas[0].field, vectors.names))
-    schema = vectors.schema_for(schema, dim, values if options.dtype else None)
-    mapping = _Mapping(affine, vectors, schema, options)
+    schema = vectors.schema_for(schema, dim, values if writing.dtype else None)
+    mapping = _Mapping(affine, vectors, schema, writing)
     if is_dask_frame(frame):
         return frame.map_partitions(mapping, meta=mapping(frame._meta))
     return mapping(frame)

@@ -137,4 +137,5 @@ def run(
 @takes_storage_options
 def verify(store: PathLike, **options: Unpack[keywords.Everywhere]) -> dict[str, Any]:
     """Check a result's files against their checksums. A fault is an `InputError`."""
-    return verifying.verify(Location.parse(store), Options.of(options, RESOURCES, "abtt.verify"))
+    checked = Options.of(options, RESOURCES, "abtt.verify")
+    return verifying.verify(Location.parse(store), checked.resources)

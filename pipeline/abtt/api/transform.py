@@ -116,9 +116,9 @@ class Transform:
         given = {"dtype": dtype or self.dtype, "vector_column": vector_column}
         options = Options.of(given, given, "apply")
         if isinstance(vectors, Embeddings):
-            if options.value_type is not FLOAT32:
+            if options.writing.value_type is not FLOAT32:
                 raise UsageError(
-                    f"Embeddings do not hold {options.dtype}",
+                    f"Embeddings do not hold {options.writing.dtype}",
                     "Apply with dtype='float32', and give that other type to abtt.save.",
                 )
             return mapped(vectors, self._affine)
@@ -133,17 +133,19 @@ class Transform:
         from abtt.sources.arrays import as_vectors, map_array
         from abtt.sources.memory import is_frame, is_matrix_frame
 
-        request = Request(**vars(WHOLE_ROWS), vector_column=options.vector_column)
+        request = Request(**vars(WHOLE_ROWS), vector_column=options.reading.vector_column)
         is_matrix = is_matrix_frame(vectors, request) and vectors.shape[1] == self._affine.dim
         if is_frame(vectors) and not is_matrix:
-            return mapped_frame(vectors, self._affine, request, options)
+            return mapped_frame(vectors, self._affine, request, options.writing)
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
         if isinstance(array, np.ndarray) and (profile := self._affine.profile):
             first = array.reshape(-1, array.shape[-1])[:_ROWS_LOOKED_AT]
             if self._affine.gave(profile.sums(first.astype(np.float64))):
                 raise own_result("the array")
-        result = map_array(self._affine, array, options.value_type if options.dtype else None)
+        result = map_array(
+            self._affine, array, options.writing.value_type if options.writing.dtype else None
+        )
         if is_matrix:
             columns = vectors.columns if result.shape == vectors.shape else None
             return sys.modules["pandas"].DataFrame(result, vectors.index, columns, copy=False)

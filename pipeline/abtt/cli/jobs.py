@@ -112,7 +112,7 @@ def _job(name: str, config: str | None = None, **settings: Any) -> Json:
     source, dest = settings.pop("source"), settings.pop("dest")
     sources = [source] if isinstance(source, str) else source
     options = Options.of(settings, settings, name)
-    with stalling_after(options.stall_timeout):
+    with stalling_after(options.resources.stall_timeout):
         return Job(name, sources, dest, options).run()
 
 

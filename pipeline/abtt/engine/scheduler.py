@@ -19,7 +19,7 @@ from abtt.engine.plan import Workload, make_plan
 from abtt.engine.runner import Runner
 from abtt.errors import UsageError, require
 from abtt.maths.blas import single_threaded
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from abtt.storage import system
 
 THREADS = "threads"
@@ -32,9 +32,11 @@ def is_scheduler_file(address: str) -> bool:
     return address != THREADS and "://" not in address and not has_port
 
 
-def import_cluster_meanwhile(options: Options) -> None:
+def import_cluster_meanwhile(resources: ResourceOptions) -> None:
     """That takes a fifth of a second, which can be spent while a remote source is opened."""
-    if (options.workers or options.scheduler not in (None, THREADS)) and find_spec("distributed"):
+    if (resources.workers or resources.scheduler not in (None, THREADS)) and find_spec(
+        "distributed"
+    ):
         threading.Thread(target=import_module, args=["distributed"], name="abtt-import").start()
 
 
@@ -54,22 +56,22 @@ def _machine_memory() -> int:
 
 
 @contextmanager
-def _on_threads(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
+def _on_threads(work: Workload, resources: ResourceOptions, monitor: Monitor) -> Iterator[Runner]:
     """Memory limits the threads, and never the blocks for their sake, which would change bits."""
-    asked = options.threads or dask.config.get("num_workers", None)
+    asked = resources.threads or dask.config.get("num_workers", None)
     wanted = asked or USUAL_THREADS
-    plan = make_plan(work, wanted, _machine_memory(), options.memory_limit, options.chunk_rows)
+    plan = make_plan(work, wanted, _machine_memory(), resources.memory_limit, resources.chunk_rows)
     if plan.threads < (cores := asked or CPU_COUNT):
-        rows = options.chunk_rows or make_plan(work, 1, sys.maxsize).sizes.block_rows
+        rows = resources.chunk_rows or make_plan(work, 1, sys.maxsize).sizes.block_rows
         megabytes = -(-work.peak_bytes(rows, cores) // 10**6)
         plan = replace(plan, limit_for_all_threads=megabytes * 10**6)
-        if options.threads:
+        if resources.threads:
             monitor.warn(
                 f"the memory limit holds only {plan.threads} of the {cores} threads; "
                 f"--memory-limit {megabytes}MB would hold them all"
             )
     with ExitStack() as stack:
-        if options.threads:  # between the passes too
+        if resources.threads:  # between the passes too
             stack.enter_context(single_threaded())
         if (arrows_own := pa.cpu_count()) > cores:
             stack.callback(pa.set_cpu_count, arrows_own)
@@ -78,12 +80,12 @@ def _on_threads(work: Workload, options: Options, monitor: Monitor) -> Iterator[
 
 
 @contextmanager
-def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[Runner]:
-    address, workers = options.scheduler, options.workers
-    limit, rows = options.memory_limit, options.chunk_rows
+def open_runner(work: Workload, resources: ResourceOptions, monitor: Monitor) -> Iterator[Runner]:
+    address, workers = resources.scheduler, resources.workers
+    limit, rows = resources.memory_limit, resources.chunk_rows
     if address and workers:
         raise UsageError("--workers starts its own cluster", "Give it or --scheduler, not both.")
-    if options.threads:
+    if resources.threads:
         if workers or address not in (None, THREADS):
             raise UsageError(
                 "--threads is for a run without a cluster",
@@ -100,7 +102,7 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
             "scheduler-file", None
         )
     if address == THREADS or not (address or workers or client):
-        with _on_threads(work, options, monitor) as runner:
+        with _on_threads(work, resources, monitor) as runner:
             yield runner
         return
 
@@ -113,10 +115,10 @@ def open_runner(work: Workload, options: Options, monitor: Monitor) -> Iterator[
         if workers:
             make_plan(work, 1, _machine_memory(), limit, rows)  # refuse before starting any
         is_file = bool(address and is_scheduler_file(address))
-        client = client or stack.enter_context(connect(address, is_file, options))
+        client = client or stack.enter_context(connect(address, is_file, resources))
         if workers and find_spec("bokeh"):
             monitor.note(f"the dashboard is at {client.dashboard_link}")
-        roster = Roster(client, options.stall_timeout, options.wait_for_workers)
+        roster = Roster(client, resources.stall_timeout, resources.wait_for_workers)
         roster.survey()
         found = roster.usable.values()
         threads = [worker["nthreads"] for worker in found]

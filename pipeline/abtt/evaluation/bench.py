@@ -19,6 +19,7 @@ from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
 from abtt.jobs.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
+from abtt.options.records import ScoringOptions
 from abtt.table.request import VECTORS_ONLY, Needs
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
@@ -68,15 +69,15 @@ def _make_room(session: Session, task_bytes: int) -> None:
     """For tasks that hold more than was planned. The blocks are already cut, so fewer must run."""
     runner, work = session.runner, session.source.workload(True)
     work = replace(work, task_overhead=work.task_overhead + task_bytes)
-    plan, limit = runner.plan, session.options.memory_limit
+    plan, limit = runner.plan, session.options.resources.memory_limit
     rows = plan.sizes.block_rows
     runner.plan = make_plan(work, plan.threads, sys.maxsize, limit, rows, runner.is_cluster)
 
 
-def _search_bytes(datasets: list[Dataset], options: Options, tries_sizes: bool) -> int:
+def _search_bytes(datasets: list[Dataset], scoring: ScoringOptions, tries_sizes: bool) -> int:
     tasks = [task_named(each.task) for each in datasets]
     held = max((t.task_bytes(d) for t, d in zip(tasks, datasets, strict=True)), default=0)
-    if options.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
+    if scoring.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
         return max(held, held_bytes(HITS_PER_PASS))
     return held
 
@@ -87,15 +88,15 @@ def open_bench(
 ) -> Iterator[Bench]:
     """With no `datasets`, words are scored on the usual tasks, and documents on overlap."""
     tasks = [task_named(each.task) for each in datasets]
-    held = _search_bytes(datasets, options, tries_sizes)
+    held = _search_bytes(datasets, options.scoring, tries_sizes)
     needs = Needs()
     # A table of documents may have null vectors, and needs keys only for judgements.
-    if all(t.name == "overlap" or (t.has_queries and options.word_column) for t in tasks):
+    if all(t.name == "overlap" or (t.has_queries and options.reading.word_column) for t in tasks):
         needs = replace(VECTORS_ONLY, wants_words=True)
     with open_session(source, options, task_bytes=TASK_BYTES + held, needs=needs) as session:
         if not datasets and session.holds == "documents":
             datasets = gather("overlap")
-            _make_room(session, TASK_BYTES + _search_bytes(datasets, options, tries_sizes))
+            _make_room(session, TASK_BYTES + _search_bytes(datasets, options.scoring, tries_sizes))
             session.runner.monitor.note(
                 "no column of words was found, so the rows are scored as documents; if they are "
                 "words, give --tasks, and perhaps --word-column"

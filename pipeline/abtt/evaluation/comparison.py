@@ -77,7 +77,7 @@ def open_scored(
             f"--after compares two tables as they are, so {flag_of(name)} has no use",
             "Leave out one or the other.",
         )
-    options = replace(options, method="none")
+    options = options.but(method="none")
     with ExitStack() as stack:
         first = stack.enter_context(open_bench(source, options, datasets))
         if any(covered.task.name == "overlap" for covered in first.sets):
@@ -93,5 +93,5 @@ def open_scored(
             return stack.enter_context(open_bench(after, attempt, theirs))
 
         # How to read the first table says little of the second, which may be in another format.
-        plain = Options(method="none", **{key: getattr(options, key) for key in _FOR_BOTH})
+        plain = Options().but(method="none", **{key: options[key] for key in _FOR_BOTH})
         yield Comparison(first, with_columns_of(options, plain, second))

@@ -78,7 +78,7 @@ def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scor
 def scores_of(bench: Bench) -> dict[str, Any]:
     session, monitor = bench.session, bench.session.runner.monitor
     options = session.options
-    view = Stored(session.affine, options.value_type, rescore=options.rescore or 0)
+    view = Stored(session.affine, options.writing.value_type, rescore=options.scoring.rescore or 0)
     others = [covered for covered in bench.sets if not covered.task.has_queries]
     before, after = bench.outcomes(others, [Stored(), view])
     pairs, scores = _searches(bench, [c for c in bench.sets if c.task.has_queries], view)
@@ -116,8 +116,8 @@ def scores_of(bench: Bench) -> dict[str, Any]:
         "means": means,
         "summary": summary,
         "unscored": unscored,
-        "dtype": options.dtype,
-        "rescore": options.rescore,
+        "dtype": options.writing.dtype,
+        "rescore": options.scoring.rescore,
     }
 
 

@@ -191,17 +191,17 @@ def with_frequencies(options: dict[str, Any], counts: Any, place: str, *more: st
     allowed = (*ANALYSIS, *more)
     if not (options.get("lengths") or options.get("weights") == "counts"):
         checked = Options.of(options, allowed, place)
-        if checked.weights or not checked.by_frequency:
+        if checked.fitting.weights or not checked.fitting.by_frequency:
             return checked
     return Options.of(options | {"counts": counts}, allowed, place)
 
 
 def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     table, affine = session.table, session.affine
-    plain = Weighting(skips_zero_rows=session.options.skips_zero_rows)
+    plain = Weighting(skips_zero_rows=session.options.reading.skips_zero_rows)
     before = session.moments(plain)
-    stored = Stored(row_type=session.options.value_type)
-    if affine.normalize or affine.lengths or session.options.dtype:
+    stored = Stored(row_type=session.options.writing.value_type)
+    if affine.normalize or affine.lengths or session.options.writing.dtype:
         of_block = partial(_stored_moments, stored, plain.skips_zero_rows)
         after = session.runner.scan("moments", table.mapped(affine), of_block, merge_pair)
     else:

@@ -84,7 +84,7 @@ def neighbours(
 def _nearest(
     session: Session, tokens: list[bytes], vectors: np.ndarray, top: int
 ) -> list[dict[str, Any]]:
-    after = Stored(session.affine, session.options.value_type)
+    after = Stored(session.affine, session.options.writing.value_type)
     search = partial(_search_block, vectors, after, top + 1)
     found = session.runner.scan("search", session.table, search, partial(merge_leaders, top + 1))
 

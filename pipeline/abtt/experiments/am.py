@@ -61,11 +61,11 @@ def am(
     for place in places:  # now, rather than after the training
         target = table_sink(place.url, Options()).destination
         target.refuse_harm_to([Location.parse(source)])
-        target.refuse_unless_free(options.overwrite, Workspace(place))
+        target.refuse_unless_free(options.committing.overwrite, Workspace(place))
     layer = read_output_layer(source, frequencies, settings.words, options)
     vectors, entropy = maximise(layer.weights, layer.bias, settings, seed)
     for place, table in zip(places, (vectors, layer.weights), strict=False):
-        save(Embeddings(layer.tokens, table), place.url, overwrite=options.overwrite)
+        save(Embeddings(layer.tokens, table), place.url, overwrite=options.committing.overwrite)
     return {
         "source": str(Location.parse(source)),
         "written": list(map(str, places)),

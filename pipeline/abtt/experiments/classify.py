@@ -25,16 +25,16 @@ def _spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
 
 def _candidates(session: Session) -> dict[int | None, AffineMap]:
     """By D: from 0 to 4, unless the options settle it."""
-    options = session.options
-    has_count = not options.transform and "components" in METHODS[options.method].parameters
-    if options.components is not None or not has_count:
+    fitting = session.options.fitting
+    has_count = not fitting.transform and "components" in METHODS[fitting.method].parameters
+    if fitting.components is not None or not has_count:
         return {session.describe()["components"]: session.affine}
     moments = session.moments(session.weighting)
     counts = [
-        n for n in _COMPONENTS if n < min(moments.dim // 2, moments.rows - 1, options.dim or 5)
+        n for n in _COMPONENTS if n < min(moments.dim // 2, moments.rows - 1, fitting.dim or 5)
     ]
     fitted = {
-        n: session.fit(session.weighting, replace(options, components=n)) for n in counts or [0]
+        n: session.fit(session.weighting, replace(fitting, components=n)) for n in counts or [0]
     }
     return {n: session.with_asked_lengths(affine) for n, affine in fitted.items()}
 

@@ -121,7 +121,7 @@ def lm(
         if Location.parse(export).contains(Location.parse(source)):
             raise UsageError("the --export folder holds the source", "Choose a new folder.")
         for name in _EXPORTED:
-            refuse_existing(Location.parse(export) / name, options.overwrite)
+            refuse_existing(Location.parse(export) / name, options.committing.overwrite)
     limits = {"train": settings.max_train, "valid": settings.max_test, "test": settings.max_test}
     tokens = {part: words[: limits[part]] for part, words in running_text(corpus).items()}
     with open_session(source, options) as session:
@@ -158,5 +158,5 @@ def lm(
             trained_on_raw = model
     if export:
         counts = np.bincount(text["train"], minlength=len(words))
-        _export(trained_on_raw, words, counts, Location.parse(export), options.overwrite)
+        _export(trained_on_raw, words, counts, Location.parse(export), options.committing.overwrite)
     return result | {"exported": str(Location.parse(export)) if export else None}

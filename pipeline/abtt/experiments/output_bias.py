@@ -49,7 +49,7 @@ def output_bias(
     am: str | None = None,
     plot: str | None = None,
 ) -> dict[str, Any]:
-    target = picture_target(plot, options.overwrite) if plot else None
+    target = picture_target(plot, options.committing.overwrite) if plot else None
     layer = read_output_layer(source, frequencies, WORDS, options)
     assert layer.counts is not None
     log_counts = np.log(layer.counts)
@@ -71,7 +71,7 @@ def output_bias(
         axes.set(xlabel="log count", ylabel="output bias", title=f"Pearson {pearson:.3f}")
 
     if target:
-        write_picture(target, draw, options.overwrite)
+        write_picture(target, draw, options.committing.overwrite)
     return {
         "source": str(Location.parse(source)),
         "words": len(layer.tokens),

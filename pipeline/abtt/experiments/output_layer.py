@@ -62,11 +62,13 @@ def read_output_layer(source: str, counts: str | None, limit: int, options: Opti
         model = Model(location)
         # A model that stores no output matrix ties it to its token table.
         matrix = model.table(
-            options.tensor or next(filter(_WEIGHTS.search, model.tensor_names()), None)
+            options.reading.tensor or next(filter(_WEIGHTS.search, model.tensor_names()), None)
         )
         bias = _bias(model, matrix.rows)
         vocabulary = (
-            read_vocabulary(Location.parse(options.vocab)) if options.vocab else model.vocabulary()
+            read_vocabulary(Location.parse(options.reading.vocab))
+            if options.reading.vocab
+            else model.vocabulary()
         )
         every = list(islice(vocabulary.fitted_to(str(location), matrix.rows).tokens(), matrix.rows))
         spelling = Spelling.of(word_arrays.from_list(every))
@@ -84,8 +86,8 @@ def read_output_layer(source: str, counts: str | None, limit: int, options: Opti
         weights = np.vstack([matrix.read(int(row), 1) for row in rows])
     if not (np.isfinite(weights).all() and np.isfinite(bias[rows]).all()):
         raise InputError(f"the output layer of {location} holds NaN or infinity")
-    if options.transform:
-        weights = Transform.load(options.transform).apply(weights)
+    if options.fitting.transform:
+        weights = Transform.load(options.fitting.transform).apply(weights)
     elif method := options.changed(METHOD):
         method.setdefault("method", "abtt")
         weights = fit(weights, **method).apply(weights)

@@ -28,7 +28,7 @@ def tsne(
     words: str | None = None,
 ) -> dict[str, Any]:
     iterations = presets.TSNE_ITERATIONS[preset]
-    target = picture_target(picture, options.overwrite)
+    target = picture_target(picture, options.committing.overwrite)
     embed = require("sklearn.manifold", "eval").TSNE
     wanted = list(dict.fromkeys(word.strip() for word in words.split(","))) if words else _YEARS
 
@@ -73,7 +73,7 @@ def tsne(
         axes.legend(dots, list(map(printable, names)))
         axes.set_axis_off()
 
-    write_picture(target, draw, options.overwrite)
+    write_picture(target, draw, options.committing.overwrite)
     points = zip(shared, starts.tolist(), stops.tolist(), strict=True)
     return {
         "picture": str(target),

@@ -14,7 +14,7 @@ from abtt.errors import UsageError
 from abtt.maths.affine import AffineMap
 from abtt.maths.moments import Moments
 from abtt.maths.value_types import ValueType
-from abtt.options import Options
+from abtt.options.records import CommitOptions, WritingOptions
 from abtt.publish.destination import Destination
 from abtt.publish.file import FileDestination
 from abtt.storage.location import Location
@@ -44,8 +44,10 @@ class Sink(ABC):
     """Small enough to go to a worker with each task."""
 
     location: Location
-    options: Options
-    names_dtype: bool = False  # true even for float32, which a job's settings leave out
+    options: WritingOptions
+    committing: CommitOptions
+    chunk_rows: int | None = None  # for a format that is stored in chunks
+    asked: frozenset[str] = frozenset()  # the names of all the settings that the user gave
 
     format: ClassVar[str]
     suffix: ClassVar[str]
@@ -70,7 +72,7 @@ class Sink(ABC):
                 if self.can_keep_columns
                 else "End DEST in .parquet.",
             )
-        if self.options.incremental and not self.can_update:
+        if self.committing.incremental and not self.can_update:
             raise UsageError(
                 "--incremental updates only a Parquet data set or a Delta table",
                 "End DEST in /, or pass --to delta.",
@@ -106,7 +108,7 @@ class Sink(ABC):
     def output(self) -> str:
         """The result's name in the folder that it is written in. A version keeps that name."""
         suffix = self.suffix.rstrip("/") + ".gz" * self.is_gzipped
-        return f"result{suffix}" if self.options.keep_versions else "output"
+        return f"result{suffix}" if self.committing.keep_versions else "output"
 
     @property
     def is_gzipped(self) -> bool:

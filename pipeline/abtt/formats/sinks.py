@@ -17,7 +17,8 @@ from abtt.formats.text.write import Glove, Word2vecText
 from abtt.formats.transform_file import TransformFile
 from abtt.formats.word2vec.write import Word2vecBinary
 from abtt.formats.zarr.write import ZarrStore
-from abtt.options import Options
+from abtt.options import OPTIONS, Options
+from abtt.options.records import WritingOptions
 from abtt.storage.location import Location
 
 SINKS: tuple[type[Sink], ...] = (
@@ -67,24 +68,27 @@ def _refuse_name_of_a_table(dest: Location) -> None:
             )
 
 
+def _with_defaults(writing: WritingOptions, sink: type[Sink]) -> WritingOptions:
+    """As the job's key has them, so that saying a default does not make another job."""
+    # Kept columns are written as they are, so their tokens could not be changed.
+    can_keep = sink.can_keep_columns and writing.replace_whitespace is None
+    if can_keep and writing.keep_columns is None:
+        writing = replace(writing, keep_columns=True)
+    if writing.dtype == "float32" and not writing.keep_columns:
+        writing = replace(writing, dtype=None)
+    return replace(writing, to_format=sink.format) if sink in _TEXT_TABLES else writing
+
+
 def table_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
-    wanted, stem = options.to_format, _stem(address)
+    wanted, stem = options.writing.to_format, _stem(address)
     if wanted == ModelFile.format:
         _refuse_name_of_a_table(dest)
+    asked = frozenset(name for name in options.changed(OPTIONS) if options[name] is not False)
     for sink in _BY_NAME if wanted else _BY_SUFFIX:
         if sink.format == wanted or (not wanted and stem.endswith(sink.suffix)):
-            keeps = options.keep_columns
-            # Kept columns are written as they are, so their tokens could not be changed.
-            if keeps is None and sink.can_keep_columns and options.replace_whitespace is None:
-                keeps = True
-            # Saying the default must not make another job of it.
-            dtype = None if options.dtype == "float32" and not keeps else options.dtype
-            if sink in _TEXT_TABLES:  # the keys of finished jobs have it
-                options = replace(options, to_format=sink.format)
-            return sink(
-                dest, replace(options, keep_columns=keeps, dtype=dtype), bool(options.dtype)
-            )
+            writing = _with_defaults(options.writing, sink)
+            return sink(dest, writing, options.committing, options.resources.chunk_rows, asked)
     raise UsageError(
         f"{repr(wanted) if wanted else dest} does not name a format that can be written",
         f"End it in {', '.join(sink.suffix for sink in _BY_SUFFIX)}, "
@@ -96,4 +100,4 @@ def transform_sink(address: str | os.PathLike[str], options: Options) -> Sink:
     dest = _writable(address)
     if dest.name.lower().endswith((*(sink.suffix for sink in _BY_SUFFIX), ".gz")):
         raise UsageError(f"{dest} is named like a table", "End a transform's name in .npz.")
-    return TransformFile(dest, options)
+    return TransformFile(dest, options.writing, options.committing)

@@ -5,7 +5,8 @@ from contextlib import suppress
 from abtt.engine.monitor import Monitor
 from abtt.errors import AbttError, InputError
 from abtt.maths.affine import AffineMap
-from abtt.options import Options
+from abtt.maths.value_types import ValueType
+from abtt.options.records import FittingOptions
 from abtt.publish.destination import Record
 from abtt.sources.source import Source
 from abtt.store.npz import transform_id
@@ -47,9 +48,9 @@ def warn_of_processing_again(source: Source, monitor: Monitor) -> str | None:
     return method
 
 
-def warn_of_idle_options(options: Options, monitor: Monitor) -> None:
-    for name in () if options.value_type.is_float else ("normalize", "lengths"):
-        if getattr(options, name):
+def warn_of_idle_options(fitting: FittingOptions, kept_as: ValueType, monitor: Monitor) -> None:
+    for name in ("normalize", "lengths"):
+        if getattr(fitting, name) and not kept_as.is_float:
             monitor.warn(
-                f"--{name} cannot change a bit of the result: {options.dtype} keeps no lengths"
+                f"--{name} cannot change a bit of the result: {kept_as.name} keeps no lengths"
             )

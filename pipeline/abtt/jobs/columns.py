@@ -3,16 +3,16 @@
 from abtt.engine.monitor import Monitor
 from abtt.errors import UsageError, quoted
 from abtt.formats.tabular.columns import VECTOR
-from abtt.options import Options
+from abtt.options.records import WritingOptions
 from abtt.sources.source import Source
 
 
-def check_columns(source: Source, dim: int, options: Options, monitor: Monitor) -> None:
+def check_columns(source: Source, dim: int, writing: WritingOptions, monitor: Monitor) -> None:
     """`dim` is the width of the result."""
     left_out = source.table.left_out
-    if left_out and options.keep_columns is not False:
+    if left_out and writing.keep_columns is not False:
         names = ", ".join(map(quoted, left_out[:20])) + ", …" * (len(left_out) > 20)
-        if options.keep_columns:
+        if writing.keep_columns:
             raise UsageError(
                 f"{source.name} was opened without its columns {names}",
                 "To keep them, give its path or data frame to abtt.convert or abtt.run. "
@@ -23,7 +23,7 @@ def check_columns(source: Source, dim: int, options: Options, monitor: Monitor) 
         )
     whole = source.reading.whole_rows if source.reading else None
     taken = {name for schema in whole.schemas for name in schema.names} if whole else set()
-    if name := options.output_column:
+    if name := writing.output_column:
         if not whole:
             raise UsageError(
                 f"{source.name} has no columns for --output-column to add to",
@@ -34,7 +34,7 @@ def check_columns(source: Source, dim: int, options: Options, monitor: Monitor) 
                 f"{source.name} already has a column {quoted(name)}",
                 "Give --output-column another name. Without it, the vectors are replaced.",
             )
-    elif whole and not whole.vectors.can_hold(dim, options.value_type) and VECTOR in taken:
+    elif whole and not whole.vectors.can_hold(dim, writing.value_type) and VECTOR in taken:
         raise UsageError(
             f"the result needs a column of lists, and {source.name} already has a {quoted(VECTOR)}",
             "Name the new one with --output-column.",

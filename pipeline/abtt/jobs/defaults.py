@@ -9,7 +9,7 @@ from abtt.errors import UsageError
 from abtt.maths.affine import AffineMap, row_norms
 from abtt.maths.methods import check_method
 from abtt.maths.moments import Moments
-from abtt.options import Options
+from abtt.options.records import FittingOptions
 from abtt.sources.source import Source
 
 Holds = Literal["words", "documents"]
@@ -17,19 +17,21 @@ _ROUNDING = 0.01  # of a length of 1, after bfloat16 or three decimals
 _SHARE_OF_UNIT_ROWS = 0.95
 
 
-def _method_for_documents(options: Options) -> str | None:
-    if options.dtype == "bit":
+def _method_for_documents(dim: int | None, dtype: str | None) -> str | None:
+    if dtype == "bit":
         return "rotate"
-    if options.dim:
+    if dim:
         return "pca-uncentred"
-    return "none" if options.dtype in ("float16", "int8") else None
+    return "none" if dtype in ("float16", "int8") else None
 
 
-def with_method(options: Options, holds: Holds, source: Source, only_tries: bool) -> Options:
+def with_method(
+    fitting: FittingOptions, dtype: str | None, holds: Holds, source: Source, only_tries: bool
+) -> FittingOptions:
     """What `only_tries` a method on documents, and keeps no result, may try the paper's."""
-    method: str | None = options.method
-    if not method and holds == "documents" and options.components is None:
-        method = _method_for_documents(options)
+    method: str | None = fitting.method
+    if not method and holds == "documents" and fitting.components is None:
+        method = _method_for_documents(fitting.dim, dtype)
         if not (method or only_tries):
             raise UsageError(
                 f"{source.name} has no words for keys, so it is taken for documents, and no one "
@@ -38,9 +40,9 @@ def with_method(options: Options, holds: Holds, source: Source, only_tries: bool
                 "searches in a quarter of the size, pass --dtype int8. For All-but-the-Top, as "
                 "for words, pass --method abtt.",
             )
-    options = replace(options, method=method or "abtt")
-    check_method(options.method, vars(options))
-    return options
+    fitting = replace(fitting, method=method or "abtt")
+    check_method(fitting.method, vars(fitting))
+    return fitting
 
 
 def has_unit_rows(source: Source, moments: Moments) -> bool:
@@ -53,17 +55,20 @@ def has_unit_rows(source: Source, moments: Moments) -> bool:
     return bool(are_unit.sum() >= _SHARE_OF_UNIT_ROWS * len(are_unit))
 
 
-def with_switches(affine: AffineMap, options: Options, unit_in: bool = False) -> AffineMap:
+def with_switches(
+    affine: AffineMap, normalize: bool | None, keep_zero_rows: bool | None, unit_in: bool
+) -> AffineMap:
     """Unless told otherwise, zero rows stay zero, and unit rows keep their length."""
-    defaults = {"normalize": unit_in, "keep_zero_rows": True}
+    by_default = {
+        "normalize": normalize is None and unit_in,
+        "keep_zero_rows": keep_zero_rows is None,
+    }
     unasked = tuple(
-        name
-        for name, is_on in defaults.items()
-        if is_on and getattr(options, name) is None and not affine.changes_nothing
+        name for name, is_on in by_default.items() if is_on and not affine.changes_nothing
     )
     return replace(
         affine,
-        normalize=options.normalize or "normalize" in unasked,
-        keep_zero_rows=options.keep_zero_rows or "keep_zero_rows" in unasked,
+        normalize=normalize or "normalize" in unasked,
+        keep_zero_rows=keep_zero_rows or "keep_zero_rows" in unasked,
         unasked=unasked,
     )

@@ -9,9 +9,10 @@ from abtt.jobs.cautions import own_result
 from abtt.jobs.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, largest_angle
-from abtt.options import Options
+from abtt.options.records import GateOptions
 from abtt.publish.destination import Record
 from abtt.sources.source import Source
+from abtt.table.request import Request
 
 _NOTABLE_DEGREES = 10
 _LARGE_TABLE_ROWS = 100
@@ -21,55 +22,55 @@ _CHECK_THE_MODEL = (
 )
 
 
-def statistics_against(earlier: AffineMap | None, options: Options) -> list[Statistic]:
+def statistics_against(earlier: AffineMap | None, request: Request) -> list[Statistic]:
     """What the first pass takes for the gates, of rows that are compared with an earlier fit."""
     statistics: list[Statistic] = []
     if earlier and earlier.profile:
-        statistics.append(Drift(earlier.profile, options.skips_zero_rows))
+        statistics.append(Drift(earlier.profile, request.skips_zero_rows))
     return statistics
 
 
-def require_profile(frozen: AffineMap | None, options: Options) -> None:
-    if frozen and not frozen.profile and options.max_drift is not None:
+def require_profile(frozen: AffineMap | None, limits: GateOptions) -> None:
+    if frozen and not frozen.profile and limits.max_drift is not None:
         raise UsageError(
             "the transform does not describe the rows that it was fitted on, so drift is unknown",
             "Fit it again with this release, or leave out --max-drift.",
         )
 
 
-def _require_half(dropped: int, kept: int, options: Options) -> None:
-    if options.max_dropped is None and dropped > kept and dropped + kept >= _LARGE_TABLE_ROWS:
+def _require_half(dropped: int, kept: int, limits: GateOptions) -> None:
+    if limits.max_dropped is None and dropped > kept and dropped + kept >= _LARGE_TABLE_ROWS:
         raise InputError(
             f"--skip-bad-rows would drop {dropped:,} of the {dropped + kept:,} rows",
             "Check the source. If that is expected, allow a share of up to 1 with --max-dropped.",
         ).with_figures(gate="max_dropped", limit=0.5, dropped_rows=dropped, rows=dropped + kept)
 
 
-def check_rows(record: Record, options: Options) -> None:
+def check_rows(record: Record, limits: GateOptions) -> None:
     """Of the whole result, with the parts that an update keeps."""
-    _require_half(record["dropped_rows"], record["words"], options)
+    _require_half(record["dropped_rows"], record["words"], limits)
     rows = record["words"] - record["null_vectors"]
-    if options.min_rows is not None and rows < options.min_rows:
+    if limits.min_rows is not None and rows < limits.min_rows:
         raise InputError(
-            f"the result would have {rows:,} vector(s), and --min-rows is {options.min_rows:,}",
+            f"the result would have {rows:,} vector(s), and --min-rows is {limits.min_rows:,}",
             _REMEDY,
-        ).with_figures(gate="min_rows", limit=options.min_rows, rows=rows)
+        ).with_figures(gate="min_rows", limit=limits.min_rows, rows=rows)
 
 
-def check_dropped(sources: list[Source], options: Options) -> None:
+def check_dropped(sources: list[Source], limits: GateOptions) -> None:
     """Rows that a header declares and a cut-off file lacks count as dropped."""
     ingested = [source.ingested for source in sources if source.ingested]
     dropped = sum(each.dropped_rows + each.missing_rows for each in ingested)
     total = dropped + sum(source.rows for source in sources)
     if any(each.missing_rows for each in ingested):  # which the record does not count
-        _require_half(dropped, total - dropped, options)
-    if options.max_dropped is not None and dropped > options.max_dropped * total:
+        _require_half(dropped, total - dropped, limits)
+    if limits.max_dropped is not None and dropped > limits.max_dropped * total:
         raise InputError(
             f"{dropped:,} of the {total:,} rows read were dropped, a share of "
-            f"{dropped / total:.3g}, and --max-dropped is {options.max_dropped:g}",
+            f"{dropped / total:.3g}, and --max-dropped is {limits.max_dropped:g}",
             _REMEDY,
         ).with_figures(
-            gate="max_dropped", limit=options.max_dropped, dropped_rows=dropped, rows=total
+            gate="max_dropped", limit=limits.max_dropped, dropped_rows=dropped, rows=total
         )
 
 
@@ -77,7 +78,7 @@ def _drifting_files(
     session: Session, sources: list[Source], profile: Profile, limit: float
 ) -> list[Record]:
     """The worst first, and each once, though a large file is scored in pieces."""
-    statistic = Drift(profile, session.options.skips_zero_rows)
+    statistic = Drift(profile, session.request.skips_zero_rows)
     known = (source.known(statistic, session.runner) for source in sources)
     scored = sorted(statistic.combine(filter(None, known)).scores)
     worst = {name: score for score, name in scored if score > limit}
@@ -91,7 +92,7 @@ def check_drift_of_files(
 
     A whole table gets only a warning: its files may be sorted by topic, and each lie far out.
     """
-    limit = session.options.max_drift
+    limit = session.options.gates.max_drift
     if limit is None or not (earlier and earlier.profile):
         return
     if not (over := _drifting_files(session, sources, earlier.profile, limit)):
@@ -134,9 +135,9 @@ def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[
     if not (profile := earlier.profile) or not sources:
         return None
     has_their_moments = not session.given and sources is session.sources
-    if has_their_moments and not session.options.fit_rows:
+    if has_their_moments and not session.weighting.fit_rows:
         return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
-    statistic = Drift(profile, session.options.skips_zero_rows)
+    statistic = Drift(profile, session.request.skips_zero_rows)
     summaries = (source.summary(statistic, session.runner) for source in sources)
     sums = np.array(statistic.combine(summaries).sums)
     if session.given and earlier.gave(sums):
@@ -154,27 +155,27 @@ def compare_with_earlier_rows(
     session: Session, sources: list[Source], affine: AffineMap | None, earlier: AffineMap | None
 ) -> Record:
     """`earlier` is the frozen transform, or the one that a refit replaces. Drift stops the job."""
-    options, monitor = session.options, session.runner.monitor
+    limits, monitor = session.options.gates, session.runner.monitor
     found: Record = {"drift": None, "angle_to_previous": None}
     if earlier and affine and earlier.dim != affine.dim:
-        if options.max_drift is not None:
+        if limits.max_drift is not None:
             raise InputError(
                 f"the vectors have {affine.dim} dimensions, and the last fit's had {earlier.dim}",
                 "If the model was changed on purpose, run once without --max-drift.",
             ).with_figures(
                 gate="max_drift",
-                limit=options.max_drift,
+                limit=limits.max_drift,
                 dimensions=affine.dim,
                 fitted_dimensions=earlier.dim,
             )
         return found
-    if options.max_drift is not None and not (earlier and earlier.profile):
+    if limits.max_drift is not None and not (earlier and earlier.profile):
         monitor.warn("--max-drift checked nothing, since there is no earlier fit to compare with")
     if not (earlier and affine):
         return found
     found["drift"] = drift = _drift(session, sources, earlier)
-    if drift and earlier.profile and options.max_drift is not None:
-        _check_drift(drift, earlier.profile, options.max_drift, sources, session)
+    if drift and earlier.profile and limits.max_drift is not None:
+        _check_drift(drift, earlier.profile, limits.max_drift, sources, session)
     if not session.given and len(_directions(affine)) and len(_directions(earlier)):
         found["angle_to_previous"] = angle = largest_angle(*map(_directions, (affine, earlier)))
         if angle > _NOTABLE_DEGREES:

@@ -37,8 +37,8 @@ class Identity:
         }
         # Side inputs count by their content, and by their role, not by their path.
         self._roles = {key: key in SIDE_INPUTS or value for key, value in self.settings.items()}
-        if isinstance(options.transform, AffineMap):  # no file's fingerprint stands for it
-            self._roles["transform"] = transform_id(options.transform)
+        if isinstance(options.fitting.transform, AffineMap):  # no file's fingerprint stands for it
+            self._roles["transform"] = transform_id(options.fitting.transform)
         self.command = command
         self.key = self._key_for(self.prints if sources else [])
         # The transform is compared by its own id, so that a fitted one can be frozen later.

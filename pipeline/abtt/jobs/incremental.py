@@ -78,14 +78,14 @@ class Update:
         self._kept_folder = kept_folder(dest.location)
         self.moments_folder: Location | None = None
         # Where a row's weight depends on its place or its word, old moments are of no use.
-        refits = fits and side.options.refit
+        refits = fits and side.options.committing.refit
         if refits and side.weighting.is_plain and all(file.stamp for file in self._files):
             self.moments_folder = self._kept_folder / key_of(identity.recipe, versions())[:16]
 
     def _goes_on(self, record: Record) -> bool:
         """Whether that result was made with these settings, and with any frozen transform."""
         frozen, used = self._side.transform, transform_id_in(record)
-        if self._side.options.method == "none" and not self._fits:
+        if self._side.options.fitting.method == "none" and not self._fits:
             frozen = identity_map(record["dimensions"])
         has_same_map = bool(used) if self._fits else used == (frozen and transform_id(frozen))
         return has_same_map and record.get("recipe") == self._identity.recipe
@@ -105,15 +105,15 @@ class Update:
     def keep_first_fit(self, first: AffineMap | None) -> AffineMap | None:
         """Go on with `first`, the earlier result's transform. None if this run is to fit."""
         options, settings = self._side.options, self._identity.settings
-        if not (self._fits and self._record and self.continues) or options.refit:
+        if not (self._fits and self._record and self.continues) or options.committing.refit:
             return None
         before = self._record["settings"] | {"method": self._record["transform"]["method"]}
-        now = settings | {"method": options.method or before["method"]}
+        now = settings | {"method": options.fitting.method or before["method"]}
         changed = [name for name in METHOD if now.get(name) != before.get(name)]
         if first and not changed:
             self._fits, self.kept = False, self._unchanged
             return first
-        if options.overwrite and changed:
+        if options.committing.overwrite and changed:
             return None
         why = "its transform is gone"
         for name in changed[:1]:
@@ -186,7 +186,7 @@ class Update:
         source = self._input.only(self._new_files()).open(session.request, work)
         statistics, name = [], "new-parts"
         if last and last.dim == source.dim:
-            statistics = statistics_against(last, session.options)
+            statistics = statistics_against(last, session.request)
             name += f"-{transform_id(last)}"
         (work / name).make_dir()
         source.load(work / name, session.runner, statistics)

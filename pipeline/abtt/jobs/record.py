@@ -12,7 +12,8 @@ from abtt.maths.isotropy import isoscore
 from abtt.maths.methods import METHODS, parameters_of
 from abtt.maths.moments import Moments
 from abtt.maths.spectrum import suits_lanczos
-from abtt.options import GATES, Options
+from abtt.options import GATES
+from abtt.options.records import FittingOptions
 from abtt.publish.destination import Record
 from abtt.sources.input import Input
 from abtt.sources.source import Source
@@ -70,10 +71,10 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
     }
 
 
-def fit_record(moments: Moments, affine: AffineMap, options: Options) -> Record:
+def fit_record(moments: Moments, affine: AffineMap, fitting: FittingOptions) -> Record:
     """Figures of the rows as they were weighted for the fit, before any normalising or lengths."""
-    method = METHODS[options.method]
-    count = parameters_of(options.method, moments.dim, vars(options)).get("components")
+    method = METHODS[fitting.method]
+    count = parameters_of(fitting.method, moments.dim, vars(fitting)).get("components")
     after = affine.map_moments(moments)
     variance = float(np.trace(moments.covariance))
     removed = 1 - float(np.trace(after.covariance)) / variance if variance else 0.0
@@ -81,7 +82,7 @@ def fit_record(moments: Moments, affine: AffineMap, options: Options) -> Record:
     wide = affine.matrix is None and suits_lanczos(moments.dim, count or 1)
     spectrum = moments.leading(count or 1) if wide else moments.spectrum
     return {
-        "method": options.method,
+        "method": fitting.method,
         "components": count,
         "lengths": affine.lengths and affine.lengths.kind,
         "variance_removed": None if method.rescales else max(0.0, removed),

@@ -59,10 +59,10 @@ class Job:
         options: Options,
     ) -> None:
         self._started, self.monitor = time.monotonic(), Monitor()
-        if isinstance(options.transform, str):
-            require_frozen(named := Location.parse(options.transform))
+        if isinstance(options.fitting.transform, str):
+            require_frozen(named := Location.parse(options.fitting.transform))
             if (file := transform_file(named)) != named:
-                options = replace(options, transform=file.url)
+                options = options.but(transform=file.url)
         given = SideInputs(options)
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, given.options)
         self._sources = [
@@ -72,32 +72,33 @@ class Job:
         self._places = [source for source in self._sources if isinstance(source, Input)]
         if self._places:
             self._sink = self._sink.for_source(self._places[0].location)
-        elif options.incremental:
+        elif options.committing.incremental:
             raise UsageError(
                 "--incremental follows files, and this table is in memory", "Give a path."
             )
-        self.options = options = self._sink.options
+        self.options = options = replace(given.options, writing=self._sink.options)
         # With no use for the moments, the method none is as a transform that is already fitted.
         needs_fit = options.changed((*METHOD, "save_transform", "max_drift")) != {"method": "none"}
         self._copies = command == "run" and not needs_fit
-        self._fits = command in ("run", "fit") and not (options.transform or self._copies)
-        self._dest = own = replace(self._sink.destination, in_place=options.in_place)
-        if options.keep_versions:
-            self._dest = VersionsDestination(own.location, inner=own, count=options.keep_versions)
+        self._fits = command in ("run", "fit") and not (options.fitting.transform or self._copies)
+        committing = options.committing
+        self._dest = own = replace(self._sink.destination, in_place=committing.in_place)
+        if count := committing.keep_versions:
+            self._dest = VersionsDestination(own.location, inner=own, count=count)
         held = (source for source in self._sources if isinstance(source, OpenTable))
         self._read_from = [place for each in held for place in each._read_from]
         origins = [*(each.location for each in self._places), *self._read_from]
         self._workspace = Workspace(own.location, origins)
         self._identity = Identity(command, self._places, options)
-        is_copy = command == "convert" and bool(self._places) and not self._sink.names_dtype
-        self._side = SideInputs(replace(options, transform=given.transform))
+        is_copy = command == "convert" and bool(self._places) and "dtype" not in self._sink.asked
+        self._side = SideInputs(options.but(transform=given.transform))
         self._needs = replace(self._sink.needs, keeps_digits=is_copy)
-        self._overwrites = options.overwrite
+        self._overwrites = committing.overwrite
         self._update: Update | None = None
         self._saved = None
-        if options.save_transform:
-            recurs = bool(options.overwrite or options.incremental or options.keep_versions)
-            self._saved = SavedTransform(Location.parse(options.save_transform), recurs)
+        if options.fitting.save_transform:
+            recurs = committing.overwrite or committing.incremental or bool(count)
+            self._saved = SavedTransform(Location.parse(options.fitting.save_transform), recurs)
 
     def run(self) -> Record:
         dest, workspace = self._dest, self._workspace
@@ -107,11 +108,11 @@ class Job:
             if self._saved:
                 self._saved.refuse_harm_to(inputs, dest.location)
             if (finished := self._finished(seen)) is not None:
-                if not self.options.dry_run and workspace.root.exists():
+                if not self.options.committing.dry_run and workspace.root.exists():
                     with suppress(Busy), workspace.held():
                         finish_publishing(dest, workspace)
                 return finished
-            if self.options.dry_run:
+            if self.options.committing.dry_run:
                 with closing(Scratch(None)) as scratch:
                     return self._work(seen, scratch.spool)
             # Checked under the lock: what another run is halfway through publishing is no conflict.
@@ -129,7 +130,7 @@ class Job:
         record = seen.record()
         if record is None or record.get("job") != self._identity.key:
             return None
-        if record.get("kept_first_fit") and not self.options.incremental:
+        if record.get("kept_first_fit") and not self.options.committing.incremental:
             return None  # this job fits on all the rows
         if self._saved and not self._saved.holds(transform_id_in(record)):
             self._overwrites = True  # the job is done again, to get its transform back
@@ -143,13 +144,13 @@ class Job:
         sources: Sequence[Any] = self._sources
         self._dest = self._dest.following(seen)
         last_fit = self._last_fit(seen) if self._fits else None
-        if self.options.incremental:
+        if self.options.committing.incremental:
             self._update = Update(
                 self._identity, self._side, self._dest, self._workspace, self._fits
             )
             self._overwrites |= self._update.continues
             if first_fit := self._update.keep_first_fit(last_fit):
-                self._side = SideInputs(replace(self.options, transform=first_fit))
+                self._side = SideInputs(self.options.but(transform=first_fit))
                 self._fits = False
             sources = [self._update.selection()]
         seen.refuse_unless_free(self._overwrites, self._workspace)
@@ -165,33 +166,33 @@ class Job:
         if self._update and self._update.finds_outdated(session.source):
             session = opened([self._update.selection()])
         if self._identity.command != "fit":
-            check_columns(session.source, session.output_dim, self.options, self.monitor)
+            check_columns(session.source, session.output_dim, self.options.writing, self.monitor)
         for warning in self._sink.check(session.source.reading, session.given, session.output_dim):
             self.monitor.warn(warning)
-        cautions.warn_of_idle_options(self.options, self.monitor)
+        cautions.warn_of_idle_options(self.options.fitting, self._sink.value_type, self.monitor)
         # A remote receipt would cost every fit a round trip. A store's manifest is already read.
         is_at_hand = any(each.store or each.location.is_local for each in self._places)
         if session.given:
             cautions.refuse_own_result(session.source, session.given)
         if is_at_hand and (self._fits or session.given):
             cautions.warn_of_processing_again(session.source, self.monitor)
-        gates.require_profile(session.given, self.options)
+        gates.require_profile(session.given, self.options.gates)
         keeps_moments = self._identity.command == "convert" and self._sink.keeps_moments
         weighting = session.weighting if self._fits else Weighting() if keeps_moments else None
         with session.planned(self.monitor, weighting is not None, copies=self._sink.held_copies):
-            if self.options.dry_run:
+            if self.options.committing.dry_run:
                 return self._plan(session)
             work = self._load(session, weighting)
             record = self._plan(session)
-            if session.given and not self.options.transform:
+            if session.given and not self.options.fitting.transform:
                 record["kept_first_fit"] = True
             require_space(self._workspace.root, record["plan"]["disk_bytes"])
-            is_copy = self._copies and self.options.value_type is FLOAT32
+            is_copy = self._copies and self.options.writing.value_type is FLOAT32
             reference = last_fit if self._fits else session.given
             affine = self._checked_map(session, record, work, reference)
             table, folder = session.source.whole_table, self._dest.staging_folder(work)
             # A kept column that is not mapped stays as it is, so float64 keeps its digits.
-            if affine and not (affine.changes_nothing and self.options.keep_columns):
+            if affine and not (affine.changes_nothing and self.options.writing.keep_columns):
                 table = table.mapped(affine)
             output = Output(
                 table,
@@ -204,7 +205,7 @@ class Job:
                 folder / self._sink.output,
                 record,
                 self._sink.write(output),
-                None if is_copy and not self.options.keep_versions else affine,
+                None if is_copy and not self.options.committing.keep_versions else affine,
                 self._update.kept if self._update else {},
                 bool(self._update and self._update.continues),
             )
@@ -225,7 +226,7 @@ class Job:
         shape = (self._sink.output, update.cut if update else None)
         work = self._workspace.folder_for(key_of(content, layout, shape))
         require_space(self._workspace.root, self._plan(session)["plan"]["disk_bytes"])
-        statistics = gates.statistics_against(session.given, session.options)
+        statistics = gates.statistics_against(session.given, session.request)
         session.load((update and update.moments_folder) or work, weighting, statistics)
         return work
 
@@ -251,15 +252,15 @@ class Job:
         new_rows = session.sources
         if update and self._fits:
             new_rows = update.new_rows(session, work, reference)
-        gates.check_rows(record, options)
-        gates.check_dropped(new_rows, options)
+        gates.check_rows(record, options.gates)
+        gates.check_dropped(new_rows, options.gates)
         if self._fits:
             moments = session.moments(session.weighting)
             with self.monitor.stage("fit"):
-                record |= fit_record(moments, session.affine, options)
+                record |= fit_record(moments, session.affine, options.fitting)
             affine = session.described_affine()
         elif self._copies:
-            affine = replace(identity_map(session.source.dim), dtype=options.dtype)
+            affine = replace(identity_map(session.source.dim), dtype=options.writing.dtype)
             record |= {"method": "none", "components": None, "lengths": None}
         record |= gates.compare_with_earlier_rows(session, new_rows, affine, reference)
         are_additions = bool(update and update.has_old_parts)
@@ -276,7 +277,7 @@ class Job:
             (seen := self._dest.as_it_is_now()).refuse_unless_free(self._overwrites, workspace)
             record |= {"status": "done", "finished_at": datetime.now(UTC).isoformat("T", "seconds")}
             record |= self._measures() | {"transform": self._named(affine) if affine else None}
-            if self.options.keep_versions:
+            if self.options.committing.keep_versions:
                 record["version"] = result.staged.parent.name
             if self._update:
                 own = (
@@ -287,7 +288,7 @@ class Job:
                 publish(self._dest, result, workspace, spread, seen)
 
     def _named(self, affine: AffineMap) -> dict[str, Any]:
-        path = self.options.save_transform or self.options.transform
+        path = self.options.fitting.save_transform or self.options.fitting.transform
         shown = redacted_url(str(Location.parse(path))) if isinstance(path, str) else None
         return {"id": transform_id(affine), "method": affine.method, "path": shown}
 

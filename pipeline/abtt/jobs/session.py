@@ -26,6 +26,7 @@ from abtt.maths.maps import fit_map
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
 from abtt.options import METHOD, READING, RESOURCES, Options
+from abtt.options.records import FittingOptions, ResourceOptions
 from abtt.publish.workspace import Scratch
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
@@ -40,12 +41,12 @@ OPENING = (*READING, *RESOURCES, "scratch")
 ANALYSIS = (*OPENING, *METHOD, "transform", "dtype")
 
 
-def _opened(source: Any, request: Request, options: Options, spool: Location) -> Source:
+def _opened(source: Any, request: Request, resources: ResourceOptions, spool: Location) -> Source:
     if isinstance(source, str | os.PathLike | Location):
         source = Input(Location.parse(source))
     if isinstance(source, Input):
         if source.location.is_s3 and not source.store:
-            import_cluster_meanwhile(options)
+            import_cluster_meanwhile(resources)
         return source.open(request, spool)
     if isinstance(source, OpenTable):
         return source._as_source(request)
@@ -56,9 +57,11 @@ def _opened(source: Any, request: Request, options: Options, spool: Location) ->
     return ParsedSource(read_in_memory(source, request), request)
 
 
-def fit_with(moments: Moments, options: Options, unit_in: bool = False) -> AffineMap:
-    affine = fit_map(moments, options.method, vars(options))
-    return with_switches(replace(affine, dtype=options.dtype), options, unit_in)
+def fit_with(
+    moments: Moments, fitting: FittingOptions, keep_zero_rows: bool | None, unit_in: bool = False
+) -> AffineMap:
+    affine = fit_map(moments, fitting.method, vars(fitting))
+    return with_switches(affine, fitting.normalize, keep_zero_rows, unit_in)
 
 
 class Session:
@@ -83,7 +86,7 @@ class Session:
         self._held_before = held_before
         self.request = side.request(needs)
         self.sources = [
-            _opened(each, self.request, self.options, spool / str(n))
+            _opened(each, self.request, self.options.resources, spool / str(n))
             for n, each in enumerate(sources)
         ]
         self.source = first = self.sources[0]
@@ -97,8 +100,10 @@ class Session:
         if self.given:
             check_dimension(self.given, first.dim)
         elif fits:
-            self.options = options = with_method(self.options, self.holds, first, only_tries)
-            _, self.output_dim = resolve(options.method, first.dim, options.components, options.dim)
+            dtype = self.options.writing.dtype
+            fitting = with_method(self.options.fitting, dtype, self.holds, first, only_tries)
+            self.options = replace(self.options, fitting=fitting)
+            _, self.output_dim = resolve(fitting.method, first.dim, fitting.components, fitting.dim)
 
     @cached_property
     def holds(self) -> Holds:
@@ -119,9 +124,9 @@ class Session:
         work = replace(work, task_overhead=work.task_overhead + task_bytes, added_dim=added_dim)
         # Dropping some of a block's rows copies the rest, and so does weighing them.
         weighs = not self.weighting.is_plain
-        more = self.options.skip_bad_rows + weighs
+        more = self.request.skip_bad_rows + weighs
         work = replace(work, held_copies=max(copies, work.held_copies) + more)
-        with open_runner(work, self.options, monitor) as self.runner:
+        with open_runner(work, self.options.resources, monitor) as self.runner:
             yield
 
     def load(
@@ -143,7 +148,7 @@ class Session:
 
     def with_counts(self, counts: str | None) -> "Session":
         """The same rows, for trying other methods with these counts, as `tune` would."""
-        side = SideInputs(replace(self.options, counts=counts, weights=None, lengths=None))
+        side = SideInputs(self.options.but(counts=counts, weights=None, lengths=None))
         other = copy(self)
         other.options, other.weighting, other._counts = side.options, side.weighting, side.counts
         vars(other).pop("lengths", None)
@@ -157,7 +162,7 @@ class Session:
     def model(self) -> ModelKind | None:
         """With --limit, a word that the table lacks may have a row that composing would miss."""
         model = self.source.reading.model if self.source.reading else None
-        return None if model and model.composes and self.options.limit else model
+        return None if model and model.composes and self.request.limit else model
 
     def moments(self, weighting: Weighting) -> Moments:
         if (key := weighting.key) not in self._moments:
@@ -188,12 +193,13 @@ class Session:
             return False
         return has_unit_rows(self.source, next(iter(self._moments.values())))
 
-    def fit(self, weighting: Weighting, options: Options) -> AffineMap:
-        """With the defaults that these rows call for, and without any lengths."""
+    def fit(self, weighting: Weighting, fitting: FittingOptions) -> AffineMap:
+        """With the defaults that these rows call for, and without any lengths or value type."""
         if weighting.by_rank:
             self.require_ranks("weights")
         moments = self.moments(weighting)
-        return fit_with(moments, options, options.normalize is None and self._has_unit_rows)
+        unit_in = fitting.normalize is None and self._has_unit_rows
+        return fit_with(moments, fitting, self.options.reading.keep_zero_rows, unit_in)
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -207,14 +213,15 @@ class Session:
         return fit_lengths(self._counts, censuses, self.runner.monitor)
 
     def with_asked_lengths(self, affine: AffineMap) -> AffineMap:
-        return replace(affine, lengths=self.lengths) if self.options.lengths else affine
+        return replace(affine, lengths=self.lengths) if self.options.fitting.lengths else affine
 
     @cached_property
     def affine(self) -> AffineMap:
         """The given transform, or one fitted as the options say."""
         if self.given:
             return self.given
-        affine, moments = self.fit(self.weighting, self.options), self.moments(self.weighting)
+        affine = self.fit(self.weighting, self.options.fitting)
+        moments = self.moments(self.weighting)
         # A method that only shrinks its components has no edge for two of them to swap across.
         count = len(affine.components) * bool((affine.shrink == 1).all())
         if (gap := unstable_gap(moments, count)) is not None:
@@ -223,7 +230,7 @@ class Session:
                 "slightly different rows may remove another direction; choose another -D, or "
                 "keep using this transform"
             )
-        return self.with_asked_lengths(affine)
+        return self.with_asked_lengths(replace(affine, dtype=self.options.writing.dtype))
 
     def unweighted_moments(self) -> Moments:
         """Of the rows that are fitted on."""
@@ -238,10 +245,10 @@ class Session:
 
     def describe(self) -> dict[str, Any]:
         """The fields that every analysis starts its result with."""
-        options = self.options
+        fitting = self.options.fitting
         count = len(self.affine.components) if self.affine.matrix is None else None
-        if not options.transform and "components" in METHODS[options.method].parameters:
-            count, _ = resolve(options.method, self.table.dim, options.components, options.dim)
+        if not fitting.transform and "components" in METHODS[fitting.method].parameters:
+            count, _ = resolve(fitting.method, self.table.dim, fitting.components, fitting.dim)
         return {
             "source": self.source.name,
             "holds": self.holds,
@@ -250,7 +257,7 @@ class Session:
             "method": self.affine.method,
             "components": count,
             "lengths": self.affine.lengths and self.affine.lengths.kind,
-            "settings": options.changed((*READING, *METHOD, "transform", "dtype")),
+            "settings": self.options.changed((*READING, *METHOD, "transform", "dtype")),
             "processed_by": None
             if self.affine.changes_nothing
             else warn_of_processing_again(self.source, self.runner.monitor),
@@ -272,7 +279,8 @@ def open_session(
 
     The table's files last as long as the table, which may be longer than the session.
     """
-    scratch = Scratch(Location.parse(options.scratch) if options.scratch else None)
+    parent = options.resources.scratch
+    scratch = Scratch(Location.parse(parent) if parent else None)
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
         side, needs = SideInputs(options), needs or Needs()
@@ -284,7 +292,7 @@ def open_session(
         with session.planned(Monitor(), fits, task_bytes):
             stages = any(source.reading for source in session.sources)
             session.owner = scratch if stages else None
-            plain = Weighting(skips_zero_rows=options.skips_zero_rows)
+            plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows)
             session.load(scratch.folder if stages else None, plain if fits else None)
             yield session
         if stages:

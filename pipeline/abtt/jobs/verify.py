@@ -1,6 +1,5 @@
 """Reads a whole result, and lists where it differs from its manifest or its receipt."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from abtt.formats.delta.destination import DeltaDestination, DeltaManifest
 from abtt.formats.tabular.columns import VECTOR
 from abtt.jobs.session import open_session
 from abtt.options import Options
+from abtt.options.records import ReadingOptions, ResourceOptions
 from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.destination import Record
 from abtt.publish.kept import transform_id_in
@@ -60,10 +60,10 @@ def _chunk_problems(part: Table) -> list[str]:
     ]
 
 
-def _verify_store(location: Location, options: Options) -> dict[str, Any]:
+def _verify_store(location: Location, resources: ResourceOptions) -> dict[str, Any]:
     store = Store(location)
     source, manifest = StoreSource(store, Request()), store.manifest
-    with open_runner(source.workload(False), options, Monitor()) as runner:
+    with open_runner(source.workload(False), resources, Monitor()) as runner:
         source.load(None, runner)
         parts = store.table.split(runner.plan.sizes.part_rows)
         with runner.monitor.stage("verify", store.table.rows) as advance:
@@ -81,13 +81,13 @@ def _is_intact(folder: Location, item: tuple[str, PartEntry]) -> bool:
 
 
 def _verify_dataset(
-    dest: DatasetDestination, manifest: DatasetManifest, options: Options
+    dest: DatasetDestination, manifest: DatasetManifest, resources: ResourceOptions
 ) -> dict[str, Any]:
     folder, found, record = dest.location, dest.found_parts(), manifest.record
     parts = [(dest.path_of(name, part), part) for name, part in manifest.parts.items()]
     if not dest.replaces and dest.record() and len(found) < len(parts):
         raise InputError(f"{folder} was compacted, so abtt has no hashes of its files", _INSPECT)
-    with open_runner(Workload(1, takes_moments=False), options, Monitor()) as runner:
+    with open_runner(Workload(1, takes_moments=False), resources, Monitor()) as runner:
         runner.check_storage(None, [receipt_of(folder)] if dest.replaces else [])
         with runner.monitor.stage("verify", sum(part.rows for _, part in parts)) as advance:
             check = partial(_is_intact, folder)
@@ -108,7 +108,7 @@ def _verify_dataset(
     return _passed(folder, record["words"], record["output_dimensions"], len(parts), "checksum")
 
 
-def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[int, int]:
+def _rows_and_width(file: Location, record: Record, resources: ResourceOptions) -> tuple[int, int]:
     if record["settings"].get("dtype") == "bit":  # no reader takes these
         return 0, 0
     vectors = record["settings"].get("output_column")
@@ -117,12 +117,12 @@ def _rows_and_width(file: Location, record: Record, options: Options) -> tuple[i
         is_int8 = record["settings"].get("dtype") == "int8"
         are_joined = len(names) > 1 and (dim > len(names) or is_int8)
         vectors = vectors or (VECTOR if are_joined else ",".join(names[:dim]))
-    options = replace(options, vector_column=vectors)
+    options = Options(ReadingOptions(vector_column=vectors), resources=resources)
     with open_session(file, options, fits=False, needs=VECTORS_ONLY) as session:
         return session.table.rows, session.table.dim
 
 
-def _verify_file(file: Location, options: Options) -> dict[str, Any]:
+def _verify_file(file: Location, resources: ResourceOptions) -> dict[str, Any]:
     """A receipt has no checksum of a table, but every row can be read and counted."""
     if not (dest := file_at(file)):
         raise InputError(f"{file} is a single file with no receipt of abtt's", _INSPECT)
@@ -136,23 +136,23 @@ def _verify_file(file: Location, options: Options) -> dict[str, Any]:
         checked = "checksum"
         is_same = transform_id_in(record) in (None, transform_id(load_map(file)))
     else:
-        found = _rows_and_width(file, record, options)
+        found = _rows_and_width(file, record, resources)
         checked, is_same = ("rows", found == shape) if any(found) else ("size and time", True)
     if not is_same:
         raise InputError(f"{file} does not hold what its receipt says", RESTORE)
     return _passed(file, *shape, 1, checked)
 
 
-def verify(location: Location, options: Options) -> dict[str, Any]:
+def verify(location: Location, resources: ResourceOptions) -> dict[str, Any]:
     location = newest(location)
     with reading_of(location):
         if is_store(location):
-            return _verify_store(location, options)
+            return _verify_store(location, resources)
         if (exists := location.exists()) and not location.is_dir():
-            return _verify_file(location, options)
+            return _verify_file(location, resources)
         dest = folder_at(location)
         if exists and (manifest := dest.manifest()):
-            return _verify_dataset(dest, manifest, options)
+            return _verify_dataset(dest, manifest, resources)
         if isinstance(dest, DeltaDestination):
             raise InputError(f"another writer has made or changed {location}", _INSPECT)
         problem = "is not an abtt store or data set" if exists else "was not found"

@@ -23,55 +23,55 @@ class SideInputs:
     def options(self) -> Options:
         """With the transform's value type, unless they name one."""
         own = self.transform and self.transform.dtype
-        return replace(self._given, dtype=own) if own else self._given
+        return self._given.but(dtype=own) if own else self._given
 
     @cached_property
     def transform(self) -> AffineMap | None:
         options = self._given
-        if not (given := options.transform):
+        if not (given := options.fitting.transform):
             return None
         if isinstance(given, str):
             given = load_map(transform_file(Location.parse(given)))
-        if options.incremental and isinstance(given.lengths, RankLengths):
+        if options.committing.incremental and isinstance(given.lengths, RankLengths):
             raise ranks_would_change()
-        keeps = given.keep_zero_rows or bool(options.keep_zero_rows)
-        return replace(given, keep_zero_rows=keeps, dtype=options.dtype or given.dtype)
+        keeps = given.keep_zero_rows or bool(options.reading.keep_zero_rows)
+        return replace(given, keep_zero_rows=keeps, dtype=options.writing.dtype or given.dtype)
 
     @cached_property
     def counts(self) -> Counts | None:
-        path = self.options.counts
+        path = self.options.fitting.counts
         return read_counts(Location.parse(path)) if path else None
 
     @property
     def weighting(self) -> Weighting:
-        options = self.options
-        counts = self.counts if options.counts_weight_the_fit else None
-        by_rank = options.ranks_weight_the_fit
-        return Weighting(by_rank, counts, options.skips_zero_rows, options.fit_rows)
+        reading, fitting = self.options.reading, self.options.fitting
+        counts = self.counts if fitting.counts_weight_the_fit else None
+        by_rank = fitting.ranks_weight_the_fit
+        return Weighting(by_rank, counts, reading.skips_zero_rows, fitting.fit_rows)
 
     def request(self, needs: Needs) -> Request:
         """For the reader: what the work needs, and what the user says of the source."""
-        options = self.options
-        gives_lengths = options.lengths or (self.transform and self.transform.lengths)
-        uses_words = gives_lengths or options.counts or options.word_column or options.vocab
+        reading, fitting = self.options.reading, self.options.fitting
+        gives_lengths = fitting.lengths or (self.transform and self.transform.lengths)
+        uses_words = gives_lengths or fitting.counts or reading.word_column or reading.vocab
         needs = replace(
             needs,
             needs_words=needs.needs_words or bool(uses_words),
-            wants_words=needs.wants_words or options.ranks_weight_the_fit,
+            wants_words=needs.wants_words or fitting.ranks_weight_the_fit,
         )
         return Request(
             **vars(needs),
-            format=options.from_format,
-            member=options.member,
-            tensor=options.tensor,
-            vocab=options.vocab,
-            word_column=options.word_column,
-            vector_column=options.vector_column,
-            limit=options.limit,
-            skip_bad_rows=options.skip_bad_rows,
-            skips_zero_rows=options.skips_zero_rows,
-            allows_missing_chunks=bool(options.keep_zero_rows),
-            side_files=tuple(options.side_files),
+            format=reading.from_format,
+            member=reading.member,
+            tensor=reading.tensor,
+            vocab=reading.vocab,
+            word_column=reading.word_column,
+            vector_column=reading.vector_column,
+            limit=reading.limit,
+            skip_bad_rows=reading.skip_bad_rows,
+            skips_zero_rows=reading.skips_zero_rows,
+            allows_missing_chunks=bool(reading.keep_zero_rows),
+            side_files=tuple(self.options.side_files),
         )
 
     @property

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import abtt
 from abtt.jobs.verify import verify
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from abtt.storage.location import Location
 from support.cli import cli, finish, interrupted, result_of
 from support.lakes import FORMS, SPARK, documents, plain_rows, read_lake, vector_column, write_lake
@@ -327,5 +327,5 @@ def test_a_download_keeps_its_columns(table, tmp_path, web, warm_workers):
 
 def test_format_1_of_a_data_set_still_opens():
     folder = Path(__file__).parents[2] / "fixtures/dataset-1/clean"
-    assert verify(Location.parse(folder), Options())["chunks"] == 2
+    assert verify(Location.parse(folder), ResourceOptions())["chunks"] == 2
     np.testing.assert_allclose(read(folder)[1], [[3, -1], [-3, -1], [0, 2]], atol=1e-6)

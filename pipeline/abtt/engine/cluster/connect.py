@@ -12,7 +12,7 @@ import psutil
 from distributed.utils import LoopRunner
 
 from abtt.errors import TemporaryError, UsageError, printable, redacted
-from abtt.options import Options
+from abtt.options.records import ResourceOptions
 from abtt.storage import system
 from abtt.storage.location import Location
 
@@ -91,7 +91,7 @@ def _require_scheduler(address: str) -> None:
 
 
 @contextmanager
-def connect(address: str | None, is_file: bool, options: Options) -> Iterator[Any]:
+def connect(address: str | None, is_file: bool, resources: ResourceOptions) -> Iterator[Any]:
     if address and is_file and not Location.parse(address).exists():
         raise TemporaryError(
             f"the scheduler file {Location.parse(address)} does not exist",
@@ -99,9 +99,9 @@ def connect(address: str | None, is_file: bool, options: Options) -> Iterator[An
         )
     with ExitStack() as stack:
         target: dict[str, Any] = {"scheduler_file" if is_file else "address": address}
-        if options.workers:
-            seconds = max(options.stall_timeout, CONNECT_SECONDS)
-            local = _local_cluster(options.workers, options.memory_limit, seconds)
+        if resources.workers:
+            seconds = max(resources.stall_timeout, CONNECT_SECONDS)
+            local = _local_cluster(resources.workers, resources.memory_limit, seconds)
             # Ctrl-C reaches a whole process group, but only the client is to act on it.
             with system.interrupts_held(), dask.config.set(_NO_TRIMMING):
                 target = {"address": stack.enter_context(local)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -62,15 +62,15 @@ def _read(source: Any, options: Options, take: Callable[[Session], T], needs: Ne
 
     if is_frame(source) and not is_dask_frame(source):
         source = as_arrow(source)  # a stream can be read only once
-    plain = Options(scheduler="threads", memory_limit=options.memory_limit)
+    plain = Options().but(scheduler="threads", memory_limit=options.resources.memory_limit)
     return with_columns_of(options, plain, read_with)
 
 
 def with_columns_of(options: Options, plain: Options, read_with: Callable[[Options], T]) -> T:
     """The source's column names apply to a further table too, where that has such columns."""
-    by_id = replace(plain, word_column=options.word_column)
+    by_id = plain.but(word_column=options.reading.word_column)
     *named, last = dict.fromkeys(
-        [replace(by_id, vector_column=options.vector_column), by_id, plain]
+        [by_id.but(vector_column=options.reading.vector_column), by_id, plain]
     )
     refusal = None
     for attempt in named:

@@ -24,7 +24,7 @@ def _sentences(dataset: Dataset) -> list[str]:
 
 
 def _as_the_model_splits(dataset: Dataset, session: Session) -> list[list[bytes]] | None:
-    model = None if session.options.vocab else session.model  # --vocab renames its tokens
+    model = None if session.options.reading.vocab else session.model  # --vocab renames its tokens
     return model.tokenized(_sentences(dataset)) if model else None
 
 

@@ -9,7 +9,7 @@ from abtt.evaluation.stored import Stored
 from abtt.evaluation.wording import weighted_by
 from abtt.jobs.session import Session
 from abtt.maths.methods import METHODS, Settings
-from abtt.options import Options
+from abtt.options.records import FittingOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,17 @@ RAW = Candidate({"method": "none"}, Stored())
 
 def fitted(session: Session, tried: Iterable[Settings]) -> Iterator[Candidate]:
     """Settings that a run would refuse for this table are passed over."""
-    base = session.options
+    counts = session.options.fitting.counts
     for settings in map(dict, tried):
         weighting = replace(session.weighting, by_rank=False, counts=None)
         if settings.get("weights") or METHODS[settings["method"]].by_frequency:
-            if base.counts:
+            if counts:
                 settings.pop("weights", None)
-                settings["counts"] = base.counts
-            weighting = replace(session.weighting, by_rank=not base.counts)
-        options = Options(keep_zero_rows=base.keep_zero_rows, **settings)
+                settings["counts"] = counts
+            weighting = replace(session.weighting, by_rank=not counts)
+        fitting = FittingOptions(**settings)
         with suppress(UsageError):
-            yield Candidate(settings, Stored(session.fit(weighting, options)))
+            yield Candidate(settings, Stored(session.fit(weighting, fitting)))
 
 
 def with_lengths(session: Session, candidate: Candidate) -> Candidate:
@@ -48,8 +48,8 @@ def with_lengths(session: Session, candidate: Candidate) -> Candidate:
     settings = candidate.settings | {"lengths": "sif"}
     if "counts" in settings and not METHODS[settings["method"]].by_frequency:
         settings["weights"] = "counts"
-    if session.options.counts:
-        settings["counts"] = session.options.counts
+    if session.options.fitting.counts:
+        settings["counts"] = session.options.fitting.counts
     return Candidate(settings, Stored(replace(candidate.view.affine, lengths=session.lengths)))
 
 

@@ -118,7 +118,8 @@ class _Contest:
 
     def _ranked(self) -> list[Candidate]:
         session = self._bench.session
-        has_frequencies = bool(session.options.counts) or not session.source.why_not_by_frequency()
+        has_counts = bool(session.options.fitting.counts)
+        has_frequencies = has_counts or not session.source.why_not_by_frequency()
         tried = (
             {"method": name, **settings}
             for name, method in METHODS.items()

@@ -43,11 +43,11 @@ def _methods(kept_as: ValueType, width: int, dim: int) -> list[Settings]:
 
 def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate]]:
     """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
-    dim, options = session.table.dim, session.options
+    dim, most = session.table.dim, session.options.scoring.bytes
     types = defaultdict[tuple, dict[ValueType, int]](dict, {(("method", "none"),): {FLOAT32: dim}})
     for kept_as in [VALUE_TYPES[only]] if only else VALUE_TYPES.values():
         widths = [int(dim * share) for share in _SHARES[kept_as.name]]
-        fitting = min(8 * (options.bytes or 0) // kept_as.bits, widths[0])
+        fitting = min(8 * (most or 0) // kept_as.bits, widths[0])
         if fitting >= min(_FEWEST_NUMBERS, dim // 8) or only or kept_as.is_packed:
             widths.append(fitting)
         for width in filter(None, widths):
@@ -72,7 +72,7 @@ class _Trial:
 
 
 def _trials(bench: Bench, covered: Covered, tried: list[tuple[int, Candidate]]) -> list[_Trial]:
-    rescore = bench.session.options.rescore
+    rescore = bench.session.options.scoring.rescore
     depths = (0, rescore or USUAL_RESCORE)
     views = [replace(c.view, rescore=depth) for _, c in tried for depth in depths]
     found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
@@ -89,7 +89,7 @@ def sizes_against_score(
 
     Every choice is made on half of the queries, and every figure is of the others.
     """
-    session, options = bench.session, bench.session.options
+    session, scoring = bench.session, bench.session.options.scoring
     tried, monitor = list(_to_try(session, only)), session.runner.monitor
     try:
         trials = _trials(bench, covered, tried)
@@ -131,19 +131,19 @@ def sizes_against_score(
     result = {
         "sizes": list(sizes.values()),
         "smallest": sizes[smallest],
-        "rescore": options.rescore,
-        "rescored_depth": options.rescore or USUAL_RESCORE,
+        "rescore": scoring.rescore,
+        "rescored_depth": scoring.rescore or USUAL_RESCORE,
         "tried": len(trials),
     }
-    if not options.bytes:
+    if not scoring.bytes:
         return result, None
-    if not (within := [trial for trial in sizes if trial.size <= options.bytes]):
-        least = options.value_type.row_bytes(1)
-        raise UsageError(f"no row fits in {options.bytes} byte(s)", f"Allow at least {least}.")
+    if not (within := [trial for trial in sizes if trial.size <= scoring.bytes]):
+        least = session.options.writing.value_type.row_bytes(1)
+        raise UsageError(f"no row fits in {scoring.bytes} byte(s)", f"Allow at least {least}.")
     best = max(within, key=merit)
     if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
         monitor.warn(
-            f"the best setting within {options.bytes:,} byte(s) scores only "
+            f"the best setting within {scoring.bytes:,} byte(s) scores only "
             f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or try "
             "another --dtype"
         )

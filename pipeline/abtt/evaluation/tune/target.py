@@ -27,7 +27,7 @@ class Target:
         if to_format == "zarr" or not (to_format or session.model):
             return cls(session)
         try:
-            sink = table_sink("model", Options(to_format="model", **reading))
+            sink = table_sink("model", Options().but(to_format="model", **reading))
             sink.check(source.reading, None, source.dim)
         except UsageError:
             if to_format:
@@ -57,7 +57,7 @@ class Target:
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table
         columns = reading.columns if reading and "dtype" in settings else None
-        if columns and (options.rescore or len(columns.vector) > 1):
+        if columns and (options.scoring.rescore or len(columns.vector) > 1):
             taken = (columns.word, *columns.vector, *columns.others)
             names = chain(["small"], (f"small_{n}" for n in count(2)))
             job["output_column"] = next(each for each in names if each not in taken)

@@ -75,9 +75,9 @@ def tune(
     with open_bench(source, checked, datasets, tries_sizes=True) as bench:
         chosen = chosen or {c.task.name for c in bench.sets} & {*TUNED_BY_DEFAULT, "overlap"}
         _require_items(bench, chosen)
-        session, target = bench.session, Target.of(bench.session, checked.to_format)
+        session, target = bench.session, Target.of(bench.session, checked.writing.to_format)
         warn_of_processing_again(session.source, session.runner.monitor)
-        result, best = recommend(bench, chosen, target.holds, also, checked.dtype)
+        result, best = recommend(bench, chosen, target.holds, also, checked.writing.dtype)
         affine = best.view.affine or identity_map(session.table.dim)
         profile = Profile.of(session.unweighted_moments(), affine.components)
         dtype = None if best.view.row_type is FLOAT32 else best.view.row_type.name

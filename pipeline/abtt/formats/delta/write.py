@@ -18,7 +18,7 @@ class DeltaTable(ParquetDataset):
                 f"Delta has no type for --dtype {self.value_type.name}",
                 "Choose int8, or leave out --to delta for a Parquet data set.",
             )
-        if self.options.keep_versions:
+        if self.committing.keep_versions:
             raise UsageError("a Delta table keeps its own versions", "Leave out --keep-versions.")
         super().__post_init__()
         require("deltalake", "lake")

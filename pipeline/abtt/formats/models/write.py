@@ -25,7 +25,7 @@ class ModelFile(Sink):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in self.options.changed(_CHANGE_THE_WORDS):
+        for name in filter(self.asked.__contains__, _CHANGE_THE_WORDS):
             hint = " To fit on the first rows alone, pass --fit-rows." * (name == "limit")
             raise UsageError(
                 f"--to model keeps the model's own words and rows, so {flag_of(name)} has no use",
@@ -38,7 +38,7 @@ class ModelFile(Sink):
     def for_source(self, source: Location) -> Sink:
         with expected_failures(source, reading=True):
             is_folder = source.is_hub_model or source.is_dir()
-        return ModelFolder(self.location, self.options, self.names_dtype) if is_folder else self
+        return ModelFolder(**vars(self)) if is_folder else self
 
     def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
         if reading and not reading.model and reading.format == "model":
@@ -58,13 +58,13 @@ class ModelFile(Sink):
         given = given and given.as_asked()
         for name in ("lengths", "normalize", "keep_zero_rows"):
             why = model.averages or "several words may share a row" * (name == "lengths")
-            if why and (getattr(self.options, name) or getattr(given, name, None)):
+            if why and (name in self.asked or getattr(given, name, None)):
                 raise UsageError(
                     f"{flag_of(name)} cannot go into {model.title}, where {why}",
                     f"Fit and run without {flag_of(name)}, or write a table such as .zarr.",
                 )
         warnings = self._rewrite(reading, dim).warnings
-        if model.is_float16 and not self.names_dtype:
+        if model.is_float16 and "dtype" not in self.asked:
             warnings.append(f"{reading.name} becomes float32; --dtype float16 keeps its type")
         return warnings
 

@@ -101,7 +101,7 @@ class ParquetRows:
             name, replaced = VECTOR, whole.vectors.names
         if name:
             whole = replace(whole, added=VectorColumns((name,), True, table.dim))
-        word = _word_field(sink, output) if options.vocab else None
+        word = _word_field(sink, output) if "vocab" in sink.asked else None
         return cls(whole, table.dim, asked, bool(table.maps), word, replaced)
 
     def schema_for(self, schema: pa.Schema) -> pa.Schema:

@@ -48,7 +48,7 @@ class ZarrStore(Sink):
         table, folder, sizes = output.table, output.folder, output.runner.plan.sizes
         # A chunk's words are held together, and only now is their length known for any source.
         fitting = rows_for_words(sizes.block_rows, table.word_bytes // table.rows)
-        chunk_rows, values = min(self.options.chunk_rows or fitting, table.rows), self.value_type
+        chunk_rows, values = min(self.chunk_rows or fitting, table.rows), self.value_type
         extras, files = self._extras(output), dict[str, str]()
 
         def write_small_files() -> None:
