@@ -9,6 +9,7 @@ from typing import Any
 from abtt.errors import ChangedInputError, redacted_url
 from abtt.maths.affine import AffineMap
 from abtt.options import METHOD, RESULT_SETTINGS, SIDE_INPUTS, Options
+from abtt.sources.files import FileInput
 from abtt.sources.input import Fingerprint, Input
 from abtt.storage.digest import digest
 from abtt.storage.location import Location
@@ -29,7 +30,8 @@ class Identity:
     """A job is its command, its settings, and the content of its inputs."""
 
     def __init__(self, command: str, sources: list[Input], options: Options) -> None:
-        self.inputs = sources + [Input(Location.parse(path)) for path in options.side_files]
+        self.sources = sources
+        self.inputs = sources + [FileInput(Location.parse(path)) for path in options.side_files]
         self.prints = [each.fingerprint for each in self.inputs]
         self.settings = {
             key: redacted_url(str(value)) if key in SIDE_INPUTS else value
@@ -51,7 +53,8 @@ class Identity:
         return key_of(self.command, prints, self._roles) if known else uuid.uuid4().hex
 
     def refuse_changed_inputs(self) -> None:
-        for each in filter(Input.has_changed, self.inputs):
-            raise ChangedInputError(
-                f"{each.location} changed while it was in use", "Run again once it is complete."
-            )
+        for each in self.inputs:
+            if each.has_changed():
+                raise ChangedInputError(
+                    f"{each.name} changed while it was in use", "Run again once it is complete."
+                )

@@ -18,6 +18,7 @@ from abtt.publish.dataset import DatasetDestination, PartEntry
 from abtt.publish.destination import Destination, Record, StagedResult
 from abtt.publish.kept import kept_folder, transform_id_in
 from abtt.publish.workspace import Workspace
+from abtt.sources.files import FileInput
 from abtt.sources.input import Input
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import Source
@@ -48,7 +49,11 @@ class Update:
         fits: bool,
     ) -> None:
         self._identity, self._side, self._fits = identity, side, fits
-        self._input = identity.inputs[0]
+        if not isinstance(source := identity.inputs[0], FileInput):
+            raise UsageError(
+                f"--incremental follows files, and {source.name} has none", "Leave it out."
+            )
+        self._input = source
         if not (parts := self._input.parts) or parts.format != "parquet":
             if Tree.of(place := self._input.location):
                 # One with no table is refused as in any run.

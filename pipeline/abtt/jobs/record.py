@@ -15,6 +15,7 @@ from abtt.maths.spectrum import suits_lanczos
 from abtt.options import GATES
 from abtt.options.records import FittingOptions
 from abtt.publish.destination import Record
+from abtt.sources.files import FileInput
 from abtt.sources.input import Input
 from abtt.sources.source import Source
 from abtt.storage.disk import free_space
@@ -28,7 +29,7 @@ def _source_record(source: Source, given: Input | None) -> Record:
     if (reading := source.reading) and reading.columns:
         vector, left_out = list(reading.columns.vector), list(reading.left_out)
         record["columns"] = {"word": reading.columns.word, "vector": vector, "left_out": left_out}
-    if given and given.parts and given.parts.delta_version is not None:
+    if isinstance(given, FileInput) and given.parts and given.parts.delta_version is not None:
         record["delta_version"] = given.parts.delta_version
     return record
 
@@ -40,7 +41,7 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
     first, ingested = session.source, [each.ingested for each in sources if each.ingested]
     beside = first.other_bytes + 4 * rows * first.dim * bool(sink.options.output_column)
     disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, beside, runner)
-    inputs: Sequence[Input | None] = identity.inputs if first.place else [None]
+    inputs: Sequence[Input | None] = identity.sources or [None]
     return {
         "status": "planned",
         "command": identity.command,

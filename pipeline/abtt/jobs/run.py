@@ -34,7 +34,8 @@ from abtt.publish.kept import transform_id_in
 from abtt.publish.locks import Busy
 from abtt.publish.versions import VersionsDestination
 from abtt.publish.workspace import Scratch, Workspace
-from abtt.sources.input import Input
+from abtt.sources.files import FileInput
+from abtt.sources.input import Input, as_input
 from abtt.sources.results import transform_file
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import OpenTable
@@ -65,14 +66,12 @@ class Job:
                 options = options.but(transform=file.url)
         given = SideInputs(options)
         self._sink = (transform_sink if command == "fit" else table_sink)(dest, given.options)
-        self._sources = [
-            Input(Location.parse(each)) if isinstance(each, str | os.PathLike | Location) else each
-            for each in sources
-        ]
+        self._sources = list(map(as_input, sources))
         self._places = [source for source in self._sources if isinstance(source, Input)]
-        if self._places:
-            self._sink = self._sink.for_source(self._places[0].location)
-        elif options.committing.incremental:
+        self._files = [source for source in self._sources if isinstance(source, FileInput)]
+        if self._files:
+            self._sink = self._sink.for_source(self._files[0].location)
+        if options.committing.incremental and not self._places:
             raise UsageError(
                 "--incremental follows files, and this table is in memory", "Give a path."
             )
@@ -87,7 +86,7 @@ class Job:
             self._dest = VersionsDestination(own.location, inner=own, count=count)
         held = (source for source in self._sources if isinstance(source, OpenTable))
         self._read_from = [place for each in held for place in each._read_from]
-        origins = [*(each.location for each in self._places), *self._read_from]
+        origins = [*(each.location for each in self._files), *self._read_from]
         self._workspace = Workspace(own.location, origins)
         self._identity = Identity(command, self._places, options)
         is_copy = command == "convert" and bool(self._places) and "dtype" not in self._sink.asked
@@ -102,7 +101,9 @@ class Job:
 
     def run(self) -> Record:
         dest, workspace = self._dest, self._workspace
-        inputs = [each.location for each in self._identity.inputs] + self._read_from
+        inputs = [
+            each.location for each in self._identity.inputs if each.location
+        ] + self._read_from
         with expected_failures(dest.location):
             (seen := dest.as_it_is_now()).refuse_harm_to(inputs)
             if self._saved:
@@ -171,7 +172,7 @@ class Job:
             self.monitor.warn(warning)
         cautions.warn_of_idle_options(self.options.fitting, self._sink.value_type, self.monitor)
         # A remote receipt would cost every fit a round trip. A store's manifest is already read.
-        is_at_hand = any(each.store or each.location.is_local for each in self._places)
+        is_at_hand = any(each.store or each.location.is_local for each in self._files)
         if session.given:
             cautions.refuse_own_result(session.source, session.given)
         if is_at_hand and (self._fits or session.given):
@@ -234,7 +235,7 @@ class Job:
         """What the last run found this source to hold, so that a nightly job cannot flip."""
         record = seen.record() or {}
         paths = [source["path"] for source in record.get("sources", ())]
-        is_same = paths == [str(each.location) for each in self._places]
+        is_same = paths == [each.name for each in self._places]
         return record.get("holds") if is_same else None
 
     def _last_fit(self, seen: Destination) -> AffineMap | None:

@@ -1,6 +1,5 @@
 """Open, plan, load and fit: the steps that every job and every analysis starts with."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
@@ -28,7 +27,7 @@ from abtt.maths.moments import Moments
 from abtt.options import METHOD, READING, RESOURCES, Options
 from abtt.options.records import FittingOptions, ResourceOptions
 from abtt.publish.workspace import Scratch
-from abtt.sources.input import Input
+from abtt.sources.input import Input, as_input
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import OpenTable, ParsedSource, Source
 from abtt.storage.failures import expected_failures
@@ -42,10 +41,9 @@ ANALYSIS = (*OPENING, *METHOD, "transform", "dtype")
 
 
 def _opened(source: Any, request: Request, resources: ResourceOptions, spool: Location) -> Source:
-    if isinstance(source, str | os.PathLike | Location):
-        source = Input(Location.parse(source))
+    source = as_input(source)
     if isinstance(source, Input):
-        if source.location.is_s3 and not source.store:
+        if source.location and source.location.is_s3:
             import_cluster_meanwhile(resources)
         return source.open(request, spool)
     if isinstance(source, OpenTable):

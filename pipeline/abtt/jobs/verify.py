@@ -17,7 +17,7 @@ from abtt.publish.dataset import DatasetDestination, DatasetManifest, PartEntry
 from abtt.publish.destination import Record
 from abtt.publish.kept import transform_id_in
 from abtt.publish.workspace import receipt_of
-from abtt.sources.input import reading_of
+from abtt.sources.files import reading_of
 from abtt.sources.results import file_at, folder_at
 from abtt.sources.source import StoreSource
 from abtt.storage.digest import HashedRange

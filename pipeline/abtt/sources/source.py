@@ -188,9 +188,17 @@ class ParsedSource(Source):
 
     reading: Reading
 
-    def __init__(self, reading: Reading, request: Request, place: Location | None = None) -> None:
+    def __init__(
+        self, reading: Reading, request: Request, place: Location | None = None, name: str = ""
+    ) -> None:
+        """`name` is for a source outside the program that has no `place`."""
+        self._name = name
         super().__init__(Table((), reading.dim, left_out=reading.left_out), request)
         self.reading, self.format, self.place = reading, reading.format, place
+
+    @property
+    def name(self) -> str:
+        return self._name or super().name
 
     @property
     def holds_words(self) -> bool:
