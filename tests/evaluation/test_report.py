@@ -16,7 +16,7 @@ import abtt
 from abtt.cli import console
 from abtt.engine.monitor import pace
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.data.datasets import Request
+from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.report.commands import Call
 from abtt.evaluation.report.page import write_report
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
@@ -160,7 +160,7 @@ def test_with_too_few_items_it_asks_for_more(planted, tmp_path):
 
 
 def test_the_suggested_tuning_does_not_go_by_overlap():
-    assert Call("v.bin", {}, Request("sts,overlap")).tune() == "abtt tune v.bin --tasks sts"
+    assert Call("v.bin", {}, Benchmark("sts,overlap")).tune() == "abtt tune v.bin --tasks sts"
 
 
 def test_commands_hold_no_secret():
@@ -168,7 +168,7 @@ def test_commands_hold_no_secret():
     call = Call(
         "v.bin",
         Options().but(counts=url).changed(["counts"]),
-        Request(None, {"similarity": [url]}, url, url),
+        Benchmark(None, {"similarity": [url]}, url, url),
     )
     for command in (call.command("report", "r.html"), call.tune(), call.search_report()):
         assert "https://127.0.0.1/a b.tsv" in shlex.split(command)

@@ -7,7 +7,7 @@ from typing import Any
 
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.data.datasets import Request
+from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.data.queries import with_columns_of
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, Outcomes
@@ -58,11 +58,11 @@ class Comparison(Bench):
 
 @contextmanager
 def open_scored(
-    source: Any, options: Options, request: Request, tries_sizes: bool = False
+    source: Any, options: Options, benchmark: Benchmark, tries_sizes: bool = False
 ) -> Iterator[Bench]:
     """The bench of a table before and after its transform, or of it and the table `after`."""
-    datasets, after = request.datasets(options), request.after
-    if (request.after_queries is not None) != (after is not None and request.qrels is not None):
+    datasets, after = benchmark.datasets(options), benchmark.after
+    if (benchmark.after_queries is not None) != (after is not None and benchmark.qrels is not None):
         raise UsageError(
             "--after-queries is for two tables' searches, and those need it",
             "Give --after, --queries, --after-queries and --qrels. The queries of each table "
@@ -87,7 +87,8 @@ def open_scored(
                 "give --queries, --after-queries and --qrels, or for words, --tasks.",
             )
         theirs = [covered.dataset for covered in first.sets if not covered.task.has_queries]
-        theirs += Request(queries=request.after_queries, qrels=request.qrels).datasets(options)
+        searches = Benchmark(queries=benchmark.after_queries, qrels=benchmark.qrels)
+        theirs += searches.datasets(options)
 
         def second(attempt: Options) -> Bench:
             return stack.enter_context(open_bench(after, attempt, theirs))

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from abtt import keywords
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
-from abtt.evaluation.data.datasets import Request
+from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
@@ -43,8 +43,8 @@ def evaluate(
     are `after_queries`.
     """
     checked = Options.of(options, (*ANALYSIS, "rescore"), "abtt.evaluate")
-    request = Request(tasks, files, queries, qrels, after, after_queries)
-    with open_scored(source, checked, request) as bench:
+    benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
+    with open_scored(source, checked, benchmark) as bench:
         return bench.describe() | scores_of(bench)
 
 

@@ -69,7 +69,7 @@ def gather(
 
 
 @dataclass(frozen=True)
-class Request:
+class Benchmark:
     """What a call asks to be scored on, as `abtt.evaluate` names and explains it."""
 
     tasks: str | Iterable[str] | None = None

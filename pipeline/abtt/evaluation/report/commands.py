@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from abtt.evaluation.data.datasets import Request, task_names
+from abtt.evaluation.data.datasets import Benchmark, task_names
 from abtt.evaluation.tasks import TASKS
 from abtt.evaluation.wording import flags_of
 from abtt.options import READING
@@ -24,14 +24,14 @@ def _shown(table: Any, stand_in: str) -> str:
     return str(Location.parse(table)) if isinstance(table, str | os.PathLike) else stand_in
 
 
-def _flags_of_request(request: Request) -> Iterable[str]:
-    if request.tasks:
-        yield from ("--tasks", ",".join(task_names(request.tasks)))
-    for task, paths in (request.files or {}).items():
+def _flags_of_benchmark(benchmark: Benchmark) -> Iterable[str]:
+    if benchmark.tasks:
+        yield from ("--tasks", ",".join(task_names(benchmark.tasks)))
+    for task, paths in (benchmark.files or {}).items():
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             yield from (own[0], _shown(path, "FILE")) if (own := TASKS[task]) else ()
     for name in ("queries", "qrels", "after", "after_queries"):
-        if (table := getattr(request, name)) is not None:
+        if (table := getattr(benchmark, name)) is not None:
             yield from (f"--{name.replace('_', '-')}", _shown(table, name.upper()))
 
 
@@ -41,14 +41,14 @@ class Call:
 
     source: str
     settings: Mapping[str, Any]
-    request: Request
+    benchmark: Benchmark
 
     def command(self, name: str, *arguments: str) -> str:
-        flags = (*flags_of(self.settings), *_flags_of_request(self.request))
+        flags = (*flags_of(self.settings), *_flags_of_benchmark(self.benchmark))
         return shlex.join(["abtt", name, self.source, *arguments, *flags])
 
     def search_report(self) -> str:
-        plain = replace(self, request=Request())
+        plain = replace(self, benchmark=Benchmark())
         return f"{plain.command('report', 'search.html')} --queries QUERIES --qrels JUDGEMENTS"
 
     def report_by_ids(self) -> str:
@@ -57,8 +57,8 @@ class Call:
 
     def tune(self) -> str:
         kept = {name: value for name, value in self.settings.items() if name in _OF_TUNE}
-        named = task_names(self.request.tasks) if self.request.tasks else []
+        named = task_names(self.benchmark.tasks) if self.benchmark.tasks else []
         # Choosing by overlap would favour whatever changes least.
         tasks = [task for task in named if task != "overlap"]
-        alone = replace(self.request, tasks=tasks, after=None, after_queries=None)
+        alone = replace(self.benchmark, tasks=tasks, after=None, after_queries=None)
         return Call(self.source, kept, alone).command("tune")

@@ -13,7 +13,7 @@ from abtt.errors import UsageError, printable, require
 from abtt.evaluation import glossary, wording
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import Comparison, open_scored
-from abtt.evaluation.data.datasets import Request, task_names
+from abtt.evaluation.data.datasets import Benchmark, task_names
 from abtt.evaluation.evaluate import scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
@@ -112,8 +112,8 @@ def write_report(
         require(package, "eval")
     checked = with_frequencies(dict(options), counts, "report", "rescore")
     tasks = None if tasks is None else task_names(tasks)
-    request = Request(tasks, files, queries, qrels, after, after_queries)
-    with open_scored(source, checked, request, tries_sizes=True) as bench:
+    benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
+    with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
         session, second = bench.session, None
         result = bench.describe() | scores_of(bench) | diagnose(session, counts)
         target = Target.of(session.with_counts(counts and os.fspath(counts)))
@@ -129,7 +129,8 @@ def write_report(
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
     settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
-    call = commands.Call(result["source"] if session.source.place else "SOURCE", settings, request)
+    name = result["source"] if session.source.place else "SOURCE"
+    call = commands.Call(name, settings, benchmark)
     result |= {
         "verdict": wording.verdict(result["summary"]),
         "next_step": story.next_step(result, call, target),

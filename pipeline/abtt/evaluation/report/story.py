@@ -135,7 +135,7 @@ def next_step(result: Entry, call: Call, target: Target) -> dict[str, str]:
         advice = "Keep the original vectors, as no setting beats them. This command shows each:"
     elif "after_source" in result:
         advice = f"This command looks for the best setting for {short_name(result['source'])}:"
-    elif call.request.queries is not None:
+    elif call.benchmark.queries is not None:
         advice = (
             "Keep the original vectors until they can be tested. Too few searches could be scored; "
             "if their ids did not match, name the column that holds the ids:"

@@ -11,7 +11,7 @@ from abtt import keywords
 from abtt.api.embeddings import places_of
 from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
-from abtt.evaluation.data.datasets import Request, gather, task_names
+from abtt.evaluation.data.datasets import Benchmark, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
 from abtt.evaluation.scores import MIN_ITEMS, headlines
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT
@@ -66,7 +66,7 @@ def tune(
         refuse_existing(place, overwrite)
         if any(map(place.contains, tables)):
             raise UsageError(f"{place} is an input", "Choose another --output.")
-    targets = Request(tasks, files, queries, qrels).datasets(checked)
+    targets = Benchmark(tasks, files, queries, qrels).datasets(checked)
     also = task_names(also) if also else []
     by_default = gather(TUNED_BY_DEFAULT if also and not targets else None)
     chosen = {dataset.task for dataset in targets + by_default}
