@@ -12,6 +12,7 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import abtt
+from support.needs import gensim_models
 from support.systems import WINE, not_under_wine
 from support.tables import all_but_the_top
 
@@ -173,7 +174,7 @@ def test_bad_rows_are_named(transform):
             with pytest.raises(abtt.InputError, match=f"the table, row 251: .*{cause}"):
                 call(table)
     with pytest.raises(abtt.InputError, match="column mixed"):
-        abtt.fit(DOCS.to_pandas().assign(mixed=[1, "a"] * 150))
+        abtt.open(DOCS.to_pandas().assign(mixed=[1, "a"] * 150))
     with pytest.raises(abtt.InputError, match="no rows"):
         abtt.fit(DOCS[:0])
 
@@ -216,3 +217,78 @@ def test_integer_ids():
     assert abtt.neighbours(emb, [1002])["neighbours"][0]["word"] == "1002"
     with pytest.raises(abtt.UsageError, match="not a word"):
         abtt.Embeddings(["the", "1"], ROWS[:2])[1]
+
+
+def test_numbered_columns_are_taken_by_number_as_in_the_frames_own_file(transform, tmp_path):
+    frame = pd.DataFrame(ROWS).add_prefix("dim_").sort_index(axis=1)
+    frame.to_parquet(tmp_path / "a.parquet")
+    expected = pd.DataFrame(all_but_the_top(ROWS, 2)).add_prefix("dim_")[frame.columns]
+    for fitted in (transform, abtt.fit(frame, 2), abtt.fit(tmp_path / "a.parquet", 2)):
+        assert_allclose(fitted.mean, ROWS.mean(0), atol=1e-5)
+        pd.testing.assert_frame_equal(fitted.apply(frame), expected, atol=1e-4, check_dtype=False)
+
+
+@kinds
+@pytest.mark.parametrize("added", [None, "small"])
+def test_apply_to_an_empty_frame(kind, added, transform):
+    result = transform.apply(kind(DOCS[:0]), output_column=added)
+    result = pa.table(result.compute() if kind is lazily else result)
+    assert (len(result), result.column_names) == (0, [*DOCS.column_names, *filter(None, [added])])
+
+
+def test_an_empty_frame_gets_the_columns_and_types_of_a_full_one():
+    reducer = abtt.fit(ROWS, method="pca", dim=2)
+    matrix = pd.DataFrame(ROWS).add_prefix("dim_")
+    for frame in (matrix, matrix.assign(id=IDS, name="a")):
+        pd.testing.assert_frame_equal(reducer.apply(frame[:0]), reducer.apply(frame)[:0])
+    assert reducer.apply(DOCS[:0], dtype="int8").schema == reducer.apply(DOCS, dtype="int8").schema
+    assert reducer.apply(pd.DataFrame({"id": [], "embedding": []})).shape == (0, 2)
+
+
+def test_columns_that_are_not_used_may_hold_anything():
+    odd = [1, "a", {"b": 2}, object(), 2**70, [1.5]] * 50
+    frame = DOCS.to_pandas().assign(odd=odd).set_axis([1, "b"] * 150)
+    result = abtt.fit(frame, 2).apply(frame)
+    assert (result["odd"].tolist(), list(result.index)) == (odd, list(frame.index))
+    assert_allclose(np.stack(result["embedding"]), all_but_the_top(ROWS, 2), atol=1e-4)
+    with pytest.raises(abtt.InputError, match="may hold its vectors in 'embedding'"):
+        abtt.fit(frame.assign(embedding=odd, a=1.0, b=2.0), 1)
+
+
+@kinds
+def test_apply_adds_an_output_column(kind, transform):
+    result = transform.apply(kind(DOCS), output_column="clean")
+    found = pa.table(result.compute() if kind is lazily else result).to_pydict()
+    assert_array_equal(found["embedding"], ROWS)
+    assert_allclose(found["clean"], all_but_the_top(ROWS, 2), atol=1e-4)
+    with pytest.raises(abtt.UsageError, match="already has a column 'text'"):
+        transform.apply(kind(DOCS), output_column="text")
+
+
+def test_an_output_column_holds_what_numbered_columns_cannot(transform):
+    frame = pd.DataFrame(ROWS).add_prefix("dim_")
+    result = transform.apply(frame, dtype="bit", output_column="bits")
+    assert_array_equal(np.stack(result.pop("bits")), transform.apply(ROWS, dtype="bit"))
+    pd.testing.assert_frame_equal(result, frame)
+    with pytest.raises(abtt.UsageError, match="no columns"):
+        transform.apply(ROWS, output_column="clean")
+
+
+def test_keyed_vectors(tmp_path):
+    given = gensim_models().KeyedVectors(16)
+    given.add_vectors(words := [f"é{n}" for n in IDS], ROWS)
+    abtt.run(given, tmp_path / "a.bin", 2)
+    for result in (abtt.open(tmp_path / "a.bin"), abtt.fit(given, 2).apply(given)):
+        assert result.words.to_pylist() == words
+        assert_allclose(result, all_but_the_top(ROWS, 2), atol=1e-4)
+
+
+def test_run_takes_a_job_file(tmp_path):
+    np.save(tmp_path / "in.npy", ROWS)
+    (job := tmp_path / "job.toml").write_text('source = "in.npy"\ndest = "a.npy"\ncomponents = 2')
+    abtt.run(config=job)
+    assert_allclose(np.load(tmp_path / "a.npy"), all_but_the_top(ROWS, 2), atol=1e-4)
+    abtt.run(ROWS[:99], tmp_path / "b.npy", 3, config=job)
+    assert_allclose(np.load(tmp_path / "b.npy"), all_but_the_top(ROWS[:99], 3), atol=1e-4)
+    with pytest.raises(abtt.UsageError, match="no dest"):
+        abtt.run(ROWS)

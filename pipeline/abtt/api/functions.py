@@ -9,12 +9,13 @@ from abtt.api.transform import Transform
 from abtt.engine.weights import Weighting
 from abtt.formats.zarr.read import is_zarr_object
 from abtt.jobs import verify as verifying
+from abtt.jobs.config import run_job
 from abtt.jobs.run import Job
 from abtt.jobs.session import OPENING, open_session
 from abtt.keywords import PathLike
 from abtt.maths.moments import Moments
 from abtt.options import JOBS, METHOD, RESOURCES, Options
-from abtt.sources.memory import is_frame, is_matrix_frame
+from abtt.sources.memory import dimension_order, is_frame, is_keyed_vectors, is_matrix_frame
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import ArraySource
 from abtt.storage.location import Location, takes_storage_options
@@ -84,14 +85,17 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
 
 def _is_table(source: Any) -> bool:
     is_named = isinstance(source, str | os.PathLike | Embeddings) or is_frame(source)
-    return is_named or getattr(source, "ndim", 0) == 2
+    return is_named or is_keyed_vectors(source) or getattr(source, "ndim", 0) == 2
 
 
 def _to_fit_on(source: Any, request: Request) -> Any:
+    if is_keyed_vectors(source):
+        source = Embeddings.from_keyed_vectors(source)
     if isinstance(source, Embeddings):
         return source if source._table else ArraySource(source._words, source._array, request)
-    is_table = is_frame(source) and not is_matrix_frame(source, request)
-    is_read = is_table or isinstance(source, str | os.PathLike)
+    if is_matrix_frame(source, request):
+        return ArraySource(None, source.iloc[:, dimension_order(source, request)], request)
+    is_read = is_frame(source) or isinstance(source, str | os.PathLike)
     return source if is_read else ArraySource(None, source, request)
 
 
@@ -122,16 +126,22 @@ def convert(source: Any, dest: PathLike, **options: Unpack[keywords.Save]) -> di
 
 @takes_storage_options
 def run(
-    source: Any, dest: PathLike, components: int | None = None, **options: Unpack[keywords.Run]
+    source: Any = None,
+    dest: PathLike | None = None,
+    components: int | None = None,
+    *,
+    config: PathLike | None = None,
+    **options: Unpack[keywords.Run],
 ) -> dict[str, Any]:
     """Open, fit, apply and save, as a job that resumes and is done only once.
 
-    `abtt.fit` lists the methods. Returns the run record, which `abtt run --json` prints::
+    `config` is a job file, whose settings the other arguments replace. `abtt.fit` lists the
+    methods. Returns the run record, which `abtt run --json` prints::
 
         record = abtt.run("vectors.bin", "clean.zarr", components=3, save_transform="t.npz")
     """
-    checked = Options.of({**options, "components": components}, JOBS["run"], "abtt.run")
-    return Job("run", [source], dest, checked).run()
+    given = {"source": source, "dest": dest, "components": components, **options}
+    return run_job("run", config, given, "abtt.run")
 
 
 @takes_storage_options

@@ -15,6 +15,7 @@ from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
 from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
+from abtt.options.records import WritingOptions
 from abtt.sources.results import transform_file
 from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import write_whole
@@ -95,26 +96,50 @@ class Transform:
     def apply(self, vectors: np.ndarray | Sequence[Any], *, dtype: Any = None) -> np.ndarray: ...
     @overload
     def apply(
-        self, vectors: _Frame, *, dtype: Any = None, vector_column: str | None = None
+        self,
+        vectors: _Frame,
+        *,
+        dtype: Any = None,
+        vector_column: str | None = None,
+        output_column: str | None = None,
     ) -> _Frame: ...
     @overload
     def apply(self, vectors: _Lazy, *, dtype: Any = None) -> _Lazy: ...
     @overload
     def apply(self, vectors: "ArrayLike", *, dtype: Any = None) -> np.ndarray: ...
-    def apply(self, vectors: Any, *, dtype: Any = None, vector_column: str | None = None) -> Any:
+    def apply(
+        self,
+        vectors: Any,
+        *,
+        dtype: Any = None,
+        vector_column: str | None = None,
+        output_column: str | None = None,
+    ) -> Any:
         """Map vectors of shape (..., d) to (..., K).
 
-        A data frame keeps its kind, its index, its nulls and its other columns. `Embeddings` and
-        Dask's collections stay lazy. Anything else gives a NumPy array. Without a `dtype`, here or
-        in `abtt.fit`, a column of floats keeps its type, and an array is float32 or float64.
+        A data frame keeps its kind, its index, its nulls and its other columns. With
+        `output_column`, it keeps its vectors too, and gets the result under that name. `Embeddings`
+        and Dask's collections stay lazy, and gensim's `KeyedVectors` give `Embeddings`. Anything
+        else gives a NumPy array. Without a `dtype`, here or in `abtt.fit`, a column of floats keeps
+        its type, and an array is float32 or float64.
 
         >>> import abtt
         >>> rows = np.random.default_rng(0).normal(size=(100, 8))
         >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
         (4, 25, 3)
         """
-        given = {"dtype": dtype or self.dtype, "vector_column": vector_column}
+        from abtt.api.frames import mapped_frame
+        from abtt.sources.memory import dimension_order, is_frame, is_keyed_vectors, is_matrix_frame
+
+        columns = {"vector_column": vector_column, "output_column": output_column}
+        given = {"dtype": dtype or self.dtype, **columns}
         options = Options.of(given, given, "apply")
+        if output_column and not is_frame(vectors):
+            raise UsageError(
+                "these vectors have no columns for --output-column to add to", "Give a data frame."
+            )
+        if is_keyed_vectors(vectors):
+            vectors = Embeddings.from_keyed_vectors(vectors)
         if isinstance(vectors, Embeddings):
             if options.writing.value_type is not FLOAT32:
                 raise UsageError(
@@ -129,27 +154,29 @@ class Transform:
                 "this transform gives each word a length, so it needs the words",
                 "Pass Embeddings, or use without_lengths() where only directions matter.",
             )
-        from abtt.api.frames import mapped_frame
-        from abtt.sources.arrays import as_vectors, map_array
-        from abtt.sources.memory import is_frame, is_matrix_frame
-
         request = Request(**vars(WHOLE_ROWS), vector_column=options.reading.vector_column)
         is_matrix = is_matrix_frame(vectors, request) and vectors.shape[1] == self._affine.dim
-        if is_frame(vectors) and not is_matrix:
+        if not is_frame(vectors):
+            return self._apply_to_array(vectors, options.writing)
+        if output_column or not is_matrix:
             return mapped_frame(vectors, self._affine, request, options.writing)
+        order = dimension_order(vectors, request)
+        rows = self._apply_to_array(vectors.iloc[:, order], options.writing)
+        result = sys.modules["pandas"].DataFrame(rows, vectors.index, copy=False)
+        if result.shape != vectors.shape:
+            return result
+        return result.iloc[:, np.argsort(order)].set_axis(vectors.columns, axis=1)
+
+    def _apply_to_array(self, vectors: Any, writing: WritingOptions) -> Any:
+        from abtt.sources.arrays import as_vectors, map_array
+
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
         if isinstance(array, np.ndarray) and (profile := self._affine.profile):
             first = array.reshape(-1, array.shape[-1])[:_ROWS_LOOKED_AT]
             if self._affine.gave(profile.sums(first.astype(np.float64))):
                 raise own_result("the array")
-        result = map_array(
-            self._affine, array, options.writing.value_type if options.writing.dtype else None
-        )
-        if is_matrix:
-            columns = vectors.columns if result.shape == vectors.shape else None
-            return sys.modules["pandas"].DataFrame(result, vectors.index, columns, copy=False)
-        return result
+        return map_array(self._affine, array, writing.value_type if writing.dtype else None)
 
     @takes_storage_options
     def save(

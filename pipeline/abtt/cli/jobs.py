@@ -9,9 +9,9 @@ import click
 import abtt
 from abtt.cli import flags
 from abtt.cli.console import Json, command, table
-from abtt.errors import UsageError, human_size
+from abtt.errors import human_size
 from abtt.evaluation.wording import method_and_count, weighted_by
-from abtt.options import JOBS, RESOURCES, Options
+from abtt.options import JOBS, RESOURCES
 
 
 def _name_of_rows(record: Json) -> str:
@@ -97,23 +97,9 @@ def _describe(record: Json) -> list[str]:
 
 
 def _job(name: str, config: str | None = None, **settings: Any) -> Json:
-    from abtt.jobs.config import read_job
-    from abtt.jobs.run import Job
-    from abtt.storage.address import stalling_after
+    from abtt.jobs.config import run_job
 
-    if config is not None:
-        settings = read_job(config, settings, name)
-    for key in [*["transform"] * (name == "apply"), "source", "dest"]:
-        if not settings.get(key):
-            raise UsageError(
-                f"no {key} was given",
-                f"Give it as abtt {name} --help shows, or set it in a --config file.",
-            )
-    source, dest = settings.pop("source"), settings.pop("dest")
-    sources = [source] if isinstance(source, str) else source
-    options = Options.of(settings, settings, name)
-    with stalling_after(options.resources.stall_timeout):
-        return Job(name, sources, dest, options).run()
+    return run_job(name, config, settings, name)
 
 
 def _job_flags(name: str) -> flags.Decorator:

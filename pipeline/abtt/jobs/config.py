@@ -11,6 +11,7 @@ from typing import Any
 from abtt.engine.scheduler import is_scheduler_file
 from abtt.errors import UsageError, printable
 from abtt.options import JOBS, PATHS, SCORING, Options, refuse_unknown
+from abtt.storage.address import stalling_after
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
 
@@ -93,6 +94,31 @@ def read_job(
     except UsageError as error:
         raise UsageError(f"{file}: {error.cause}", error.remedy) from None
     return settings
+
+
+def run_job(
+    command: str, config: str | os.PathLike[str] | None, given: Mapping[str, Any], place: str
+) -> dict[str, Any]:
+    """The run record of a job with the given settings, and those of its file if it has one."""
+    from abtt.jobs.run import Job
+
+    known = [*["transform"] * (command == "apply"), *JOBS[command]]
+    settings = {key: value for key, value in given.items() if value is not None}
+    if config is not None:
+        refuse_unknown(given, ["source", "dest", *known], place)
+        settings = read_job(config, settings, command)
+        known += SCORING
+    for key in [*["transform"] * (command == "apply"), "source", "dest"]:
+        if key not in settings:
+            raise UsageError(
+                f"no {key} was given",
+                f"Give it as abtt {command} --help shows, or set it in a --config file.",
+            )
+    source, dest = settings.pop("source"), settings.pop("dest")
+    sources = source if command == "fit" and not isinstance(source, str) else [source]
+    options = Options.of(settings, known, place)
+    with stalling_after(options.resources.stall_timeout):
+        return Job(command, sources, dest, options).run()
 
 
 def job_text(settings: Mapping[str, Any]) -> str:

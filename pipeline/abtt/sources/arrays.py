@@ -43,10 +43,6 @@ def as_matrix(array: Any) -> Any:
 
 def as_vectors(array: Any, is_matrix: bool = False) -> Any:
     """A NumPy or Dask array of real numbers, with a vector along its last axis."""
-    if hasattr(array, "index_to_key"):
-        raise UsageError(
-            "these are gensim's KeyedVectors", "Use abtt.Embeddings.from_keyed_vectors."
-        )
     array = array if is_lazy(array) else np.asarray(array)
     if array.dtype == object and not is_lazy(array):  # as a pandas column of vectors is
         with suppress(ValueError):  # they differ in length, which is refused below
@@ -179,15 +175,15 @@ def array_moments(words: Words | None, array: Any, weighting: Weighting, runner:
     return runner.reduce("moments", partial(_block_moments, weighting), merge_pair, blocks)
 
 
-def _as_part(words: Words, start: int, rows: np.ndarray) -> Decoded:
-    return Decoded([ParsedBlock.of(Block(words, as_float32(rows)))])
+def _as_part(keeps_digits: bool, words: Words, start: int, rows: np.ndarray) -> Decoded:
+    return Decoded([ParsedBlock.of(Block(words, as_float32(rows, keeps_digits)))])
 
 
-def array_reading(words: Words, array: Any) -> Reading:
+def array_reading(words: Words, array: Any, keeps_digits: bool = False) -> Reading:
     check_shape("the array", *array.shape)
 
     def parts(sizes: BlockSizes) -> Iterator[Any]:
-        return _each_block(words, as_lazy(array), sizes.block_rows, _as_part)
+        return _each_block(words, as_lazy(array), sizes.block_rows, partial(_as_part, keeps_digits))
 
     rows, dim = array.shape
     holds_words = are_words(words[:SAMPLE_KEYS].to_pylist())
