@@ -53,8 +53,8 @@ def test_a_listed_statistic_finds_the_rows_that_numpy_does(statistic, kind, tmp_
     found = []
 
     def gate(session, sources, *_):
-        assert (sources[0].known(statistic, session.runner) is None) == (kind == "store")
-        found.extend(sources[0].summary(statistic, session.runner))
+        assert (sources[0].known(statistic) is None) == (kind == "store")
+        found.extend(sources[0].summary(statistic))
 
     monkeypatch.setattr(gates, "statistics_against", lambda *_: [statistic])
     monkeypatch.setattr(gates, "check_drift_of_files", gate)

@@ -205,7 +205,7 @@ def test_a_first_fit_that_was_deleted_is_not_replaced_unasked(lake, tmp_path):
 
 
 def test_kept_moments_stay_small(lake, tmp_path, monkeypatch):
-    monkeypatch.setattr("abtt.jobs.incremental._MOMENTS_ALLOWANCE", 0)
+    monkeypatch.setattr("abtt.jobs.incremental.MOMENTS_ALLOWANCE", 0)
     for day in range(3, 12):
         lake.put(day, VECTORS[day : day + 2])
         lake.run(**REFIT)

@@ -17,7 +17,7 @@ from abtt.errors import UsageError, human_size, quoted
 from abtt.formats.zarr.read import damage_named, find_array
 from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
-from abtt.sources.source import OpenTable, ParsedSource, Source
+from abtt.sources.source import OpenTable, ParsedSource, Source, TableSource
 from abtt.storage.location import Location
 from abtt.store.manifest import FORMAT, OWN_FILES
 from abtt.store.reader import Store
@@ -260,7 +260,7 @@ class Embeddings(OpenTable):
 
     def _as_source(self, request: Request) -> Source:
         if self._table:
-            return Source(self._table, request)
+            return TableSource(self._table, request)
         from abtt.sources.arrays import array_reading
 
         return ParsedSource(array_reading(self._words, self._array), request)

@@ -9,7 +9,7 @@ from abtt.sources.source import Source
 
 def check_columns(source: Source, dim: int, writing: WritingOptions, monitor: Monitor) -> None:
     """`dim` is the width of the result."""
-    left_out = source.table.left_out
+    left_out = source.left_out
     if left_out and writing.keep_columns is not False:
         names = ", ".join(map(quoted, left_out[:20])) + ", …" * (len(left_out) > 20)
         if writing.keep_columns:

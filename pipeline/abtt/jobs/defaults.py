@@ -10,6 +10,7 @@ from abtt.maths.affine import AffineMap, row_norms
 from abtt.maths.methods import check_method
 from abtt.maths.moments import Moments
 from abtt.options.records import FittingOptions
+from abtt.sources.loaded import Loaded
 from abtt.sources.source import Source
 
 Holds = Literal["words", "documents"]
@@ -45,12 +46,12 @@ def with_method(
     return fitting
 
 
-def has_unit_rows(source: Source, moments: Moments) -> bool:
+def has_unit_rows(loaded: Loaded, moments: Moments) -> bool:
     """The moments rule most tables out, so few have to be read again."""
     mean_square = np.trace(moments.covariance) + moments.mean @ moments.mean
     if not 0.8 < mean_square < 1.25:
         return False
-    lengths = row_norms(source.some_rows())
+    lengths = row_norms(loaded.some_rows())
     are_unit = np.abs(lengths[lengths > 0] - 1) < _ROUNDING
     return bool(are_unit.sum() >= _SHARE_OF_UNIT_ROWS * len(are_unit))
 

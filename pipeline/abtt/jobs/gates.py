@@ -11,7 +11,7 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, largest_angle
 from abtt.options.records import GateOptions
 from abtt.publish.destination import Record
-from abtt.sources.source import Source
+from abtt.sources.loaded import Loaded
 from abtt.table.request import Request
 
 _NOTABLE_DEGREES = 10
@@ -57,7 +57,7 @@ def check_rows(record: Record, limits: GateOptions) -> None:
         ).with_figures(gate="min_rows", limit=limits.min_rows, rows=rows)
 
 
-def check_dropped(sources: list[Source], limits: GateOptions) -> None:
+def check_dropped(sources: list[Loaded], limits: GateOptions) -> None:
     """Rows that a header declares and a cut-off file lacks count as dropped."""
     ingested = [source.ingested for source in sources if source.ingested]
     dropped = sum(each.dropped_rows + each.missing_rows for each in ingested)
@@ -75,18 +75,18 @@ def check_dropped(sources: list[Source], limits: GateOptions) -> None:
 
 
 def _drifting_files(
-    session: Session, sources: list[Source], profile: Profile, limit: float
+    session: Session, sources: list[Loaded], profile: Profile, limit: float
 ) -> list[Record]:
     """The worst first, and each once, though a large file is scored in pieces."""
-    statistic = Drift(profile, session.request.skips_zero_rows)
-    known = (source.known(statistic, session.runner) for source in sources)
+    statistic = Drift(profile, session.opened.request.skips_zero_rows)
+    known = (source.known(statistic) for source in sources)
     scored = sorted(statistic.combine(filter(None, known)).scores)
     worst = {name: score for score, name in scored if score > limit}
     return [{"name": n, "score": worst[n]} for n in sorted(worst, key=lambda n: -worst[n])]
 
 
 def check_drift_of_files(
-    session: Session, sources: list[Source], earlier: AffineMap | None, are_additions: bool
+    session: Session, sources: list[Loaded], earlier: AffineMap | None, are_additions: bool
 ) -> None:
     """Good files can hide a bad one, so a part that was refused alone would pass a week later.
 
@@ -110,7 +110,7 @@ def check_drift_of_files(
 
 
 def _check_drift(
-    drift: dict[str, float], profile: Profile, limit: float, sources: list[Source], session: Session
+    drift: dict[str, float], profile: Profile, limit: float, sources: list[Loaded], session: Session
 ) -> None:
     problem = (
         f"the drift score of {drift['rows']:,} row(s) is {drift['score']:.3g}, and --max-drift "
@@ -131,17 +131,17 @@ def _check_drift(
         )
 
 
-def _drift(session: Session, sources: list[Source], earlier: AffineMap) -> dict[str, float] | None:
+def _drift(session: Session, sources: list[Loaded], earlier: AffineMap) -> dict[str, float] | None:
     if not (profile := earlier.profile) or not sources:
         return None
-    has_their_moments = not session.given and sources is session.sources
+    has_their_moments = not session.given and sources is session.loaded
     if has_their_moments and not session.weighting.fit_rows:
         return profile.drift(profile.sums_of_moments(session.unweighted_moments()))
-    statistic = Drift(profile, session.request.skips_zero_rows)
-    summaries = (source.summary(statistic, session.runner) for source in sources)
+    statistic = Drift(profile, session.opened.request.skips_zero_rows)
+    summaries = (source.summary(statistic) for source in sources)
     sums = np.array(statistic.combine(summaries).sums)
     if session.given and earlier.gave(sums):
-        raise own_result(sources[0].name)
+        raise own_result(sources[0].source.name)
     return profile.drift(sums)
 
 
@@ -152,7 +152,7 @@ def _directions(affine: AffineMap) -> np.ndarray:
 
 
 def compare_with_earlier_rows(
-    session: Session, sources: list[Source], affine: AffineMap | None, earlier: AffineMap | None
+    session: Session, sources: list[Loaded], affine: AffineMap | None, earlier: AffineMap | None
 ) -> Record:
     """`earlier` is the frozen transform, or the one that a refit replaces. Drift stops the job."""
     limits, monitor = session.options.gates, session.runner.monitor

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from abtt.formats.sink import Sink
-from abtt.jobs.identity import Identity, versions
-from abtt.jobs.session import Session
+from abtt.engine.runner import Runner
+from abtt.jobs.identity import versions
+from abtt.jobs.opening import Opened
+from abtt.jobs.spec import Spec
 from abtt.maths.affine import AffineMap
 from abtt.maths.isotropy import isoscore
 from abtt.maths.methods import METHODS, parameters_of
@@ -17,6 +18,7 @@ from abtt.options.records import FittingOptions
 from abtt.publish.destination import Record
 from abtt.sources.files import FileInput
 from abtt.sources.input import Input
+from abtt.sources.loaded import Loaded
 from abtt.sources.source import Source
 from abtt.storage.disk import free_space
 
@@ -34,13 +36,16 @@ def _source_record(source: Source, given: Input | None) -> Record:
     return record
 
 
-def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
-    sources, runner, plan = session.sources, session.runner, session.runner.plan
-    rows = sum(source.rows for source in sources)
-    disk = sum(source.staged_bytes(runner) for source in sources)
-    first, ingested = session.source, [each.ingested for each in sources if each.ingested]
-    beside = first.other_bytes + 4 * rows * first.dim * bool(sink.options.output_column)
-    disk += sink.disk_bytes_for(first.reading, rows, session.output_dim, beside, runner)
+def plan_record(spec: Spec, opened: Opened, runner: Runner, loaded: Sequence[Loaded]) -> Record:
+    """With nothing `loaded`, the rows may be an estimate."""
+    identity, sink, plan = spec.identity, spec.sink, runner.plan
+    sources, first = opened.sources, opened.source
+    counts = [each.rows for each in loaded or sources]
+    rows = sum(counts)
+    ingested = [each.ingested for each in loaded if each.ingested]
+    disk = sum(each.staged_bytes(n, runner) for each, n in zip(sources, counts, strict=True))
+    beside = first.other_bytes(counts[0]) + 4 * rows * first.dim * bool(sink.options.output_column)
+    disk += sink.disk_bytes_for(first.reading, rows, opened.output_dim, beside, runner)
     inputs: Sequence[Input | None] = identity.sources or [None]
     return {
         "status": "planned",
@@ -50,12 +55,12 @@ def plan_record(identity: Identity, session: Session, sink: Sink) -> Record:
         "sources": list(map(_source_record, sources, inputs)),
         "dest": str(sink.destination.location),
         "dest_format": sink.format,
-        "settings": identity.settings | session.options.changed(_BESIDE_THE_KEY),
+        "settings": identity.settings | opened.options.changed(_BESIDE_THE_KEY),
         "versions": versions(),
-        "holds": session.holds,
+        "holds": opened.holds,
         "words": rows,
-        "dimensions": session.source.dim,
-        "output_dimensions": session.output_dim,
+        "dimensions": opened.source.dim,
+        "output_dimensions": opened.output_dim,
         "dropped_rows": sum(each.dropped_rows for each in ingested),
         "null_vectors": sum(each.null_rows for each in ingested),
         "plan": {

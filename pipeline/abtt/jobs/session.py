@@ -1,9 +1,8 @@
-"""Open, plan, load and fit: the steps that every job and every analysis starts with."""
+"""Load and fit: the steps of every job and every analysis that read the rows."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +10,13 @@ from abtt.engine.lengths import Census, fit_lengths, matched
 from abtt.engine.moments import WeightedMoments, merge_pair
 from abtt.engine.monitor import Monitor
 from abtt.engine.runner import Runner
-from abtt.engine.scheduler import import_cluster_meanwhile, open_runner
 from abtt.engine.statistics import Statistic
 from abtt.engine.weights import Weighting
-from abtt.errors import InputError, UsageError
+from abtt.errors import UsageError
 from abtt.formats.models.kind import ModelKind
 from abtt.jobs.cautions import refuse_own_result, warn_of_processing_again
-from abtt.jobs.defaults import Holds, has_unit_rows, with_method, with_switches
+from abtt.jobs.defaults import Holds, has_unit_rows, with_switches
+from abtt.jobs.opening import Opened, open_sources, planned
 from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, unstable_gap
 from abtt.maths.lengths import Lengths
@@ -25,34 +24,19 @@ from abtt.maths.maps import fit_map
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
 from abtt.options import METHOD, READING, RESOURCES, Options
-from abtt.options.records import FittingOptions, ResourceOptions
+from abtt.options.records import FittingOptions
 from abtt.publish.workspace import Scratch
-from abtt.sources.input import Input, as_input
+from abtt.sources.loaded import Loaded
 from abtt.sources.side_inputs import SideInputs
-from abtt.sources.source import OpenTable, ParsedSource, Source
+from abtt.sources.source import Source
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
-from abtt.table.reading import COPIES_OF_A_BLOCK
-from abtt.table.request import Needs, Request
-from abtt.table.table import Table, check_dimension
+from abtt.table.counts import Counts
+from abtt.table.request import Needs
+from abtt.table.table import Table
 
 OPENING = (*READING, *RESOURCES, "scratch")
 ANALYSIS = (*OPENING, *METHOD, "transform", "dtype")
-
-
-def _opened(source: Any, request: Request, resources: ResourceOptions, spool: Location) -> Source:
-    source = as_input(source)
-    if isinstance(source, Input):
-        if source.location and source.location.is_s3:
-            import_cluster_meanwhile(resources)
-        return source.open(request, spool)
-    if isinstance(source, OpenTable):
-        return source._as_source(request)
-    if isinstance(source, Source):
-        return source
-    from abtt.sources.memory import read_in_memory  # brings in Arrow's compute kernels
-
-    return ParsedSource(read_in_memory(source, request), request)
 
 
 def fit_with(
@@ -62,123 +46,57 @@ def fit_with(
     return with_switches(affine, fitting.normalize, keep_zero_rows, unit_in)
 
 
+@dataclass(frozen=True, eq=False)
 class Session:
-    """Making one reads only headers. Several sources are one table, in the order given."""
+    """Loaded sources, and the fits that can be made of them."""
 
+    opened: Opened
     runner: Runner
-    owner: Scratch | None = None  # of the folder that the sources were loaded into
+    loaded: list[Loaded]
+    table: Table  # of the first source
+    given: AffineMap | None
+    options: Options
+    weighting: Weighting
+    counts: Counts | None
+    _moments: dict[str, Moments] = field(default_factory=dict)
 
-    def __init__(
-        self,
-        sources: Sequence[Any],
-        side: SideInputs,
-        needs: Needs,
-        spool: Location,
-        fits: bool,
-        only_tries: bool = False,
-        held_before: Holds | None = None,
-    ) -> None:
-        """`held_before` is what an earlier run of the same job found its table to hold."""
-        self.options, self.given, self.weighting = side.options, side.transform, side.weighting
-        self._counts, self._moments = side.counts, dict[str, Moments]()
-        self._held_before = held_before
-        self.request = side.request(needs)
-        self.sources = [
-            _opened(each, self.request, self.options.resources, spool / str(n))
-            for n, each in enumerate(sources)
-        ]
-        self.source = first = self.sources[0]
-        for source in self.sources:
-            if source.dim != first.dim:
-                raise InputError(
-                    f"{source.name} has {source.dim} dimensions, and {first.name} has {first.dim}",
-                    "Give parts of one table.",
-                )
-        self.output_dim = self.given.output_dim if self.given else first.dim
-        if self.given:
-            check_dimension(self.given, first.dim)
-        elif fits:
-            dtype = self.options.writing.dtype
-            fitting = with_method(self.options.fitting, dtype, self.holds, first, only_tries)
-            self.options = replace(self.options, fitting=fitting)
-            _, self.output_dim = resolve(fitting.method, first.dim, fitting.components, fitting.dim)
+    @property
+    def source(self) -> Source:
+        return self.opened.source
 
-    @cached_property
+    @property
     def holds(self) -> Holds:
-        return self._held_before or ("words" if self.source.holds_words else "documents")
-
-    @contextmanager
-    def planned(
-        self,
-        monitor: Monitor,
-        takes_moments: bool,
-        task_bytes: int = 0,
-        copies: float = COPIES_OF_A_BLOCK,
-    ) -> Iterator[None]:
-        """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
-        workloads = (source.workload(takes_moments) for source in self.sources)
-        work = max(workloads, key=lambda work: work.task_bytes(1024))
-        added_dim = max(0, self.output_dim - work.dim)
-        work = replace(work, task_overhead=work.task_overhead + task_bytes, added_dim=added_dim)
-        # Dropping some of a block's rows copies the rest, and so does weighing them.
-        weighs = not self.weighting.is_plain
-        more = self.request.skip_bad_rows + weighs
-        work = replace(work, held_copies=max(copies, work.held_copies) + more)
-        with open_runner(work, self.options.resources, monitor) as self.runner:
-            yield
-
-    def load(
-        self,
-        folder: Location | None,
-        weighting: Weighting | None,
-        statistics: Sequence[Statistic] = (),
-    ) -> None:
-        """Read every row. `weighting` is that of the moments that will be asked for first."""
-        if weighting:
-            statistics = [*statistics, WeightedMoments(self.source.dim, weighting)]
-        for number, source in enumerate(self.sources):
-            if own := folder and folder / f"source-{number}":
-                own.make_dir()
-            source.load(own, self.runner, statistics)
-        if self.given and self.given.lengths and self.source.rows:
-            census = self.source.census(self.given.lengths, self.runner)
-            self.given = matched(self.given, census, self.source.name, self.runner.monitor)
+        return self.opened.holds
 
     def with_counts(self, counts: str | None) -> "Session":
         """The same rows, for trying other methods with these counts, as `tune` would."""
         side = SideInputs(self.options.but(counts=counts, weights=None, lengths=None))
-        other = copy(self)
-        other.options, other.weighting, other._counts = side.options, side.weighting, side.counts
-        vars(other).pop("lengths", None)
-        return other
-
-    @cached_property
-    def table(self) -> Table:
-        return replace(self.source.table, owner=self.owner) if self.owner else self.source.table
+        return replace(self, options=side.options, weighting=side.weighting, counts=side.counts)
 
     @property
     def model(self) -> ModelKind | None:
         """With --limit, a word that the table lacks may have a row that composing would miss."""
         model = self.source.reading.model if self.source.reading else None
-        return None if model and model.composes and self.request.limit else model
+        return None if model and model.composes and self.opened.request.limit else model
 
     def moments(self, weighting: Weighting) -> Moments:
         if (key := weighting.key) not in self._moments:
             total = None
-            for source in self.sources:
-                own = source.moments(weighting, self.runner)
+            for loaded in self.loaded:
+                own = loaded.moments(weighting)
                 total = own if total is None else merge_pair(total, own)
-                weighting = replace(weighting, rows_before=weighting.rows_before + source.rows)
+                weighting = replace(weighting, rows_before=weighting.rows_before + loaded.rows)
             assert total
             self._moments[key] = total
         return self._moments[key]
 
     def require_ranks(self, what: str) -> None:
         """Weights or lengths by rank are only as good as the order of the rows."""
-        for source in self.sources:
-            if why := source.why_not_by_frequency():
+        for loaded in self.loaded:
+            if why := loaded.why_not_by_frequency():
+                name = loaded.source.name
                 raise UsageError(
-                    f"{what} by rank need the most frequent words first, and {source.name} {why}",
+                    f"{what} by rank need the most frequent words first, and {name} {why}",
                     "Choose a setting without them, or give words' frequencies with --counts FILE. "
                     "--vocab or --word-column supplies words.",
                 )
@@ -189,7 +107,7 @@ class Session:
         """A model that averages its rows can hold no such scaling."""
         if self.model and self.model.averages:
             return False
-        return has_unit_rows(self.source, next(iter(self._moments.values())))
+        return has_unit_rows(self.loaded[0], next(iter(self._moments.values())))
 
     def fit(self, weighting: Weighting, fitting: FittingOptions) -> AffineMap:
         """With the defaults that these rows call for, and without any lengths or value type."""
@@ -202,13 +120,13 @@ class Session:
     @cached_property
     def lengths(self) -> Lengths:
         """Those of --lengths, whether or not it was given."""
-        if not self._counts:
+        if not self.counts:
             self.require_ranks("lengths")
 
         def censuses(lengths: Lengths | None) -> list[Census]:
-            return [source.census(lengths, self.runner) for source in self.sources]
+            return [loaded.census(lengths) for loaded in self.loaded]
 
-        return fit_lengths(self._counts, censuses, self.runner.monitor)
+        return fit_lengths(self.counts, censuses, self.runner.monitor)
 
     def with_asked_lengths(self, affine: AffineMap) -> AffineMap:
         return replace(affine, lengths=self.lengths) if self.options.fitting.lengths else affine
@@ -263,6 +181,32 @@ class Session:
         }
 
 
+def load(
+    opened: Opened,
+    runner: Runner,
+    folder: Location | None,
+    weighting: Weighting | None,
+    statistics: Sequence[Statistic] = (),
+    owner: Scratch | None = None,
+) -> Session:
+    """`weighting` is that of the moments that will be asked for first. `owner` holds `folder`."""
+    if weighting:
+        statistics = [*statistics, WeightedMoments(opened.source.dim, weighting)]
+    loaded = []
+    for number, source in enumerate(opened.sources):
+        if own := folder and folder / f"source-{number}":
+            own.make_dir()
+        loaded.append(source.load(own, runner, statistics))
+    first, side = loaded[0], opened.side
+    given = side.transform
+    if given and given.lengths and first.rows:
+        given = matched(given, first.census(given.lengths), first.source.name, runner.monitor)
+    table = replace(first.table, owner=owner) if owner else first.table
+    return Session(
+        opened, runner, loaded, table, given, opened.options, side.weighting, side.counts
+    )
+
+
 @contextmanager
 def open_session(
     source: Any,
@@ -282,16 +226,16 @@ def open_session(
     with ExitStack() as tidying, expected_failures(scratch.folder):
         tidying.enter_context(closing(scratch))
         side, needs = SideInputs(options), needs or Needs()
-        session = Session([source, *more], side, needs, scratch.spool, fits, only_tries)
-        if session.given:
-            refuse_own_result(session.source, session.given)
-        for each in session.sources if fits else ():
-            each.leave_out_further_words()  # they would be each other's nearest neighbours
-        with session.planned(Monitor(), fits, task_bytes):
-            stages = any(source.reading for source in session.sources)
-            session.owner = scratch if stages else None
-            plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows)
-            session.load(scratch.folder if stages else None, plain if fits else None)
-            yield session
+        opened = open_sources([source, *more], side, needs, scratch.spool, fits, only_tries)
+        if side.transform:
+            refuse_own_result(opened.source, side.transform)
+        if fits:  # further words would be each other's nearest neighbours
+            sources = [each.without_further_words() for each in opened.sources]
+            opened = replace(opened, sources=sources)
+        stages = any(each.reading for each in opened.sources)
+        folder, owner = (scratch.folder, scratch) if stages else (None, None)
+        plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows) if fits else None
+        with planned(opened, Monitor(), fits, task_bytes=task_bytes) as runner:
+            yield load(opened, runner, folder, plain, owner=owner)
         if stages:
             tidying.pop_all()

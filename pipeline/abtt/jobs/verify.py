@@ -64,7 +64,7 @@ def _verify_store(location: Location, resources: ResourceOptions) -> dict[str, A
     store = Store(location)
     source, manifest = StoreSource(store, Request()), store.manifest
     with open_runner(source.workload(False), resources, Monitor()) as runner:
-        source.load(None, runner)
+        source.load(None, runner, ())
         parts = store.table.split(runner.plan.sizes.part_rows)
         with runner.monitor.stage("verify", store.table.rows) as advance:
             found = runner.map(

@@ -1,24 +1,25 @@
-"""One source on its way to being a table: opened, then loaded, then asked for its moments."""
+"""The kinds of opened source. Each tells what a plan needs to know, and how it is loaded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from abtt.engine.duplicates import WordHashes, warn_of_duplicates
-from abtt.engine.ingest import Ingested, ingest
-from abtt.engine.lengths import Census, census_of, table_census
-from abtt.engine.moments import WeightedMoments
+from abtt.engine.ingest import ingest
+from abtt.engine.lengths import Census, census_of
 from abtt.engine.plan import Workload
 from abtt.engine.runner import Runner
-from abtt.engine.statistics import Statistic, scan
+from abtt.engine.statistics import Statistic
 from abtt.engine.weights import NO_WORDS, Weighting, why_not_by_frequency
 from abtt.errors import UsageError
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 from abtt.publish.destination import Record
+from abtt.sources.loaded import Loaded
 from abtt.sources.results import record_at
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
@@ -31,115 +32,55 @@ from abtt.table.request import Request
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-T = TypeVar("T")
 _LEAST_OTHER_BYTES = 12  # of a row, beside its vector
 
 
-class Source:
-    """A table that is already cut into blocks. Each other kind overrides where it differs."""
+class Source(ABC):
+    """Opening it read no more than a header."""
 
+    dim: int
+    rows: int  # which may be an estimate
+    name = "the table"
     format = "store"
     place: Location | None = None
     reading: Reading | None = None
-    ingested: Ingested | None = None  # once a reading is loaded
-    _folder: Location | None = None
-
-    def __init__(self, table: Table, request: Request) -> None:
-        self.request, self.dim, self._stored = request, table.dim, table.stored
-        self.table = table.head(request.limit or table.rows)
-        self.whole_table = self.table  # with the columns that are kept
-
-    @property
-    def name(self) -> str:
-        return str(self.place or "the table")
-
-    @property
-    def rows(self) -> int:
-        """It may be an estimate, until the source is loaded."""
-        return self.table.rows
+    left_out: tuple[str, ...] = ()  # its columns that the blocks will not carry
 
     @property
     def has_words(self) -> bool:
         return not self.reading or self.reading.has_words
 
-    @property
+    @cached_property
     def holds_words(self) -> bool:
-        """If not, it holds documents. A sorted vocabulary may start with numbers."""
-        middle = self._stored[len(self._stored) // 2]
-        samples = (block.words()[:SAMPLE_KEYS] for block in (self._stored[0], middle))
-        return any(are_words(sample.to_pylist()) for sample in samples)
+        """If not, it holds documents."""
+        return bool(self.reading and self.reading.holds_words)
 
-    def some_rows(self) -> np.ndarray:
-        """From its middle, once it is loaded."""
-        middle = len(self.table.stored) // 2
-        return next(self.table.cut(middle, middle + 1).blocks()).vectors
-
-    @property
-    def other_bytes(self) -> int:
-        """About what the rows hold beside their vectors."""
-        return _LEAST_OTHER_BYTES * self.rows
+    def other_bytes(self, rows: int) -> int:
+        """About what so many rows hold beside their vectors."""
+        return _LEAST_OTHER_BYTES * rows
 
     def record(self) -> Record | None:
         """Of the run that wrote it, if that was one of ours."""
         place = self.place
         return record_at(place) if place and not (place.is_http or place.is_hub_model) else None
 
-    def leave_out_further_words(self) -> None:
-        """Those that only repeat a row, as spaCy's keys do. Call it before `load`."""
+    def stored_moments(self, weighting: Weighting) -> Moments | None:
+        return None
+
+    def without_further_words(self) -> "Source":
+        """Those that only repeat a row, as spaCy's keys do."""
+        return self
 
     def workload(self, takes_moments: bool) -> Workload:
-        return Workload(self.dim, False, takes_moments, max(block.rows for block in self._stored))
+        return Workload(self.dim)
 
-    def staged_bytes(self, runner: Runner) -> int:
+    def staged_bytes(self, rows: int, runner: Runner) -> int:
         """About what `load` leaves in its folder."""
         return 0
 
-    def load(
-        self, folder: Location | None, runner: Runner, statistics: Sequence[Statistic] = ()
-    ) -> None:
-        """A kind that reads its rows here takes the statistics in passing."""
-        self._folder = folder
-        runner.check_storage(folder, [self.place / MANIFEST] if self.place else [])
-
-    def known(self, statistic: Statistic[T], runner: Runner) -> T | None:
-        """The summary, if that needs no pass over the rows."""
-        if self.ingested and self.ingested.took(statistic):
-            return self.ingested.summary(statistic, runner)
-        return None
-
-    def summary(self, statistic: Statistic[T], runner: Runner, rows: int | None = None) -> T:
-        """A pass that is needed reads only the first `rows`."""
-        known = self.known(statistic, runner)
-        if known is not None:
-            return known
-        return scan(statistic, self.table.head(rows or self.table.rows), runner, self._folder)
-
-    def _moments(self, weighting: Weighting, runner: Runner) -> Moments:
-        rows = weighting.fit_rows and max(1, weighting.fit_rows - weighting.rows_before)
-        return self.summary(WeightedMoments(self.dim, weighting), runner, rows)
-
-    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
-        moments = self._moments(weighting, runner)
-        if weighting.counts:
-            rows = min(self.table.rows, weighting.fit_rows or self.table.rows)
-            tell = runner.monitor.warn if 4 * moments.rows < rows else runner.monitor.note
-            tell(f"the counts cover {moments.rows:,} of {rows:,} words; the others get no weight")
-        return moments
-
-    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
-        if lengths and lengths.kind == "counts" and not self.has_words:
-            raise UsageError(
-                f"lengths by counts need words, and {self.name} has none",
-                "Give --word-column or --vocab.",
-            )
-        return table_census(self.table, lengths, runner)
-
-    def why_not_by_frequency(self) -> str | None:
-        """If its rows plainly do not have the most frequent words first. Ask once it is loaded."""
-        if not (self.holds_words and self.has_words):
-            return NO_WORDS
-        stored = self.table.stored
-        return why_not_by_frequency(stored[0].words(), stored[len(stored) // 2].words())
+    @abstractmethod
+    def load(self, folder: Location | None, runner: Runner, taken: Sequence[Statistic]) -> Loaded:
+        """A kind that reads its rows here takes those statistics in passing."""
 
 
 class OpenTable(ABC):
@@ -151,22 +92,40 @@ class OpenTable(ABC):
     def _as_source(self, request: Request) -> Source: ...
 
 
-class StoreSource(Source):
+class TableSource(Source):
+    """It is already cut into blocks, and so needs no first pass."""
+
+    def __init__(self, table: Table, request: Request) -> None:
+        self._stored, self._table = table.stored, table.head(request.limit or table.rows)
+        self.dim, self.rows, self.left_out = table.dim, self._table.rows, table.left_out
+
+    @cached_property
+    def holds_words(self) -> bool:
+        """A sorted vocabulary may start with numbers."""
+        middle = self._stored[len(self._stored) // 2]
+        samples = (block.words()[:SAMPLE_KEYS] for block in (self._stored[0], middle))
+        return any(are_words(sample.to_pylist()) for sample in samples)
+
+    def workload(self, takes_moments: bool) -> Workload:
+        return Workload(self.dim, False, takes_moments, max(block.rows for block in self._stored))
+
+    def load(self, folder: Location | None, runner: Runner, taken: Sequence[Statistic]) -> Loaded:
+        runner.check_storage(folder, [self.place / MANIFEST] if self.place else [])
+        return Loaded(self, self._table, runner, folder)
+
+
+class StoreSource(TableSource):
     def __init__(self, store: Store, request: Request) -> None:
         super().__init__(store.table, request)
-        self.place, self._store = store.location, store
+        self.name, self.place, self._store = str(store.location), store.location, store
+        if recorded := store.manifest.provenance.get("holds"):
+            self.holds_words = recorded == "words"
 
     def record(self) -> Record | None:
         return self._store.manifest.provenance
 
-    @property
-    def holds_words(self) -> bool:
-        recorded = self._store.manifest.provenance.get("holds")
-        return recorded == "words" if recorded else super().holds_words
-
-    @property
-    def other_bytes(self) -> int:
-        return max(4 * self.rows + self.table.word_bytes, super().other_bytes)
+    def other_bytes(self, rows: int) -> int:
+        return max(4 * rows + self._table.word_bytes, super().other_bytes(rows))
 
     def workload(self, takes_moments: bool) -> Workload:
         work = super().workload(takes_moments)
@@ -174,17 +133,16 @@ class StoreSource(Source):
         each = words // work.stored_block_rows
         return replace(work, task_overhead=COPIES_OF_A_BLOCK * words, word_bytes=each)
 
-    def _moments(self, weighting: Weighting, runner: Runner) -> Moments:
+    def stored_moments(self, weighting: Weighting) -> Moments | None:
         shifted = weighting.by_rank and weighting.rows_before
         whole = self.rows == self._store.table.rows and weighting.fit_rows is None
-        stored = None
-        if whole and not shifted:
-            stored = self._store.moments(weighting.kind, weighting.skips_zero_rows)
-        return stored or super()._moments(weighting, runner)
+        if shifted or not whole:
+            return None
+        return self._store.moments(weighting.kind, weighting.skips_zero_rows)
 
 
 class ParsedSource(Source):
-    """Opening it read no more than a header. Its table is empty until `load` has read every row."""
+    """A format's reader gives its rows, in a first pass."""
 
     reading: Reading
 
@@ -192,31 +150,20 @@ class ParsedSource(Source):
         self, reading: Reading, request: Request, place: Location | None = None, name: str = ""
     ) -> None:
         """`name` is for a source outside the program that has no `place`."""
-        self._name = name
-        super().__init__(Table((), reading.dim, left_out=reading.left_out), request)
-        self.reading, self.format, self.place = reading, reading.format, place
+        self.reading, self.place, self._request = reading, place, request
+        self.name = name or str(place or self.name)
+        self.format, self.dim, self.left_out = reading.format, reading.dim, reading.left_out
+        self.rows = min(reading.estimated_rows, request.limit or reading.estimated_rows)
 
-    @property
-    def name(self) -> str:
-        return self._name or super().name
+    def other_bytes(self, rows: int) -> int:
+        told = self.reading.other_bytes * rows // max(1, self.reading.estimated_rows)
+        return max(told, super().other_bytes(rows))
 
-    @property
-    def holds_words(self) -> bool:
-        return self.reading.holds_words
-
-    @property
-    def rows(self) -> int:
-        rows = self.table.rows if self.ingested else self.reading.estimated_rows
-        return min(rows, self.request.limit or rows)
-
-    @property
-    def other_bytes(self) -> int:
-        told = self.reading.other_bytes * self.rows // max(1, self.reading.estimated_rows)
-        return max(told, super().other_bytes)
-
-    def leave_out_further_words(self) -> None:
-        if own := self.reading.own_rows:
-            self.request = replace(self.request, limit=min(own, self.request.limit or own))
+    def without_further_words(self) -> Source:
+        if not (own := self.reading.own_rows):
+            return self
+        request = replace(self._request, limit=min(own, self._request.limit or own))
+        return ParsedSource(self.reading, request, self.place, self.name)
 
     def workload(self, takes_moments: bool) -> Workload:
         reading = self.reading
@@ -231,36 +178,28 @@ class ParsedSource(Source):
             held_copies=reading.held_copies,
         )
 
-    def staged_bytes(self, runner: Runner) -> int:
-        reading, rows, sizes = self.reading, self.rows, runner.plan.sizes
+    def staged_bytes(self, rows: int, runner: Runner) -> int:
+        reading, sizes = self.reading, runner.plan.sizes
         rereads = reading.reread is not None and reading.access != "stream"
         rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
         parts = 1 + rows // max(rows_per_part, self.dim)
-        if reading.format == "parquet" and not self.request.limit:  # its footers tell
+        if reading.format == "parquet" and not self._request.limit:  # its footers tell
             parts = sum(1 for _ in reading.parts(sizes))
         moments = 8 * self.dim**2 * parts
         if reading.reparses and reading.access == "shared":
             return moments
-        return rows * (12 + (0 if rereads else 4 * self.dim)) + self.other_bytes + moments
+        vector_bytes = 0 if rereads else 4 * self.dim
+        return rows * (12 + vector_bytes) + self.other_bytes(rows) + moments
 
-    def load(
-        self, folder: Location | None, runner: Runner, statistics: Sequence[Statistic] = ()
-    ) -> None:
+    def load(self, folder: Location | None, runner: Runner, taken: Sequence[Statistic]) -> Loaded:
         assert folder is not None
-        self._folder, reading = folder, self.reading
+        reading, request = self.reading, self._request
         runner.check_storage(folder, reading.files if reading.access == "shared" else ())
-        statistics = [WordHashes(), *statistics]
         with expected_failures(self.place or folder):
-            self.ingested = ingest(reading, self.request, folder, runner, statistics)
-            may_be_texts = bool(reading.columns) and not self.request.needs_words
-            warn_of_duplicates(self.ingested, runner, may_be_texts)
-        self.table, self.whole_table = self.ingested.table(False), self.ingested.table(True)
-
-    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
-        if (own := self.reading.own_rows) and own < self.table.rows:
-            last = weighting.rows_before + own  # a row counts once, however many words it has
-            weighting = replace(weighting, fit_rows=min(last, weighting.fit_rows or last))
-        return super().moments(weighting, runner)
+            ingested = ingest(reading, request, folder, runner, [WordHashes(), *taken])
+            may_be_texts = bool(reading.columns) and not request.needs_words
+            warn_of_duplicates(ingested, runner, may_be_texts)
+        return Loaded(self, ingested.table(with_columns=False), runner, folder, ingested)
 
 
 class ArraySource(Source):
@@ -269,38 +208,42 @@ class ArraySource(Source):
     def __init__(self, words: Words | None, array: Any, request: Request) -> None:
         from abtt.sources.arrays import as_matrix
 
-        self._words, self._array = words, as_matrix(array)[: request.limit]
-        check_shape("the array", *self._array.shape)
-        super().__init__(Table((), self._array.shape[1]), request)
+        self.words, self.array = words, as_matrix(array)[: request.limit]
+        self.rows, self.dim = self.array.shape
+        check_shape("the array", self.rows, self.dim)
+        self.holds_words = words is not None and are_words(words[:SAMPLE_KEYS].to_pylist())
+
+    def load(self, folder: Location | None, runner: Runner, taken: Sequence[Statistic]) -> Loaded:
+        return _LoadedArray(self, Table((), self.dim), runner)
+
+
+@dataclass(frozen=True, eq=False)
+class _LoadedArray(Loaded):
+    """It answers only what a fit asks, and its table has no blocks."""
+
+    source: ArraySource
 
     @property
     def rows(self) -> int:
-        return len(self._array)
-
-    @property
-    def holds_words(self) -> bool:
-        return self._words is not None and are_words(self._words[:SAMPLE_KEYS].to_pylist())
+        return self.source.rows
 
     def some_rows(self) -> np.ndarray:
-        return np.asarray(self._array[self.rows // 2 :][:SAMPLE_KEYS], np.float64)
+        return np.asarray(self.source.array[self.rows // 2 :][:SAMPLE_KEYS], np.float64)
 
-    def workload(self, takes_moments: bool) -> Workload:
-        return Workload(self.dim)
-
-    def moments(self, weighting: Weighting, runner: Runner) -> Moments:
+    def moments(self, weighting: Weighting) -> Moments:
         from abtt.sources.arrays import array_moments
 
-        if weighting.counts and self._words is None:
+        if weighting.counts and self.source.words is None:
             raise UsageError("counts need words, and an array has none", "Give an Embeddings.")
-        return array_moments(self._words, self._array, weighting, runner)
+        return array_moments(self.source.words, self.source.array, weighting, self.runner)
 
-    def census(self, lengths: Lengths | None, runner: Runner) -> Census:
-        if self._words is None:
+    def census(self, lengths: Lengths | None) -> Census:
+        if self.source.words is None:
             raise UsageError("lengths need words, and an array has none", "Give an Embeddings.")
-        return census_of([(self._words[: self.rows], 0)], lengths)
+        return census_of([(self.source.words[: self.rows], 0)], lengths)
 
     def why_not_by_frequency(self) -> str | None:
         """Without keys, its order is the caller's own doing."""
-        if self._words is None:
+        if (words := self.source.words) is None:
             return None
-        return why_not_by_frequency(self._words, self._words) if self.holds_words else NO_WORDS
+        return why_not_by_frequency(words, words) if self.source.holds_words else NO_WORDS

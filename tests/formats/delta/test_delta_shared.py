@@ -249,7 +249,7 @@ def test_what_we_cannot_honour_is_refused_before_any_work(job, monkeypatch, dema
         other.commit(job.dest, features)
     other.delete(job.source, [3])
     before = files_in(job.dest)
-    monkeypatch.setattr("abtt.sources.input.Input.open", None)
+    monkeypatch.setattr("abtt.sources.files.FileInput.open", None)
     with pytest.raises(abtt.DestinationExistsError, match=demand) as refused:
         job.run(overwrite=True)
     assert refused.value.remedy.startswith("Unset") == (demand == "delta.appendOnly")

@@ -119,7 +119,7 @@ class _Contest:
     def _ranked(self) -> list[Candidate]:
         session = self._bench.session
         has_counts = bool(session.options.fitting.counts)
-        has_frequencies = has_counts or not session.source.why_not_by_frequency()
+        has_frequencies = has_counts or not session.loaded[0].why_not_by_frequency()
         tried = (
             {"method": name, **settings}
             for name, method in METHODS.items()
