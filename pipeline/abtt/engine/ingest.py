@@ -217,5 +217,6 @@ def _conclude(ingested: Ingested, request: Request, runner: Runner) -> None:
             warn(f"dropped {count:,} bad row(s) of {reading.name} in all")
         else:
             warn(examples[0] + (f" (and {count - 1:,} more like it)" if count > 1 else ""))
-    if not (ingested.rows or reading.has_rows_elsewhere):
+    may_be_empty = request.known_dim and reading.whole_rows and not dropped
+    if not (ingested.rows or reading.has_rows_elsewhere or may_be_empty):
         raise InputError(f"{reading.name} has no rows that can be read", CHECK_THE_FILE)

@@ -72,6 +72,7 @@ class SideInputs:
             skips_zero_rows=reading.skips_zero_rows,
             allows_missing_chunks=bool(reading.keep_zero_rows),
             side_files=tuple(self.options.side_files),
+            known_dim=self.transform.dim if self.transform and needs.keeps_columns else None,
         )
 
     @property

@@ -37,7 +37,10 @@ class Request(Needs):
     skips_zero_rows: bool = True  # they count in no statistic
     allows_missing_chunks: bool = False  # they are read as zero rows
     side_files: tuple[str, ...] = ()  # they may lie among the source's files, and are none of them
+    known_dim: int | None = None  # a saved transform's; if given, a table may hold no vector yet
 
     def without_columns(self) -> "Request":
         """For a table that turns out to have nothing to keep but its words and vectors."""
-        return replace(self, keeps_columns=False, needs_words=True, allows_nulls=False)
+        return replace(
+            self, keeps_columns=False, needs_words=True, allows_nulls=False, known_dim=None
+        )

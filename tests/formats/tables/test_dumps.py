@@ -2,6 +2,8 @@
 
 import gzip
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -43,3 +45,48 @@ def test_odd_bytes_neither_join_rows_nor_hide_a_bad_one(tmp_path, caplog):
         "vector": [[n + 0.5, 1] for n in range(len(words))],
     }
     assert all(f"line {line}:" in caplog.text for line in (8, 9, 10, 12))
+
+
+@pytest.fixture(scope="module")
+def transform(tmp_path_factory):
+    path = tmp_path_factory.mktemp("dumps") / "t.npz"
+    abtt.fit(np.random.default_rng(0).normal(size=(50, 4)), method="abtt", components=1).save(path)
+    return path
+
+
+SAVE = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "parquet": pd.DataFrame.to_parquet,
+    "arrow": pd.DataFrame.to_feather,
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+}
+LOAD = {
+    "csv": pd.read_csv,
+    "parquet": pd.read_parquet,
+    "jsonl": lambda path: pd.read_json(path, lines=True),
+}
+
+
+@pytest.mark.parametrize("dest", LOAD)
+@pytest.mark.parametrize(
+    "vector",
+    [{"embedding": None}, {"embedding": np.nan}, {f"d{n}": np.nan for n in range(4)}],
+    ids=["none", "nan", "wide"],
+)
+@pytest.mark.parametrize(
+    ("form", "rows"), [(form, rows) for form in SAVE for rows in (0, 3) if rows or form != "jsonl"]
+)
+def test_a_night_without_vectors_is_no_fault(tmp_path, transform, form, rows, vector, dest):
+    frame = pd.DataFrame({"id": ["a", "b", "c"], "note": None, "body": "of 1,250\nrows", **vector})[
+        :rows
+    ]
+    SAVE[form](frame, source := tmp_path / f"in.{form}")
+    abtt.run(source, out := tmp_path / f"out.{dest}", transform=transform)
+    result = LOAD[dest](out)
+    assert len(result) == rows
+    if rows or dest != "jsonl":
+        assert list(result) == list(frame)
+        assert list(result["id"]) == list(frame["id"])
+        assert result[list(vector)].isna().all(axis=None)
+    with pytest.raises(abtt.InputError):
+        abtt.run(source, tmp_path / f"fitted.{dest}", method="abtt")

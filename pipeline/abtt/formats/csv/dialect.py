@@ -135,11 +135,12 @@ def best_sample(origin: Origin) -> Sample:
     """By the separator that finds the most numbers in a row, or else the most cells."""
     if b'"' in origin.head and not origin.is_whole and len(Sample.of(origin, b",").records) < 3:
         origin.read_long_head()  # a quoted cell of many lines takes up all of it
-    present = (each for each in SEPARATORS if each == b"\t" or each in origin.head)
+    present = (each for each in SEPARATORS if each in b"\t," or each in origin.head)
     samples = [Sample.of(origin, separator) for separator in present]
     if samples[-1].is_dump:
         return samples[-1]
-    return max(samples, key=lambda sample: (sample.numbers_per_row, min(sample.widths)))
+    best = max(samples, key=lambda sample: (sample.numbers_per_row, min(sample.widths)))
+    return best if best.numbers_per_row or min(best.widths) > 1 else samples[-1]
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,8 @@ def sniff(sample: Sample) -> Dialect:
 def _is_header(cells: list[bytes], kinds: list[Kind], has_rows: bool) -> bool:
     """By what stands above the numbers, or above the empty columns if there are none yet."""
     if not has_rows:
-        return set(kinds) == {"text"}
+        is_named = set(kinds[1:]) <= {"text"} and kinds[0] in ("text", "other")
+        return is_named or numbers_its_columns(cells[0], cells[1:], False)
     wanted = NUMERIC if set(kinds) & set(NUMERIC) else ("other",)
     above = [cell.strip() for cell, kind in zip(cells, kinds, strict=True) if kind in wanted]
     named = [cell for cell in above if kind_of(cell) == "text"]

@@ -33,6 +33,7 @@ from abtt.formats.tabular.columns import (
     choose_columns,
     could_be_ids,
     ids_warning,
+    with_unfilled_vectors,
 )
 from abtt.formats.tabular.decoding import SAMPLE_VALUES
 from abtt.formats.tabular.holdings import holds_words
@@ -178,6 +179,8 @@ def _layout(
     names = [name or f"Unnamed: {i}" for i, name in enumerate(table.names)]  # as pandas reads them
     lists = dialect.cells(columns.vector[0]) if columns.is_list else []
     dim = mode(len(list_text(cell).split()) for cell in lists) if lists else len(columns.vector)
+    if columns.is_list and not lists:
+        dim = request.known_dim or 0
     if lists and b"..." in lists[0]:
         raise InputError(
             f"the vectors in {origin} were shortened with '...' when it was saved",
@@ -193,7 +196,8 @@ def _layout(
     null = b"" if request.empty_is_null or (is_copy and syntax.separator != b"\t") else None
     if is_copy and syntax.separator == b"\t" and _has_escapes(origin.head):
         syntax, null = replace(syntax, has_escapes=True), b"\\N"
-    syntax = replace(syntax, is_strict=columns.is_list and syntax.separator == b",")
+    is_strict = columns.is_list and syntax.separator == b","
+    syntax = replace(syntax, is_strict=is_strict, width=len(names))
 
     own = tuple(names[i] for i in columns.vector)
     partitions = tuple(field for field in partition_fields([*files]) if field.name not in names)
@@ -336,13 +340,14 @@ def _read(
             "Export it with its cells in double quotes, or as Parquet.",
         )
     dialect = _with_later_vectors(dialect, chain([origin], origins), request)
-    if not set(dialect.kinds) & set(NUMERIC):
+    if not (set(dialect.kinds) & set(NUMERIC) or (request.known_dim and dialect.names)):
         raise InputError(f"{name} has no rows of numbers", CHECK_THE_FILE)
     is_bare = _is_bare(dialect, request) and not partition_fields([*files])
     is_bare = is_bare and request.keeps_columns
     request = request.without_columns() if is_bare else request
     names = dialect.names or _names_by_place(dialect, bool(request.vocab))
     table = Candidates(origin, names, dialect.kinds, dialect.cells, dialect.cells)
+    table = with_unfilled_vectors(table, request, lambda column: not dialect.cells(column))
     layout = _layout(origin, table, dialect, files, request)
     names, columns, head = layout.names, layout.columns, origin.head
     row_files: list[tuple[PartFile, int]] = []

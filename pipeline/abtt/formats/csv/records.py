@@ -22,6 +22,7 @@ class Syntax:
     is_strict: bool = False  # its writer left no bare quote in a word
     quotes_all_text: bool = True  # if not, quotes that nothing calls for are part of a word
     has_escapes: bool = False  # in place of quotes, as in the text form of PostgreSQL's COPY
+    width: int | None = None  # the cells in a row, once that is known
 
     def _next_row(self, lines: Iterator[bytes]) -> list[str]:
         texts = (line.decode(_ANY_BYTES) for line in lines)
@@ -70,7 +71,11 @@ class Syntax:
         if self.is_strict or line.count(b'"') % 2 == 0:
             return False
         _, *after = line.rstrip()[line.rfind(b'"') :].split(self.separator)
-        return bool(after) and all(map(_NUMBERS.fullmatch, after))
+        if not (after and all(map(_NUMBERS.fullmatch, after))):
+            return False
+        if self.width is None:  # a line of prose may end in 1,250
+            return self.separator != b"," or any(b"." in cell for cell in after)
+        return line.count(self.separator) == self.width - 1
 
     def _verbatim(self, line: bytes) -> bytes:
         """Quoted so that its own quotes are read as text."""

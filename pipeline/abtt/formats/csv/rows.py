@@ -77,7 +77,7 @@ class Layout:
         chunks = [chunk for i in self.columns.vector for chunk in table[i].chunks]
         cells = pa.chunked_array(chunks, pa.large_binary()).combine_chunks()
         if not self.columns.is_list:
-            return _floats(cells, self.decimal_commas).reshape(self.dim, -1).T.copy()
+            return _floats(cells, self.decimal_commas).reshape(self.dim, len(table)).T.copy()
         texts = [b"" if _is_cut(cell) else list_text(cell) for cell in _filled(cells.to_pylist())]
         lists = pc.ascii_split_whitespace(word_arrays.from_list(texts).view(pa.large_string()))
         lengths = np.diff(np.frombuffer(lists.buffers()[1], np.int32, len(texts) + 1))

@@ -120,7 +120,7 @@ def _whole_rows(footers: list[Footer], decoder: Decoder) -> WholeRows:
 
 def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
     total = sum(group.plain_bytes.get(name, 0) for group in groups for name in names)
-    return total // sum(group.rows for group in groups)
+    return total // max(1, sum(group.rows for group in groups))
 
 
 def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
@@ -129,7 +129,8 @@ def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
     every = _typed(every)
     # A part with no rows may have been written with no types.
     filled = [footer for footer in every if footer.rows] or every[:1]
-    check_shape(name, sum(footer.rows for footer in filled), 1)
+    if not request.known_dim:
+        check_shape(name, sum(footer.rows for footer in filled), 1)
     typed = sorted(filled, key=lambda footer: footer.schema.types.count(pa.null()))
     stored = dict.fromkeys(n for schema in {f.schema: 0 for f in every} for n in schema.names)
     partitions = [field for field in partition_fields(files) if field.name not in stored]
@@ -157,6 +158,7 @@ def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
     framing = rows * dim // 32 + _FILE_BYTES * len(footers)
     carried = list(stored) if keeps else used
     beside = [name for name in carried if name not in vector]
+    held_bytes = [sum(group.held_bytes.get(name, 0) for name in carried) for group in groups]
     whole_rows = _whole_rows(every, decoder) if keeps else None
     return Reading(
         name,
@@ -167,7 +169,7 @@ def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
         estimated_rows=rows,
         declared_rows=rows,
         files=(files[0].location,),
-        task_overhead=max(sum(g.held_bytes.get(name, 0) for name in carried) for g in groups),
+        task_overhead=max(held_bytes, default=0),
         held_copies=LOCAL_HELD_COPIES if files[0].location.is_local else HELD_COPIES,
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),

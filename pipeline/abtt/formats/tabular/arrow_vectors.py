@@ -307,6 +307,8 @@ class VectorColumns:
         for place, name in enumerate(self.names):
             index = schema.get_field_index(name)
             field = schema.field(index)
+            if self.is_list and (types.is_null(field.type) or types.is_floating(field.type)):
+                field = field.with_type(pa.list_(pa.float32()))  # it has had only nulls
             new = field.with_type(retyped(field.type, dim, values.element if values else None))
             new = new.with_metadata(_comment(field)) if marked_type(field) else new
             schema = schema.set(index, new) if place < dim else schema.remove(index)

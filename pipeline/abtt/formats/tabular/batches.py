@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 import pyarrow as pa
 
@@ -85,8 +85,9 @@ def read_batches(
         found = (batch[0].drop_null()[:SAMPLE_VALUES] for batch in filled([column]))
         return next(filter(len, found), pa.nulls(0, schema.field(column).type))
 
-    first = list(islice(filled(schema.names), 1))
-    check_shape(name, sum(map(len, first)), 1)
+    first = next(filled(schema.names), None) or pa.RecordBatch.from_pylist([], schema)
+    if not request.known_dim:
+        check_shape(name, len(first), 1)
     columns = pa.schema([field for field in schema if field.name != LINE], schema.metadata)
     decoder, warnings = decoder_for(name, columns, sample, request, partition_fields(list(files)))
     dim, keeps = decoder.vectors.dim, request.keeps_columns
@@ -96,9 +97,9 @@ def read_batches(
     else:
         kept = schema
         carried = schema if keeps else pa.schema(map(schema.field, decoder.used))
-    others = [first[0][n].nbytes for n in carried.names if n not in decoder.vectors.names]
-    other_bytes = sum(others) // len(first[0])
-    rows = max(1, sum(each.size for each in sources) * len(first[0]) // max(1, first[0].nbytes))
+    others = [first[n].nbytes for n in carried.names if n not in decoder.vectors.names]
+    other_bytes = sum(others) // max(1, len(first))
+    rows = max(1, sum(each.size for each in sources) * len(first) // max(1, first.nbytes))
     row_files: list[tuple[PartFile, int]] = []
 
     def parts(sizes: BlockSizes) -> Iterator[Part]:
@@ -121,7 +122,7 @@ def read_batches(
         parts,
         "stream",
         estimated_rows=rows,
-        task_overhead=first[0].nbytes,
+        task_overhead=first.nbytes,
         other_bytes_per_row=other_bytes,
         other_bytes=other_bytes * rows,
         has_words=decoder.word is not None,

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
 from string import ascii_lowercase
 from typing import Literal
@@ -106,6 +106,24 @@ class Candidates:
 
     def named(self, among: list[int], pattern: re.Pattern[str]) -> list[int]:
         return [i for i in among if pattern.search(self.names[i])]
+
+
+def with_unfilled_vectors(
+    table: Candidates, request: Request, is_empty: Callable[[int], bool]
+) -> Candidates:
+    """Where no row has a vector yet, only a name can show which columns are meant for them."""
+    if not request.known_dim:
+        return table
+    every = list(range(len(table.names)))
+    if request.vector_column:
+        named = [i for i in every if table.names[i] == request.vector_column]
+    else:
+        named = [] if "list" in table.kinds else table.named(every, _LIKE_VECTORS)
+    unfilled: dict[int, Kind] = dict.fromkeys(filter(is_empty, named), "list")
+    numbered = table.named(table.of_kind(every, "other"), re.compile(r"\d$"))
+    if not unfilled and len(numbered) >= request.known_dim and "list" not in table.kinds:
+        unfilled = dict.fromkeys(filter(is_empty, numbered), "real")
+    return replace(table, kinds=[unfilled.get(i, kind) for i, kind in enumerate(table.kinds)])
 
 
 def choose_columns(table: Candidates, request: Request) -> Columns:

@@ -22,12 +22,12 @@ from abtt.formats.tabular.arrow_vectors import (
     marked_type,
     nulls_of,
 )
-from abtt.formats.tabular.columns import Candidates, Kind, choose_columns
+from abtt.formats.tabular.columns import Candidates, Kind, choose_columns, with_unfilled_vectors
 from abtt.formats.tabular.holdings import holds_words
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.limits import check_shape
+from abtt.table.limits import MAX_DIMENSION, check_shape
 from abtt.table.reading import NamedColumns, ParsedBlock, bytes_warning, looks_packed
 from abtt.table.request import Request
 
@@ -204,7 +204,8 @@ def decoder_for(
 
     kinds = _kinds(schema, sample, request.vector_column)
     table = Candidates(source, names, kinds, cells, keys, _inner_lists(schema))
-    chosen = choose_columns(table, request)
+    table = with_unfilled_vectors(table, request, lambda index: not len(sample(names[index])))
+    chosen, kinds = choose_columns(table, request), table.kinds
     if chosen.word is not None and not _can_be_keys(schema.field(chosen.word).type):
         raise InputError(
             f"the column {quoted(names[chosen.word])} of {source} holds lists or objects, not keys",
@@ -218,14 +219,16 @@ def decoder_for(
     own, field = tuple(names[i] for i in chosen.vector), schema.field(chosen.vector[0])
     refuse_packed(source, field)
     vectors, warnings = VectorColumns(own, chosen.is_list, len(own)), tuple[str, ...]()
-    if chosen.is_list:
+    if chosen.is_list and not len(sample(own[0])):
+        vectors = replace(vectors, dim=request.known_dim or 0)
+    elif chosen.is_list:
         first = pc.struct_field(sample(own[0]), [member[1].name]) if member else sample(own[0])
         lengths = lengths_in(first)
         seen, times = np.unique(lengths[lengths > 0], return_counts=True)
         vectors = replace(vectors, dim=int(seen[times.argmax()]) if len(seen) else 0)
+        if vectors.dim in range(1, MAX_DIMENSION + 1) and _may_be_bits(field, vectors, first):
+            warnings += (bytes_warning(source),)
     check_shape(source, None, vectors.dim)
-    if chosen.is_list and _may_be_bits(field, vectors, first):
-        warnings += (bytes_warning(source),)
     # Kept columns go back as they were read, with all their digits.
     vectors = replace(vectors, keeps_digits=request.keeps_digits and not request.keeps_columns)
     decoder = Decoder(

@@ -77,7 +77,8 @@ def is_csv(origin: Origin) -> bool:
             "Save it with decimal points, or as CSV with semicolons.",
         )
     sample, spaced = best_sample(origin), spaced_numbers(origin)
-    if sample.is_dump or (spaced < 2 and sample.has_null_column):
+    may_lack_vectors = sample.has_null_column or origin.suffix in (".csv", ".tsv")
+    if sample.is_dump or (spaced < 2 and may_lack_vectors):
         return True
     has_more_tabs = origin.head.count(b"\t") > origin.head.count(b" ")
     is_tsv = sample.syntax.separator == b"\t" and has_more_tabs
