@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from abtt.table.limits import MAX_LINE_BYTES
 
@@ -26,7 +27,7 @@ class Syntax:
 
     def _next_row(self, lines: Iterator[bytes]) -> list[str]:
         texts = (line.decode(_ANY_BYTES) for line in lines)
-        quoting = csv.QUOTE_NONE if self.has_escapes else csv.QUOTE_MINIMAL
+        quoting: Literal[0, 3] = csv.QUOTE_NONE if self.has_escapes else csv.QUOTE_MINIMAL
         separator = self.separator.decode()
         return next(csv.reader(texts, delimiter=separator, quoting=quoting, strict=True))
 
@@ -73,9 +74,9 @@ class Syntax:
         _, *after = line.rstrip()[line.rfind(b'"') :].split(self.separator)
         if not (after and all(map(_NUMBERS.fullmatch, after))):
             return False
-        if self.width is None:  # a line of prose may end in 1,250
-            return self.separator != b"," or any(b"." in cell for cell in after)
-        return line.count(self.separator) == self.width - 1
+        # A line of prose may end in 1,250.
+        is_row = line.count(self.separator) + 1 == self.width
+        return is_row or self.separator != b"," or any(b"." in cell for cell in after)
 
     def _verbatim(self, line: bytes) -> bytes:
         """Quoted so that its own quotes are read as text."""

@@ -80,7 +80,7 @@ class Layout:
             return _floats(cells, self.decimal_commas).reshape(self.dim, len(table)).T.copy()
         texts = [b"" if _is_cut(cell) else list_text(cell) for cell in _filled(cells.to_pylist())]
         lists = pc.ascii_split_whitespace(word_arrays.from_list(texts).view(pa.large_string()))
-        lengths = np.diff(np.frombuffer(lists.buffers()[1], np.int32, len(texts) + 1))
+        lengths: np.ndarray = np.diff(np.frombuffer(lists.buffers()[1], np.int32, len(texts) + 1))
         values, is_right = _floats(lists.flatten(), False), lengths == self.dim
         vectors = np.full((len(texts), self.dim), np.nan, np.float32)
         vectors[is_right] = values[np.repeat(is_right, lengths)].reshape(-1, self.dim)

@@ -24,7 +24,7 @@ _NOT_A_DIMENSION = re.compile(
     rf"{_ROW_NUMBERS.pattern}|id|idx|index|row|rank|counts?|freq(uency)?|label|tokens|words", re.I
 )
 # Names never pick the vectors. They only cast doubt on a pick, which then has to be confirmed.
-_LIKE_VECTORS = re.compile(r"(embed(ding)?|vector|(\b|_)(emb|vec))s?(_?(bytes|blob|b64))?$", re.I)
+LIKE_VECTORS = re.compile(r"(embed(ding)?|vector|(\b|_)(emb|vec))s?(_?(bytes|blob|b64))?$", re.I)
 _LIKE_METADATA = re.compile(
     r"(\b|_)(id|indices|mask|token|label|offset|position|shape|b?box|score|norm|weight|idf|count"
     r"|len(gth)?|size|year|time(stamp)?|prob(ability)?|distance|similarity|price|rating"
@@ -118,7 +118,7 @@ def with_unfilled_vectors(
     if request.vector_column:
         named = [i for i in every if table.names[i] == request.vector_column]
     else:
-        named = [] if "list" in table.kinds else table.named(every, _LIKE_VECTORS)
+        named = [] if "list" in table.kinds else table.named(every, LIKE_VECTORS)
     unfilled: dict[int, Kind] = dict.fromkeys(filter(is_empty, named), "list")
     numbered = table.named(table.of_kind(every, "other"), re.compile(r"\d$"))
     if not unfilled and len(numbered) >= request.known_dim and "list" not in table.kinds:
@@ -214,7 +214,7 @@ def _guessed_word(table: Candidates, spare: list[int], request: Request) -> int 
     has_vocabulary = bool(request.vocab)
     distinct = [] if has_vocabulary else _distinct_ids(table, spare)
     spare = [i for i in table.of_kind(spare, "text", "integer") if could_be_words(table.cells(i))]
-    texts = [i for i in table.of_kind(spare, "text") if not _LIKE_VECTORS.search(table.names[i])]
+    texts = [i for i in table.of_kind(spare, "text") if not LIKE_VECTORS.search(table.names[i])]
     integers = table.of_kind(spare, "integer")
     ids = [i for i in integers if not _ROW_NUMBERS.fullmatch(table.names[i])] or integers
     candidates = texts or ([] if has_vocabulary else ids)
@@ -248,7 +248,7 @@ def _refuse_unread(table: Candidates, among: list[int], more: str = "") -> None:
             )
         form = {"sparse": "sparse vectors", "unreadable": "nested values"}.get(kind)
         form = form or (form_of(table.cells(i)) if kind in ("text", "integer") else None)
-        if form or (kind in ("text", "other") and _LIKE_VECTORS.search(table.names[i])):
+        if form or (kind in ("text", "other") and LIKE_VECTORS.search(table.names[i])):
             raise InputError(
                 f"{table.source} may hold its vectors in {table.listed([i])}, in a form that is "
                 f"not read{f' ({form})' if form else ''}",
@@ -268,7 +268,7 @@ def _refuse_doubtful(
     """The only columns that we can read as vectors need not be the table's vectors."""
     names, others = table.names, sorted(set(among) - set(picked))
     stems = [re.sub(r"[ _.-]?(?<!\d)\d+$", "", names[i]) for i in picked]
-    is_named, is_list = bool(_LIKE_VECTORS.search(stems[0])), table.kinds[picked[0]] == "list"
+    is_named, is_list = bool(LIKE_VECTORS.search(stems[0])), table.kinds[picked[0]] == "list"
     flag = quoted(names[picked[0]]) if len(picked) == 1 else "with their names, as in A,B,C"
     confirm = "If they are, pass --vector-column " + (
         f"{flag}." if is_list or is_loose else "with the start of their numbered names."
@@ -276,7 +276,7 @@ def _refuse_doubtful(
     if is_loose or not (is_named or is_list or table.of_kind(picked, "real")):
         rivals = among
     else:  # a dense vector often has a sparse one beside it
-        rivals = [i for i in table.named(others, _LIKE_VECTORS) if table.kinds[i] != "sparse"]
+        rivals = [i for i in table.named(others, LIKE_VECTORS) if table.kinds[i] != "sparse"]
         rivals += [] if is_named else table.of_kind(others, "unreadable")
     _refuse_unread(table, [i for i in picked if i in rivals])  # naming these would not help
     _refuse_unread(table, rivals, f" Or are the vectors {table.listed(picked)}? {confirm}")
