@@ -260,6 +260,8 @@ class Origin:
                 f"{self} is a PyTorch checkpoint, a pickle that could run code when loaded",
                 "Use the model's safetensors file.",
             )
+        if {"xl/workbook.xml", "xl/workbook.bin"} & set(names):
+            raise InputError(f"{self} is an Excel workbook", "Save the sheet as CSV.")
         wanted = None if self._members else self._wanted
         data = [name for name in names if not _NOT_DATA.search(name)] or names
         if wanted is None:
