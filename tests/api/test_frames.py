@@ -292,3 +292,14 @@ def test_run_takes_a_job_file(tmp_path):
     assert_allclose(np.load(tmp_path / "b.npy"), all_but_the_top(ROWS[:99], 3), atol=1e-4)
     with pytest.raises(abtt.UsageError, match="no dest"):
         abtt.run(ROWS)
+
+
+@pytest.mark.parametrize(
+    "kind", [np.asarray, lambda rows: pd.DataFrame({"id": IDS, "embedding": list(rows)})]
+)
+def test_float64_is_rounded_only_on_request(kind, tmp_path):
+    doubles = ROWS.astype(np.float64) / 3
+    with pytest.raises(abtt.InputError, match="float32 would round"):
+        abtt.save(kind(doubles), tmp_path / "a.npy")
+    abtt.save(kind(doubles), tmp_path / "a.npy", dtype="float32")
+    assert_array_equal(np.load(tmp_path / "a.npy"), doubles.astype(np.float32))

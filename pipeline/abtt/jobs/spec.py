@@ -74,7 +74,8 @@ class Spec:
         self.workspace = Workspace(own.location, origins)
 
         self.identity = Identity(command, self.inputs, options)
-        keeps_digits = command == "convert" and bool(self.inputs) and "dtype" not in sink.asked
+        is_embeddings = any(isinstance(source, OpenTable) for source in self.sources)
+        keeps_digits = command == "convert" and not is_embeddings and "dtype" not in sink.asked
         self.needs = replace(sink.needs, keeps_digits=keeps_digits)
         self.side = SideInputs(options.but(transform=given.transform))
         self.saved = _saved_transform(options)
