@@ -29,6 +29,7 @@ _USABLE_BYTES = 1 << 14  # damage past this waits until it is reached, which --l
 _LONG_HEAD_BYTES = 12 << 20
 _NOT_DATA = re.compile(r"(^|/)(\.[^/.][^/]*|__MACOSX|(readme|licen[cs]e|copying)[^/]*)(/|$)", re.I)
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NEVER_WIDE = re.compile(rb"\d[. ]\d|\0{8}")  # numbers in UTF-8, or a binary file's padding
 # The decoders share no base class, and report a bad header or a password with built-in errors.
 _DAMAGE: Any = (
     EOFError,
@@ -59,9 +60,9 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
 
 
 def _is_wide(head: bytes) -> bool:
-    """Whether zeros pad most line feeds. Binary files have longer runs of them."""
+    """Whether zeros pad most line feeds, as they do in UTF-16 and UTF-32."""
     padded = max(head.count(b"\n\0"), head.count(b"\0\n"))
-    return padded > max(1, head.count(b"\n") / 2) and bytes(8) not in head
+    return padded > max(1, head.count(b"\n") / 2) and not _NEVER_WIDE.search(head)
 
 
 class Origin:
