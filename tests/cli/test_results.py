@@ -34,7 +34,7 @@ def test_a_subpackage_does_not_hide_the_function_of_its_name(first):
 import abtt.report
 from abtt.export import onnx_graph as graph
 from abtt import export, report
-from abtt.report import story
+from abtt.evaluation.report import story
 assert callable(report) and callable(export) and abtt.report is report
 assert story.day and graph.onnx_bytes
 """

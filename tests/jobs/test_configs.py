@@ -180,7 +180,7 @@ def test_airflow_runs_the_dag_then_has_nothing_to_do_and_can_stop_it(nightly, tm
 
 
 def test_no_config_is_left_untested():
-    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py"))
     files = [path for path in CONFIGS.rglob("*.*") if "__pycache__" not in path.parts]
     by_folder = ("abtt.timer", "abtt_dag.py")
     assert all(path.name in tests or path.name in by_folder for path in files)
