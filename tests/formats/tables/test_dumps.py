@@ -24,6 +24,13 @@ def test_the_first_vector_may_come_late(tmp_path, header, separator, null, vecto
     assert pq.read_table(tmp_path / "out.parquet")[2].to_pylist() == [None] * 1500 + [[1, 2.5]] * 3
 
 
+@pytest.mark.parametrize(("start", "rows"), [("Title,,\nid,t,v\n", 2), ("first,,\n", 3)])
+def test_a_title_is_told_from_a_row_without_a_vector(tmp_path, start, rows):
+    (source := tmp_path / "a.csv").write_text(start + 'a,x,"[1.5,2]"\nb,y,"[1,2]"\n')
+    cli("convert", source, tmp_path / "out.parquet")
+    assert len(pq.read_table(tmp_path / "out.parquet")) == rows
+
+
 def test_a_cell_that_a_spreadsheet_cut_is_named(tmp_path):
     whole, longer = (str([value] * 2000) for value in (0.5, -0.12345678901234567))
     rows = ["word,v", *[f'a,"{whole}"'] * 3, f'b,"{longer[:32_767]}"', ""]

@@ -179,7 +179,8 @@ def sniff(sample: Sample) -> Dialect:
         cells = records[0].cells
         filled = sum(bool(cell.strip()) for cell in cells)
         # One cell may also name the vectors, or be a row that has none.
-        is_whole_row = len(cells) == width and (width <= 2 or not has_loose_numbers)
+        may_be_title = has_loose_numbers or set(map(kind_of, records[1].cells)) == {"text"}
+        is_whole_row = len(cells) == width and (width <= 2 or not may_be_title)
         if is_whole_row or (filled > 1 and len(cells) >= width - 1):
             break
         titles.append(records.pop(0))
