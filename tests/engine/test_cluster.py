@@ -206,7 +206,7 @@ def test_a_scheduler_lost_mid_run(bucket, tmp_path):
         with cluster.client(workers=1):
             pass
         run = start(*command, "--scheduler", cluster.address, env=bucket.env)
-        wait_until(lambda: any(key.endswith("part-1.json") for key in bucket.names()))
+        wait_until(lambda: any(key.endswith("split-1.json") for key in bucket.names()))
         cluster.scheduler.kill()
         assert "scheduler" in json.loads(finish(run, 75).stdout)["error"]
 

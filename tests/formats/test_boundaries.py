@@ -43,9 +43,9 @@ def decoded(path, sizes):
     """Joins the parts as ingest does, without its files."""
     reading = open_source(Location.parse(path), Request(), Location.parse(path.parent / "spool"))
     pieces, before = [], None
-    for part in reading.parts(sizes):
-        found = list(part.parse())
-        if found and (again := part.corrected(before, found[0].byte_range)):
+    for split in reading.splits(sizes):
+        found = list(split.parse())
+        if found and (again := split.corrected(before, found[0].byte_range)):
             found = list(again.parse())
         before = found[-1].byte_range if found else None
         pieces += found

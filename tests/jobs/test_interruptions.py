@@ -22,7 +22,7 @@ pytestmark = needs_signals
 SMALL = ("--chunk-rows", 8)
 ONE_THREAD = {"DASK_NUM_WORKERS": "1"}
 MOMENTS = {
-    "ingest": ("abtt.engine.staging:parse_part", 4),
+    "ingest": ("abtt.engine.staging:parse_split", 4),
     "fit": ("abtt.jobs.session:fit_with", 1),
     "apply": ("abtt.engine.steps:checkpointed", 4),
     "commit": ("abtt.publish.commit:sync_tree", 1),
@@ -74,7 +74,7 @@ def test_work_damaged_between_runs_is_redone(table, tmp_path):
     (source := tmp_path / "source.txt").write_bytes(glove_text(*table))
     command = ("run", source, tmp_path / "out.zarr", *SMALL)
     finish(interrupted(*MOMENTS["commit"], signal.SIGKILL, *command), -signal.SIGKILL)
-    for pattern in ("part-2.rows", "c/9/0"):
+    for pattern in ("split-2.rows", "c/9/0"):
         [file] = tmp_path.rglob(pattern)
         file.write_bytes(bytes(file.stat().st_size))
     tasks = result_of(*command)["tasks"]

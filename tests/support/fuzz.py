@@ -67,8 +67,8 @@ def mutated(data, rng):
 
 def _read_table(file):
     reading = open_source(file, Request(), file.parent / "spool")
-    for part in reading.parts(BlockSizes(4, 2)):
-        for piece in part.parse():
+    for split in reading.splits(BlockSizes(4, 2)):
+        for piece in split.parse():
             block = piece.checked().block
             assert block.vectors.shape == (len(block.words), reading.dim)
 

@@ -24,7 +24,7 @@ MAX_CHECKED_ROWS = 50_000_000
 
 
 class WordHashes(Statistic[np.ndarray]):
-    """Sorted within each part. `warn_of_duplicates` reads them from the parts' files."""
+    """Sorted within each split. `warn_of_duplicates` reads them from the splits' files."""
 
     name = key = "hashes"
     is_large = True
@@ -51,7 +51,7 @@ class WordHashes(Statistic[np.ndarray]):
 def _repeats(
     folder: Location, files: list[HashedRange], bounds: tuple[int, int]
 ) -> tuple[int, int, int]:
-    """How many hashes in the range are repeats, and the first part and hash to have one."""
+    """How many hashes in the range are repeats, and the first split and hash to have one."""
     low, high = (np.uint64(bound) for bound in bounds)
     found = []
     for data in fetched(lambda file: file.read(folder), files, folder, files[0].length):
@@ -62,31 +62,31 @@ def _repeats(
     repeated = every[1:][every[1:] == every[:-1]]
     if not len(repeated):
         return 0, len(files), 0
-    shared = ((part, np.intersect1d(hashes, repeated)) for part, hashes in enumerate(found))
-    return next((len(repeated), part, int(both[0])) for part, both in shared if len(both))
+    shared = ((split, np.intersect1d(hashes, repeated)) for split, hashes in enumerate(found))
+    return next((len(repeated), split, int(both[0])) for split, both in shared if len(both))
 
 
 def warn_of_duplicates(ingested: Ingested, runner: Runner, may_be_texts: bool) -> None:
     if not ingested.took(WordHashes()):
         return
-    parts, settings = ingested.parts, ingested.settings
-    totals = list(accumulate(part.rows for part in parts))
+    splits, settings = ingested.splits, ingested.settings
+    totals = list(accumulate(split.rows for split in splits))
     checked = max(1, sum(total <= MAX_CHECKED_ROWS for total in totals))
     slices = -(-totals[checked - 1] // _HASHES_PER_TASK) or 1
     ranges = [(2**64 * i // slices, 2**64 * (i + 1) // slices - 1) for i in range(slices)]
-    files = [part.large[WordHashes.key] for part in parts[:checked]]
+    files = [split.large[WordHashes.key] for split in splits[:checked]]
     results = runner.map("duplicates", partial(_repeats, settings.folder, files), ranges)
     if not (count := sum(result[0] for result in results)):
         return
-    _, part, wanted = min(results, key=lambda result: result[1])
+    _, split, wanted = min(results, key=lambda result: result[1])
     example = next(
         words[int(row)].as_py()
-        for words in (StagedBlock(settings, block).words() for block in parts[part].blocks)
+        for words in (StagedBlock(settings, block).words() for block in splits[split].blocks)
         for row in np.flatnonzero(word_arrays.hashes(words) == np.uint64(wanted))
     )
     if may_be_texts and len(example.split()) != 1:  # documents are not looked up by their text
         return
-    scope = "" if checked == len(parts) else f" in its first {totals[checked - 1]:,} rows"
+    scope = "" if checked == len(splits) else f" in its first {totals[checked - 1]:,} rows"
     runner.monitor.warn(
         f"{settings.source} has {count:,} duplicate word(s){scope}, such as {quoted(example)}; "
         "every row is kept, and look-up finds the first"

@@ -10,21 +10,21 @@ from typing import Any, TypeVar
 
 from abtt.engine.graph import Pending
 from abtt.engine.overlap import read_ahead
-from abtt.engine.reparsing import ReparsedPart
+from abtt.engine.reparsing import ReparsedSplit
 from abtt.engine.runner import Runner
 from abtt.engine.staging import (
     EXAMPLES_PER_KIND,
     Assignment,
     Settings,
     StagedBlock,
-    StagedPart,
-    stage_part,
+    StagedSplit,
+    stage_split,
 )
 from abtt.engine.statistics import Statistic, combine_saved
 from abtt.errors import InputError
 from abtt.storage.location import Location
 from abtt.table.limits import CHECK_THE_FILE
-from abtt.table.reading import Decoded, Part, Reading, Remark
+from abtt.table.reading import Decoded, Reading, Remark, Split
 from abtt.table.request import Request
 from abtt.table.table import StoredBlock, Table
 
@@ -35,13 +35,13 @@ _FEW_ROWS = 10_000  # their words take too little memory to plan for
 
 @dataclass
 class Ingested:
-    """The parts' results, joined in file order."""
+    """The splits' results, joined in file order."""
 
     reading: Reading
     settings: Settings
     limit: int | None
-    parts: list[StagedPart] = field(default_factory=list)
-    reparsed: list[ReparsedPart] = field(default_factory=list)
+    splits: list[StagedSplit] = field(default_factory=list)
+    reparsed: list[ReparsedSplit] = field(default_factory=list)
     examples: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
     rows: int = 0
@@ -50,16 +50,16 @@ class Ingested:
     def _placed(self, remark: Remark) -> str:
         return f"{self.reading.place(self.consumed + remark.position)}: {remark.text}"
 
-    def accept(self, part: StagedPart) -> None:
-        found = part.findings
+    def accept(self, split: StagedSplit) -> None:
+        found = split.findings
         if found.failure:
             raise InputError(self._placed(found.failure), found.failure.remedy)
         for remark in found.examples:
             if len(self.examples[remark.kind]) < EXAMPLES_PER_KIND:
                 self.examples[remark.kind].append(self._placed(remark))
         self.counts.update(found.counts)
-        self.parts.append(part)
-        self.rows += part.rows
+        self.splits.append(split)
+        self.rows += split.rows
         self.consumed += found.consumed
 
     @property
@@ -74,13 +74,13 @@ class Ingested:
 
     @property
     def null_rows(self) -> int:
-        return sum(part.null_rows for part in self.parts)
+        return sum(split.null_rows for split in self.splits)
 
     @property
     def files_read(self) -> int:
         """The others' results were there already."""
-        pairs = zip(self.reparsed, self.parts, strict=False)
-        return len({name for each, done in pairs if not done.reused for name in each.part.files})
+        pairs = zip(self.reparsed, self.splits, strict=False)
+        return len({name for each, done in pairs if not done.reused for name in each.split.files})
 
     def took(self, statistic: Statistic) -> bool:
         return statistic.key in (each.key for each in self.settings.statistics)
@@ -88,34 +88,34 @@ class Ingested:
     def summary(self, statistic: Statistic[T], runner: Runner) -> T:
         """Of a statistic that it `took`."""
         key = statistic.key
-        first_rows = accumulate((part.rows for part in self.parts), initial=0)
-        placed = list(zip(self.parts, first_rows, strict=False))
+        first_rows = accumulate((split.rows for split in self.splits), initial=0)
+        placed = list(zip(self.splits, first_rows, strict=False))
         if statistic.is_large and placed:
-            files = [(part.large[key], first_row) for part, first_row in placed]
+            files = [(split.large[key], first_row) for split, first_row in placed]
             return combine_saved(statistic, files, self.settings.folder, runner)
         return statistic.combine(
-            statistic.shifted(statistic.load(part.small[key]), first_row)
-            for part, first_row in placed
+            statistic.shifted(statistic.load(split.small[key]), first_row)
+            for split, first_row in placed
         )
 
     def table(self, with_columns: bool) -> Table:
         """Without columns, rows that are parsed again are quicker to read."""
         reading = self.reading
         stored: list[StoredBlock] = [
-            each if with_columns else replace(each, part=each.part.without_columns())
+            each if with_columns else replace(each, split=each.split.without_columns())
             for each in self.reparsed
         ]
-        stored += (StagedBlock(self.settings, b) for part in self.parts for b in part.blocks)
+        stored += (StagedBlock(self.settings, b) for split in self.splits for b in split.blocks)
         return Table(tuple(stored), reading.dim, left_out=reading.left_out)
 
 
-def _assign(name: str, part: Any, max_rows: int | None) -> Assignment | Pending:
-    if isinstance(part, Pending):
-        return Pending(part.value, partial(_assign_value, name, part.wrap, max_rows))
-    return Assignment(part.key or name, part, max_rows)
+def _assign(name: str, split: Any, max_rows: int | None) -> Assignment | Pending:
+    if isinstance(split, Pending):
+        return Pending(split.value, partial(_assign_value, name, split.wrap, max_rows))
+    return Assignment(split.key or name, split, max_rows)
 
 
-def _assign_value(name: str, wrap: Callable[[Any], Part], rows: int | None, value: Any) -> Any:
+def _assign_value(name: str, wrap: Callable[[Any], Split], rows: int | None, value: Any) -> Any:
     return Assignment(name, wrap(value), rows)
 
 
@@ -145,50 +145,52 @@ def ingest(
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
         passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,
     )
-    task, limit = partial(stage_part, settings), request.limit
+    task, limit = partial(stage_split, settings), request.limit
     ingested = Ingested(reading, settings, limit)
-    source = reading.parts(runner.plan.sizes)
+    source = reading.splits(runner.plan.sizes)
     if relayed:
-        source = (Decoded(list(part.parse())) for part in source)
+        source = (Decoded(list(split.parse())) for split in source)
 
     # Decompressing goes on while the tasks work on what came before.
-    parts = read_ahead(source, runner.plan.threads + 1) if streamed else (part for part in source)
+    splits = (
+        read_ahead(source, runner.plan.threads + 1) if streamed else (split for split in source)
+    )
     carries_rows = streamed or relayed
-    unaccepted: deque[Part] = deque()
+    unaccepted: deque[Split] = deque()
 
     def wanted() -> int | None:
         return limit - ingested.rows if limit else None
 
     def assignments() -> Iterator[Assignment | Pending]:
-        for index, part in enumerate(parts):
+        for index, split in enumerate(splits):
             # One that carries its rows is never parsed again, and must not be held.
-            unaccepted.append(Part() if carries_rows else part)
-            yield _assign(f"part-{index}", part, wanted())
+            unaccepted.append(Split() if carries_rows else split)
+            yield _assign(f"split-{index}", split, wanted())
 
-    def stage(assignment: Assignment | Pending) -> StagedPart:
+    def stage(assignment: Assignment | Pending) -> StagedSplit:
         return runner.map("ingest", task, [assignment])[0]
 
     monitor = runner.monitor
     for warning in reading.warnings:
         monitor.warn(warning)
     with monitor.stage("ingest", total) as advance:
-        if limit:  # each part must know how many rows are still wanted
+        if limit:  # each split must know how many rows are still wanted
             results = (stage(assignment) for assignment in assignments())
         else:
             results = runner.stream(
                 "ingest", task, assignments(), lambda done: advance(done.rows), carries_rows
             )
-        with closing(parts), closing(results):
+        with closing(splits), closing(results):
             for index, done in enumerate(results):
-                part = unaccepted.popleft()
-                before = ingested.parts[-1].findings.byte_range if ingested.parts else None
-                if before and (again := part.corrected(before, done.findings.byte_range)):
+                split = unaccepted.popleft()
+                before = ingested.splits[-1].findings.byte_range if ingested.splits else None
+                if before and (again := split.corrected(before, done.findings.byte_range)):
                     done = stage(Assignment(f"redo-{index}", again, wanted()))
                 ingested.accept(done)
                 is_last = ingested.rows == limit
                 if reparses:
                     ingested.reparsed.append(
-                        ReparsedPart(reading.name, part, done.rows, done.vectors_digest, is_last)
+                        ReparsedSplit(reading.name, split, done.rows, done.vectors_digest, is_last)
                     )
                 monitor.count_task("ingest", done.reused)
                 if limit:

@@ -58,7 +58,7 @@ def _of_part(lengths: Lengths | None, part: Table) -> Census:
 
 
 def table_census(table: Table, lengths: Lengths | None, runner: Runner) -> Census:
-    return runner.scan_parts("lengths", table, partial(_of_part, lengths), add)
+    return runner.scan_splits("lengths", table, partial(_of_part, lengths), add)
 
 
 def _tell_coverage(census: Census, monitor: Monitor) -> None:

@@ -9,8 +9,8 @@ from abtt.table.reading import COPIES_OF_A_BLOCK
 DEFAULT_LIMIT = 600_000_000
 PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and their allocators' slack
 _BLOCK_BYTES = 10 << 20
-_HUGE_PAGES = 50_000_000
-_BLOCKS_PER_PART = 8
+_HUGE_OVERHEAD = 50_000_000
+_BLOCKS_PER_SPLIT = 8
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 1 << 16
 _QUEUED_BLOCKS = 4  # for each task, when one reader runs ahead of them
 _BYTES_PER_WORD = 180  # working arrays, not just the word's own bytes
@@ -25,7 +25,7 @@ class Workload:
     task_overhead: int = 0
     word_bytes: int = 0  # of an average row, where that is known
     other_bytes: int = 0  # of all that an average row carries beside its vector
-    is_parquet: bool = False
+    overhead_advice: tuple[str, str] | None = None  # what the overhead is, and how to lessen it
     added_dim: int = 0  # by how much the result is wider than the source
     held_copies: float = COPIES_OF_A_BLOCK  # the most that a task holds of a block at once
 
@@ -98,12 +98,13 @@ def make_plan(
         if least > 1:
             remedy += ", or give each worker fewer threads"
         what = f"vectors of {work.dim + work.added_dim:,} dimensions"
-        if work.is_parquet and work.task_overhead > _HUGE_PAGES:
-            what += f" and {human_size(work.task_overhead)} of Parquet pages"
-            remedy += ", or save the table with smaller row groups (DuckDB: ROW_GROUP_SIZE 8192)"
+        if work.overhead_advice and work.task_overhead > _HUGE_OVERHEAD:
+            held, advice = work.overhead_advice
+            what += f" and {human_size(work.task_overhead)} of {held}"
+            remedy += f", or {advice}"
         raise UsageError(
             f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
             f"{remedy}.",
         )
     threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))
-    return Plan(BlockSizes(rows, _BLOCKS_PER_PART), threads, limit, work.peak_bytes(rows, threads))
+    return Plan(BlockSizes(rows, _BLOCKS_PER_SPLIT), threads, limit, work.peak_bytes(rows, threads))

@@ -10,22 +10,22 @@ from abtt.engine.overlap import read_ahead
 from abtt.storage.failures import changed
 from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.reading import ParsedBlock, Part
+from abtt.table.reading import ParsedBlock, Split
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
 
-def parsed_blocks(part: Part) -> Iterator[ParsedBlock]:
-    """A long part may be the only task there is, so it is decoded beside the work on it."""
-    return read_ahead(part.parse(), 1) if part.is_long else part.parse()
+def parsed_blocks(split: Split) -> Iterator[ParsedBlock]:
+    """A long split may be the only task there is, so it is decoded beside the work on it."""
+    return read_ahead(split.parse(), 1) if split.is_long else split.parse()
 
 
 @dataclass(frozen=True)
-class ReparsedPart:
-    """Stands in a table for all the blocks of a part, which can only be read in order."""
+class ReparsedSplit:
+    """Stands in a table for all the blocks of a split, which can only be read in order."""
 
     source: str
-    part: Part
+    split: Split
     rows: int
     vectors_digest: str  # as they were when ingest checked them
     is_cut_short: bool  # by --limit
@@ -39,7 +39,7 @@ class ReparsedPart:
 
     def blocks(self) -> Iterator[Block]:
         state, wanted = xxhash.xxh3_128(), self.rows
-        for parsed in parsed_blocks(self.part):
+        for parsed in parsed_blocks(self.split):
             block = parsed.checked().block
             block = block.slice(0, wanted) if self.is_cut_short else block
             state.update(block.vectors.data)
@@ -72,7 +72,7 @@ class _Loaded:
 def single_blocks(table: Table) -> Iterator[Table]:
     """A table for each block. Those that can only be read in order are read as they are taken."""
     for own in table.each_block():
-        if not isinstance(stored := own.stored[0], ReparsedPart):
+        if not isinstance(stored := own.stored[0], ReparsedSplit):
             yield own
             continue
         first_row = own.first_row
@@ -83,7 +83,7 @@ def single_blocks(table: Table) -> Iterator[Table]:
 
 def cut_between_files(table: Table) -> list[Table]:
     """Runs of whole files, if the table is of a data set's files. Otherwise none."""
-    files = [each.part.files for each in table.stored if isinstance(each, ReparsedPart)]
+    files = [each.split.files for each in table.stored if isinstance(each, ReparsedSplit)]
     if not files or not files[0][0]:
         return []
     changes = (i for i, (before, after) in enumerate(pairwise(files), 1) if before[-1] != after[0])

@@ -44,8 +44,8 @@ def ignore(*_: object) -> None:
     return None
 
 
-def _fold(summarise: Callable[[Block], T], combine: Callable[[T, T], T], part: Table) -> T:
-    return reduce(combine, map(summarise, interruptible(part.blocks())))
+def _fold(summarise: Callable[[Block], T], combine: Callable[[T, T], T], split: Table) -> T:
+    return reduce(combine, map(summarise, interruptible(split.blocks())))
 
 
 class Runner:
@@ -138,19 +138,19 @@ class Runner:
 
         return self._compute(build, on_result)[-1]
 
-    def scan_parts(
+    def scan_splits(
         self, name: str, table: Table, summarise: Callable[[Table], T], combine: Callable[[T, T], T]
     ) -> T:
         """A pass that sums a table up. `combine` always gets the earlier rows' summary first."""
-        parts = table.split(self.plan.sizes.part_rows)
+        splits = table.split(self.plan.sizes.split_rows)
         with self.monitor.stage(name, table.rows) as advance:
-            return self.reduce(name, summarise, combine, parts, lambda i: advance(parts[i].rows))
+            return self.reduce(name, summarise, combine, splits, lambda i: advance(splits[i].rows))
 
     def scan(
         self, name: str, table: Table, summarise: Callable[[Block], T], combine: Callable[[T, T], T]
     ) -> T:
         """The same, block by block."""
-        return self.scan_parts(name, table, partial(_fold, summarise, combine), combine)
+        return self.scan_splits(name, table, partial(_fold, summarise, combine), combine)
 
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""

@@ -1,4 +1,4 @@
-"""The ingest task: parses one part, and leaves what later passes need in the job's folder.
+"""The ingest task: parses one split, and leaves what later passes need in the job's folder.
 
 Words are always kept. Vectors are kept only if fetching them from the source again would cost more.
 """
@@ -21,7 +21,7 @@ from abtt.storage.failures import changed
 from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.reading import ByteRange, ParsedBlock, Part, Remark, Reread
+from abtt.table.reading import ByteRange, ParsedBlock, Remark, Reread, Split
 from abtt.table.word_arrays import Words
 
 EXAMPLES_PER_KIND = 10
@@ -44,13 +44,13 @@ class Settings:
 @dataclass(frozen=True)
 class Assignment:
     name: str
-    part: Part
+    split: Split
     max_rows: int | None = None
 
 
 @dataclass
 class Findings:
-    """What was wrong in a part, by position within it.
+    """What was wrong in a split, by position within it.
 
     Bad input is a finding, not an exception, because only the client can tell its line number.
     """
@@ -90,12 +90,12 @@ class BlockIndex:
 
 
 @dataclass(frozen=True)
-class StagedPart(Done):
+class StagedSplit(Done):
     blocks: list[BlockIndex]
     findings: Findings
     rows: int
     null_rows: int
-    vectors_digest: str  # only of a part that will be parsed again, which has no blocks
+    vectors_digest: str  # only of a split that will be parsed again, which has no blocks
     # The statistics' summaries, by key.
     small: dict[str, bytes]
     large: dict[str, HashedRange]
@@ -104,9 +104,9 @@ class StagedPart(Done):
         return statistic.key in self.small or statistic.key in self.large
 
 
-def stage_part(settings: Settings, assignment: Assignment) -> StagedPart:
-    work = partial(parse_part, settings, assignment)
-    done = checkpointed(settings.folder, assignment.name, StagedPart, work)
+def stage_split(settings: Settings, assignment: Assignment) -> StagedSplit:
+    work = partial(parse_split, settings, assignment)
+    done = checkpointed(settings.folder, assignment.name, StagedSplit, work)
     if not all(map(done.has, settings.statistics)):  # a job that took others left it
         done = work()
         save_result(settings.folder, assignment.name, done)
@@ -139,26 +139,26 @@ def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings
     return replace(index, columns=out.cut(name))
 
 
-def _cut_between_files(block: Block, part: Part, positions: np.ndarray) -> Iterator[Block]:
-    """`positions` are the rows' places in the part, counting those that were dropped."""
-    ends = np.cumsum(part.file_rows[:-1])
+def _cut_between_files(block: Block, split: Split, positions: np.ndarray) -> Iterator[Block]:
+    """`positions` are the rows' places in the split, counting those that were dropped."""
+    ends = np.cumsum(split.file_rows[:-1])
     cuts = [0, *np.searchsorted(positions, ends).tolist(), len(block)]
-    for file, start, stop in zip(part.files, cuts, cuts[1:], strict=False):
+    for file, start, stop in zip(split.files, cuts, cuts[1:], strict=False):
         if start < stop:
             yield replace(block.slice(start, stop), file=file)
 
 
-def _tally(tallies: list[Tally], block: Block, part: Part, positions: np.ndarray) -> None:
+def _tally(tallies: list[Tally], block: Block, split: Split, positions: np.ndarray) -> None:
     for tally in tallies:
         by_file = tally.statistic.by_file
-        for piece in _cut_between_files(block, part, positions) if by_file else [block]:
+        for piece in _cut_between_files(block, split, positions) if by_file else [block]:
             tally.add(piece)
 
 
 def _save_summaries(
     tallies: list[Tally], out: HashingWriter, name: str
 ) -> tuple[dict[str, bytes], dict[str, HashedRange]]:
-    """Large ones go in the file of the part's rows, since each file costs a request on S3."""
+    """Large ones go in the file of the split's rows, since each file costs a request on S3."""
     small, large = {}, {}
     for tally in tallies:
         statistic = tally.statistic
@@ -171,15 +171,15 @@ def _save_summaries(
     return small, large
 
 
-def parse_part(settings: Settings, assignment: Assignment) -> StagedPart:
+def parse_split(settings: Settings, assignment: Assignment) -> StagedSplit:
     name, wanted = f"{assignment.name}.rows", assignment.max_rows
-    part = assignment.part.without_columns() if settings.reparses else assignment.part
+    split = assignment.split.without_columns() if settings.reparses else assignment.split
     tallies = [Tally(statistic) for statistic in settings.statistics]
     findings, blocks = Findings(), []
     rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
     with (settings.folder / name).create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
-        for parsed in interruptible(parsed_blocks(part)):
+        for parsed in interruptible(parsed_blocks(split)):
             parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
             positions = findings.consumed + parsed.positions
             findings.note(parsed, settings.skip_bad_rows)
@@ -192,7 +192,7 @@ def parse_part(settings: Settings, assignment: Assignment) -> StagedPart:
                 seen.update(block.vectors.data)
             else:
                 blocks.append(_keep(parsed, out, name, settings))
-            _tally(tallies, block, part, positions)
+            _tally(tallies, block, split, positions)
             null_rows += block.null_count
             rows += len(block)
             if rows == wanted:
@@ -201,7 +201,7 @@ def parse_part(settings: Settings, assignment: Assignment) -> StagedPart:
         small, large = _save_summaries(tallies, out, name)
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [*filter(None, kept), *large.values()]
-    return StagedPart(written, blocks, findings, rows, null_rows, seen.hexdigest(), small, large)
+    return StagedSplit(written, blocks, findings, rows, null_rows, seen.hexdigest(), small, large)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Statistic(ABC, Generic[T]):
     name: ClassVar[str]
     summary_type: ClassVar[type]  # a dataclass of plain values, unless `dump` is overridden
     by_file: ClassVar[bool] = False  # so the first pass gives it blocks of one `file` each
-    is_large: ClassVar[bool] = False  # so a part's summary stays in the part's file
+    is_large: ClassVar[bool] = False  # so a split's summary stays in the split's file
     overwrites: ClassVar[bool] = False  # a fresh block's vectors, so it is taken last
 
     @property
@@ -44,15 +44,15 @@ class Statistic(ABC, Generic[T]):
         """They come in the order of their rows. There may be none."""
 
     def add(self, so_far: Any, block: Block) -> Any:
-        """Takes in a part's next block."""
+        """Takes in a split's next block."""
         return self.combine([so_far, self.chunk(block)])
 
     def finalize(self, so_far: Any) -> T:
-        """After a part's last block."""
+        """After a split's last block."""
         return so_far
 
     def shifted(self, summary: T, rows: int) -> T:
-        """The first pass counts `first_row` from the start of a part, so many `rows` in."""
+        """The first pass counts `first_row` from the start of a split, so many `rows` in."""
         return summary
 
     def suits_first_pass(self, reading: Reading, reparses: bool) -> bool:
@@ -67,7 +67,7 @@ class Statistic(ABC, Generic[T]):
 
 
 class Tally(Generic[T]):
-    """One statistic of one part, as its blocks pass."""
+    """One statistic of one split, as its blocks pass."""
 
     def __init__(self, statistic: Statistic[T]) -> None:
         self.statistic = statistic
@@ -85,16 +85,16 @@ class Tally(Generic[T]):
         return self.statistic.finalize(self._so_far)
 
 
-def _of_part(statistic: Statistic[T], part: Table) -> T:
+def _of_split(statistic: Statistic[T], split: Table) -> T:
     tally = Tally(statistic)
-    for block in interruptible(part.blocks()):
+    for block in interruptible(split.blocks()):
         tally.add(block)
         del block  # so that the next block takes this one's memory
     return tally.summary()
 
 
-def _save_part(statistic: Statistic[T], folder: Location, name: str, part: Table) -> Done:
-    return Done([write_file(folder, name, *statistic.dump(_of_part(statistic, part)))])
+def _save_split(statistic: Statistic[T], folder: Location, name: str, split: Table) -> Done:
+    return Done([write_file(folder, name, *statistic.dump(_of_split(statistic, split)))])
 
 
 def _combine_pair(statistic: Statistic[T], earlier: T, later: T) -> T:
@@ -124,11 +124,11 @@ def combine_saved(
 def scan(statistic: Statistic[T], table: Table, runner: Runner, folder: Location | None) -> T:
     """A pass of its own. A stopped run resumes it, if it is large and there is a `folder`."""
     if folder is None or not statistic.is_large:
-        of_part, combine = partial(_of_part, statistic), partial(_combine_pair, statistic)
-        return runner.scan_parts(statistic.name, table, of_part, combine)
+        of_split, combine = partial(_of_split, statistic), partial(_combine_pair, statistic)
+        return runner.scan_splits(statistic.name, table, of_split, combine)
     steps = []
-    for part in table.split(runner.plan.sizes.part_rows):
-        name = f"{statistic.key}-{part.first_row}"
-        steps.append(Step(name, partial(_save_part, statistic, folder, name, part), part.rows))
+    for split in table.split(runner.plan.sizes.split_rows):
+        name = f"{statistic.key}-{split.first_row}"
+        steps.append(Step(name, partial(_save_split, statistic, folder, name, split), split.rows))
     results = run_steps(statistic.name, steps, folder, runner)
     return combine_saved(statistic, [(done.written[0], 0) for done in results], folder, runner)

@@ -101,7 +101,7 @@ def _earlier_wins(earlier: dict, later: dict) -> dict:
 def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> RowsOfTokens:
     """The first row of each token. Only blocks that hold one are read whole."""
     task = partial(_rows_with, word_arrays.from_list(sorted(wanted)))
-    return runner.scan_parts("look-up", table, task, _earlier_wins)
+    return runner.scan_splits("look-up", table, task, _earlier_wins)
 
 
 def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:

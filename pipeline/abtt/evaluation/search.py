@@ -211,7 +211,7 @@ def nearest(
         batch = slice(start, start + step)
         exact = by_row or rescored > 0
         task = partial(_search_part, queries[batch], searches, deepest, by_row, exact)
-        found = session.runner.scan_parts(name, session.table, task, Rankings.merged)
+        found = session.runner.scan_splits(name, session.table, task, Rankings.merged)
         left_out = None if own_rows is None else own_rows[batch]
         ranked = (
             found.ranked(searches.index(replace(view, rescore=0)), view.rescore, left_out)

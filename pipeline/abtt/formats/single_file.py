@@ -63,7 +63,7 @@ class FileSink(Sink):
 
     def write(self, output: Output) -> None:
         table, sizes = output.table, output.runner.plan.sizes
-        parts = table.split(sizes.block_rows if self.is_slow else sizes.part_rows)
+        parts = table.split(sizes.block_rows if self.is_slow else sizes.split_rows)
         header = self._packed(self.header(table.rows, table.dim))
         is_exact = not self.is_gzipped and self.exact_size(1, 1, 1) is not None
         if writes_in_place(self.location, output.runner) and not is_exact:

@@ -215,9 +215,9 @@ class Update:
                 if not (name.endswith(".npz") or (folder and name == folder.name)):
                     (kept / name).remove()
             if folder:
-                batches = [list(names) for names, _ in groupby(each.part.files for each in parts)]
+                batches = [list(names) for names, _ in groupby(each.split.files for each in parts)]
                 (folder / _BATCHES).write_bytes(json.dumps(batches).encode())
-                used, results = {each.part.key for each in parts}, folder / "source-0"
+                used, results = {each.split.key for each in parts}, folder / "source-0"
                 for name in results.children():
                     if name.partition(".")[0] not in used:
                         (results / name).remove()

@@ -65,7 +65,7 @@ def _verify_store(location: Location, resources: ResourceOptions) -> dict[str, A
     source, manifest = StoreSource(store, Request()), store.manifest
     with open_runner(source.workload(False), resources, Monitor()) as runner:
         source.load(None, runner, ())
-        parts = store.table.split(runner.plan.sizes.part_rows)
+        parts = store.table.split(runner.plan.sizes.split_rows)
         with runner.monitor.stage("verify", store.table.rows) as advance:
             found = runner.map(
                 "verify", _chunk_problems, parts, lambda i, _: advance(parts[i].rows)

@@ -175,16 +175,18 @@ def array_moments(words: Words | None, array: Any, weighting: Weighting, runner:
     return runner.reduce("moments", partial(_block_moments, weighting), merge_pair, blocks)
 
 
-def _as_part(keeps_digits: bool, words: Words, start: int, rows: np.ndarray) -> Decoded:
+def _as_split(keeps_digits: bool, words: Words, start: int, rows: np.ndarray) -> Decoded:
     return Decoded([ParsedBlock.of(Block(words, as_float32(rows, keeps_digits)))])
 
 
 def array_reading(words: Words, array: Any, keeps_digits: bool = False) -> Reading:
     check_shape("the array", *array.shape)
 
-    def parts(sizes: BlockSizes) -> Iterator[Any]:
-        return _each_block(words, as_lazy(array), sizes.block_rows, partial(_as_part, keeps_digits))
+    def splits(sizes: BlockSizes) -> Iterator[Any]:
+        return _each_block(
+            words, as_lazy(array), sizes.block_rows, partial(_as_split, keeps_digits)
+        )
 
     rows, dim = array.shape
     holds_words = are_words(words[:SAMPLE_KEYS].to_pylist())
-    return Reading("the array", "array", dim, parts, "shared", rows, rows, holds_words=holds_words)
+    return Reading("the array", "array", dim, splits, "shared", rows, rows, holds_words=holds_words)

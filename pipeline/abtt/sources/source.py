@@ -156,7 +156,7 @@ class ParsedSource(Source):
         self.rows = min(reading.estimated_rows, request.limit or reading.estimated_rows)
 
     def other_bytes(self, rows: int) -> int:
-        told = self.reading.other_bytes * rows // max(1, self.reading.estimated_rows)
+        told = self.reading.costs.other_bytes * rows // max(1, self.reading.estimated_rows)
         return max(told, super().other_bytes(rows))
 
     def without_further_words(self) -> Source:
@@ -166,26 +166,26 @@ class ParsedSource(Source):
         return ParsedSource(self.reading, request, self.place, self.name)
 
     def workload(self, takes_moments: bool) -> Workload:
-        reading = self.reading
+        costs = self.reading.costs
         return Workload(
             self.dim,
-            reading.access == "stream",
+            self.reading.access == "stream",
             takes_moments,
-            task_overhead=reading.task_overhead,
-            word_bytes=reading.word_bytes_per_row,
-            other_bytes=reading.other_bytes_per_row,
-            is_parquet=reading.format == "parquet",
-            held_copies=reading.held_copies,
+            task_overhead=costs.task_overhead,
+            word_bytes=costs.word_bytes_per_row,
+            other_bytes=costs.other_bytes_per_row,
+            overhead_advice=costs.overhead_advice,
+            held_copies=costs.held_copies,
         )
 
     def staged_bytes(self, rows: int, runner: Runner) -> int:
         reading, sizes = self.reading, runner.plan.sizes
         rereads = reading.reread is not None and reading.access != "stream"
-        rows_per_part = sizes.block_rows // 2 if reading.access == "stream" else sizes.part_rows
-        parts = 1 + rows // max(rows_per_part, self.dim)
-        if reading.format == "parquet" and not self._request.limit:  # its footers tell
-            parts = sum(1 for _ in reading.parts(sizes))
-        moments = 8 * self.dim**2 * parts
+        rows_per_split = sizes.block_rows // 2 if reading.access == "stream" else sizes.split_rows
+        splits = 1 + rows // max(rows_per_split, self.dim)
+        if reading.costs.knows_splits and not self._request.limit:
+            splits = sum(1 for _ in reading.splits(sizes))
+        moments = 8 * self.dim**2 * splits
         if reading.reparses and reading.access == "shared":
             return moments
         vector_bytes = 0 if rereads else 4 * self.dim

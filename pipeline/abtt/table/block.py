@@ -81,14 +81,14 @@ class Block:
 
 @dataclass(frozen=True)
 class BlockSizes:
-    """How a source is cut: a block is worked on at once, a part by one task."""
+    """How a source is cut: a block is worked on at once, a split by one task."""
 
     block_rows: int
-    blocks_per_part: int
+    blocks_per_split: int
 
     @property
-    def part_rows(self) -> int:
-        return self.block_rows * self.blocks_per_part
+    def split_rows(self) -> int:
+        return self.block_rows * self.blocks_per_split
 
     def block_bytes(self, dim: int) -> int:
         """The stretch of a binary file to take for one block."""

@@ -1,8 +1,8 @@
 """What a reader hands to the ingest pass.
 
-A reader describes its source as a `Reading`, which yields `Part`s. A part can be sent to a worker,
-where it decodes into `ParsedBlock`s. A part does not know its first line's number, so it reports
-trouble as `Remark`s with relative positions, and ingest words them once the earlier parts are in.
+A reader describes its source as a `Reading`, which yields `Split`s. A split can be sent to a
+worker, where it decodes into `ParsedBlock`s. It does not know its first line's number, so it
+reports trouble as `Remark`s with relative positions. Ingest turns those into line numbers.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +50,7 @@ class ParsedBlock:
     positions: np.ndarray  # the line or record of each row
     remarks: list[Remark] = field(default_factory=list)
     address: tuple[int, ...] | None = None  # lets `Reading.reread` fetch the vectors again
-    byte_range: ByteRange | None = None  # what it took of the file, for `Part.corrected`
+    byte_range: ByteRange | None = None  # what it took of the file, for `Split.corrected`
 
     @classmethod
     def of(cls, block: Block, address: tuple[int, ...] | None = None) -> "ParsedBlock":
@@ -117,7 +117,7 @@ class ParsedBlock:
         return ParsedBlock(block, consumed, positions, remarks, None, self.byte_range)
 
 
-class Part:
+class Split:
     """The stretch of a source that one task decodes."""
 
     def parse(self) -> Iterator[ParsedBlock]:
@@ -147,18 +147,18 @@ class Part:
         """Whether it holds many times the usual rows, because they can only be read in order."""
         return False
 
-    def without_columns(self) -> "Part":
+    def without_columns(self) -> "Split":
         """The same rows, with no more read than their words and vectors."""
         return self
 
-    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> "Part | None":
-        """A part to parse in place of this one, given what it and the one before it took."""
+    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> "Split | None":
+        """A split to parse in place of this one, given what it and the one before it took."""
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class Decoded(Part):
-    """A part that travels as values, because the worker cannot read it for itself."""
+class Decoded(Split):
+    """A split that travels as values, because the worker cannot read it for itself."""
 
     content: list[ParsedBlock]
 
@@ -168,7 +168,7 @@ class Decoded(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Undecoded(Part):
+class Undecoded(Split):
     """One block that a stream has read, and leaves to a task to decode."""
 
     decode: Callable[[], ParsedBlock]
@@ -207,36 +207,53 @@ Reread = Callable[[tuple[int, ...], Words], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Reading:
-    name: str
-    format: str
-    dim: int
-    parts: Callable[[BlockSizes], Iterator[Part]]
-    # shared: workers read `files` themselves. private: the files are on this machine alone.
-    # stream: making the parts reads the source, and they carry its bytes.
-    access: Literal["shared", "private", "stream"]
-    estimated_rows: int
-    declared_rows: int | None = None
-    unit: str = "row"
-    first_position: int = 1
-    reread: Reread | None = None
-    files: tuple[Location, ...] = ()
-    task_overhead: int = 0  # bytes that the source's own decoder holds in each task
+class Costs:
+    """Estimates for planning memory and disk. The defaults suit rows of a word and a vector."""
+
     held_copies: float = COPIES_OF_A_BLOCK
+    task_overhead: int = 0  # bytes that the source's own decoder holds in each task
+    overhead_advice: tuple[str, str] | None = None  # what those bytes are, and how to have fewer
     # Averages, where the source tells them beforehand. The second includes the first.
     word_bytes_per_row: int = 0
     other_bytes_per_row: int = 0
+    other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
+    knows_splits: bool = False  # so they can be counted without reading anything
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    format: str  # only to be shown
+    dim: int
+    splits: Callable[[BlockSizes], Iterator[Split]]
+    # shared: workers read `files` themselves. private: the files are on this machine alone.
+    # stream: making the splits reads the source, and they carry its bytes.
+    access: Literal["shared", "private", "stream"]
+    estimated_rows: int
+    declared_rows: int | None = None
+    files: tuple[Location, ...] = ()
+    costs: Costs = field(default_factory=Costs)
+    warnings: tuple[str, ...] = ()
+
+    # What the rows hold.
     has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
     holds_words: bool = True  # by its format and keys; if not, it holds documents
-    warnings: tuple[str, ...] = ()
+    columns: NamedColumns | None = None
     model: "ModelKind | None" = None  # given if the source can be written back as a model
     own_rows: int | None = None  # any rows after these repeat one of them under another word
-    columns: NamedColumns | None = None
-    reparses: bool = False  # a second pass parses the parts again, so nothing is staged
-    other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
-    has_rows_elsewhere: bool = False  # in parts that an incremental run does not read
+
+    # How a message names a row's place.
+    unit: str = "row"
+    first_position: int = 1
     # Each file of a data set, and its rows. A stream adds them as it comes to them.
     row_files: Sequence[tuple["PartFile", int]] = ()
+
+    # How a second pass gets the rows, if not from a staged copy.
+    reread: Reread | None = None
+    reparses: bool = False  # it parses the splits again
+
+    # For an incremental run.
+    has_rows_elsewhere: bool = False  # in parts that it does not read
     schema_ids: dict[str, str] = field(default_factory=dict)  # of each file whose footer was read
 
     @property

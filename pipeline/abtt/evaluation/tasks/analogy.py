@@ -131,7 +131,7 @@ class Analogy(SearchTask[np.ndarray]):
             own_tokens, lexicon.spelling, pairs, pair.ravel(), local[:, 2].copy(), seen
         )
         task = partial(_search_part, search)
-        return session.runner.scan_parts(self.name, session.table, task, np.logical_and)
+        return session.runner.scan_splits(self.name, session.table, task, np.logical_and)
 
 
 TASK = Analogy()

@@ -65,7 +65,7 @@ class Overlap(SearchTask[np.ndarray]):
             count = min(table.rows, SAMPLE_ROWS)
             rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
             take = partial(_vectors_at, rows)
-            vectors = np.array(session.runner.scan_parts("sample", table, take, add))
+            vectors = np.array(session.runner.scan_splits("sample", table, take, add))
         kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)  # zero has no neighbours
         return Covered(self, dataset, len(rows), rows[kept], vectors[kept])
 

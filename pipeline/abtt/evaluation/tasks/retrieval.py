@@ -56,7 +56,7 @@ def _count_among(wanted: Words, part: Table) -> Counter[bytes]:
 def _find_documents(queries: Queries, session: Session) -> None:
     wanted = sorted({document for grades in queries.relevant.values() for document in grades})
     count = partial(_count_among, word_arrays.from_list(wanted))
-    found = session.runner.scan_parts("look-up", session.table, count, add)
+    found = session.runner.scan_splits("look-up", session.table, count, add)
     queries.copies.update({document: found[document] for document in wanted})
 
 

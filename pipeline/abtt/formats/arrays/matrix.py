@@ -8,12 +8,12 @@ from abtt.formats.side.vocabulary import Vocabulary, refuse_stacked_ids
 from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
-from abtt.table.reading import SAMPLE_ROWS, ParsedBlock, Part, Reading, Reread
+from abtt.table.reading import SAMPLE_ROWS, ParsedBlock, Reading, Reread, Split
 from abtt.table.word_arrays import Words
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows(Part):
+class _Rows(Split):
     fetch: Reread
     start: int
     words: Words
@@ -43,8 +43,8 @@ def matrix_reading(
         unnamed = word_arrays.from_list([b""] * min(rows, SAMPLE_ROWS))
         refuse_stacked_ids(name, fetch((0,), unnamed))
 
-    def parts(sizes: BlockSizes) -> Iterator[Part]:
-        supply, step = vocabulary.tokens(), sizes.part_rows
+    def splits(sizes: BlockSizes) -> Iterator[Split]:
+        supply, step = vocabulary.tokens(), sizes.split_rows
         for start in range(0, rows, step):
             words = word_arrays.from_list(list(islice(supply, min(step, rows - start))))
             yield _Rows(fetch, start, words, sizes.block_rows, cheap)
@@ -53,7 +53,7 @@ def matrix_reading(
         name,
         format_name,
         dim,
-        parts,
+        splits,
         "shared",
         estimated_rows=rows,
         declared_rows=rows,

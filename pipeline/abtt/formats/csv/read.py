@@ -1,4 +1,4 @@
-"""CSV and TSV: which columns are the word and the vector, and how the file is cut into parts.
+"""CSV and TSV: which columns are the word and the vector, and how the file is cut into splits.
 
 A quoted cell can hold a newline, so one reader cuts the records.
 """
@@ -49,9 +49,9 @@ from abtt.table.block import BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_LINE_BYTES, MAX_ROWS, check_shape
 from abtt.table.reading import (
     NamedColumns,
-    Part,
     Reading,
     Remark,
+    Split,
     bytes_warning,
     fatal,
     looks_packed,
@@ -176,7 +176,7 @@ def _doubts(
     return unended_remarks(cells[-1], usual_length(sample), line)
 
 
-def _parts(
+def _splits(
     origin: Origin,
     file: PartFile | None,
     layout: Layout,
@@ -277,16 +277,16 @@ def _read(
     names, columns, head = layout.names, layout.columns, origin.head
     row_files: list[tuple[PartFile, int]] = []
 
-    def parts(sizes: BlockSizes) -> Iterator[Part]:
+    def splits(sizes: BlockSizes) -> Iterator[Split]:
         budget = sizes.text_bytes(layout.dim)
         if not files:
             may_be_a_sheet = not (columns.is_list or request.format)
-            yield from _parts(origin, None, layout, dialect, budget, may_be_a_sheet)
+            yield from _splits(origin, None, layout, dialect, budget, may_be_a_sheet)
         row_files.clear()
         for file in files:
             row_files.append((file, MAX_ROWS))
             lines = 0
-            for rows in _parts(_text(file.location), file, layout, dialect, budget, False):
+            for rows in _splits(_text(file.location), file, layout, dialect, budget, False):
                 lines += rows.consumed
                 yield rows
             row_files[-1] = file, lines
@@ -305,7 +305,7 @@ def _read(
         name,
         "csv",
         layout.dim,
-        parts,
+        splits,
         "stream",
         estimated_rows=int(size * max(1, head.count(b"\n")) / len(head)),
         unit="line",

@@ -19,7 +19,7 @@ from abtt.formats.text.lines import ascii_minus
 from abtt.formats.text.numbers import parse_fields
 from abtt.table import word_arrays
 from abtt.table.block import Block, non_finite_rows
-from abtt.table.reading import ParsedBlock, Part, Remark, fatal
+from abtt.table.reading import ParsedBlock, Remark, Split, fatal
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPREADSHEET_CELL = 32_767  # the most characters that one holds
@@ -129,7 +129,7 @@ def _floats(cells: pa.Array, decimal_commas: bool) -> np.ndarray:
 
 
 @dataclass(eq=False)
-class CsvRows(Part):
+class CsvRows(Split):
     """Whole records, which a worker parses."""
 
     layout: Layout

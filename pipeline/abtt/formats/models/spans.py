@@ -38,8 +38,8 @@ class Encoding:
     def stretches(self, piece: Piece, sizes: BlockSizes) -> Iterator[Stretch]:
         if isinstance(piece, RawMatrix | GatheredRows):
             row_bytes = self.value_type.row_bytes(self.dim)
-            for start in range(0, piece.rows, sizes.part_rows):
-                rows = min(sizes.part_rows, piece.rows - start)
+            for start in range(0, piece.rows, sizes.split_rows):
+                rows = min(sizes.split_rows, piece.rows - start)
                 extent = range(start, start + rows, sizes.block_rows)
                 yield Stretch(partial(self._blocks, piece, extent), rows * row_bytes, rows)
             return

@@ -45,7 +45,7 @@ class ParquetDataset(Sink):
 
         table, folder = output.table, output.folder
         mirrors = cut_between_files(table)
-        parts = mirrors or table.split(output.runner.plan.sizes.part_rows)
+        parts = mirrors or table.split(output.runner.plan.sizes.split_rows)
         warn_of_row_groups(parts, output)
         (folder / self.output).make_dir()
         steps = []

@@ -9,7 +9,7 @@ from abtt.errors import InputError, quoted
 from abtt.formats.folders.part_file import PartFile, partition_fields
 from abtt.formats.parquet.footer import Footer, RowGroup, batches, read_footer
 from abtt.formats.parquet.join import HELD_COPIES, LOCAL_HELD_COPIES
-from abtt.formats.parquet.parts import parts_of
+from abtt.formats.parquet.splits import splits_of
 from abtt.formats.tabular.arrow_vectors import kind_of
 from abtt.formats.tabular.batches import Batches
 from abtt.formats.tabular.decoding import (
@@ -24,7 +24,7 @@ from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.together import together
 from abtt.table.limits import CHECK_THE_FILE, MAX_DIMENSION, check_shape
-from abtt.table.reading import Reading
+from abtt.table.reading import Costs, Reading
 from abtt.table.request import Request
 
 _FILE_BYTES = 8192
@@ -32,6 +32,10 @@ _BATCH_ROWS = 4096
 _UNTYPED = (pa.null(), pa.float64())
 _MAX_SPARE_VALUES = 1 << 24  # in a row group, beyond those that its rows should have
 _FOOTERS_AT_ONCE = 16
+_HUGE_PAGES = (
+    "Parquet pages",
+    "save the table with smaller row groups (DuckDB: ROW_GROUP_SIZE 8192)",
+)
 _CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4", "LZO": "snappy", "UNKNOWN": "snappy"}
 
 
@@ -160,24 +164,29 @@ def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
     beside = [name for name in carried if name not in vector]
     held_bytes = [sum(group.held_bytes.get(name, 0) for name in carried) for group in groups]
     whole_rows = _whole_rows(every, decoder) if keeps else None
-    return Reading(
-        name,
-        "parquet",
-        dim,
-        partial(parts_of, footers, decoder),
-        "shared",
-        estimated_rows=rows,
-        declared_rows=rows,
-        files=(files[0].location,),
+    costs = Costs(
         task_overhead=max(held_bytes, default=0),
         held_copies=LOCAL_HELD_COPIES if files[0].location.is_local else HELD_COPIES,
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
+        other_bytes=max(0, read_bytes - 4 * rows * dim * bool(keeps)) + framing,
+        overhead_advice=_HUGE_PAGES,
+        knows_splits=True,
+    )
+    return Reading(
+        name,
+        "parquet",
+        dim,
+        partial(splits_of, footers, decoder),
+        "shared",
+        estimated_rows=rows,
+        declared_rows=rows,
+        files=(files[0].location,),
+        costs=costs,
         has_words=word is not None,
         holds_words=decoder.holds_words,
         warnings=warnings,
         columns=decoder.named([*stored, *(f.name for f in partitions)], whole_rows),
-        other_bytes=max(0, read_bytes - 4 * rows * dim * bool(keeps)) + framing,
         reparses=decoder.keeps_nulls,
         has_rows_elsewhere=any(file.rows_done for file in files),
         schema_ids={footer.file.name: footer.schema_id for footer in every},

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from abtt.engine.reparsing import ReparsedPart
+from abtt.engine.reparsing import ReparsedSplit
 from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.parquet.spark_schema import true_for_spark
 from abtt.formats.sink import Output, Sink
@@ -27,9 +27,9 @@ _ROW_COUNT = (None, 0, 1)  # the name, start and step of pandas' default index
 def warn_of_row_groups(files: list[Table], output: Output) -> None:
     """A file has one for each block, and a block never spans two of the source's."""
     for rows in files:
-        parts = [each.part for each in rows.stored if isinstance(each, ReparsedPart)]
+        splits = [each.split for each in rows.stored if isinstance(each, ReparsedSplit)]
         blocks = -(-rows.rows // output.runner.plan.sizes.block_rows)
-        if max(blocks, sum(part.row_groups for part in parts)) > _MOST_ROW_GROUPS:
+        if max(blocks, sum(split.row_groups for split in splits)) > _MOST_ROW_GROUPS:
             output.runner.monitor.warn(
                 f"a file of the result will have over {_MOST_ROW_GROUPS:,} row groups, which some "
                 "readers refuse, such as deltalake; raise --chunk-rows, or save the source in "
@@ -136,5 +136,5 @@ def _word_field(sink: Sink, output: Output) -> pa.Field:
     def is_utf8(part: Table) -> bool:
         return all(map(word_arrays.is_utf8, sink.words(part)))
 
-    utf8 = output.runner.scan_parts("words", output.table, is_utf8, bool.__and__)
+    utf8 = output.runner.scan_splits("words", output.table, is_utf8, bool.__and__)
     return pa.field("word", pa.string() if utf8 else pa.binary())

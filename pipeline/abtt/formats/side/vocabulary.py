@@ -21,7 +21,7 @@ from abtt.table import word_arrays
 from abtt.table.block import BlockSizes
 from abtt.table.keys import are_words
 from abtt.table.limits import CHECK_THE_FILE, MAX_JSON_BYTES, MAX_LINE_BYTES, MAX_TOKEN_BYTES
-from abtt.table.reading import Decoded, ParsedBlock, Part, Reading
+from abtt.table.reading import Decoded, ParsedBlock, Reading, Split
 from abtt.table.request import Request
 from abtt.table.sidecar import sidecar_of
 
@@ -235,9 +235,9 @@ def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
         words = word_arrays.select(word_arrays.from_list(found), np.isin(every, parsed.positions))
         return replace(parsed, block=parsed.block.with_words(words), address=None)
 
-    def parts(sizes: BlockSizes) -> Iterator[Part]:
+    def splits(sizes: BlockSizes) -> Iterator[Split]:
         supply = vocabulary.tokens()
-        blocks = (parsed for part in reading.parts(sizes) for parsed in part.parse())
+        blocks = (parsed for split in reading.splits(sizes) for parsed in split.parse())
         for number, parsed in enumerate(blocks):
             yield Decoded([name(parsed, supply, is_first=number == 0)])
         if vocabulary.size is not None and next(supply, None) is not None:
@@ -246,7 +246,7 @@ def labelled(reading: Reading, vocabulary: Vocabulary) -> Reading:
     warnings = reading.warnings + vocabulary.warnings
     return replace(
         reading,
-        parts=parts,
+        splits=splits,
         access="stream",
         files=(),
         has_words=True,

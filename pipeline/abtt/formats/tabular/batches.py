@@ -15,7 +15,7 @@ from abtt.formats.tabular.one_schema import conformed, unified, with_leaves
 from abtt.formats.tabular.whole_rows import WholeRows
 from abtt.table.block import BlockSizes
 from abtt.table.limits import MAX_ROWS, check_shape
-from abtt.table.reading import Part, Reading, Undecoded
+from abtt.table.reading import Costs, Reading, Split, Undecoded
 from abtt.table.request import Request
 
 _LARGE = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
@@ -102,7 +102,7 @@ def read_batches(
     rows = max(1, sum(each.size for each in sources) * len(first) // max(1, first.nbytes))
     row_files: list[tuple[PartFile, int]] = []
 
-    def parts(sizes: BlockSizes) -> Iterator[Part]:
+    def splits(sizes: BlockSizes) -> Iterator[Split]:
         step = max(1, sizes.block_rows * 4 * dim // max(4 * dim, other_bytes))
         row_files.clear()
         for source, file in zip_longest(sources, files):
@@ -115,16 +115,17 @@ def read_batches(
 
     whole = pa.schema([*kept, *decoder.partitions], schema.metadata)
     every = [field.name for field in (*columns, *decoder.partitions)]
+    costs = Costs(
+        task_overhead=first.nbytes, other_bytes_per_row=other_bytes, other_bytes=other_bytes * rows
+    )
     return Reading(
         name,
         form,
         dim,
-        parts,
+        splits,
         "stream",
         estimated_rows=rows,
-        task_overhead=first.nbytes,
-        other_bytes_per_row=other_bytes,
-        other_bytes=other_bytes * rows,
+        costs=costs,
         has_words=decoder.word is not None,
         holds_words=decoder.holds_words,
         warnings=warnings,

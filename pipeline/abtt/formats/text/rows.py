@@ -29,15 +29,7 @@ from abtt.storage.streams import Reader
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import MAX_LINE_BYTES
-from abtt.table.reading import (
-    COPIES_OF_A_BLOCK,
-    ParsedBlock,
-    Part,
-    Reading,
-    Remark,
-    Undecoded,
-    fatal,
-)
+from abtt.table.reading import Costs, ParsedBlock, Reading, Remark, Split, Undecoded, fatal
 from abtt.table.request import Request
 
 _VECTOR_INSIDE = re.compile(rb"(?:(?<![ \t])[ \t]++[+-]?\d*+\.\d++(?:[eE][+-]?\d++)?){3}")
@@ -126,7 +118,7 @@ def decode(data: np.ndarray, layout: LineShape) -> ParsedBlock:
 
 
 @dataclass(frozen=True)
-class _Range(Part):
+class _Range(Split):
     """The lines that start in [begin, stop)."""
 
     file: Location
@@ -142,7 +134,7 @@ class _Range(Part):
             if not self.is_first:
                 stream.seek(start - 1)
                 rest_of_line = next(line_runs(stream, 1), b"")
-                # If that line is over the limit, the part in which it starts says so.
+                # If that line is over the limit, the split in which it starts says so.
                 if not rest_of_line.endswith(b"\n"):
                     return
                 start += len(rest_of_line) - 1
@@ -157,32 +149,33 @@ def read(origin: Origin, request: Request, spool: Location) -> Reading:
     layout, first, rows = start.layout, start.first_byte, start.declared_rows
     head, dim, size = origin.head, layout.dim, origin.estimated_size
 
-    def ranges(sizes: BlockSizes) -> Iterator[Part]:
+    def ranges(sizes: BlockSizes) -> Iterator[Split]:
         run_bytes = sizes.text_bytes(dim)
-        step = run_bytes * sizes.blocks_per_part
+        step = run_bytes * sizes.blocks_per_split
         for begin in range(first, size, step):
             span = origin.offset + begin, origin.offset + min(begin + step, size)
             yield _Range(origin.location, layout, *span, begin == first, run_bytes)
 
-    def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
+    def stream_splits(sizes: BlockSizes) -> Iterator[Split]:
         with origin.open() as stream:
             Reader(stream).read(first)
             for run in line_arrays(limiting_blank_lines(stream, origin), sizes.text_bytes(dim)):
                 yield Undecoded(partial(decode, run, layout))
 
     guess = int(size * max(1, head.count(b"\n")) / len(head))
+    costs = Costs(held_copies=4) if origin.is_plain and origin.location.is_local else Costs()
     return Reading(
         str(origin),
         "glove" if rows is None else "word2vec-text",
         dim,
-        ranges if origin.is_plain else stream_parts,
+        ranges if origin.is_plain else stream_splits,
         "shared" if origin.is_plain else "stream",
         estimated_rows=min(rows, 2 * guess) if rows else guess,
         declared_rows=rows,
         unit="line",
         first_position=head.count(b"\n", 0, first) + 1,
         files=(origin.location,) if origin.is_plain else (),
-        held_copies=4 if origin.is_plain and origin.location.is_local else COPIES_OF_A_BLOCK,
+        costs=costs,
         has_words=layout.has_words,
         warnings=start.warnings,
     )

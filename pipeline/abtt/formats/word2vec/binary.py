@@ -1,7 +1,7 @@
 """word2vec binary: a header line, then each token, a space and its float32 values.
 
-Records have no fixed size, so a part guesses where its first record starts. It is later shown
-where the part before it ended, and is parsed again in the rare case that it guessed wrongly. So
+Records have no fixed size, so a split guesses where its first record starts. It is later shown
+where the split before it ended, and is parsed again in the rare case that it guessed wrongly. So
 the file is read in parallel, and still exactly.
 """
 
@@ -28,7 +28,7 @@ from abtt.storage.streams import Reader
 from abtt.table import word_arrays
 from abtt.table.block import Block, BlockSizes
 from abtt.table.limits import CHECK_THE_FILE, MAX_TOKEN_BYTES, check_shape
-from abtt.table.reading import ByteRange, Decoded, ParsedBlock, Part, Reading, Remark, fatal
+from abtt.table.reading import ByteRange, Costs, Decoded, ParsedBlock, Reading, Remark, Split, fatal
 from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
@@ -82,7 +82,7 @@ def _decode(records: "_Records", in_place: bool) -> ParsedBlock:
 
 
 @dataclass(frozen=True, eq=False)
-class _Records(Part):
+class _Records(Split):
     """Whole records that are found but not yet decoded, which a stream leaves to a task."""
 
     buffer: np.ndarray
@@ -96,7 +96,7 @@ class _Records(Part):
 
 def _blocks(
     stream: BinaryIO, layout: RecordShape, offset: int, stop: float, block_bytes: int
-) -> Iterator[Part]:
+) -> Iterator[Split]:
     """The records that start from `offset`, where the stream is, up to `stop`."""
     reader = Reader(stream)
     longest = MAX_TOKEN_BYTES + layout.width + LOOKAHEAD + 2
@@ -154,7 +154,7 @@ def _guess_start(file: Location, layout: RecordShape, first: int, begin: int) ->
 
 
 @dataclass(frozen=True)
-class _Range(Part):
+class _Range(Split):
     file: Location
     layout: RecordShape
     first: int  # the first record of the file
@@ -163,13 +163,13 @@ class _Range(Part):
     block_bytes: int
     start: int | None = None
 
-    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> Part | None:
+    def corrected(self, before: ByteRange | None, own: ByteRange | None) -> Split | None:
         guessed_wrongly = before and own and own[0] != before[1]
         return replace(self, start=before[1]) if before and guessed_wrongly else None
 
     def parse(self) -> Iterator[ParsedBlock]:
         start = self.start or _guess_start(self.file, self.layout, self.first, self.begin)
-        # Even with no record of its own, the part must say where it took itself to start.
+        # Even with no record of its own, the split must say where it took itself to start.
         yield replace(ParsedBlock.empty(self.layout.width // 4), byte_range=(start, start))
         with self.file.open_for_one_pass() as stream:
             stream.seek(start)
@@ -212,31 +212,32 @@ def read(origin: Origin, request: Request, spool: Location) -> Reading:
             f"{CHECK_THE_FILE} --skip-bad-rows keeps the rows that are there.",
         )
 
-    def ranges(sizes: BlockSizes) -> Iterator[Part]:
+    def ranges(sizes: BlockSizes) -> Iterator[Split]:
         block_bytes = sizes.block_bytes(dim)
-        step = block_bytes * sizes.blocks_per_part
+        step = block_bytes * sizes.blocks_per_split
         for begin in range(first, size, step):
             stop = min(begin + step, size)
             yield _Range(origin.location, layout, first, begin, stop, block_bytes)
 
-    def stream_parts(sizes: BlockSizes) -> Iterator[Part]:
+    def stream_splits(sizes: BlockSizes) -> Iterator[Split]:
         with origin.open() as stream:
             Reader(stream).read(first)
             yield from _blocks(stream, layout, first, np.inf, sizes.block_bytes(dim))
 
-    reading = Reading(str(origin), "word2vec-binary", dim, stream_parts, "stream", rows, rows)
+    reading = Reading(str(origin), "word2vec-binary", dim, stream_splits, "stream", rows, rows)
     if not origin.is_plain:
         return replace(reading, estimated_rows=min(rows, 2 * room))
     first_records = len(record_ends(np.frombuffer(body, np.uint8), layout.width, MAX_TOKEN_BYTES))
     has_short_words = len(body) < (first_records + 1) * (layout.width + _SHORT_WORD_BYTES)
+    costs = Costs(held_copies=2) if origin.location.is_local and has_short_words else Costs()
     return replace(
         reading,
-        parts=ranges,
+        splits=ranges,
         access="shared",
         estimated_rows=min(rows, room),
         reread=partial(_reread, origin.location, layout),
         files=(origin.location,),
-        held_copies=2 if origin.location.is_local and has_short_words else reading.held_copies,
+        costs=costs,
     )
 
 

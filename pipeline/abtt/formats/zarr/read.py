@@ -20,7 +20,7 @@ from abtt.storage.failures import comes_from_storage
 from abtt.storage.location import Location
 from abtt.table.block import as_float32
 from abtt.table.limits import CHECK_THE_FILE
-from abtt.table.reading import Reading
+from abtt.table.reading import Costs, Reading
 from abtt.table.request import Request
 from abtt.table.word_arrays import Words
 
@@ -154,4 +154,6 @@ def read(location: Location, request: Request) -> Reading:
     reading = matrix_reading(str(place), "zarr", (rows, dim), fetch, vocabulary, place, cheap=False)
     chunks_across = math.ceil(array.shape[1] / array.chunks[1])
     decoded = math.prod(array.chunks) * array.dtype.itemsize * min(chunks_across, 10)
-    return replace(doubting_integers(reading, [array.dtype]), task_overhead=2 * decoded)
+    return replace(
+        doubting_integers(reading, [array.dtype]), costs=Costs(task_overhead=2 * decoded)
+    )

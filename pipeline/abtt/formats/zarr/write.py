@@ -63,7 +63,7 @@ class ZarrStore(Sink):
         steps = [self._vocabulary_step(output, chunk_rows)]
         # Threads have a spare one for the time that a task waits for storage. A worker has none.
         overlaps = output.runner.is_cluster
-        for rows, part in _cut(table, sizes.part_rows):
+        for rows, part in _cut(table, sizes.split_rows):
             work = partial(self._write_chunks, folder, part, rows, chunk_rows, overlaps)
             steps.append(Step(f"chunks-{rows.start}", work, len(rows)))
         words, *parts = run_steps("write", steps, folder, output.runner, write_small_files)

@@ -1,4 +1,4 @@
-"""Cuts Parquet files into parts, and parses a part into blocks."""
+"""Cuts Parquet files into splits, and parses a split into blocks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from abtt.formats.parquet.footer import Footer, RowGroup, batches
 from abtt.formats.tabular.decoding import Decoder
 from abtt.storage.digest import digest
 from abtt.table.block import BlockSizes
-from abtt.table.reading import ParsedBlock, Part
+from abtt.table.reading import ParsedBlock, Split
 
-_FILES_PER_PART = 256
+_FILES_PER_SPLIT = 256
 _KEPT_ROWS_PER_DIMENSION = 40
 _SMALLEST_BUDGET = 1 << 20
 _LONG_BLOCKS = 64
@@ -34,7 +34,7 @@ class _Stretch:
 
 
 @dataclass(frozen=True)
-class ParquetPart(Part):
+class ParquetSplit(Split):
     """Some row groups of one file, or several small files whole."""
 
     stretches: list[_Stretch]
@@ -64,7 +64,7 @@ class ParquetPart(Part):
     def is_long(self) -> bool:
         return sum(self.file_rows) > _LONG_BLOCKS * self.block_rows
 
-    def without_columns(self) -> Part:
+    def without_columns(self) -> Split:
         return replace(self, decoder=replace(self.decoder, keeps_columns=False))
 
     def _rows_at_once(self, group: RowGroup) -> int:
@@ -104,37 +104,37 @@ class ParquetPart(Part):
             yield ParsedBlock.joined(held)
 
 
-def parts_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iterator[Part]:
+def splits_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iterator[Split]:
     if all(footer.file.batch is None for footer in footers):
-        yield from _parts(footers, decoder, sizes, _FILES_PER_PART)
+        yield from _splits(footers, decoder, sizes, _FILES_PER_SPLIT)
         return
     # Moments that are kept for good must be small beside their rows.
     blocks = -(-_KEPT_ROWS_PER_DIMENSION * decoder.vectors.dim // sizes.block_rows)
-    long = replace(sizes, blocks_per_part=max(sizes.blocks_per_part, blocks))
+    long = replace(sizes, blocks_per_split=max(sizes.blocks_per_split, blocks))
     for _, batch in groupby(footers, lambda footer: footer.file.batch):
-        yield from _parts(list(batch), decoder, long, len(footers))
+        yield from _splits(list(batch), decoder, long, len(footers))
 
 
-def _parts(
+def _splits(
     footers: list[Footer], decoder: Decoder, sizes: BlockSizes, most_files: int
-) -> Iterator[Part]:
-    """Each part leaves a d×d file, so small files share one. A large file never shares."""
+) -> Iterator[Split]:
+    """Each split leaves a d×d file, so small files share one. A large file never shares."""
     small: list[_Stretch] = []
     small_rows = 0
     for footer in footers:
         groups = {number: group for number, group in enumerate(footer.groups) if group.rows}
-        is_large = footer.rows > sizes.part_rows
+        is_large = footer.rows > sizes.split_rows
         if not is_large:
             small.append(_Stretch.of(footer, groups))
             small_rows += footer.rows
-        if small and (is_large or small_rows >= sizes.part_rows or len(small) >= most_files):
-            yield ParquetPart(small, decoder, sizes.block_rows)
+        if small and (is_large or small_rows >= sizes.split_rows or len(small) >= most_files):
+            yield ParquetSplit(small, decoder, sizes.block_rows)
             small, small_rows = [], 0
         run: dict[int, RowGroup] = {}
         for number, group in groups.items() if is_large else ():
             run[number] = group
-            if sum(each.rows for each in run.values()) >= sizes.part_rows or number == max(groups):
-                yield ParquetPart([_Stretch.of(footer, run)], decoder, sizes.block_rows)
+            if sum(each.rows for each in run.values()) >= sizes.split_rows or number == max(groups):
+                yield ParquetSplit([_Stretch.of(footer, run)], decoder, sizes.block_rows)
                 run = {}
     if small:
-        yield ParquetPart(small, decoder, sizes.block_rows)
+        yield ParquetSplit(small, decoder, sizes.block_rows)
