@@ -23,6 +23,7 @@ from abtt.maths.lengths import Lengths
 from abtt.maths.maps import fit_map
 from abtt.maths.methods import METHODS, resolve
 from abtt.maths.moments import Moments
+from abtt.maths.signature import Signature
 from abtt.options import METHOD, READING, RESOURCES, Options
 from abtt.options.records import FittingOptions
 from abtt.publish.workspace import Scratch
@@ -153,11 +154,13 @@ class Session:
         return self.moments(replace(self.weighting, by_rank=False, counts=None))
 
     def described_affine(self) -> AffineMap:
-        """With a profile of the rows, for a transform that will be applied to others."""
+        """With the rows' profile and signature, for a transform that will be applied to others."""
         affine = self.affine
         if self.given:
             return affine
-        return replace(affine, profile=Profile.of(self.unweighted_moments(), affine.components))
+        moments = self.unweighted_moments()
+        profile = Profile.of(moments, affine.components)
+        return replace(affine, profile=profile, signature=Signature.of(moments))
 
     def describe(self) -> dict[str, Any]:
         """The fields that every analysis starts its result with."""

@@ -10,6 +10,7 @@ import numpy as np
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
+from abtt.maths.signature import Signature
 
 # Rows are mapped in tiles of this many values, which stay in the processor's cache.
 _TILE_VALUES = 1 << 17
@@ -29,6 +30,7 @@ class AffineMap:
     normalize: bool = False
     keep_zero_rows: bool = False
     profile: Profile | None = None  # of the rows that it was fitted on
+    signature: Signature | None = None  # of the model that gave those rows
     # They need the rows' words or places, so a call leaves them to `table.with_lengths`.
     lengths: Lengths | None = None
     dtype: str | None = None  # what its results are stored as, unless a caller says otherwise

@@ -14,6 +14,7 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.maths.moments import Moments
+from abtt.maths.signature import Signature
 from abtt.maths.value_types import VALUE_TYPES
 from abtt.storage.digest import digest
 from abtt.storage.failures import expected_failures
@@ -22,7 +23,7 @@ from abtt.store.pointer import newest
 from abtt.store.versioned import refuse_newer
 from abtt.table.limits import CHECK_THE_FILE
 
-TRANSFORM_VERSION = 3  # format 2 added the lengths, and format 3 `dtype` and `unasked`
+TRANSFORM_VERSION = 3  # format 2 added the lengths, and format 3 `dtype`, `unasked` and a signature
 _SWITCHES = ("normalize", "keep_zero_rows")
 _ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
@@ -69,6 +70,10 @@ def refuse_name_of_an_export(file: Location) -> None:
         )
 
 
+def _prefixed(prefix: str, record: Profile | Signature | None) -> dict[str, Any]:
+    return {f"{prefix}_{key}": value for key, value in vars(record).items()} if record else {}
+
+
 def transform_to_bytes(affine: AffineMap) -> bytes:
     return _packed(
         format_version=TRANSFORM_VERSION,
@@ -83,9 +88,8 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
         unasked=np.array(affine.unasked, "U"),
         **_arrays_of(affine.lengths),
         **({} if affine.matrix is None else {"matrix": affine.matrix}),
-        **{f"profile_{key}": array for key, array in vars(affine.profile).items()}
-        if affine.profile
-        else {},
+        **_prefixed("profile", affine.profile),
+        **_prefixed("signature", affine.signature),
     )
 
 
@@ -108,6 +112,18 @@ def _profile_in(file: Any, dim: int) -> Profile | None:
     return Profile(mean, directions, variances)
 
 
+def _signature_in(file: Any, dim: int, profile: Profile | None) -> Signature | None:
+    if "signature_directions" not in file:
+        return Signature.of_profile(profile) if profile and file["format_version"] < 3 else None
+    arrays = [file[f"signature_{field.name}"].astype("f8") for field in fields(Signature)]
+    directions, offsets, spreads, length, ordinary, is_whole = arrays
+    count = len(directions)
+    fits = [array.shape for array in arrays] == [(count, dim), (count,), (count,), (), (dim,), ()]
+    if not (fits and all(np.isfinite(array).all() for array in arrays)):
+        raise ValueError("its signature has a wrong shape or value")
+    return Signature(directions, offsets, spreads, float(length), ordinary > 0, bool(is_whole))
+
+
 def transform_from_bytes(data: bytes, name: object) -> AffineMap:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
@@ -115,11 +131,13 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
             refuse_newer(name, version, TRANSFORM_VERSION)
             names = ("mean", "components", "shrink", "offset", "matrix")
             arrays = {key: file[key].astype(np.float64) for key in names if key in file}
+            profile = _profile_in(file, dim := len(arrays["mean"]))
             affine = AffineMap(
                 method=str(file["method"]),
                 normalize=bool(file["normalize"]),
                 keep_zero_rows=bool(file["keep_zero_rows"]),
-                profile=_profile_in(file, len(arrays["mean"])),
+                profile=profile,
+                signature=_signature_in(file, dim, profile),
                 lengths=_lengths_in(file),
                 dtype=str(file.get("dtype", "")) or None,
                 unasked=tuple(name for name in _SWITCHES if name in list(file.get("unasked", ()))),
