@@ -78,6 +78,7 @@ class Run(Save, _Method, total=False):
     save_transform: PathLike | None
     refit: bool | None
     max_drift: float | None
+    model_check: bool | None
 
 
 class Inspect(Open, _Method, total=False):
@@ -91,14 +92,17 @@ class Neighbours(Inspect, total=False):
 
 
 class Report(Inspect, total=False):
+    model_check: bool | None
     rescore: int | None
 
 
 class Evaluate(Neighbours, total=False):
+    model_check: bool | None
     rescore: int | None
 
 
 class Tune(Open, total=False):
+    model_check: bool | None
     to_format: str | None
     dtype: Any
     rescore: int | None

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from abtt.engine.monitor import log
 from abtt.engine.plan import default_block_rows
+from abtt.engine.strangers import refuse_strangers
 from abtt.errors import InputError, UsageError, quoted
 from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of, kind_of
 from abtt.formats.tabular.decoding import Decoder
@@ -42,6 +43,7 @@ class _Mapping:
             for fault in parsed.remarks:
                 place = f"the table, row {start + fault.position + 1:,}"
                 raise InputError(f"{place}: {fault.text}", "Remove or repair such rows.")
+            refuse_strangers(self.affine.signature, parsed.block.vectors, "the table")
             values = FLOAT16 if element_of(self.schema.types[0]) == FLOAT16.element else None
             values = self.writing.value_type if self.writing.dtype else values
             rows = map_array(self.affine, parsed.block.vectors, values)

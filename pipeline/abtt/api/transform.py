@@ -4,12 +4,14 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 import numpy as np
 
 from abtt.api.embeddings import Embeddings, mapped
 from abtt.api.plain_form import plain_form
+from abtt.engine.strangers import refuse_strangers
 from abtt.errors import UsageError
 from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
@@ -91,9 +93,13 @@ class Transform:
         return Transform(replace(self._affine, lengths=None))
 
     @overload
-    def apply(self, vectors: Embeddings, *, dtype: Any = None) -> Embeddings: ...  # type: ignore[overload-overlap]
+    def apply(
+        self, vectors: Embeddings, *, dtype: Any = None, model_check: bool = True
+    ) -> Embeddings: ...  # type: ignore[overload-overlap]
     @overload
-    def apply(self, vectors: np.ndarray | Sequence[Any], *, dtype: Any = None) -> np.ndarray: ...
+    def apply(
+        self, vectors: np.ndarray | Sequence[Any], *, dtype: Any = None, model_check: bool = True
+    ) -> np.ndarray: ...
     @overload
     def apply(
         self,
@@ -102,11 +108,14 @@ class Transform:
         dtype: Any = None,
         vector_column: str | None = None,
         output_column: str | None = None,
+        model_check: bool = True,
     ) -> _Frame: ...
     @overload
-    def apply(self, vectors: _Lazy, *, dtype: Any = None) -> _Lazy: ...
+    def apply(self, vectors: _Lazy, *, dtype: Any = None, model_check: bool = True) -> _Lazy: ...
     @overload
-    def apply(self, vectors: "ArrayLike", *, dtype: Any = None) -> np.ndarray: ...
+    def apply(
+        self, vectors: "ArrayLike", *, dtype: Any = None, model_check: bool = True
+    ) -> np.ndarray: ...
     def apply(
         self,
         vectors: Any,
@@ -114,6 +123,7 @@ class Transform:
         dtype: Any = None,
         vector_column: str | None = None,
         output_column: str | None = None,
+        model_check: bool = True,
     ) -> Any:
         """Map vectors of shape (..., d) to (..., K).
 
@@ -123,6 +133,9 @@ class Transform:
         else gives a NumPy array. Without a `dtype`, here or in `abtt.fit`, a column of floats keeps
         its type, and an array is float32 or float64.
 
+        Rows of an array or a frame that are plainly another model's raise `InputError`, unless
+        `model_check` is false.
+
         >>> import abtt
         >>> rows = np.random.default_rng(0).normal(size=(100, 8))
         >>> abtt.fit(rows, method="pca", dim=3).apply(rows.reshape(4, 25, 8)).shape
@@ -131,6 +144,10 @@ class Transform:
         from abtt.api.frames import mapped_frame
         from abtt.sources.memory import dimension_order, is_frame, is_keyed_vectors, is_matrix_frame
 
+        if not model_check:
+            return self._unchecked.apply(
+                vectors, dtype=dtype, vector_column=vector_column, output_column=output_column
+            )
         columns = {"vector_column": vector_column, "output_column": output_column}
         given = {"dtype": dtype or self.dtype, **columns}
         options = Options.of(given, given, "apply")
@@ -167,15 +184,20 @@ class Transform:
             return result
         return result.iloc[:, np.argsort(order)].set_axis(vectors.columns, axis=1)
 
+    @cached_property
+    def _unchecked(self) -> "Transform":
+        return Transform(replace(self._affine, signature=None))
+
     def _apply_to_array(self, vectors: Any, writing: WritingOptions) -> Any:
         from abtt.sources.arrays import as_vectors, map_array
 
         array = as_vectors(vectors)
         check_dimension(self._affine, array.shape[-1])
-        if isinstance(array, np.ndarray) and (profile := self._affine.profile):
-            first = array.reshape(-1, array.shape[-1])[:_ROWS_LOOKED_AT]
-            if self._affine.gave(profile.sums(first.astype(np.float64))):
+        if isinstance(array, np.ndarray):
+            rows, profile = array.reshape(-1, array.shape[-1]), self._affine.profile
+            if profile and self._affine.gave(profile.sums(rows[:_ROWS_LOOKED_AT].astype("f8"))):
                 raise own_result("the array")
+            refuse_strangers(self._affine.signature, rows, "the array")
         return map_array(self._affine, array, writing.value_type if writing.dtype else None)
 
     @takes_storage_options

@@ -17,7 +17,7 @@ abtt convert docs.csv docs.parquet --word-column id --dtype float16
 abtt fit vectors.bin t.npz
 abtt fit docs.parquet more.parquet t.npz --dim 128
 abtt apply t.npz queries.parquet clean-queries.parquet
-abtt apply t.npz lake/ clean/ --incremental --max-drift 0.5
+abtt apply t.npz lake/ clean/ --incremental --min-rows 1000
 abtt export t.npz t.onnx
 abtt export t.npz my-model --model hf://sentence-transformers/all-MiniLM-L6-v2
 abtt verify clean.zarr

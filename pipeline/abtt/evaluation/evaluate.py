@@ -42,7 +42,7 @@ def evaluate(
     With a second table as `after`, the two are scored as they are. For retrieval, its own queries
     are `after_queries`.
     """
-    checked = Options.of(options, (*ANALYSIS, "rescore"), "abtt.evaluate")
+    checked = Options.of(options, (*ANALYSIS, "rescore", "model_check"), "abtt.evaluate")
     benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
     with open_scored(source, checked, benchmark) as bench:
         return bench.describe() | scores_of(bench)

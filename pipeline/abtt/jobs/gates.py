@@ -4,6 +4,7 @@ import numpy as np
 
 from abtt.engine.drift import Drift
 from abtt.engine.statistics import Statistic
+from abtt.engine.strangers import Strangers
 from abtt.errors import InputError, UsageError, quoted
 from abtt.jobs.cautions import own_result
 from abtt.jobs.session import Session
@@ -17,16 +18,20 @@ from abtt.table.request import Request
 _NOTABLE_DEGREES = 10
 _LARGE_TABLE_ROWS = 100
 _REMEDY = "The destination was left as it was. Check the source, or change the limit."
-_CHECK_THE_MODEL = (
-    "The destination was left as it was. Check that the vectors are from the same model."
+_CHECK_THE_TOPIC = (
+    "The destination was left as it was. If the topic has changed, fit again or raise the limit."
 )
 
 
-def statistics_against(earlier: AffineMap | None, request: Request) -> list[Statistic]:
+def statistics_against(
+    earlier: AffineMap | None, request: Request, limits: GateOptions
+) -> list[Statistic]:
     """What the first pass takes for the gates, of rows that are compared with an earlier fit."""
     statistics: list[Statistic] = []
     if earlier and earlier.profile:
         statistics.append(Drift(earlier.profile, request.skips_zero_rows))
+    if earlier and earlier.signature and limits.model_check:
+        statistics.append(Strangers(earlier.signature))
     return statistics
 
 
@@ -103,10 +108,10 @@ def check_drift_of_files(
         f"{over[0]['score']:.3g}"
     )
     if are_additions:
-        raise InputError(problem, _CHECK_THE_MODEL).with_figures(
+        raise InputError(problem, _CHECK_THE_TOPIC).with_figures(
             gate="max_drift", limit=limit, files=over
         )
-    session.runner.monitor.warn(f"{problem}; check that they are from the same model")
+    session.runner.monitor.warn(f"{problem}; their topic may differ")
 
 
 def _check_drift(
@@ -123,7 +128,7 @@ def _check_drift(
             f"{problem}: the mean moved by {drift['mean_shift']:.3g} of the spread, "
             f"the scale is {drift['scale']:.3g} times as large, and the share of variance along "
             f"the removed directions {drift['removed_variance']:.3g} times",
-            _CHECK_THE_MODEL + worst,
+            _CHECK_THE_TOPIC + worst,
         ).with_figures(gate="max_drift", limit=limit, drift=drift, files=files)
     if drift["score"] > limit:
         session.runner.monitor.warn(

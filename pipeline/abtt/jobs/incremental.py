@@ -201,7 +201,7 @@ class Update:
         source = earlier.input.only(earlier.new_files()).open(request, work)
         statistics, name = [], "new-parts"
         if last and last.dim == source.dim:
-            statistics = gates.statistics_against(last, request)
+            statistics = gates.statistics_against(last, request, session.options.gates)
             name += f"-{transform_id(last)}"
         (work / name).make_dir()
         return [source.load(work / name, session.runner, statistics)]

@@ -11,6 +11,7 @@ from typing import Any
 
 from abtt.engine.monitor import Monitor
 from abtt.engine.runner import Runner
+from abtt.engine.strangers import Heads
 from abtt.engine.weights import Weighting
 from abtt.errors import DeniedError, InputError, UsageError, redacted_url
 from abtt.formats.sink import Output
@@ -18,6 +19,7 @@ from abtt.jobs import cautions, gates
 from abtt.jobs.columns import check_columns
 from abtt.jobs.course import Course, choose_course, finished_record
 from abtt.jobs.identity import key_of, versions
+from abtt.jobs.model_gate import check_model, refuse_two_models
 from abtt.jobs.opening import Opened, open_sources, planned
 from abtt.jobs.record import fit_record, plan_record
 from abtt.jobs.session import Session, load
@@ -133,7 +135,10 @@ class Job:
     def _load(self, course: Course, opened: Opened, runner: Runner, work: Location) -> Session:
         estimate = self._record(course, opened, runner)
         require_space(self._spec.workspace.root, estimate["plan"]["disk_bytes"])
-        statistics = gates.statistics_against(course.side.transform, opened.request)
+        limits = self._spec.options.gates
+        statistics = gates.statistics_against(course.side.transform, opened.request, limits)
+        if course.fits and limits.model_check:
+            statistics.append(Heads())
         kept_folder = course.update and course.update.moments_folder
         return load(opened, runner, kept_folder or work, self._weighting(course), statistics)
 
@@ -161,13 +166,30 @@ class Job:
             affine = replace(identity_map(session.source.dim), dtype=options.writing.dtype)
             record |= {"method": "none", "components": None, "lengths": None}
 
-        record |= gates.compare_with_earlier_rows(session, new_rows, affine, earlier)
         are_additions = bool(update and update.earlier.unchanged)
+        if affine:
+            record["model_check"] = self._check_model(course, session, new_rows, are_additions)
+        record |= gates.compare_with_earlier_rows(session, new_rows, affine, earlier)
         gates.check_drift_of_files(session, new_rows, earlier, are_additions)
         affine = affine and spec.sink.fitting_map(affine, session.source.reading)
         if spec.saved and affine:
             spec.saved.refuse_unless_free(affine)
         return Fitted(session, affine, record)
+
+    def _check_model(
+        self, course: Course, session: Session, new_rows: list[Loaded], are_additions: bool
+    ) -> str:
+        spec = self._spec
+        if not spec.options.gates.model_check:
+            return "off"
+        # A fit that keeps none of the old rows may be a change of model on purpose.
+        earlier = session.given or (course.last_fit if are_additions else None)
+        signature = earlier.signature if earlier and earlier.dim == session.source.dim else None
+        spool = spec.workspace.spool / "keys"
+        extent = check_model(session, new_rows, signature, spec.inputs, spool)
+        if course.fits:
+            refuse_two_models(session)
+        return extent
 
     def _write(self, course: Course, fitted: Fitted, work: Location) -> StagedResult:
         sink, options, update = self._spec.sink, self._spec.options, course.update

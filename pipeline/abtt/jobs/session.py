@@ -153,14 +153,20 @@ class Session:
         """Of the rows that are fitted on."""
         return self.moments(replace(self.weighting, by_rank=False, counts=None))
 
+    @cached_property
+    def signature(self) -> Signature | None:
+        """Of the model that gave these rows."""
+        signature = Signature.of(self.unweighted_moments())
+        first = next((each for each in self.loaded if each.rows), None)
+        return signature and first and signature.allowing_zeros_of(first.some_rows()[:1024])
+
     def described_affine(self) -> AffineMap:
         """With the rows' profile and signature, for a transform that will be applied to others."""
         affine = self.affine
         if self.given:
             return affine
-        moments = self.unweighted_moments()
-        profile = Profile.of(moments, affine.components)
-        return replace(affine, profile=profile, signature=Signature.of(moments))
+        profile = Profile.of(self.unweighted_moments(), affine.components)
+        return replace(affine, profile=profile, signature=self.signature)
 
     def describe(self) -> dict[str, Any]:
         """The fields that every analysis starts its result with."""

@@ -4,7 +4,7 @@ A final layer norm leaves a model's rows a few directions in which they do not v
 single values, which are then zero in every row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,11 +67,19 @@ class Signature:
         zeros = np.zeros(len(directions))
         return cls(directions, zeros, zeros, length, np.zeros(len(profile.mean), bool), False)
 
+    def allowing_zeros_of(self, rows: np.ndarray) -> "Signature":
+        """For some of the fitted rows: a zero that is common in those is no sign of a stranger."""
+        rows = rows[rows.any(axis=1)]
+        is_rare = (np.abs(rows) <= _ZERO).sum(axis=0) <= 0.05 * len(rows)
+        return replace(self, ordinary=self.ordinary & is_rare)
+
     def distances(self, rows: np.ndarray) -> np.ndarray:
         """How far each of (n, d) rows lies, where 1 is the limit for the model's own.
 
         A row's scale does not count. One that is zero or not finite lies at 0.
         """
+        if not len(self.directions):
+            return np.zeros(len(rows))
         rows = rows if rows.dtype == np.float64 else rows.astype(np.float32, copy=False)
         with np.errstate(all="ignore"):
             lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
@@ -92,7 +100,7 @@ class Signature:
         return (self.distances(rows) > 1) | self.with_foreign_zeros(rows)
 
     def with_foreign_zeros(self, rows: np.ndarray) -> np.ndarray:
-        """Which rows share a zero where this model has an ordinary value. It takes several.
+        """Which unit rows share a zero where this model has an ordinary value. It takes several.
 
         That tells a sibling model, which is empty wherever this one is, and somewhere else too.
         """
@@ -102,15 +110,17 @@ class Signature:
             return found
         # A sample names the columns, which saves a pass.
         sample = np.abs(rows[:: 1 if len(rows) < 512 else 7], dtype=np.float32)
-        zero = _ZERO * np.median(sample[:16].max(axis=1))
-        _, columns = np.divmod(np.flatnonzero(sample <= zero), rows.shape[1])
+        sample_rows, columns = np.divmod(np.flatnonzero(sample <= _ZERO / 4), rows.shape[1])
+        columns = columns[np.bincount(sample_rows)[sample_rows] <= _MOST_DIRECTIONS]
+        if len(columns) < 3:
+            return found
         counts = np.bincount(columns, minlength=rows.shape[1]) * self.ordinary
         for column in np.flatnonzero(counts > 2 + 4 * np.median(counts))[:_MOST_DIRECTIONS]:
-            if len(at := np.flatnonzero(np.abs(rows[:, column]) <= zero)) < least:
+            if len(at := np.flatnonzero(np.abs(rows[:, column]) <= _ZERO / 4)) < least:
                 continue
             finest, usual = _steps(suspects := rows[at].astype(np.float32))
             # Rounded or sparse rows have zeros of their own, and copies of a row count once.
-            is_dense = (np.abs(suspects) <= zero).sum(axis=1) <= _MOST_DIRECTIONS
+            is_dense = (np.abs(suspects) <= _ZERO / 4).sum(axis=1) <= _MOST_DIRECTIONS
             is_unit = np.abs(np.linalg.norm(suspects, axis=1) - 1) < 0.01
             telling = (usual > 8 * finest) & is_dense & is_unit
             if len(np.unique(suspects[telling].sum(axis=1))) >= least:

@@ -147,7 +147,7 @@ JOB = (*READING, *WRITING, *COMMITTING, "incremental", *GATES, *RESOURCES)
 # The options of each command that writes a result.
 JOBS = {
     "run": (*METHOD, "transform", "save_transform", "refit", *JOB),
-    "convert": tuple(name for name in JOB if name != "max_drift"),
+    "convert": tuple(name for name in JOB if name not in ("max_drift", "model_check")),
     "fit": (
         *METHOD,
         "dtype",

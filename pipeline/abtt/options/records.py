@@ -201,9 +201,12 @@ class GateOptions:
     max_drift: float | None = option(
         "gates",
         "X",
-        "Stop if the rows differ too much from those that the saved transform was fitted on. "
-        "Start with 0.5.",
+        "Stop if the rows' topic is too far from that of the rows that the transform was fitted "
+        "on. A new topic scores about 0.8.",
         kind=float,
+    )
+    model_check: bool = option(
+        "gates", "", "Stop on rows from another model. On by default.", default=True, kind=bool
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from abtt.engine.strangers import refuse_strangers
 from abtt.errors import InputError, UsageError, human_size, quoted
 from abtt.evaluation.data.judgements import Grades
 from abtt.jobs.session import Session, open_session
@@ -38,12 +39,14 @@ class Queries:
         return len(self.vectors) + len(self.missing)
 
 
-def check_width(name: str, dim: int, session: Session) -> None:
-    if dim != session.table.dim:
+def check_model(name: str, vectors: np.ndarray, session: Session) -> None:
+    if (dim := vectors.shape[1]) != session.table.dim:
         raise InputError(
             f"{name} has {dim} dimensions, and {session.source.name} has {session.table.dim}",
             "Embed the queries with the documents' model, and leave them unprocessed.",
         )
+    if session.options.gates.model_check:
+        refuse_strangers(session.signature, vectors, name, "the documents'")
 
 
 def read_queries(source: Any, judged: dict[bytes, Grades], options: Options) -> Queries:

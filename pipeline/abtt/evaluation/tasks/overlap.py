@@ -9,7 +9,7 @@ import numpy as np
 
 from abtt.engine.runner import interruptible
 from abtt.evaluation.data.items import Dataset
-from abtt.evaluation.data.queries import check_width, read_unjudged
+from abtt.evaluation.data.queries import check_model, read_unjudged
 from abtt.evaluation.lexicon import Lexicon
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
@@ -59,7 +59,7 @@ class Overlap(SearchTask[np.ndarray]):
         table = session.table
         if dataset.items:
             [(name, vectors)] = dataset.items
-            check_width(name, vectors.shape[1], session)
+            check_model(name, vectors, session)
             rows = np.full(len(vectors), _NO_ROW)
         else:
             count = min(table.rows, SAMPLE_ROWS)

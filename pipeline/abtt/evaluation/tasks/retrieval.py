@@ -11,7 +11,7 @@ import numpy as np
 from abtt.errors import UsageError, quoted
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.data.judgements import Grades, read_qrels
-from abtt.evaluation.data.queries import Queries, check_width, read_queries
+from abtt.evaluation.data.queries import Queries, check_model, read_queries
 from abtt.evaluation.lexicon import Lexicon
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
@@ -127,7 +127,8 @@ class Retrieval(SearchTask[Queries]):
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Queries]:
         [(queries,)] = dataset.items
-        check_width(queries.name, queries.dim, session)
+        vectors = np.reshape(list(queries.vectors.values()), (-1, queries.dim))
+        check_model(queries.name, vectors, session)
         if not queries.copies and any(queries.relevant.values()):
             _find_documents(queries, session)
         _tell_of_gaps(queries, session)

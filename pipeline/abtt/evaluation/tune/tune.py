@@ -31,7 +31,7 @@ from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import refuse_existing, write_whole
 from abtt.store.npz import transform_to_bytes
 
-_OPTIONS = (*OPENING, "counts", "fit_rows", "dtype", "to_format", *SCORING)
+_OPTIONS = (*OPENING, "counts", "fit_rows", "dtype", "to_format", "model_check", *SCORING)
 
 
 @takes_storage_options
