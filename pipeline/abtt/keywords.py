@@ -92,7 +92,6 @@ class Neighbours(Inspect, total=False):
 
 
 class Report(Inspect, total=False):
-    model_check: bool | None
     rescore: int | None
 
 

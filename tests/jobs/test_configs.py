@@ -96,8 +96,9 @@ def scheduled(nightly, table, tmp_path):
         cli(*here, env=nightly)
         pq.write_table(documents(table[1][300:], 300), tmp_path / "lake/1.parquet")
         cli(*here, env=nightly)
-        pq.write_table(documents(table[1] * 3, 500), tmp_path / "lake/2.parquet")
-        assert "drift score of 500" in cli(*here, env=nightly, code=65).stderr
+        for part in range(2):
+            pq.write_table(documents(table[1][:10]), tmp_path / f"lake/{part}.parquet")
+        assert "--min-rows is 100" in cli(*here, env=nightly, code=65).stderr
         assert abtt.open(tmp_path / "clean").shape == (500, 8)
 
     return run

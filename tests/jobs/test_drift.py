@@ -1,4 +1,4 @@
-"""The drift score of real vectors, on either side of the threshold that the docs recommend."""
+"""The drift score of real vectors, on either side of a threshold."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,8 @@ THRESHOLD = 0.5
 def score(fitted_on, rows, folder):
     abtt.fit(fitted_on, method="abtt").save(folder / "t.npz")
     np.save(folder / "rows.npy", rows)
-    record = abtt.run(folder / "rows.npy", folder / "out.npy", transform=folder / "t.npz")
+    given = {"transform": folder / "t.npz", "model_check": False}
+    record = abtt.run(folder / "rows.npy", folder / "out.npy", **given)
     for name in ("rows.npy", "out.npy"):
         (folder / name).unlink()
     return record["drift"]["score"]
@@ -39,7 +40,7 @@ def test_a_few_rows_of_another_model_are_refused(fitted, other, rows, data, tmp_
         for name in (fitted, other)
     )
     abtt.fit(own, method="abtt").save(tmp_path / "t.npz")
-    gate = {"transform": tmp_path / "t.npz", "max_drift": THRESHOLD}
+    gate = {"transform": tmp_path / "t.npz", "max_drift": THRESHOLD, "model_check": False}
     np.save(tmp_path / "own.npy", own[:rows])
     np.save(tmp_path / "other.npy", others[:rows])
     assert abtt.run(tmp_path / "own.npy", tmp_path / "a.npy", **gate)["status"] == "done"

@@ -26,10 +26,10 @@ def with_a_tenth(own, other):
     return np.where((np.arange(len(own)) % 10 == 3)[:, None], other[: len(own)], own)
 
 
-@pytest.mark.parametrize("refit", [[], ["--refit"]])
-def test_a_night_is_refused_a_part_with_strangers_and_names_them(tmp_path, refit):
+@pytest.mark.parametrize("way", ["--dim 16", "--dim 16 --refit", "--method none"])
+def test_a_night_is_refused_a_part_with_strangers_and_names_them(tmp_path, way):
     lake = put(tmp_path / "lake", "a", OWN)
-    night = ["run", lake, f"{tmp_path}/out/", "--dim", 16, "--incremental", *refit]
+    night = ["run", lake, f"{tmp_path}/out/", "--incremental", *way.split()]
     assert result_of(*night)["model_check"] == "none"
     put(lake, "b", NEW_TOPIC)
     assert result_of(*night)["model_check"] == "full"
@@ -75,7 +75,7 @@ def test_queries_from_another_model_are_refused(tmp_path, command):
     arguments = [command, documents, *more, "--queries", queries]
     assert "another model" in result_of(*arguments, code=65)["error"]
     if command == "evaluate":
-        result_of(*arguments, "--no-model-check")
+        abtt.evaluate(documents, queries=queries, components=1, model_check=False)
 
 
 @pytest.mark.parametrize(("fitted", "other"), list(permutations(REAL_MODELS, 2)))

@@ -23,9 +23,17 @@ class Course:
     sources: Sequence[Any]  # in an update, only the parts to write
     side: SideInputs  # with the first fit, if an update keeps it
     fits: bool
-    last_fit: AffineMap | None  # of the published result, if the job asks for a fit
+    last_fit: (
+        AffineMap | None
+    )  # of the published result, if the job asks for a fit or updates a copy
     held_before: Holds | None
     update: Update | None
+
+    @property
+    def compared_with(self) -> AffineMap | None:
+        """The transform that the rows to be written must agree with, if it is not fitted anew."""
+        keeps_rows = self.update and self.update.kept
+        return self.side.transform or (self.last_fit if keeps_rows else None)
 
 
 def finished_record(spec: Spec, seen: Destination) -> Record | None:
@@ -44,8 +52,8 @@ def choose_course(spec: Spec, seen: Destination, spool: Location) -> Course:
     dest = spec.dest.following(seen)
     overwrites = spec.options.committing.overwrite or bool(_own_record(spec, seen))
     sources, side, fits = spec.sources, spec.side, spec.asks_for_fit
-    last_fit = _last_fit(spec, seen) if fits else None
     earlier = EarlierResult(spec, dest) if spec.options.committing.incremental else None
+    last_fit = _last_fit(spec, seen) if fits or (earlier and spec.copies) else None
     if earlier:
         overwrites |= earlier.continues
         if first_fit := earlier.first_fit(last_fit):

@@ -136,8 +136,8 @@ class Job:
         estimate = self._record(course, opened, runner)
         require_space(self._spec.workspace.root, estimate["plan"]["disk_bytes"])
         limits = self._spec.options.gates
-        statistics = gates.statistics_against(course.side.transform, opened.request, limits)
-        if course.fits and limits.model_check:
+        statistics = gates.statistics_against(course.compared_with, opened.request, limits)
+        if limits.model_check and (course.fits or (course.update and self._spec.copies)):
             statistics.append(Heads())
         kept_folder = course.update and course.update.moments_folder
         return load(opened, runner, kept_folder or work, self._weighting(course), statistics)
@@ -165,6 +165,9 @@ class Job:
         elif spec.copies:
             affine = replace(identity_map(session.source.dim), dtype=options.writing.dtype)
             record |= {"method": "none", "components": None, "lengths": None}
+            if update and options.gates.model_check:  # later nights are checked against it
+                kept = course.compared_with and course.compared_with.signature
+                affine = replace(affine, signature=kept or session.signature)
 
         are_additions = bool(update and update.earlier.unchanged)
         if affine:
@@ -187,8 +190,7 @@ class Job:
         signature = earlier.signature if earlier and earlier.dim == session.source.dim else None
         spool = spec.workspace.spool / "keys"
         extent = check_model(session, new_rows, signature, spec.inputs, spool)
-        if course.fits:
-            refuse_two_models(session)
+        refuse_two_models(session)
         return extent
 
     def _write(self, course: Course, fitted: Fitted, work: Location) -> StagedResult:
@@ -201,6 +203,7 @@ class Job:
         moments = session.moments if self._keeps_moments else None
         output = Output(table, folder, session.runner, moments, session.source.reading)
         is_copy = self._spec.copies and options.writing.value_type is FLOAT32
+        is_copy &= not (affine and affine.signature)
         return StagedResult(
             folder / sink.output,
             fitted.record,
