@@ -157,8 +157,10 @@ class Session:
     def signature(self) -> Signature | None:
         """Of the model that gave these rows."""
         signature = Signature.of(self.unweighted_moments())
-        first = next((each for each in self.loaded if each.rows), None)
-        return signature and first and signature.allowing_zeros_of(first.some_rows()[:1024])
+        if not signature:
+            return None
+        first = next(each for each in self.loaded if each.rows)
+        return signature.allowing_zeros_of(first.some_rows()[:1024])
 
     def described_affine(self) -> AffineMap:
         """With the rows' profile and signature, for a transform that will be applied to others."""
