@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from abtt.api.embeddings import Embeddings
     from abtt.api.functions import convert, fit, open, run, save, verify
     from abtt.api.transform import Transform
+    from abtt.evaluation.check import check
     from abtt.evaluation.evaluate import evaluate
     from abtt.evaluation.inspect import inspect
     from abtt.evaluation.neighbours import neighbours
@@ -31,6 +32,7 @@ __all__ = [
     "Transform",
     "UsageError",
     "__version__",
+    "check",
     "convert",
     "evaluate",
     "export",
@@ -48,7 +50,7 @@ __all__ = [
 # Imported on first use, so that `abtt --help` does not wait for Dask.
 _COMMANDS = {
     **{name: f"api.functions:{name}" for name in ("convert", "run", "verify")},
-    **{n: f"evaluation.{n}:{n}" for n in ("evaluate", "inspect", "neighbours")},
+    **{n: f"evaluation.{n}:{n}" for n in ("check", "evaluate", "inspect", "neighbours")},
     "tune": "evaluation.tune.tune:tune",
     "export": "export.export:export",
     "report": "evaluation.report.page:write_report",

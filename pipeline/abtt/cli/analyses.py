@@ -8,6 +8,7 @@ import click
 
 import abtt
 from abtt.cli import flags
+from abtt.cli.check import describe_findings
 from abtt.cli.console import Json, command, table
 from abtt.errors import UsageError
 from abtt.evaluation import wording
@@ -131,6 +132,7 @@ def _describe_report(result: Json) -> list[str]:
     lines = [result["verdict"]]
     if "sizes" in result:
         lines = [f"{wording.size_verdict(result)}.", f"With {result['method']}: {lines[0]}"]
+    lines = [*describe_findings(result["findings"]), *lines]
     lines += [*wording.second_time(result), step["advice"], f"  {step['command']}"]
     return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])
 

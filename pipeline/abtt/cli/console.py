@@ -130,7 +130,9 @@ def _set_up(quiet: bool, log_json: bool) -> None:
 
 
 def command(
-    describe: Callable[[Json], Iterable[str]], is_summary: bool = False
+    describe: Callable[[Json], Iterable[str]],
+    is_summary: bool = False,
+    exit_code: Callable[[Json], int] = lambda result: 0,
 ) -> Callable[[Callable[..., Json]], click.Command]:
     """Turns a function that returns a result into a command. It gets only the flags given."""
 
@@ -151,6 +153,8 @@ def command(
                 print(json.dumps(result, allow_nan=False))
             elif not (quiet and is_summary and result["status"] != "planned"):
                 print(_fitted(describe(result), sys.stdout))
+            if code := exit_code(result):
+                sys.exit(code)
 
         made = click.command(cls=Command)(call)
         made.params += flags.OUTPUT

@@ -22,6 +22,8 @@ abtt export t.npz t.onnx
 abtt export t.npz my-model --model hf://sentence-transformers/all-MiniLM-L6-v2
 abtt verify clean.zarr
 abtt verify s3://my-bucket/clean/
+abtt check docs.parquet
+abtt check docs.parquet --transform t.npz --rows found.parquet
 abtt inspect vectors.bin
 abtt inspect vectors.bin --transform t.npz
 abtt neighbours vectors.bin king paris

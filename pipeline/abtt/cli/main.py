@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from abtt.cli import analyses, experiments, jobs
+from abtt.cli import analyses, check, experiments, jobs
 from abtt.cli.console import fail
 from abtt.cli.help import Group
 from abtt.errors import redacted, redacted_url
@@ -18,6 +18,7 @@ from abtt.version import __version__
     cls=Group,
     commands=[
         *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.export, jobs.verify),
+        check.check,
         *(analyses.inspect, analyses.neighbours, analyses.evaluate, analyses.tune, analyses.report),
         experiments.experiment,
     ],

@@ -144,6 +144,7 @@ def ingest(
         statistics=tuple(sorted(taken, key=lambda each: each.overwrites)),
         bypasses_cache=copied_here > _LARGEST_CACHED_COPY,
         passes_words=not folder.is_local and 0 < total <= _FEW_ROWS,
+        allows_non_finite=request.allows_non_finite,
     )
     task, limit = partial(stage_split, settings), request.limit
     ingested = Ingested(reading, settings, limit)
@@ -190,7 +191,14 @@ def ingest(
                 is_last = ingested.rows == limit
                 if reparses:
                     ingested.reparsed.append(
-                        ReparsedSplit(reading.name, split, done.rows, done.vectors_digest, is_last)
+                        ReparsedSplit(
+                            reading.name,
+                            split,
+                            done.rows,
+                            done.vectors_digest,
+                            is_last,
+                            request.allows_non_finite,
+                        )
                     )
                 monitor.count_task("ingest", done.reused)
                 if limit:

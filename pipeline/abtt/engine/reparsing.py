@@ -29,6 +29,7 @@ class ReparsedSplit:
     rows: int
     vectors_digest: str  # as they were when ingest checked them
     is_cut_short: bool  # by --limit
+    allows_non_finite: bool = False
 
     @property
     def word_bytes(self) -> int:
@@ -40,7 +41,7 @@ class ReparsedSplit:
     def blocks(self) -> Iterator[Block]:
         state, wanted = xxhash.xxh3_128(), self.rows
         for parsed in parsed_blocks(self.split):
-            block = parsed.checked().block
+            block = parsed.checked(self.allows_non_finite).block
             block = block.slice(0, wanted) if self.is_cut_short else block
             state.update(block.vectors.data)
             yield block

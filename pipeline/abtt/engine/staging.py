@@ -39,6 +39,7 @@ class Settings:
     statistics: tuple[Statistic, ...]  # in the order that they see each block
     bypasses_cache: bool  # for a copy so large that caching it would only push the rest out
     passes_words: bool  # short ones, with the result: to fetch them would cost requests
+    allows_non_finite: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ def parse_split(settings: Settings, assignment: Assignment) -> StagedSplit:
     with (settings.folder / name).create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(parsed_blocks(split)):
-            parsed = parsed.checked() if wanted is None else parsed.checked().head(wanted - rows)
+            parsed = parsed.checked(settings.allows_non_finite)
+            parsed = parsed if wanted is None else parsed.head(wanted - rows)
             positions = findings.consumed + parsed.positions
             findings.note(parsed, settings.skip_bad_rows)
             if findings.failure:

@@ -1,6 +1,6 @@
 """Load and fit: the steps of every job and every analysis that read the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -227,6 +227,7 @@ def open_session(
     more: Sequence[Any] = (),
     only_tries: bool = True,
     needs: Needs | None = None,
+    statistics: Callable[[Source], Sequence[Statistic]] = lambda source: (),
 ) -> Iterator[Session]:
     """A loaded session for work with no destination, in a temporary folder.
 
@@ -247,6 +248,6 @@ def open_session(
         folder, owner = (scratch.folder, scratch) if stages else (None, None)
         plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows) if fits else None
         with planned(opened, Monitor(), fits, task_bytes=task_bytes) as runner:
-            yield load(opened, runner, folder, plain, owner=owner)
+            yield load(opened, runner, folder, plain, statistics(opened.source), owner)
         if stages:
             tidying.pop_all()

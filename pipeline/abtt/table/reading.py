@@ -7,7 +7,7 @@ reports trouble as `Remark`s with relative positions. Ingest turns those into li
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -93,12 +93,12 @@ class ParsedBlock:
             self, block=block, positions=positions, remarks=self.remarks + remarks, address=None
         )
 
-    def checked(self) -> "ParsedBlock":
+    def checked(self, allows_non_finite: bool = False) -> "ParsedBlock":
         """Without the rows that no format may let through."""
         block = self.block
         faults = {
             int(row): f"{block.describe(row)} holds NaN or infinity"
-            for row in non_finite_rows(block.vectors)
+            for row in (() if allows_non_finite else non_finite_rows(block.vectors))
         }
         for row in np.flatnonzero(word_arrays.lengths_of(block.words) > MAX_TOKEN_BYTES):
             faults[int(row)] = (
@@ -201,6 +201,7 @@ class NamedColumns:
     vector: tuple[str, ...]
     others: tuple[str, ...]
     whole_rows: "WholeRows | None" = None  # given if its blocks carry all the columns
+    integer_keys: Any = None  # the Arrow type of the keys, if they are whole numbers
 
 
 Reread = Callable[[tuple[int, ...], Words], np.ndarray]

@@ -9,6 +9,8 @@ class Needs:
 
     needs_words: bool = True  # a table with named columns must have one of words
     wants_words: bool = False  # words that are not needed are read where they are clear
+    wants_ids: bool = False  # ids are the keys, even where a text stands beside them
+    allows_non_finite: bool = False  # rows with NaN or infinity are kept, to be named
     allows_nulls: bool = False  # a row may have no vector
     keeps_digits: bool = False  # float64 values must not be rounded as they are read
     keeps_columns: bool = False  # blocks carry the other columns too

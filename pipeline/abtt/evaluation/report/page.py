@@ -10,8 +10,9 @@ from typing import Any, Unpack
 from abtt import keywords
 from abtt.api.embeddings import places_of
 from abtt.errors import UsageError, printable, require
-from abtt.evaluation import glossary, wording
+from abtt.evaluation import findings, glossary, wording
 from abtt.evaluation.bench import Bench
+from abtt.evaluation.check import findings_of
 from abtt.evaluation.comparison import Comparison, open_scored
 from abtt.evaluation.data.datasets import Benchmark, task_names
 from abtt.evaluation.evaluate import scores_of
@@ -50,6 +51,7 @@ def page_of(result: Figures) -> bytes:
     return template.render(
         result=result,
         wording=wording,
+        findings=findings,
         glossary=glossary,
         story=story,
         task_named=task_named,
@@ -116,6 +118,7 @@ def write_report(
     with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
         session, second = bench.session, None
         result = bench.describe() | scores_of(bench) | diagnose(session, counts)
+        result["findings"] = findings_of(session)["findings"]
         target = Target.of(session.with_counts(counts and os.fspath(counts)))
         if isinstance(bench, Comparison):
             second = bench.second.session

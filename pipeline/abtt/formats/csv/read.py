@@ -145,6 +145,7 @@ def _layout(
         whole if request.keeps_columns else None,
         request.keeps_vectors,
         partitions,
+        request.allows_non_finite,
     )
 
 

@@ -39,6 +39,7 @@ class Layout:
     whole_rows: WholeRows | None  # given if the columns are kept
     keeps_vectors: bool
     partitions: tuple[pa.Field, ...]
+    allows_non_finite: bool
 
     def table(self, records: list[bytes]) -> pa.Table:
         """Of cells as bytes. It raises ArrowInvalid if a record has too many or too few."""
@@ -86,7 +87,7 @@ class Layout:
         vectors[is_right] = values[np.repeat(is_right, lengths)].reshape(-1, self.dim)
         return vectors
 
-    def fault(self, cells: list[bytes], row: str) -> str:
+    def fault(self, cells: list[bytes], row: str) -> str | None:
         """Why a row's cells gave no vector."""
         if self.columns.is_list and _is_cut(cells[0]):
             is_full = len(cells[0].decode(errors="replace")) in range(32_759, _SPREADSHEET_CELL + 1)
@@ -100,7 +101,7 @@ class Layout:
                 return f"expected {self.dim} numbers for {row}, but {what}"
         if len(items) != self.dim:
             return f"ragged row: expected {self.dim} numbers for {row}, not {len(items)}"
-        return f"the vector of {row} holds NaN or infinity"
+        return None if self.allows_non_finite else f"the vector of {row} holds NaN or infinity"
 
 
 def _unescaped(cell: bytes) -> bytes:
@@ -183,7 +184,8 @@ class CsvRows(Split):
             name = "the row" if columns.word is None else quoted(every[columns.word])
             nulls[row] = all(cell.strip() in NULLS for cell in cells)
             if not nulls[row]:
-                faults[row] = layout.fault(cells, name)
+                if fault := layout.fault(cells, name):
+                    faults[row] = fault
             elif not layout.allows_nulls:
                 faults[row] = f"the vector of {name} is null; only kept columns can hold that"
         vectors[nulls] = 0

@@ -221,7 +221,8 @@ def _guessed_word(table: Candidates, spare: list[int], request: Request) -> int 
     if distinct:
         others = [i for i in texts if i not in distinct]
         is_wanted = len(others) == 1 and (
-            request.wants_words or _holds_tokens(table, others[0], distinct)
+            (request.wants_words and not request.wants_ids)
+            or _holds_tokens(table, others[0], distinct)
         )
         candidates = others if is_wanted else distinct
     if len(candidates) > 1:

@@ -79,6 +79,7 @@ class Decoder:
     keeps_columns: bool
     keeps_vectors: bool = False  # in their column, beside the result
     holds_words: bool = False
+    integer_keys: pa.DataType | None = None
 
     @property
     def used(self) -> list[str]:
@@ -92,7 +93,7 @@ class Decoder:
     def named(self, every: Iterable[str], whole_rows: WholeRows | None) -> NamedColumns:
         used = set(self.used)
         others = tuple(name for name in every if name not in used)
-        return NamedColumns(self.word, self.vectors.names, others, whole_rows)
+        return NamedColumns(self.word, self.vectors.names, others, whole_rows, self.integer_keys)
 
     def _words(self, batch: pa.Table, faults: dict[int, str]) -> word_arrays.Words:
         if self.word is None:
@@ -231,6 +232,7 @@ def decoder_for(
     check_shape(source, None, vectors.dim)
     # Kept columns go back as they were read, with all their digits.
     vectors = replace(vectors, keeps_digits=request.keeps_digits and not request.keeps_columns)
+    key_type = pa.null() if chosen.word is None else schema.field(chosen.word).type
     decoder = Decoder(
         None if chosen.word is None else names[chosen.word],
         replace(vectors, member=member[1].name) if member else vectors,
@@ -239,5 +241,6 @@ def decoder_for(
         request.keeps_columns,
         request.keeps_vectors,
         holds_words(table, chosen, request.word_column),
+        key_type if pa.types.is_integer(key_type) else None,
     )
     return decoder, warnings
