@@ -92,6 +92,7 @@ class Neighbours(Inspect, total=False):
 
 
 class Report(Inspect, total=False):
+    model_check: bool | None
     rescore: int | None
 
 

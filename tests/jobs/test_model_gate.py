@@ -75,7 +75,7 @@ def test_queries_from_another_model_are_refused(tmp_path, command):
     arguments = [command, documents, *more, "--queries", queries]
     assert "another model" in result_of(*arguments, code=65)["error"]
     if command == "evaluate":
-        abtt.evaluate(documents, queries=queries, components=1, model_check=False)
+        result_of(*arguments, "--no-model-check")
 
 
 @pytest.mark.parametrize(("fitted", "other"), list(permutations(REAL_MODELS, 2)))

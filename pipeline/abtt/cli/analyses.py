@@ -96,14 +96,18 @@ def _describe_scores(result: Json) -> Iterator[str]:
 
 @command(_describe_scores)
 @click.argument("source", required=False)
-@flags.together(_tasks, _own_files, _second_table, flags.of("rescore"), flags.analysis)
+@flags.together(
+    _tasks, _own_files, _second_table, flags.of("rescore", "model_check"), flags.analysis
+)
 def evaluate(**settings: Any) -> Json:
     """Score SOURCE on test sets, before and after.
 
     Each change has a 95% interval. The sets are downloaded on first use, or read from the folder
     that the variable ABTT_DATA names.
     """
-    return abtt.evaluate(files=_files(settings), **_configured("rescore", **settings))
+    return abtt.evaluate(
+        files=_files(settings), **_configured("rescore", "model_check", **settings)
+    )
 
 
 def _describe_neighbours(result: Json) -> Iterator[str]:
@@ -140,7 +144,13 @@ def _describe_report(result: Json) -> list[str]:
 @command(_describe_report)
 @click.argument("source", required=False)
 @click.argument("dest", metavar="REPORT.html", required=False)
-@flags.together(_tasks, _own_files, _second_table, flags.of("rescore", "overwrite"), flags.analysis)
+@flags.together(
+    _tasks,
+    _own_files,
+    _second_table,
+    flags.of("rescore", "model_check", "overwrite"),
+    flags.analysis,
+)
 def report(**settings: Any) -> Json:
     """Write an HTML page that says whether it helped.
 
@@ -151,7 +161,7 @@ def report(**settings: Any) -> Json:
         if not {"source", "config"} <= settings.keys():
             raise UsageError("the report has no name", "Give SOURCE and REPORT.html.")
         settings["dest"] = settings.pop("source")
-    return abtt.report(files=_files(settings), **_configured("rescore", **settings))
+    return abtt.report(files=_files(settings), **_configured("rescore", "model_check", **settings))
 
 
 def _describe_contest(result: Json) -> Iterator[str]:
@@ -217,7 +227,7 @@ def _describe_tuning(result: Json) -> Iterator[str]:
 @flags.own(
     "--to [model|zarr]", "For a model, zarr also tries what only a table can hold.", "to_format"
 )
-@flags.of("bytes", "rescore", "overwrite", "counts", "fit_rows")
+@flags.of("bytes", "rescore", "model_check", "overwrite", "counts", "fit_rows")
 @flags.together(_own_files, flags.opening)
 def tune(source: str, **settings: Any) -> Json:
     """Pick the method for your tasks, or the size of a row for a search.

@@ -112,7 +112,7 @@ def write_report(
         refuse_existing(place, overwrite)
     for package in ("jinja2", "matplotlib"):
         require(package, "eval")
-    checked = with_frequencies(dict(options), counts, "report", "rescore")
+    checked = with_frequencies(dict(options), counts, "report", "rescore", "model_check")
     tasks = None if tasks is None else task_names(tasks)
     benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
     with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
