@@ -10,8 +10,7 @@ from abtt.maths.affine import AffineMap, row_norms
 from abtt.maths.methods import check_method
 from abtt.maths.moments import Moments
 from abtt.options.records import FittingOptions
-from abtt.sources.loaded import Loaded
-from abtt.sources.source import Source
+from abtt.sources.source import Loaded, Source
 
 Holds = Literal["words", "documents"]
 _ROUNDING = 0.01  # of a length of 1, after bfloat16 or three decimals

@@ -12,7 +12,7 @@ from abtt.maths.affine import AffineMap
 from abtt.maths.drift import Profile, largest_angle
 from abtt.options.records import GateOptions
 from abtt.publish.destination import Record
-from abtt.sources.loaded import Loaded
+from abtt.sources.source import Loaded
 from abtt.table.request import Request
 
 _NOTABLE_DEGREES = 10

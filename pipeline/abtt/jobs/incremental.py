@@ -24,9 +24,8 @@ from abtt.publish.kept import kept_folder, transform_id_in
 from abtt.publish.versions import VersionsDestination
 from abtt.publish.workspace import Workspace
 from abtt.sources.files import FileInput
-from abtt.sources.loaded import Loaded
 from abtt.sources.side_inputs import SideInputs
-from abtt.sources.source import Source
+from abtt.sources.source import Loaded, Source
 from abtt.storage.location import Location
 from abtt.storage.tree import Tree
 from abtt.store.npz import transform_id

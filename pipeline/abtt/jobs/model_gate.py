@@ -11,7 +11,7 @@ from abtt.jobs.session import Session
 from abtt.maths.signature import Signature
 from abtt.publish.destination import Record
 from abtt.sources.input import Input
-from abtt.sources.loaded import Loaded
+from abtt.sources.source import Loaded
 from abtt.storage.location import Location
 
 _MOST_FILES = 100  # in an error's figures

@@ -18,8 +18,7 @@ from abtt.options.records import FittingOptions
 from abtt.publish.destination import Record
 from abtt.sources.files import FileInput
 from abtt.sources.input import Input
-from abtt.sources.loaded import Loaded
-from abtt.sources.source import Source
+from abtt.sources.source import Loaded, Source
 from abtt.storage.disk import free_space
 
 _BESIDE_THE_KEY = ("incremental", "keep_versions", *GATES)  # they change no vector

@@ -32,7 +32,7 @@ from abtt.publish.commit import finish_publishing, publish
 from abtt.publish.destination import Destination, Record, StagedResult
 from abtt.publish.locks import Busy
 from abtt.publish.workspace import Scratch
-from abtt.sources.loaded import Loaded
+from abtt.sources.source import Loaded
 from abtt.storage.disk import require_space
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location

@@ -27,9 +27,8 @@ from abtt.maths.signature import Signature
 from abtt.options import METHOD, READING, RESOURCES, Options
 from abtt.options.records import FittingOptions
 from abtt.publish.workspace import Scratch
-from abtt.sources.loaded import Loaded
 from abtt.sources.side_inputs import SideInputs
-from abtt.sources.source import Source
+from abtt.sources.source import Loaded, Source
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
 from abtt.table.counts import Counts
