@@ -66,6 +66,7 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     - "zipf-whiten": whiten, with rows weighted by word frequency
     - "conceptor": shrink the directions that have a high variance
     - "rotate": spread the variance evenly over `dim` values, for storing as bits
+    - "truncate": keep the first `dim` values, for Matryoshka models
     - "none": leave the values as they are
 
     >>> import numpy as np

@@ -11,10 +11,12 @@ import numpy as np
 
 from abtt.api.embeddings import Embeddings, mapped
 from abtt.api.plain_form import plain_form
+from abtt.api.stored_rows import scores
 from abtt.engine.strangers import refuse_strangers
-from abtt.errors import UsageError
+from abtt.errors import InputError, UsageError
 from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
+from abtt.maths.maps import given_map
 from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
 from abtt.options.records import WritingOptions
@@ -56,7 +58,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 class Transform:
-    """A fitted post-processing. Get one from `abtt.fit` or `Transform.load`."""
+    """A fitted post-processing. Get one from `abtt.fit`, `Transform.load` or `from_affine`."""
 
     def __init__(self, affine: AffineMap) -> None:
         self._affine = affine
@@ -87,6 +89,15 @@ class Transform:
         was fitted with `normalize`, `keep_zero_rows` or `lengths` has none: `UsageError`.
         """
         return plain_form(self._affine, "a matrix and a vector")
+
+    @classmethod
+    def from_affine(cls, A: "ArrayLike", b: "ArrayLike | None" = None) -> "Transform":
+        """Your own map, with `apply(x) == x @ A + b`. A is (d, K), and b is (K,) or zero.
+
+        >>> Transform.from_affine([[1, 0], [0, 2], [0, 0]], [0, 1]).apply([1.0, 1.0, 1.0])
+        array([1., 3.])
+        """
+        return cls(given_map(A, b))
 
     def without_lengths(self) -> "Transform":
         """The same directions, for vectors that belong to no word, such as queries."""
@@ -183,6 +194,30 @@ class Transform:
         if result.shape != vectors.shape:
             return result
         return result.iloc[:, np.argsort(order)].set_axis(vectors.columns, axis=1)
+
+    def scores(self, queries: "ArrayLike", stored: Any, *, model_check: bool = True) -> np.ndarray:
+        """From (q, d) raw queries and n rows as they are stored, the (q, n) scores.
+
+        A score estimates the cosine, so higher is nearer. A null row scores −inf. `stored` is a
+        matrix of any value type, or a column of lists, bytes or bit strings.
+
+        >>> import abtt
+        >>> rows = np.random.default_rng(0).normal(size=(100, 32))
+        >>> transform = abtt.fit(rows, method="rotate", dtype="bit2")
+        >>> transform.scores(rows[:3], transform.apply(rows)).argmax(axis=1)
+        array([0, 1, 2])
+        """
+        from abtt.sources.arrays import as_vectors
+
+        array = np.asarray(as_vectors(queries))
+        check_dimension(self._affine, array.shape[-1])
+        rows = array.reshape(-1, array.shape[-1])
+        if not np.isfinite(rows).all():
+            raise InputError("a query holds NaN or infinity", "Remove or repair such queries.")
+        if model_check:
+            refuse_strangers(self._affine.signature, rows, "the array of queries")
+        found = scores(self._affine, rows, stored)
+        return found.reshape(*array.shape[:-1], found.shape[1])
 
     @cached_property
     def _unchecked(self) -> "Transform":

@@ -18,7 +18,7 @@ _SHARE_OF_UNIT_ROWS = 0.95
 
 
 def _method_for_documents(dim: int | None, dtype: str | None) -> str | None:
-    if dtype == "bit":
+    if dtype in ("bit", "bit2"):
         return "rotate"
     if dim:
         return "pca-uncentred"

@@ -197,8 +197,10 @@ class Job:
         sink, options, update = self._spec.sink, self._spec.options, course.update
         session, affine = fitted.session, fitted.affine
         table, folder = session.loaded[0].whole_table, course.dest.staging_folder(work)
+        if sink.value_type.has_mean_part:
+            table = table.mapped((affine or identity_map(table.dim)).for_type(sink.value_type))
         # A kept column that is not mapped stays as it is, so float64 keeps its digits.
-        if affine and not (affine.changes_nothing and options.writing.keep_columns):
+        elif affine and not (affine.changes_nothing and options.writing.keep_columns):
             table = table.mapped(affine)
         moments = session.moments if self._keeps_moments else None
         output = Output(table, folder, session.runner, moments, session.source.reading)

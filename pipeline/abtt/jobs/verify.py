@@ -109,7 +109,7 @@ def _verify_dataset(
 
 
 def _rows_and_width(file: Location, record: Record, resources: ResourceOptions) -> tuple[int, int]:
-    if record["settings"].get("dtype") == "bit":  # no reader takes these
+    if record["settings"].get("dtype") in ("bit", "bit2"):  # no reader takes these
         return 0, 0
     vectors = record["settings"].get("output_column")
     if columns := record["settings"].get("keep_columns") and record["sources"][0].get("columns"):

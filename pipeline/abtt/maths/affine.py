@@ -11,6 +11,7 @@ from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 from abtt.maths.signature import Signature
+from abtt.maths.value_types import ValueType
 
 # Rows are mapped in tiles of this many values, which stay in the processor's cache.
 _TILE_VALUES = 1 << 17
@@ -36,6 +37,17 @@ class AffineMap:
     dtype: str | None = None  # what its results are stored as, unless a caller says otherwise
     # Those of its two switches that are on by default, and not because someone asked.
     unasked: tuple[str, ...] = ()
+    mean_direction: np.ndarray | None = None  # (d,): the unit direction that `rotate` takes out
+    adds_mean_part: bool = False  # set by `for_type` alone, and never saved
+
+    def for_type(self, value_type: ValueType) -> "AffineMap":
+        """The map whose results that type encodes, and which queries of such rows go through.
+
+        For bit2 it gives one more column than `output_dim`: the part along `mean_direction`.
+        """
+        if not value_type.has_mean_part or self.adds_mean_part:
+            return self
+        return replace(self, adds_mean_part=True)
 
     def as_asked(self) -> "AffineMap":
         """For a form that can hold nothing but an affine map."""
@@ -53,7 +65,7 @@ class AffineMap:
     @property
     def changes_nothing(self) -> bool:
         moves = self.mean.any() or self.offset.any() or self.shrink.any() or self.matrix is not None
-        return not (moves or self.normalize or self.lengths)
+        return not (moves or self.normalize or self.lengths or self.adds_mean_part)
 
     @cached_property
     def restores_zero_rows(self) -> bool:
@@ -86,6 +98,8 @@ class AffineMap:
 
         With `overwrite`, the result may take the place of the rows, which are contiguous floats.
         """
+        if self.adds_mean_part:
+            return self._with_mean_part(rows)
         dtype = np.float64 if rows.dtype == np.float64 else np.float32
         terms = self._float64_terms if dtype is np.float64 else self._float32_terms
         mean, take, put, matrix, offset = terms
@@ -115,6 +129,18 @@ class AffineMap:
                 unit_rows(out, out)
         result[zero_rows] = 0
         return result
+
+    def _with_mean_part(self, rows: np.ndarray) -> np.ndarray:
+        """Not one wider product, whose rounding could turn a sign that `bit` stores."""
+        mapped = self._unscaled(rows)
+        parts = np.zeros(len(rows), mapped.dtype)
+        if self.mean_direction is not None:
+            parts = rows @ self.mean_direction.astype(mapped.dtype)
+        return np.column_stack([mapped, parts.astype(mapped.dtype)])
+
+    @cached_property
+    def _unscaled(self) -> "AffineMap":
+        return replace(self, normalize=False, adds_mean_part=False)
 
     @cached_property
     def _float32_terms(self) -> tuple:

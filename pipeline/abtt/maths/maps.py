@@ -102,7 +102,27 @@ def rotate(moments: Moments, dim: int) -> AffineMap:
     # The nearest orthonormal rows to noise are rows of a random orthogonal matrix. Found this way,
     # the map depends on the kept directions' span alone, and not on axes that rounding can turn.
     left, _, right = np.linalg.svd(kept @ noise, full_matrices=False)
-    return _dense(np.zeros(moments.dim), kept.T @ left @ right)
+    return replace(_dense(np.zeros(moments.dim), kept.T @ left @ right), mean_direction=along)
+
+
+def truncate(moments: Moments, dim: int) -> AffineMap:
+    return _dense(np.zeros(moments.dim), np.eye(moments.dim, dim))
+
+
+def given_map(matrix: Any, offset: Any) -> AffineMap:
+    """x @ matrix + offset, from a user's own arrays, which are copied."""
+    remedy = "Give a (d, K) matrix A and a (K,) vector b of finite numbers, for x @ A + b."
+    try:
+        matrix = np.asarray(matrix).astype("f8", casting="same_kind")
+        offset = np.zeros(matrix.shape[-1:]) if offset is None else np.asarray(offset)
+        offset = offset.astype("f8", casting="same_kind")
+    except (TypeError, ValueError):
+        raise UsageError("A or b is not an array of real numbers", remedy) from None
+    if matrix.ndim != 2 or not matrix.size or offset.shape != matrix.shape[1:]:
+        raise UsageError(f"A has shape {matrix.shape}, and b has {offset.shape}", remedy)
+    if not all((np.abs(each) <= np.finfo("f4").max).all() for each in (matrix, offset)):
+        raise UsageError("A or b holds NaN, or a value beyond float32", remedy)
+    return replace(_dense(np.zeros(len(matrix)), matrix), method="affine", offset=offset)
 
 
 def identity_map(dim: int) -> AffineMap:

@@ -106,9 +106,15 @@ METHODS = {
     "conceptor": Method("conceptor", "Shrink the directions that have a high variance."),
     "rotate": Method(
         "rotate",
-        "Spread the variance evenly over --dim values, for --dtype bit.",
+        "Spread the variance evenly over --dim values, for --dtype bit or bit2.",
         {"dim": lambda d: d},
         widest=lambda d, components: max(2 * d, 4096),
+        trials=lambda d: [],
+    ),
+    "truncate": Method(
+        "truncate",
+        "Keep the first --dim values, for Matryoshka models.",
+        {"dim": _half},
         trials=lambda d: [],
     ),
     "none": Method("unchanged", "Leave the values as they are.", trials=lambda d: []),

@@ -132,8 +132,9 @@ class WritingOptions:
     dtype: str | None = option(
         "writing",
         "TYPE",
-        f"Store values as {one_of(VALUE_TYPES)}. int8 scales each row to at most 127, and bit "
-        "keeps the signs. Default: float32, or the type of the kept column that they replace.",
+        f"Store values as {one_of(VALUE_TYPES)}. int8 scales each row to at most 127, bit "
+        "keeps the signs, and bit2 adds a second bit and two numbers that rescore the row. "
+        "Default: float32, or the type of the kept column that they replace.",
         parse=dtype_name,
         choices=VALUE_TYPES,
     )

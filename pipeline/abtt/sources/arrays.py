@@ -125,6 +125,7 @@ def _map_block(affine: AffineMap, values: ValueType | None, block: np.ndarray) -
 
 def map_array(affine: AffineMap, array: Any, values: ValueType | None = None) -> Any:
     """Along the last axis."""
+    affine = affine.for_type(values) if values else affine
     if not is_lazy(array):
         return _map_block(affine, values, array)
     whole_rows = _whole_rows(array)

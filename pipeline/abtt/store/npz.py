@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from abtt.errors import InputError, UsageError, quoted
-from abtt.maths.affine import AffineMap
+from abtt.maths.affine import AffineMap, unit_rows
 from abtt.maths.drift import Profile
 from abtt.maths.lengths import CountLengths, Lengths, RankedTable, RankLengths
 from abtt.maths.moments import Moments
@@ -23,7 +23,7 @@ from abtt.store.pointer import newest
 from abtt.store.versioned import refuse_newer
 from abtt.table.limits import CHECK_THE_FILE
 
-TRANSFORM_VERSION = 3  # format 2 added the lengths, and format 3 `dtype`, `unasked` and a signature
+TRANSFORM_VERSION = 3  # 2 added the lengths; 3 `dtype`, `unasked`, `mean_direction`, a signature
 _SWITCHES = ("normalize", "keep_zero_rows")
 _ZIP_MAGIC = b"PK\x03\x04"
 _DAMAGE = (ValueError, TypeError, LookupError, OSError, EOFError, SyntaxError, MemoryError)
@@ -75,6 +75,7 @@ def _prefixed(prefix: str, record: Profile | Signature | None) -> dict[str, Any]
 
 
 def transform_to_bytes(affine: AffineMap) -> bytes:
+    optional = {"matrix": affine.matrix, "mean_direction": affine.mean_direction}
     return _packed(
         format_version=TRANSFORM_VERSION,
         method=affine.method,
@@ -87,7 +88,7 @@ def transform_to_bytes(affine: AffineMap) -> bytes:
         dtype=affine.dtype or "",
         unasked=np.array(affine.unasked, "U"),
         **_arrays_of(affine.lengths),
-        **({} if affine.matrix is None else {"matrix": affine.matrix}),
+        **{key: array for key, array in optional.items() if array is not None},
         **_prefixed("profile", affine.profile),
         **_prefixed("signature", affine.signature),
     )
@@ -129,9 +130,13 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as file:
             version = int(file["format_version"])
             refuse_newer(name, version, TRANSFORM_VERSION)
-            names = ("mean", "components", "shrink", "offset", "matrix")
+            names = ("mean", "components", "shrink", "offset", "matrix", "mean_direction")
             arrays = {key: file[key].astype(np.float64) for key in names if key in file}
             profile = _profile_in(file, dim := len(arrays["mean"]))
+            if profile and str(file["method"]) == "rotate" and "mean_direction" not in arrays:
+                # A weighted fit took out another mean than the profile's.
+                left_out = profile.mean - arrays["matrix"] @ (profile.mean @ arrays["matrix"])
+                [arrays["mean_direction"]] = unit_rows(left_out[None])
             affine = AffineMap(
                 method=str(file["method"]),
                 normalize=bool(file["normalize"]),
@@ -177,6 +182,7 @@ def _check(affine: AffineMap, arrays: dict[str, np.ndarray]) -> None:
     output_dim = dim if affine.matrix is None else affine.output_dim
     shapes = {
         "mean": (dim,),
+        "mean_direction": (dim,),
         "components": (count, dim),
         "shrink": (count,),
         "offset": (output_dim,),

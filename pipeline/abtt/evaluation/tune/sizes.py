@@ -45,7 +45,7 @@ def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate
     """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
     dim, most = session.table.dim, session.options.scoring.bytes
     types = defaultdict[tuple, dict[ValueType, int]](dict, {(("method", "none"),): {FLOAT32: dim}})
-    for kept_as in [VALUE_TYPES[only]] if only else VALUE_TYPES.values():
+    for kept_as in (VALUE_TYPES[name] for name in ([only] if only else _SHARES)):
         widths = [int(dim * share) for share in _SHARES[kept_as.name]]
         fitting = min(8 * (most or 0) // kept_as.bits, widths[0])
         if fitting >= min(_FEWEST_NUMBERS, dim // 8) or only or kept_as.is_packed:

@@ -53,8 +53,13 @@ class TextTable(TableFile):
     def lines(self, table: pa.Table) -> pa.Array: ...
 
     def disk_bytes(self, rows: int, dim: int, other_bytes: int, runner: Runner) -> int:
-        per_value = min(self.value_type.bits, _BYTES_PER_NUMBER) // (2 if self.is_gzipped else 1)
-        return self.copies(runner) * (rows * dim * per_value + other_bytes)
+        characters = min(8 * self.value_type.row_bytes(dim), _BYTES_PER_NUMBER * dim)
+        characters = self._digits(dim) if self.value_type.is_packed else characters
+        return self.copies(runner) * (rows * characters // (1 + self.is_gzipped) + other_bytes)
+
+    def _digits(self, dim: int) -> int:
+        """In a packed row's bit string. Plain bits leave out what fills up their last byte."""
+        return 8 * self.value_type.row_bytes(dim) if self.value_type.has_mean_part else dim
 
     def _schema_of(self, rows: "ParquetRows") -> pa.Schema:
         from abtt.formats.tabular.arrow_vectors import element_of
@@ -74,13 +79,14 @@ class TextTable(TableFile):
         for tile in block.tiles(max(1, _VALUES_AT_ONCE // self.rows.whole.vectors.dim)):
             table = self.rows.table(tile, self.schema)
             if self.value_type.is_packed:
-                name, signs = self.rows.whole.result.names[0], self._signs(tile, self.rows.dim)
-                table = table.set_column(table.schema.get_field_index(name), name, signs)
+                name, bits = self.rows.whole.result.names[0], self._bit_strings(tile, self.rows.dim)
+                table = table.set_column(table.schema.get_field_index(name), name, bits)
             yield word_arrays.offsets_and_data(self.lines(table))[1]
 
-    def _signs(self, block: Block, dim: int) -> pa.Array:
-        digits = (self.value_type.decode(block.vectors, dim) > 0) + np.uint8(ord("0"))
-        return pa.array(digits.view(f"S{dim}").ravel(), pa.string(), mask=block.nulls)
+    def _bit_strings(self, block: Block, dim: int) -> pa.Array:
+        count = self._digits(dim)
+        digits = np.unpackbits(block.vectors, axis=1, count=count) + np.uint8(ord("0"))
+        return pa.array(digits.view(f"S{count}").ravel(), pa.string(), mask=block.nulls)
 
     def _cells(self, table: pa.Table, as_text: Callable[[pa.Array, str], Any]) -> Iterator[Any]:
         for name, column in zip(table.column_names, table.columns, strict=True):
