@@ -29,6 +29,7 @@ class _Reading(Everywhere, total=False):
     limit: int | None
     skip_bad_rows: bool | None
     keep_zero_rows: bool | None
+    table: str | None
     member: str | None
     tensor: str | None
     vocab: PathLike | None

@@ -1,6 +1,5 @@
 """The public face of a table: words with their vectors."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Set
 from copy import deepcopy
 from functools import cached_property
@@ -17,6 +16,7 @@ from abtt.errors import UsageError, human_size, quoted
 from abtt.formats.zarr.read import damage_named, find_array
 from abtt.jobs.cautions import own_result
 from abtt.maths.affine import AffineMap
+from abtt.sources.input import is_path
 from abtt.sources.source import OpenTable, ParsedSource, Source, TableSource
 from abtt.storage.location import Location
 from abtt.store.manifest import FORMAT, OWN_FILES
@@ -349,5 +349,5 @@ def mapped(embeddings: Embeddings, affine: AffineMap) -> Embeddings:
 
 def places_of(*tables: Any) -> list[Location]:
     """Where those that are paths lie, and where those that are `Embeddings` were read from."""
-    paths = [Location.parse(each) for each in tables if isinstance(each, str | os.PathLike)]
+    paths = [Location.parse(each) for each in tables if is_path(each)]
     return paths + [p for each in tables if isinstance(each, Embeddings) for p in each._read_from]

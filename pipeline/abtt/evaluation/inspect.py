@@ -1,6 +1,5 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
-import os
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Unpack
@@ -22,6 +21,7 @@ from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
 from abtt.options import Options
+from abtt.sources.input import is_path
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location, takes_storage_options
 from abtt.store.npz import load_map, transform_id
@@ -159,7 +159,7 @@ def inspect(
     a saved transform gives a description of that.
     """
     checked = with_frequencies(dict(options), counts, "abtt.inspect")
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         with expected_failures(file := Location.parse(source), reading=True):
             if may_be_npz(file) and not file.is_dir() and is_transform(file):
                 return _of_transform(file)

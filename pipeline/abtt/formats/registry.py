@@ -25,7 +25,7 @@ class Format:
     options: tuple[str, ...] = ()  # those of `OWN_OPTIONS` that it takes
 
 
-OWN_OPTIONS = ("vocab", "tensor", "word_column", "vector_column")
+OWN_OPTIONS = ("table", "vocab", "tensor", "word_column", "vector_column")
 _MATRIX, _TENSORS, _COLUMNS = ("vocab",), ("vocab", "tensor"), ("word_column", "vector_column")
 
 # fmt: off

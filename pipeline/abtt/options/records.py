@@ -26,6 +26,7 @@ class ReadingOptions:
         "By default, all-zero rows stay zero and out of the fit. This also reads a Zarr array's "
         "missing chunks as such rows. With no-, they are rows like any other.",
     )
+    table: str | None = option("reading", "NAME", "The table or view to read in a database.")
     member: str | None = option("reading", "NAME", "The file to read in an archive.")
     tensor: str | None = option(
         "reading", "NAME", "The matrix to read in a model, safetensors file or Zarr group."

@@ -12,7 +12,7 @@ from abtt.table.request import Request
 
 Fingerprint = dict[str, Any]  # its `version` is None where nothing identifies the content
 # By a URL's scheme, the class that takes such an address, as "module:Class". It is imported on use.
-KINDS: dict[str, str] = {}
+KINDS = dict.fromkeys(("postgresql", "postgres"), "abtt.sources.postgres:PostgresInput")
 _FILES = "abtt.sources.files:FileInput"
 
 
@@ -35,12 +35,20 @@ class Input(ABC):
         """Read no more than tells its shape. `spool` is a local folder for content to unpack."""
 
 
+def _kind_of(source: Any) -> str | None:
+    has_scheme = isinstance(source, str) and "://" in source
+    return KINDS.get(source.partition("://")[0]) if has_scheme else None
+
+
+def is_path(source: Any) -> bool:
+    """Whether it names files, and not a database or a table in memory."""
+    return isinstance(source, str | os.PathLike) and not _kind_of(source)
+
+
 def as_input(source: Any) -> Any:
     """The `Input` at an address. Anything else is given back as it is."""
-    if isinstance(source, str) and "://" in source:
-        scheme = source.partition("://")[0]
-        if scheme in KINDS:
-            return resolve_name(KINDS[scheme])(source)
+    if kind := _kind_of(source):
+        return resolve_name(kind)(source)
     if isinstance(source, str | os.PathLike | Location):
         return resolve_name(_FILES)(Location.parse(source))
     return source

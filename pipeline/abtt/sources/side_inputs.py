@@ -62,6 +62,7 @@ class SideInputs:
         return Request(
             **vars(needs),
             format=reading.from_format,
+            table=reading.table,
             member=reading.member,
             tensor=reading.tensor,
             vocab=reading.vocab,

@@ -115,6 +115,11 @@ class Source(ABC):
     left_out: tuple[str, ...] = ()  # its columns that the blocks will not carry
 
     @property
+    def address(self) -> str | None:
+        """What a command can name it by, with no secret. A table in memory has none."""
+        return None if self.name == Source.name else self.name
+
+    @property
     def has_words(self) -> bool:
         return not self.reading or self.reading.has_words
 

@@ -63,8 +63,9 @@ class Address:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
         if _POSTGRES.match(text):  # none of it is shown, since it may hold a password
             raise UsageError(
-                "a PostgreSQL database is not read or written directly",
-                "Dump the table as CSV, and COPY the result back: see docs/guides/shrink.md.",
+                "a PostgreSQL database can only be a job's source, and is never written",
+                "Give a file here, or start a source's URL with postgresql and two slashes: "
+                "see docs/guides/shrink.md.",
             )
         if keyed := _KEYS_IN_URL.search(text, 0, text.rfind("@") + 1):
             raise UsageError(

@@ -29,11 +29,13 @@ class Request(Needs):
     """Those needs, and where in the source the user says that the table is."""
 
     format: str | None = None
+    table: str | None = None  # of a database
     member: str | None = None  # of an archive
     tensor: str | None = None
     vocab: str | None = None  # the path of the rows' words
     word_column: str | None = None
     vector_column: str | None = None
+    primary_key: str | None = None  # the column of keys, unless one is named for words
     limit: int | None = None
     skip_bad_rows: bool = False
     skips_zero_rows: bool = True  # they count in no statistic

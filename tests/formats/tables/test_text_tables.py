@@ -200,7 +200,7 @@ def test_a_cluster_writes_the_same_bytes(tmp_path, cluster):
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
 
 
-@pytest.mark.parametrize("scheme", ["postgresql://", "postgres://", "postgresql+psycopg://"])
+@pytest.mark.parametrize("scheme", ["jdbc:postgresql://", "postgresql+psycopg://"])
 def test_a_database_url_points_to_the_guide_and_is_not_shown(source, tmp_path, scheme):
     url = f"{scheme}me:hunter/2@127.0.0.1/db?password=hunter3"
     for command in (["run", url, tmp_path / "o.csv"], ["run", source, url], ["tune", url]):

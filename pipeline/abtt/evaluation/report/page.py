@@ -27,6 +27,7 @@ from abtt.evaluation.tune.candidates import RAW, fitted
 from abtt.evaluation.tune.recommend import recommend, with_other_tasks
 from abtt.evaluation.tune.target import Target
 from abtt.maths.methods import component_grid
+from abtt.sources.input import is_path
 from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import refuse_existing, write_whole
 from abtt.version import __version__
@@ -104,7 +105,7 @@ def write_report(
 ) -> dict[str, Any]:
     """`evaluate`, `inspect` and the choice of `tune` in one result, and as the HTML page `dest`."""
     if place := dest and Location.parse(dest):
-        is_source = isinstance(source, str | os.PathLike) and place.contains(Location.parse(source))
+        is_source = is_path(source) and place.contains(Location.parse(source))
         if is_source or not place.name.lower().endswith((".html", ".htm")):
             raise UsageError(
                 f"{place} is no name for the report", "Choose a new one that ends in .html."
@@ -132,7 +133,7 @@ def write_report(
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
     settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
-    name = result["source"] if session.source.place else "SOURCE"
+    name = session.source.address or "SOURCE"
     call = commands.Call(name, settings, benchmark)
     result |= {
         "verdict": wording.verdict(result["summary"]),

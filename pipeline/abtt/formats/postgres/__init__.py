@@ -1,0 +1,1 @@
+"""A table in a PostgreSQL database. It is only ever read."""
