@@ -13,7 +13,10 @@ from support.servers import free_port
 
 @contextmanager
 def postgres():
-    """Gives a function that runs a script in psql, in the current folder, and returns its lines."""
+    """Gives a function that runs a script in psql, in the current folder, and returns its lines.
+
+    Its `run` runs any of PostgreSQL's programs likewise, and its `url` is the server's.
+    """
     programs = Path(os.environ.get("ABTT_POSTGRES", "unset"))
     need((programs / "initdb").exists(), "set ABTT_POSTGRES to the bin/ of PostgreSQL and pgvector")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
@@ -34,6 +37,7 @@ def postgres():
     def psql(script):
         return run("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", script=script)
 
+    psql.run, psql.url = run, f"postgresql://postgres@127.0.0.1:{port}/postgres"
     with tempfile.TemporaryDirectory() as folder:  # pytest's own are closed to other users
         if user:
             shutil.chown(folder, user)

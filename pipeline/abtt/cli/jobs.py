@@ -161,6 +161,8 @@ def apply(**settings: Any) -> Json:
 
 def _describe_export(result: Json) -> list[str]:
     sizes = "{dimensions:,} → {output_dimensions:,} dimensions".format_map(result)
+    if "function" in result:
+        sizes += "; {function}(vector) gives {column_type}".format_map(result)
     return [f"Wrote {result['dest']} ({result['format']}, {sizes})"]
 
 
@@ -177,8 +179,8 @@ def export(transform: str, out: str, **settings: Any) -> Json:
     """Write a transform in another library's format.
 
     Use it to process queries where abtt is not installed. OUT ends in .onnx, or in .faiss for a
-    VectorTransform. With --model, OUT is a folder that sentence-transformers loads. Needs the
-    export extra.
+    VectorTransform. With --model, OUT is a folder that sentence-transformers loads. These need the
+    export extra. NAME.sql defines the function NAME(vector) for PostgreSQL with pgvector.
     """
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # of loading and saving weights
     return abtt.export(transform, out, **settings)

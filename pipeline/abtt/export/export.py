@@ -11,6 +11,7 @@ from abtt.engine.monitor import Monitor
 from abtt.errors import DestinationExistsError, UsageError, require
 from abtt.export.onnx_graph import onnx_bytes
 from abtt.export.sentence_model import write_sentence_model
+from abtt.export.sql import column_type, function_name, sql_bytes
 from abtt.maths.affine import AffineMap
 from abtt.sources.results import transform_file
 from abtt.storage.location import Location, takes_storage_options
@@ -45,14 +46,21 @@ def export(
     *,
     storage_options: Any = None,
 ) -> dict[str, Any]:
-    """Write a `Transform`, or its file, as .onnx or .faiss, or as the last step of a `model`."""
+    """Write a `Transform`, or its file, as .onnx, .faiss or .sql, or as a `model`'s last step."""
     file = None if isinstance(transform, Transform) else Location.parse(transform)
     dest, model = Location.parse(dest), Location.parse(model) if model else None
-    suffix = posixpath.splitext(dest.name)[1].lower()
-    if dest.is_http or (suffix in _FILES) == (model is not None):
+    stem, suffix = posixpath.splitext(dest.name)
+    suffix = suffix.lower()
+    if dest.is_http or (suffix in (*_FILES, ".sql")) == (model is not None):
         raise UsageError(
             f"the transform cannot be exported {'with --model ' if model else ''}to {dest}",
-            "End OUT in .onnx or .faiss, or give --model and a folder.",
+            "End OUT in .onnx, .faiss or .sql, or give --model and a folder.",
+        )
+    function = function_name(stem) if suffix == ".sql" else None
+    if function and dtype:
+        raise UsageError(
+            "a SQL function gives the type that its transform was fitted with",
+            "Give --dtype to fit instead.",
         )
     if dtype not in (None, "float32") and not (model and dtype == "float16"):
         raise UsageError(
@@ -66,6 +74,8 @@ def export(
     affine, monitor = load_map(*sources) if file else transform._affine, Monitor()
     if model:
         write_sentence_model(affine, model, dest, overwrite, dtype, monitor, sources)
+    elif function:
+        write_whole(dest, sql_bytes(affine, function), overwrite, sources)
     else:
         write_whole(dest, _FILES[suffix](affine), overwrite, sources)
         if suffix == ".faiss" and affine.normalize:
@@ -80,5 +90,6 @@ def export(
         "dimensions": affine.dim,
         "output_dimensions": affine.output_dim,
         "transform": {"id": transform_id(affine), "path": file and str(file)},
+        **({"function": function, "column_type": column_type(affine)} if function else {}),
         "warnings": monitor.warnings,
     }
