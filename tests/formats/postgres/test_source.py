@@ -1,5 +1,6 @@
 """A table in real PostgreSQL as a source."""
 
+import pickle
 import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,6 +14,10 @@ import pytest
 import abtt
 from abtt.errors import InputError, TemporaryError, UsageError
 from abtt.formats.postgres.columns import Column
+from abtt.formats.postgres.read import read_table
+from abtt.formats.postgres.server import Server
+from abtt.table.block import BlockSizes
+from abtt.table.request import Request
 from support.cli import cli
 from support.postgres import postgres
 from support.servers import free_port
@@ -142,6 +147,13 @@ def test_a_lost_connection_is_temporary(psql, monkeypatch):
     assert not Path("out.parquet").exists()
     with pytest.raises(TemporaryError):
         abtt.open(f"postgres://127.0.0.1:{free_port()}/db", table="docs")
+
+
+def test_workers_get_neither_the_driver_nor_the_password(psql):
+    reading = read_table(Server(as_reader(psql)), Request(table="docs"))
+    sent = pickle.dumps(list(reading.splits(BlockSizes(100, 1))))
+    assert ROWS[-1].tobytes() in sent
+    assert not any(word in sent for word in (b"hunter2", b"psycopg", b"postgres."))
 
 
 def test_refusals(psql, monkeypatch):

@@ -214,7 +214,8 @@ def _holds_tokens(table: Candidates, column: int, ids: list[int]) -> bool:
 def _guessed_word(table: Candidates, spare: list[int], request: Request) -> int | None:
     """Rows are found by their ids, but people know them by their text."""
     has_vocabulary = bool(request.vocab)
-    distinct = [] if has_vocabulary else _distinct_ids(table, spare)
+    declared = [i for i in spare if table.names[i] == request.primary_key]
+    distinct = [] if has_vocabulary else declared or _distinct_ids(table, spare)
     spare = [i for i in table.of_kind(spare, "text", "integer") if could_be_words(table.cells(i))]
     texts = [i for i in table.of_kind(spare, "text") if not LIKE_VECTORS.search(table.names[i])]
     integers = table.of_kind(spare, "integer")
@@ -224,7 +225,7 @@ def _guessed_word(table: Candidates, spare: list[int], request: Request) -> int 
         others = [i for i in texts if i not in distinct]
         is_wanted = len(others) == 1 and (
             (request.wants_words and not request.wants_ids)
-            or _holds_tokens(table, others[0], distinct)
+            or (not declared and _holds_tokens(table, others[0], distinct))
         )
         candidates = others if is_wanted else distinct
     if len(candidates) > 1:
