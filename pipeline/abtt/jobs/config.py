@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from abtt.engine.scheduler import is_scheduler_file
-from abtt.errors import UsageError, printable
+from abtt.errors import UsageError, printable, redacted_url
 from abtt.options import JOBS, PATHS, SCORING, Options, refuse_unknown
 from abtt.storage.address import stalling_after
 from abtt.storage.failures import expected_failures
@@ -26,8 +26,10 @@ def _expanded(text: str, key: str, file: Location) -> str:
         name = match[2] or match[3]
         # An empty value would quietly turn $DATA/out.zarr into /out.zarr.
         if name and not os.environ.get(name):
+            is_shown = match[3] or match[0] in redacted_url(text)  # or it may be of a password
+            variable = f"the environment variable {name}" if is_shown else "a $variable"
             raise UsageError(
-                f"{key} in {file} uses the environment variable {name}, which is not set",
+                f"{key} in {file} uses {variable}, which is not set",
                 "Set it, or write $$ for a plain dollar sign.",
             )
         return match[1] or os.environ[name]

@@ -199,6 +199,13 @@ def test_a_url_that_would_be_misread_is_refused_unseen(rest):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_dollar_sign_in_a_job_files_password_shows_none_of_it():
+    Path("job.toml").write_text('source = "postgres://me:a$hunter2@127.0.0.1/db"\ndest = "o.csv"')
+    with pytest.raises(UsageError, match="plain dollar sign") as caught:
+        abtt.run(config="job.toml")
+    assert "hunter2" not in str(caught.value)
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("is_parameter", [False, True])
 def test_every_command_works_and_keeps_the_password_to_itself(psql, monkeypatch, is_parameter):
