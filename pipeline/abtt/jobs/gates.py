@@ -39,7 +39,7 @@ def require_profile(frozen: AffineMap | None, limits: GateOptions) -> None:
     if frozen and not frozen.profile and limits.max_drift is not None:
         raise UsageError(
             "the transform does not describe the rows that it was fitted on, so drift is unknown",
-            "Fit it again with this release, or leave out --max-drift.",
+            "Leave out --max-drift, or use a transform that abtt fit of this release made.",
         )
 
 

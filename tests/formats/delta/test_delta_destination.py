@@ -273,7 +273,7 @@ def test_what_delta_cannot_hold_is_refused(tmp_path, column, message):
     assert not (tmp_path / "dest").exists()
 
 
-@pytest.mark.parametrize("flags", ["--dtype bit", "--dtype float16", "--keep-versions 2"])
+@pytest.mark.parametrize("flags", ["--dtype float16", "--keep-versions 2"])
 def test_options_that_delta_cannot_follow_are_refused(tmp_path, flags):
     done = cli("run", tmp_path / "a", tmp_path / "b", "--to", "delta", *flags.split(), code=2)
     assert flags.split()[0] in done.stderr

@@ -81,6 +81,9 @@ def partition_values(file: PartFile, schema: pa.Schema, keys: list[str]) -> dict
 class DeltaRows(ParquetRows):
     def schema_for(self, schema: pa.Schema) -> pa.Schema:
         schema = super().schema_for(schema)
+        if self.value_type and self.value_type.is_packed:  # Delta has no unsigned bytes to list
+            index = schema.get_field_index(self.whole.result.names[0])
+            schema = schema.set(index, schema.field(index).with_type(pa.binary()))
         place = {name: index for index, name in enumerate(self.whole.log_order)}
         fields = sorted(schema, key=lambda field: place.get(field.name, len(place)))
         return pa.schema(_delta_fields(fields))

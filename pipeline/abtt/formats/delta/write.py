@@ -5,7 +5,7 @@ from abtt.errors import UsageError, require
 from abtt.formats.delta.destination import DeltaDestination, DeltaParts
 from abtt.formats.parquet.dataset import ParquetDataset
 from abtt.formats.sink import Output
-from abtt.maths.value_types import FLOAT32, INT8
+from abtt.maths.value_types import FLOAT16
 
 
 class DeltaTable(ParquetDataset):
@@ -13,7 +13,7 @@ class DeltaTable(ParquetDataset):
     published_as = DeltaDestination
 
     def __post_init__(self) -> None:
-        if self.value_type not in (FLOAT32, INT8):
+        if self.value_type == FLOAT16:
             raise UsageError(
                 f"Delta has no type for --dtype {self.value_type.name}",
                 "Choose int8, or leave out --to delta for a Parquet data set.",

@@ -320,5 +320,9 @@ class VectorColumns:
         columns = {}
         for name, slab in zip(self.names, slabs, strict=False):
             dtype = schema.field(name).type
-            columns[name] = _written(dtype, slab.astype(element_of(dtype), copy=False), nulls)
+            if types.is_binary(dtype) and slab.dtype == np.uint8:
+                cells = np.ascontiguousarray(slab).view(f"S{slab.shape[1]}").ravel()
+                columns[name] = pa.array(cells, pa.binary(slab.shape[1]), mask=nulls).cast(dtype)
+            else:
+                columns[name] = _written(dtype, slab.astype(element_of(dtype), copy=False), nulls)
         return columns

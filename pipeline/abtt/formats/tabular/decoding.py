@@ -169,9 +169,9 @@ def refuse_repeated_names(source: object, schema: pa.Schema) -> None:
 def refuse_packed(source: object, field: pa.Field) -> None:
     if (values := marked_type(field)) and values.is_packed:
         raise InputError(
-            f"{source} holds packed {values.name}s in {quoted(field.name)}, not numbers",
+            f"{source} holds packed bits in {quoted(field.name)}, not numbers",
             "Give the table that it was made from. "
-            f"To score {values.name}s, pass evaluate --dtype {values.name}.",
+            f"To score such rows, pass evaluate --dtype {values.name}.",
         )
 
 
@@ -204,6 +204,10 @@ def decoder_for(
         return _as_keys(sample(names[index])).to_pylist() if is_key else []
 
     kinds = _kinds(schema, sample, request.vector_column)
+    for each in schema:  # Delta holds our bits as bytes, which would be passed over
+        is_wanted = not request.vector_column and "list" not in kinds
+        if is_wanted or each.name == request.vector_column:
+            refuse_packed(source, each)
     table = Candidates(source, names, kinds, cells, keys, _inner_lists(schema))
     table = with_unfilled_vectors(table, request, lambda index: not len(sample(names[index])))
     chosen, kinds = choose_columns(table, request), table.kinds
