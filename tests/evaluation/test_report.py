@@ -124,8 +124,8 @@ def test_documents_are_not_quoted_whole(planted, tmp_path):
 def test_documents_lead_with_their_sizes(planted, tmp_path):
     result, html = report(tmp_path, method="rotate", dtype="bit", rescore=30)
     times = 64 // result["smallest"]["bytes"]
-    assert times > 1 and f"<h1>Rows can be {times} times smaller, with rescoring</h1>" in html
-    assert b"bytes a row" in base64.b64decode(re.search(r"base64,([^\"]+)", html)[1])
+    assert times > 1 and f"<h1>The index can be {times} times smaller, if the floats" in html
+    assert b"searched bytes a row" in base64.b64decode(re.search(r"base64,([^\"]+)", html)[1])
     assert "Hamming search" in html and "--dtype bit --rescore 30" in result["command"]
     ran = result_of(*shlex.split(result["next_step"]["command"])[1:], cwd=tmp_path)
     tuned = abtt.tune(tmp_path / "table.zarr", rescore=30)

@@ -35,7 +35,7 @@ def test_the_last_line_writes_rows_that_score_as_promised(docs, tmp_path, monkey
     monkeypatch.setattr(sizes, "held_out_half", lambda c: halves.append(original(c)) or halves[-1])
     command = ("tune", "d.parquet", "--queries", "q.npy", "--bytes", 7, "--rescore", 20)
     best = result_of(*command, cwd=tmp_path)["best"]
-    assert (best["bytes"], best["table_bytes"], best["query_dtype"]) == (7, 7 * 301, "bit")
+    assert (best["bytes"], best["table_bytes"], best["query_dtype"]) == (7, 263 * 301, "bit")
     said = cli(*command, "--overwrite", cwd=tmp_path).stdout
     cli(*shlex.split(said.splitlines()[-1])[1:], cwd=tmp_path)
 
@@ -74,8 +74,10 @@ def test_a_job_tuned_on_a_sample_maps_every_night_as_the_queries_are(tmp_path):
 def test_one_table_of_every_type_and_advice_that_runs(docs, tmp_path):
     result = result_of("tune", "d.parquet", cwd=tmp_path)
     kinds = {(entry["settings"]["dtype"], "dim" in entry["settings"]) for entry in result["sizes"]}
-    assert kinds >= {(t, cut) for t in ("float32", "float16", "int8") for cut in (False, True)}
-    assert all(e["with_rescoring"] >= e["without_rescoring"] for e in result["sizes"])
+    whole, cut = ("float32", "float16", "int8"), ("int8", "bit2", "bit")
+    assert kinds == {(t, False) for t in whole} | {(t, True) for t in cut}
+    plain = [entry for entry in result["sizes"] if not entry["shortlist"]]
+    assert all(entry["with_rescoring"] >= entry["without_rescoring"] for entry in plain)
     assert result["smallest"]["bytes"] == 64 and not result["written"]
     cli(*shlex.split(result["command"])[1:], cwd=tmp_path)
     assert pq.read_schema(tmp_path / "tuned.parquet").field("v").type.value_type == pa.int8()
@@ -107,7 +109,7 @@ def test_the_last_line_takes_no_name_that_the_source_has(tmp_path):
 @pytest.mark.parametrize(("scale", "why"), [(1e6, "overflows float16"), (1e-9, "too small")])
 def test_a_type_that_run_would_refuse_is_left_out_unless_it_was_asked_for(scale, why):
     result = abtt.tune(rows := vectors(30) * scale)
-    assert {entry["settings"]["dtype"] for entry in result["sizes"]} == {"float32", "int8", "bit"}
+    assert {e["settings"]["dtype"] for e in result["sizes"]} == {"float32", "int8", "bit2", "bit"}
     assert any(why in text and "left out" in text for text in result["warnings"])
     with pytest.raises(abtt.InputError, match=why):
         abtt.tune(rows, dtype="float16")

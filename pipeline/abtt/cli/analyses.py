@@ -13,6 +13,7 @@ from abtt.cli.console import Json, command, table
 from abtt.errors import UsageError
 from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
+from abtt.evaluation.tune.stores import STORES
 
 _own_files = flags.together(
     *(
@@ -187,6 +188,7 @@ def _describe_tuning(result: Json) -> Iterator[str]:
     yield ""
     if best:
         yield from (f"Choice: {wording.as_flags(choice)}", wording.size_outcome(result, best))
+        yield from wording.own_ways_verdict(result)
     elif choice:
         yield f"Choice: {wording.as_flags(choice)}"
         yield from wording.choice_notes(result)
@@ -210,6 +212,12 @@ def _describe_tuning(result: Json) -> Iterator[str]:
         yield from ("To process the table:", f"  {result['command']}")
     if result["model_command"]:
         yield from ("To write it back as a model:", f"  {result['model_command']}")
+    if result["sql"]:
+        yield from ("Or to do it inside PostgreSQL:", f"  {result['sql_command']}")
+        if not result["rescore"]:
+            yield "The table is smaller only once you drop its floats, which this SQL does not do."
+        yield "Then add the column and its index, and search with a raw query as $1:"
+        yield from (f"  {line}" for line in result["sql"].splitlines())
 
 
 @command(_describe_tuning)
@@ -223,7 +231,8 @@ def _describe_tuning(result: Json) -> Iterator[str]:
     "--also A,B", "More tasks to show for every method, and to keep from harm where settings tie."
 )
 @flags.own("--output NAME", "Write NAME.npz and NAME.toml. Default: tuned.", default="tuned")
-@flags.own("--dtype TYPE", "For a search, try only this type, such as bit.")
+@flags.own("--dtype TYPE", "For a search, try only this type, such as bit2.")
+@flags.own(f"--for [{'|'.join(STORES)}]", "Try only what this store can search.", "for_")
 @flags.own(
     "--to [model|zarr]", "For a model, zarr also tries what only a table can hold.", "to_format"
 )

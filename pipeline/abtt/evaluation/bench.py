@@ -53,7 +53,7 @@ class Bench:
             stage = self.session.runner.monitor.stage("score", len(views), "maps")
             with stage as advance, single_threaded():
                 for result, view in zip(results, views, strict=True):
-                    vectors = replace(view, affine=None)(self.lexicon.under(view.affine))
+                    vectors = replace(view, affine=None)(self.lexicon.under(view.map))
                     result |= {c: task.outcomes(c, vectors, seeds) for task, c in looked_up}
                     advance(1)
         for task in dict.fromkeys(c.task for c in sets if isinstance(c.task, SearchTask)):

@@ -9,11 +9,12 @@ from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
 from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
-from abtt.evaluation.stored import Stored
+from abtt.evaluation.stored import SHORTLIST, Stored
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 from abtt.evaluation.wording import Entry
 from abtt.jobs.session import ANALYSIS
+from abtt.maths.value_types import BIT, FLOAT32
 from abtt.options import Options
 from abtt.storage.location import takes_storage_options
 
@@ -51,17 +52,18 @@ def evaluate(
 def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scores, list[Entry]]:
     """The samples of the search that the user will run, and the scores, in one pass.
 
-    Bits are searched with bits, so that comes first, and float queries after it.
+    Plain bits are searched with bits, so that comes first, and float queries after it.
     A score also tells what it is without rescoring, and what the unprocessed vectors' bits reach.
     """
-    ways, kept_as = {"": view}, view.row_type
-    if kept_as.is_packed:
-        ways = {f", {kept_as.name} queries": replace(view, query_type=kept_as)} | ways
-    asides: dict[str, dict[str, Any]] = (
-        {"without_rescoring": {"rescore": 0}} if view.rescore else {}
-    )
-    asides |= {"unprocessed_bits": {"affine": None}} if kept_as.is_packed else {}
+    ways, asides = {"": view}, dict[str, dict[str, Any]]()
+    if view.rescore:
+        asides["without_rescoring"] = {"rescore": 0}
+    if view.row_type is BIT:
+        ways = {", bit queries": view, "": replace(view, query_type=FLOAT32)}
+        asides["unprocessed_bits"] = {"affine": None}
+        asides["ordered_shortlist"] = {"query_type": BIT, "shortlist": SHORTLIST, "rescore": 0}
     views = [replace(way, **other) for other in ({}, *asides.values()) for way in ways.values()]
+    views = list(dict.fromkeys(views))
     before, *rest = bench.outcomes(searches, [Stored(), *views])
     found, samples, entries = dict(zip(views, rest, strict=True)), [], []
     for suffix, way in ways.items():
@@ -78,7 +80,8 @@ def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scor
 def scores_of(bench: Bench) -> dict[str, Any]:
     session, monitor = bench.session, bench.session.runner.monitor
     options = session.options
-    view = Stored(session.affine, options.writing.value_type, rescore=options.scoring.rescore or 0)
+    view = Stored.as_searched(session.affine, options.writing.value_type)
+    view = replace(view, rescore=options.scoring.rescore or 0)
     others = [covered for covered in bench.sets if not covered.task.has_queries]
     before, after = bench.outcomes(others, [Stored(), view])
     pairs, scores = _searches(bench, [c for c in bench.sets if c.task.has_queries], view)

@@ -20,6 +20,7 @@ from abtt.maths import isotropy
 from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.moments import Moments, moments_of
 from abtt.maths.spectrum import decompose
+from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.sources.input import is_path
 from abtt.storage.failures import expected_failures
@@ -48,7 +49,7 @@ class _Sums:
 @dataclass(frozen=True, eq=False)
 class _Survey:
     affine: AffineMap
-    stored: Stored  # of the rows that are already mapped
+    kept_as: ValueType
     probes: list[np.ndarray]  # before and after: (d, eigenvectors + random directions)
     mean: np.ndarray
     directions: np.ndarray
@@ -64,7 +65,7 @@ class _Survey:
         if not len(block):
             return None
         mapped = with_lengths(self.affine, block.words, rows, block.vectors)
-        views = [block.vectors, self.stored(mapped)]
+        views = [block.vectors, _as_stored(self.kept_as, mapped)]
         coefficients = (block.vectors - self.mean) @ self.directions.T
         frequency = self.counts.of(block.words) if self.counts else 1 / (rows + 1)
         known = frequency > 0
@@ -103,8 +104,14 @@ def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
     )
 
 
-def _stored_moments(stored: Stored, skips_zero_rows: bool, block: Block) -> Moments:
-    return moments_of(stored(block.counted_rows(skips_zero_rows)))
+def _as_stored(kept_as: ValueType, mapped: np.ndarray) -> np.ndarray:
+    """Only the map's own values, without the part along the mean that bit2 keeps beside them."""
+    rows = np.pad(mapped, ((0, 0), (0, 1))) if kept_as.has_mean_part else mapped
+    return Stored(row_type=kept_as)(rows)[:, : mapped.shape[1]]
+
+
+def _stored_moments(kept_as: ValueType, skips_zero_rows: bool, block: Block) -> Moments:
+    return moments_of(_as_stored(kept_as, block.counted_rows(skips_zero_rows)))
 
 
 def _random_directions(dim: int) -> np.ndarray:
@@ -200,9 +207,9 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     table, affine = session.table, session.affine
     plain = Weighting(skips_zero_rows=session.options.reading.skips_zero_rows)
     before = session.moments(plain)
-    stored = Stored(row_type=session.options.writing.value_type)
+    kept_as = session.options.writing.value_type
     if affine.normalize or affine.lengths or session.options.writing.dtype:
-        of_block = partial(_stored_moments, stored, plain.skips_zero_rows)
+        of_block = partial(_stored_moments, kept_as, plain.skips_zero_rows)
         after = session.runner.scan("moments", table.mapped(affine), of_block, merge_pair)
     else:
         after = affine.map_moments(before)
@@ -216,7 +223,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     spaced = (space(1, table.rows, _PLOTTED_WORDS) for space in (np.geomspace, np.linspace))
     survey = _Survey(
         affine,
-        stored,
+        kept_as,
         probes,
         before.mean.astype(np.float32),
         directions.astype(np.float32),

@@ -4,7 +4,7 @@ A hit is one 64-bit number: its score above, and the place of its id among sorte
 largest numbers are the best hits, and among equal scores the later id wins, as in trec_eval.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -16,13 +16,14 @@ from abtt.engine.runner import interruptible
 from abtt.evaluation.stored import Stored
 from abtt.jobs.session import Session
 from abtt.maths.affine import unit_rows, viewed
+from abtt.maths.value_types import BIT
 from abtt.table import word_arrays
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
 _TILE_ROWS, _TILE_QUERIES = 1024, 512
 HITS_PER_PASS = 1_300_000  # 1,000 queries, each with 40 hits in some 30 views
-_BYTES_PER_HIT = 80  # with its id, and the copies that a merge makes
+_BYTES_PER_HIT = 80  # with its id and scores, and the copies that a merge makes
 _NO_HIT = np.iinfo(np.int64).min  # fills a ranking that has too few rows
 _PLACE = 0xFFFFFFFF
 
@@ -64,13 +65,12 @@ def _placed(hits: np.ndarray, places: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class Rankings:
     hits: np.ndarray  # (views, queries, depth)
-    cosines: np.ndarray  # of each hit with its query, by the original vectors, if asked for
+    # (2, views, queries, depth): each hit's score by its own bytes, and by the original vectors
+    finer: np.ndarray
     ids: Words  # sorted, and only those of the hits
 
     @classmethod
-    def of(
-        cls, hits: np.ndarray, cosines: np.ndarray, ids: Words, places: np.ndarray
-    ) -> "Rankings":
+    def of(cls, hits: np.ndarray, finer: np.ndarray, ids: Words, places: np.ndarray) -> "Rankings":
         """From hits that point to `places`, which has an entry for each of `ids`."""
         is_used = np.zeros(len(ids), bool)
         is_used[hits & _PLACE] = True
@@ -79,30 +79,31 @@ class Rankings:
         offsets, data = word_arrays.offsets_and_data(ids)
         rows = row_at[is_used]
         used = word_arrays.from_ranges(data, offsets[rows], np.diff(offsets)[rows])
-        return cls(_placed(hits, np.cumsum(is_used) - 1), cosines, used)
+        return cls(_placed(hits, np.cumsum(is_used) - 1), finer, used)
 
     def merged(self, other: "Rankings") -> "Rankings":
         ids = word_arrays.concatenate([self.ids, other.ids])
         places = _places(ids)
         own, others = np.split(places, [len(self.ids)])
         hits = np.dstack([_placed(self.hits, own), _placed(other.hits, others)])
-        cosines, depth = np.dstack([self.cosines, other.cosines]), self.hits.shape[-1]
+        finer, depth = np.concatenate([self.finer, other.finer], axis=-1), self.hits.shape[-1]
         best = np.argpartition(hits, -depth)[..., -depth:]
-        return Rankings.of(_taken(hits, best), _taken(cosines, best), ids, places)
+        return Rankings.of(_taken(hits, best), _taken(finer, best[None]), ids, places)
 
     def ranked(
-        self, view: int, rescore: int, left_out: np.ndarray | None
+        self, search: int, view: Stored, left_out: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """(queries, depth), the best first: places in `ids`, or −1 for no hit, and cosines."""
-        hits, cosines = self.hits[view], self.cosines[view]
+        hits = self.hits[search]
         if left_out is not None:
             rows = word_arrays.offsets_and_data(self.ids)[1].view(">u8")[hits & _PLACE]
             hits = np.where(rows == left_out[:, None], _NO_HIT, hits)
-        cosines = np.where(hits == _NO_HIT, -np.inf, cosines)
+        own, cosines = np.where(hits == _NO_HIT, -np.inf, self.finer[:, search])
         order = np.argsort(hits)[:, ::-1]
-        first = order[:, :rescore]
-        again = _taken(_hits(cosines, hits & _PLACE), first)
-        order[:, :rescore] = _taken(first, np.argsort(again)[:, ::-1])
+        count, scores = (view.rescore, cosines) if view.rescore else (view.shortlist, own)
+        first = order[:, :count]
+        again = _hits(_taken(scores, first), _taken(hits, first) & _PLACE)
+        order[:, :count] = _taken(first, np.argsort(again)[:, ::-1])
         return _taken(np.where(hits == _NO_HIT, -1, hits & _PLACE), order), _taken(cosines, order)
 
 
@@ -138,7 +139,8 @@ def _search_block(
     for affine, group in groupby(zip(views, hits, strict=True), lambda pair: pair[0].affine):
         mapped, mapped_queries = viewed(affine, rows), viewed(affine, queries)
         for view, best in interruptible(group):
-            view, is_packed = replace(view, affine=None), view.row_type.is_packed
+            view = Stored(None, BIT, BIT) if view.shortlist else replace(view, affine=None)
+            is_packed = view.row_type.is_packed
             asked = unit_rows(Stored(row_type=view.query_type)(mapped_queries))
             asked = _as_whole_numbers(asked) if is_packed else asked
             for start in range(0, len(mapped), _TILE_ROWS):
@@ -149,18 +151,20 @@ def _search_block(
                     _admit(best[batch], asked[batch] @ tile.T, places[start:])
 
 
-def _cosines(queries: np.ndarray, rows: np.ndarray, part: Table) -> np.ndarray:
-    """Of each query with its `rows` of the part, which are (views, queries, depth)."""
-    asked, order = unit_rows(queries), np.argsort(rows, axis=None)
-    in_order, cosines = rows.ravel()[order], np.empty(rows.shape, np.float32)
+def _products(
+    asked: np.ndarray, seen: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, part: Table
+) -> np.ndarray:
+    """Of each query with its `rows` of the part, (…, queries, depth), as those are `seen`."""
+    order = np.argsort(rows, axis=None)
+    in_order, products = rows.ravel()[order], np.empty(rows.shape, np.float32)
     for block in interruptible(part.blocks()):
         for start in range(0, len(block), _TILE_ROWS):
-            tile = unit_rows(block.vectors[start : start + _TILE_ROWS])
+            tile = seen(block.vectors[start : start + _TILE_ROWS])
             first = block.first_row - part.first_row + start
             own = slice(*np.searchsorted(in_order, [first, first + len(tile)]))
-            query = order[own] // rows.shape[2] % len(queries)
-            cosines.flat[order[own]] = (asked @ tile.T)[query, in_order[own] - first]
-    return cosines
+            query = order[own] // rows.shape[-1] % len(asked)
+            products.flat[order[own]] = (asked @ tile.T)[query, in_order[own] - first]
+    return products
 
 
 def _search_part(
@@ -179,8 +183,15 @@ def _search_part(
         own = own_places[block.first_row - part.first_row :][: len(block)]
         present = slice(None) if block.nulls is None else ~block.nulls
         _search_block(queries, views, hits, block.vectors[present], own[present])
-    cosines = _cosines(queries, row_at[hits & _PLACE], part) if exact else _scores(hits)
-    return Rankings.of(_placed(hits, places[row_at]), cosines, ids, places)
+    rows, finer = row_at[hits & _PLACE], np.zeros((2, *hits.shape), np.float32)
+    for view, own_rows, scores in zip(views, rows, finer[0], strict=True):
+        if view.shortlist:
+            asked = unit_rows(viewed(view.map, queries))
+            asked = _as_whole_numbers(asked) if view.row_type is BIT else asked
+            scores[:] = _products(asked, view, own_rows, part)
+    if exact:
+        finer[1] = _products(unit_rows(queries), unit_rows, rows, part)
+    return Rankings.of(_placed(hits, places[row_at]), finer, ids, places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +216,8 @@ def nearest(
     """
     searches = list(dict.fromkeys(replace(view, rescore=0) for view in views))
     by_row, rescored = own_rows is not None, max(view.rescore for view in views)
-    deepest = max(depth, min(rescored, session.table.rows)) + by_row
+    reordered = max(rescored, *(view.shortlist for view in views))
+    deepest = max(depth, min(reordered, session.table.rows)) + by_row
     step = max(1, HITS_PER_PASS // (len(searches) * deepest))
     for start in range(0, len(queries), step):
         batch = slice(start, start + step)
@@ -214,8 +226,7 @@ def nearest(
         found = session.runner.scan_splits(name, session.table, task, Rankings.merged)
         left_out = None if own_rows is None else own_rows[batch]
         ranked = (
-            found.ranked(searches.index(replace(view, rescore=0)), view.rescore, left_out)
-            for view in views
+            found.ranked(searches.index(replace(view, rescore=0)), view, left_out) for view in views
         )
         places, cosines = (np.array(each)[..., :depth] for each in zip(*ranked, strict=True))
         yield Hits(batch, found.ids, places, cosines)

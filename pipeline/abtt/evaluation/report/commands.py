@@ -14,6 +14,7 @@ from abtt.evaluation.data.datasets import Benchmark, task_names
 from abtt.evaluation.tasks import TASKS
 from abtt.evaluation.wording import flags_of
 from abtt.options import READING
+from abtt.sources.input import is_path
 from abtt.storage.location import Location
 
 _OF_TUNE = (*READING, "fit_rows", "counts", "rescore")
@@ -21,7 +22,7 @@ _OF_TUNE = (*READING, "fit_rows", "counts", "rescore")
 
 def _shown(table: Any, stand_in: str) -> str:
     """What is in memory has no name."""
-    return str(Location.parse(table)) if isinstance(table, str | os.PathLike) else stand_in
+    return str(Location.parse(table)) if is_path(table) else stand_in
 
 
 def _flags_of_benchmark(benchmark: Benchmark) -> Iterable[str]:

@@ -91,6 +91,8 @@ def curve(result: Figures, axes: Any) -> None:
 def sizes(result: Figures, axes: Any) -> None:
     for kind, colour in zip(VALUE_TYPES, cycle((BEFORE, *_LINES[::-1])), strict=False):
         own = [entry for entry in result["sizes"] if entry["settings"]["dtype"] == kind]
+        if not own:
+            continue
         x, alone, rescored = (
             [entry[key] for entry in own]
             for key in ("bytes", "without_rescoring", "with_rescoring")
@@ -100,7 +102,7 @@ def sizes(result: Figures, axes: Any) -> None:
     best = result["smallest"]
     axes.plot(best["bytes"], best["after"], "o", color="black", mfc="none", ms=12)
     ticks = sorted({entry["bytes"] for entry in result["sizes"]})
-    axes.set(xscale="log", xlabel="bytes a row", ylabel=f"score ({best['dataset']})")
+    axes.set(xscale="log", xlabel="searched bytes a row", ylabel=f"score ({best['dataset']})")
     axes.set_xticks(ticks, map("{:,}".format, ticks))
     axes.minorticks_off()
     axes.grid(axis="y", linewidth=0.3)

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
@@ -25,6 +26,8 @@ from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tune.candidates import RAW, fitted
 from abtt.evaluation.tune.recommend import recommend, with_other_tasks
+from abtt.evaluation.tune.sql import is_database
+from abtt.evaluation.tune.stores import ANY_STORE, PGVECTOR
 from abtt.evaluation.tune.target import Target
 from abtt.maths.methods import component_grid
 from abtt.sources.input import is_path
@@ -78,14 +81,16 @@ def _curve_over_components(bench: Bench) -> Figures:
     return {"raw": raw, "points": points}
 
 
-def _recommendation(bench: Bench, target: Target, names_tasks: bool) -> Figures | None:
+def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any) -> Figures | None:
     """Where it can, it chooses by the tasks that are quick, and only keeps the others from harm."""
     groups = headlines(bench.sets).items()
     scored = {task for task, group in groups if sum(map(len, group.sets)) >= MIN_ITEMS}
     if not (tasks := scored & {*TUNED_BY_DEFAULT, "retrieval"} or scored - {"overlap"} or scored):
         return None
     datasets = with_other_tasks([covered.dataset for covered in bench.sets], names_tasks)
-    return recommend(Bench(target.session, datasets), tasks, target.holds)[0]
+    is_pgvector = is_database(source) and any(task_named(task).has_queries for task in tasks)
+    store = replace(PGVECTOR, own_ways={}) if is_pgvector else ANY_STORE
+    return recommend(Bench(target.session, datasets), tasks, target.holds, store=store)[0]
 
 
 @takes_storage_options
@@ -128,7 +133,7 @@ def write_report(
             del result["settings"]["method"]
         else:
             result["curve"] = _curve_over_components(bench)
-            result["recommendation"] = found = _recommendation(bench, target, bool(tasks))
+            result["recommendation"] = found = _recommendation(bench, target, bool(tasks), source)
             result |= {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []

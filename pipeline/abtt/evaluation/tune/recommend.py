@@ -24,6 +24,7 @@ from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes
 from abtt.evaluation.tune.candidates import RAW, Candidate, fitted, known_cost, with_lengths
 from abtt.evaluation.tune.sizes import sizes_against_score
+from abtt.evaluation.tune.stores import ANY_STORE, SearchStore
 from abtt.maths.methods import METHODS
 
 _FEW_SEEDS, _ALL_SEEDS = 3, 10  # of clustering
@@ -46,14 +47,16 @@ def recommend(
     holds: CanHold,
     also: Collection[str] = (),
     only: str | None = None,
+    store: SearchStore = ANY_STORE,
 ) -> tuple[dict[str, Any], Candidate]:
     """The best setting for `tasks`, which may be RAW. `only` is a value type for a search."""
     session, best = bench.session, None
     result: dict[str, Any] = {}
     if searches := [c for c in bench.sets if c.task.has_queries and c.task.name in tasks]:
-        result, best = sizes_against_score(bench, searches[0], only)
-    elif only:
-        raise UsageError("--dtype is for tuning a search", "Leave it out, or give --queries.")
+        result, best = sizes_against_score(bench, searches[0], only, store)
+    elif only or store.name:
+        flag = "--dtype" if only else "--for"
+        raise UsageError(f"{flag} is for tuning a search", "Leave it out, or give --queries.")
     # By overlap, nothing of the same size can beat the raw vectors.
     if best or tasks == {"overlap"}:
         contest, best = _size_as_choice(result), best or RAW

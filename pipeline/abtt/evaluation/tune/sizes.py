@@ -1,7 +1,8 @@
 """The bytes that a row takes against the quality of search that it keeps."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,53 +14,74 @@ from abtt.evaluation.scores import held_out_half, paired, row, tuning_half
 from abtt.evaluation.stored import RangeError, Stored
 from abtt.evaluation.tasks.task import Covered
 from abtt.evaluation.tune.candidates import RAW, Candidate, Settings, fitted
+from abtt.evaluation.tune.stores import SearchStore
 from abtt.jobs.session import Session
-from abtt.maths.value_types import FLOAT16, FLOAT32, VALUE_TYPES, ValueType
+from abtt.maths.value_types import BIT, BIT2, FLOAT16, FLOAT32, INT8, VALUE_TYPES, ValueType
 
 USUAL_RESCORE = 40
-# The widths that each type is tried at, as shares of the source's. Bits can use a wider row.
-_SHARES = {
-    "float32": (1, 1 / 2, 1 / 4),
-    "float16": (1, 1 / 2, 1 / 4, 1 / 8),
-    "int8": (1, 1 / 2, 1 / 4, 1 / 8),
-    "bit": (2, 1, 1 / 2, 1 / 4),
-}
 # Overlap flatters fewer numbers than this: they search worse than as many bytes of bits.
 _FEWEST_NUMBERS = 32
 # With few queries even a large loss is not clear, so a size is advised only within this.
 _MOST_POINTS_LOST = {"retrieval": 1.0, "overlap": 5.0}
 _LEAST_SHARE_KEPT = 0.25  # of the score; the best size within --bytes is warned of under this
+_AS_GOOD = 1.0  # points; a smaller gain on a store's own way is not worth a transform
+
+
+def _types(store: SearchStore, only: str | None, rescores: bool) -> dict[ValueType, list[float]]:
+    """The types worth trying, each with its widths as shares of the source's."""
+    if only:
+        kept_as = VALUE_TYPES[only]
+        return {kept_as: [2, 1, 1 / 2, 1 / 4] if kept_as.is_packed else [1, 1 / 2, 1 / 4, 1 / 8]}
+    # Of plain numbers, the narrowest type keeps the most directions in the same bytes.
+    narrowest = INT8 if INT8.name in store.widest else FLOAT16
+    types: dict[ValueType, list[float]] = {FLOAT16: [1], narrowest: [1, 1 / 2, 1 / 4]}
+    # Where the floats order the shortlist, a second plane has nothing to add.
+    if rescores or BIT2.name not in store.widest:
+        return types | {BIT: [2, 1, 1 / 2, 1 / 4]}
+    return types | {BIT2: [1, 1 / 2, 1 / 4], BIT: [1 / 2, 1 / 4]}
 
 
 def _methods(kept_as: ValueType, width: int, dim: int) -> list[Settings]:
     """The rivals for one width and type. The simplest comes first, as it wins a tie."""
-    plain: list[Settings] = [RAW.settings] if width == dim else []
     if kept_as.is_packed:
-        centred = [{"method": "abtt", "components": 0}] if plain else []
-        return [*plain, *centred, {"method": "rotate", "dim": width}]
+        plain = [RAW.settings, {"method": "abtt", "components": 0}]
+        return [*plain * (kept_as is BIT and width == dim), {"method": "rotate", "dim": width}]
+    if width == dim:
+        return [RAW.settings]
     # Where the mean is best removed, rotate has done as well as pca, and often better.
-    return plain or [{"method": method, "dim": width} for method in ("pca-uncentred", "rotate")]
+    return [{"method": method, "dim": width} for method in ("truncate", "pca-uncentred", "rotate")]
 
 
-def _to_try(session: Session, only: str | None) -> Iterator[tuple[int, Candidate]]:
-    """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
-    dim, most = session.table.dim, session.options.scoring.bytes
-    types = defaultdict[tuple, dict[ValueType, int]](dict, {(("method", "none"),): {FLOAT32: dim}})
-    for kept_as in (VALUE_TYPES[name] for name in ([only] if only else _SHARES)):
-        widths = [int(dim * share) for share in _SHARES[kept_as.name]]
-        fitting = min(8 * (most or 0) // kept_as.bits, widths[0])
-        if fitting >= min(_FEWEST_NUMBERS, dim // 8) or only or kept_as.is_packed:
-            widths.append(fitting)
+def _settings(session: Session, only: str | None, store: SearchStore) -> Iterator[Settings]:
+    dim, scoring = session.table.dim, session.options.scoring
+    yield RAW.settings | {"dtype": FLOAT32.name}
+    types = _types(store, only, bool(scoring.rescore))
+    for kept_as, shares in types.items():
+        widest = int(min(dim * (2 if kept_as.is_packed else 1), store.widest[kept_as.name]))
+        widths = [min(int(dim * share), widest) for share in shares]
+        fitting = bisect_right(range(1, widest + 1), scoring.bytes or 0, key=kept_as.row_bytes)
+        if kept_as is BIT and BIT2 in types:  # which has beaten any wider row of plain bits
+            fitting = min(fitting, widths[0])
+        is_enough = fitting >= min(_FEWEST_NUMBERS, dim // 8) and len(shares) > 1
+        widths += [fitting] * bool(is_enough or only or kept_as.is_packed)
         for width in filter(None, widths):
-            for settings in _methods(kept_as, width, dim):
-                types[tuple(settings.items())][kept_as] = width
-    for key, widths_by_type in types.items():
-        for plain in [RAW] if dict(key) == RAW.settings else fitted(session, [dict(key)]):
-            for kept_as, width in widths_by_type.items():
-                # A database compares bits with bits, in a Hamming search.
-                view = Stored(plain.view.affine, kept_as, kept_as if kept_as.is_packed else FLOAT32)
+            yield from (each | {"dtype": kept_as.name} for each in _methods(kept_as, width, dim))
+
+
+def _candidates(
+    session: Session, tried: Iterable[Settings], orders_bits: bool = False
+) -> Iterator[tuple[int, Candidate]]:
+    """Each candidate with its row's bytes. Those that share a map come together, the raw first."""
+    types = defaultdict[tuple, dict[str, None]](dict)
+    for settings in tried:
+        method = tuple(item for item in settings.items() if item[0] != "dtype")
+        types[method][settings["dtype"]] = None
+    for method, names in types.items():
+        for plain in [RAW] if dict(method) == RAW.settings else fitted(session, [dict(method)]):
+            for kept_as in map(VALUE_TYPES.__getitem__, names):
+                view = Stored.as_searched(plain.view.affine, kept_as, orders_bits)
                 candidate = Candidate(plain.settings | {"dtype": kept_as.name}, view)
-                yield kept_as.row_bytes(width), candidate
+                yield kept_as.row_bytes(plain.width(session.table.dim)), candidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,27 +96,41 @@ class _Trial:
 def _trials(bench: Bench, covered: Covered, tried: list[tuple[int, Candidate]]) -> list[_Trial]:
     rescore = bench.session.options.scoring.rescore
     depths = (0, rescore or USUAL_RESCORE)
-    views = [replace(c.view, rescore=depth) for _, c in tried for depth in depths]
-    found = [outcomes[covered] for outcomes in bench.outcomes([covered], views)]
+    found: dict[Stored, np.ndarray] = {}
+    # Shortlists get a pass of their own, since a pass keeps as many hits as its deepest view needs.
+    for is_deep in (False, True):
+        group = [c.view for _, c in tried if bool(c.view.shortlist) == is_deep]
+        if views := [replace(view, rescore=depth) for view in group for depth in depths]:
+            outcomes = bench.outcomes([covered], views)
+            found |= {view: each[covered] for view, each in zip(views, outcomes, strict=True)}
+    pairs = ([found[replace(c.view, rescore=depth)] for depth in depths] for _, c in tried)
     return [
         _Trial(size, candidate, plain, rescored, rescored if rescore else plain)
-        for (size, candidate), plain, rescored in zip(tried, found[::2], found[1::2], strict=True)
+        for (size, candidate), (plain, rescored) in zip(tried, pairs, strict=True)
     ]
 
 
 def sizes_against_score(
-    bench: Bench, covered: Covered, only: str | None = None
+    bench: Bench, covered: Covered, only: str | None, store: SearchStore
 ) -> tuple[dict[str, Any], Candidate | None]:
     """The table of sizes, and the best candidate within --bytes. `only` is a value type.
 
     Every choice is made on half of the queries, and every figure is of the others.
     """
     session, scoring = bench.session, bench.session.options.scoring
-    tried, monitor = list(_to_try(session, only)), session.runner.monitor
+    dim, monitor = session.table.dim, session.runner.monitor
+    ours = list(_candidates(session, _settings(session, only, store), store.orders_bits))
+    own_ways = {
+        name: each
+        for name, settings in store.own_ways.items()
+        if store.searches(settings["dtype"], dim)
+        for each in _candidates(session, [settings])
+    }
+    tried, names = [*ours, *own_ways.values()], {c: name for name, (_, c) in own_ways.items()}
     try:
         trials = _trials(bench, covered, tried)
     except RangeError as error:
-        if only:
+        if only == FLOAT16.name:
             raise
         monitor.warn(f"{error.cause}, so that type is left out")
         trials = _trials(bench, covered, [t for t in tried if t[1].view.row_type is not FLOAT16])
@@ -108,11 +144,14 @@ def sizes_against_score(
 
     def described(trial: _Trial) -> dict[str, Any]:
         pair = paired({covered: raw.plain}, {covered: trial.decisive}, held_out_half)[covered]
+        stored = trial.size + raw.size * bool(scoring.rescore and trial is not raw)
         return {
             "bytes": trial.size,
-            "table_bytes": trial.size * session.table.rows,
+            "stored_bytes": stored,
+            "table_bytes": stored * session.table.rows,
             "settings": trial.candidate.settings,
             "query_dtype": trial.candidate.view.query_type.name,
+            "shortlist": trial.candidate.view.shortlist,
             **row(covered.dataset.name, [covered], pair),
             "tuning": merit(trial)[0],
             "without_rescoring": score(trial.plain),
@@ -121,7 +160,8 @@ def sizes_against_score(
 
     rivals = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: -trial.size):
-        rivals[trial.size, trial.candidate.view.row_type].append(trial)
+        if trial.candidate not in names:
+            rivals[trial.size, trial.candidate.view.row_type].append(trial)
     sizes = {best: described(best) for best in (max(own, key=merit) for own in rivals.values())}
     floor = score(raw.plain, tuning_half) - _MOST_POINTS_LOST[covered.task.name]
     safe = [
@@ -135,16 +175,26 @@ def sizes_against_score(
         "rescored_depth": scoring.rescore or USUAL_RESCORE,
         "tried": len(trials),
     }
-    if not scoring.bytes:
+    best, allowed = None, [t for t in sizes if t is not raw or store.searches(FLOAT32.name, dim)]
+    if scoring.bytes:
+        if not (within := [trial for trial in allowed if trial.size <= scoring.bytes]):
+            least = session.options.writing.value_type.row_bytes(1)
+            raise UsageError(f"no row fits in {scoring.bytes} byte(s)", f"Allow at least {least}.")
+        best = max(within, key=merit)
+        if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
+            monitor.warn(
+                f"the best setting within {scoring.bytes:,} byte(s) scores only "
+                f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or "
+                "try another --dtype"
+            )
+    elif store.own_ways:  # they need a choice to stand beside
+        best = smallest if smallest in allowed else max(allowed, key=merit)
+    if not best:
         return result, None
-    if not (within := [trial for trial in sizes if trial.size <= scoring.bytes]):
-        least = session.options.writing.value_type.row_bytes(1)
-        raise UsageError(f"no row fits in {scoring.bytes} byte(s)", f"Allow at least {least}.")
-    best = max(within, key=merit)
-    if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
-        monitor.warn(
-            f"the best setting within {scoring.bytes:,} byte(s) scores only "
-            f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or try "
-            "another --dtype"
-        )
+    room, enough = max(best.size, scoring.bytes or 0), score(best.decisive) - _AS_GOOD
+    result["own_ways"] = [
+        {"name": name, "is_as_good": t.size <= room and score(t.decisive) >= enough, **described(t)}
+        for t in trials
+        if (name := names.get(t.candidate))
+    ]
     return result | {"best": sizes[best]}, best.candidate

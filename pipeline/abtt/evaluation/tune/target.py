@@ -52,7 +52,7 @@ class Target:
         source, file = self.session.source, Location.parse(name + suffix).name
         if source.place and source.place.name == file:
             name += "-small" if "dtype" in settings else "-abtt"  # it could be the source itself
-        job: Settings = {"source": source.name if source.place else "SOURCE", "dest": name + suffix}
+        job: Settings = {"source": source.address or "SOURCE", "dest": name + suffix}
         job |= options.changed((*READING, "fit_rows")) | settings
         if "dtype" in settings:
             job.pop("limit", None)  # a size is chosen on a sample, but is for the whole table

@@ -14,10 +14,12 @@ from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.data.datasets import Benchmark, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
 from abtt.evaluation.scores import MIN_ITEMS, headlines
-from abtt.evaluation.tasks import TUNED_BY_DEFAULT
+from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE
 from abtt.evaluation.tune.candidates import RAW
 from abtt.evaluation.tune.recommend import recommend, with_other_tasks
+from abtt.evaluation.tune.sql import is_database, sql_for
+from abtt.evaluation.tune.stores import ANY_STORE, PGVECTOR, store_named
 from abtt.evaluation.tune.target import Target, run_command
 from abtt.evaluation.wording import can_shrink
 from abtt.jobs.cautions import warn_of_processing_again
@@ -27,6 +29,7 @@ from abtt.maths.drift import Profile
 from abtt.maths.maps import identity_map
 from abtt.maths.value_types import FLOAT32
 from abtt.options import METHOD, SCORING, Options
+from abtt.sources.input import is_path
 from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import refuse_existing, write_whole
 from abtt.store.npz import transform_to_bytes
@@ -43,6 +46,7 @@ def tune(
     queries: Any = None,
     qrels: Any = None,
     also: str | Iterable[str] | None = None,
+    for_: str | None = None,
     output: Any = None,
     overwrite: bool = False,
     **options: Unpack[keywords.Tune],
@@ -55,13 +59,17 @@ def tune(
     `to_format` is "zarr".
 
     A search also gets `sizes`, a row's bytes against quality. With `bytes`, the choice is the best
-    of those within so many, and has a `dtype`.
+    of those within so many, and has a `dtype`. `for_` is pgvector, lancedb or faiss, and limits
+    the choice to what that store can search.
     """
-    checked = Options.of(options, _OPTIONS, "abtt.tune")
+    given: dict[str, Any] = dict(options)
+    for_ = given.pop("for", for_)
+    checked = Options.of(given, _OPTIONS, "abtt.tune")
+    store = store_named(for_, checked.writing.dtype) if for_ else ANY_STORE
     output = output and re.sub(r"\.(npz|toml)$", "", os.fspath(output))
     ends = (".npz", ".toml") if output else ()
     written = [Location(Location.parse(output).url + end) for end in ends]
-    tables = [Location.parse(t) for t in (source, queries) if isinstance(t, str | os.PathLike)]
+    tables = [Location.parse(t) for t in (source, queries) if is_path(t)]
     for place in written:
         refuse_existing(place, overwrite)
         if any(map(place.contains, tables)):
@@ -77,7 +85,9 @@ def tune(
         _require_items(bench, chosen)
         session, target = bench.session, Target.of(bench.session, checked.writing.to_format)
         warn_of_processing_again(session.source, session.runner.monitor)
-        result, best = recommend(bench, chosen, target.holds, also, checked.writing.dtype)
+        if is_database(source) and not for_ and any(task_named(t).has_queries for t in chosen):
+            store = store_named("pgvector", checked.writing.dtype)
+        result, best = recommend(bench, chosen, target.holds, also, checked.writing.dtype, store)
         affine = best.view.affine or identity_map(session.table.dim)
         profile = Profile.of(session.unweighted_moments(), affine.components)
         dtype = None if best.view.row_type is FLOAT32 else best.view.row_type.name
@@ -88,11 +98,14 @@ def tune(
         "written": [],
         "command": None,
         "model_command": None,
+        "for": store.name,
+        "sql_command": None,
+        "sql": None,
     }
     if not written:
         return result
     if best is RAW:
-        if session.source.place and can_shrink(result):
+        if session.source.address and can_shrink(result):
             job = target.job(output, result["smallest"]["settings"])
             result["command"] = run_command(job | {"save_transform": written[0]})
         return result
@@ -104,12 +117,10 @@ def tune(
         job = {key: value for key, value in job.items() if key not in METHOD}
         job["transform"] = written[0].name
     text = job_text(job | checked.changed(SCORING))
-    write_whole(
-        written[0],
-        transform_to_bytes(replace(affine, profile=profile, dtype=dtype)),
-        overwrite,
-        places_of(source),
-    )
+    affine = replace(affine, profile=profile, dtype=dtype)
+    if store is PGVECTOR:
+        result |= sql_for(source, session, affine, written[0])
+    write_whole(written[0], transform_to_bytes(affine), overwrite, places_of(source))
     write_whole(written[1], text.encode(errors="surrogateescape"), overwrite)
     command = shlex.join(["abtt", "run", "--config", str(written[1])])
     return result | {"written": list(map(str, written)), "command": command}

@@ -44,6 +44,11 @@ def _find(connection: Any, server: Server, table: str) -> tuple[Any, ...]:
     )
 
 
+def schema_and_name(server: Server, table: str) -> tuple[str, ...]:
+    with server.connected() as connection:
+        return tuple(_find(connection, server, table)[1:3])
+
+
 def _columns_of(connection: Any, relation: str) -> list[Column]:
     described = connection.execute(f"SELECT * FROM {relation} LIMIT 0").description or []
     kinds = dict(connection.execute(_TYPE_NAMES, [[each.type_code for each in described]]))
