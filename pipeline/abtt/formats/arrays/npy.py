@@ -49,7 +49,7 @@ def matrix_in(origin: Origin, as_file: Callable[[], Location]) -> RawMatrix:
     if dtype == np.uint8 and _END_OF_BITS in origin.head[:first]:
         raise InputError(
             f"{origin} holds packed bits, not numbers",
-            "Give the table that it was made from. To score bits, pass evaluate --dtype bit or bit2.",
+            "Give the table that it was made from. To score bits, give evaluate a --dtype.",
         )
     matrix = RawMatrix(as_file(), first, shape[0], shape[1], dtype.str, by_column)
     matrix.check(
