@@ -66,7 +66,7 @@ def _without_misfits(connection: Any, columns: list[Column], rows: str) -> list[
 
 
 class _Table:
-    def __init__(self, server: Server, table: str, keeps_columns: bool) -> None:
+    def __init__(self, server: Server, table: str, request: Request) -> None:
         self._server, self.name = server, f"the table {quoted(table)} of {server.name}"
         with server.connected() as connection:
             oid, schema, name, estimate = _find(connection, server, table)
@@ -74,10 +74,12 @@ class _Table:
             self.key = [column for (column,) in connection.execute(_PRIMARY_KEY, [oid])]
             order = ", ".join(f"{relation}.{identifier(column)}" for column in self.key)
             self._ordered = f"{relation} ORDER BY {order}" if order else relation
-            tested = relation if keeps_columns else f"{self._ordered} LIMIT {_FIRST_ROWS}"
+            first_rows = f"{self._ordered} LIMIT {_FIRST_ROWS}"
+            tested = relation if request.keeps_columns else first_rows
             self.columns = _without_misfits(connection, _columns_of(connection, relation), tested)
             if estimate <= 0:  # a view, or a table that was never analysed
-                (estimate,) = connection.execute(f"SELECT count(*) FROM {relation}").fetchone()
+                rows = f"SELECT FROM {relation} LIMIT {request.limit or 'ALL'}"
+                (estimate,) = connection.execute(f"SELECT count(*) FROM ({rows}) AS r").fetchone()
         self.rows = int(estimate)
 
     def read(self, names: list[str] | None) -> Iterator[pa.RecordBatch]:
@@ -112,7 +114,7 @@ def read_table(server: Server, request: Request) -> Reading:
             f"{server.name} is a database, and no table of it is named",
             "Name the source's with --table NAME. Give any other input as a file.",
         )
-    table = _Table(server, request.table, request.keeps_columns)
+    table = _Table(server, request.table, request)
     vectors = [each.name for each in table.columns if each.kind in PGVECTOR]
     if len(vectors) == 1 and request.vector_column is None:
         request = replace(request, vector_column=vectors[0])
