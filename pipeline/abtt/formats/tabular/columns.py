@@ -148,8 +148,6 @@ def choose_columns(table: Candidates, request: Request) -> Columns:
     spare = sorted(set(among) - set(vector))
     if not (request.needs_words or request.wants_words):
         word = None
-    elif word is None and request.primary_key and not request.vocab:
-        word = names.index(request.primary_key)
     elif word is None:
         with nullcontext() if request.needs_words else suppress(InputError):
             word = _guessed_word(table, spare, request)
