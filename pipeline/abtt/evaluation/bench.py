@@ -91,8 +91,9 @@ def open_bench(
     held = _search_bytes(datasets, options.scoring, tries_sizes)
     needs = Needs()
     # A table of documents may have null vectors, and needs keys only for judgements.
-    if all(t.name == "overlap" or (t.has_queries and options.reading.word_column) for t in tasks):
-        needs = replace(VECTORS_ONLY, wants_words=True)
+    if all(t.name == "overlap" or t.has_queries for t in tasks):
+        is_judged = any(t.name != "overlap" for t in tasks)
+        needs = replace(VECTORS_ONLY, needs_words=is_judged, wants_words=not is_judged)
     with open_session(source, options, task_bytes=TASK_BYTES + held, needs=needs) as session:
         if not datasets and session.holds == "documents":
             datasets = gather("overlap")

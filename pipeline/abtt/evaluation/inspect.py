@@ -170,7 +170,7 @@ def inspect(
         with expected_failures(file := Location.parse(source), reading=True):
             if may_be_npz(file) and not file.is_dir() and is_transform(file):
                 return _of_transform(file)
-    needs = Needs(wants_words=True)
+    needs = Needs(wants_words=True, allows_nulls=True)
     with open_session(source, checked, task_bytes=TASK_BYTES, needs=needs) as session:
         return session.describe() | diagnose(session, counts)
 

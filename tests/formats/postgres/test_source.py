@@ -68,6 +68,16 @@ def test_each_type_of_vector_with_a_null(psql, kind):
     np.testing.assert_allclose(found, rest - rest.mean(axis=0), atol=1e-6)
 
 
+def test_rows_without_a_vector_yet_do_not_stop_an_analysis(psql):
+    psql("""CREATE VIEW unfilled AS SELECT n AS id, embedding FROM docs
+        UNION ALL SELECT -1, NULL ORDER BY id""")
+    judged = {"queries": abtt.Embeddings(["q"], ROWS[5:6]), "qrels": {"q": {"5": 1}}}
+    scores = abtt.evaluate(psql.url, table="unfilled", dtype="float16", **judged)["scores"]
+    assert scores[0]["before"] == 100
+    with_null, without = (abtt.inspect(psql.url, table=name) for name in ("unfilled", "docs"))
+    assert with_null["before"]["mean_norm"] == pytest.approx(without["before"]["mean_norm"])
+
+
 def test_kept_columns_keep_their_values(psql):
     uuid = "123e4567-e89b-12d3-a456-426614174000"
     columns = [
