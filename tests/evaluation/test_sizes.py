@@ -50,6 +50,15 @@ def test_the_last_line_writes_rows_that_score_as_promised(docs, tmp_path, monkey
         assert best[key] == pytest.approx(100 * kept[halves[0]].mean())
 
 
+@pytest.mark.parametrize("dtype", ["bit", "bit2", "int8"])
+def test_the_file_is_about_as_small_as_was_printed(tmp_path, dtype):
+    pq.write_table(pa.table({"v": list(vectors(2000))}), tmp_path / "d.parquet")
+    flags = ("--bytes", 40, "--dtype", dtype, "--limit", 50)
+    size = result_of("tune", "d.parquet", *flags, cwd=tmp_path)["best"]["bytes"]
+    cli("run", "--config", "tuned.toml", cwd=tmp_path)
+    assert (tmp_path / "tuned.parquet").stat().st_size < 1.5 * 2000 * size
+
+
 def test_a_job_tuned_on_a_sample_maps_every_night_as_the_queries_are(tmp_path):
     (tmp_path / "lake").mkdir()
     rows = np.concatenate([vectors(60), vectors(60, seed=1), -5 * vectors(60)])

@@ -118,8 +118,12 @@ class WholeRows:
         floats -= {each.name for each in schema if kind_of(each.type) == "text"}
         # Arrow would order a noted column's values as those of another type.
         names, noted = set(schema.names), {f.name for f in schema if parquet_types.is_noted(f)}
-        paths = (leaf.path for leaf in _leaves(schema))
-        others = [path for path in paths if column_of(path, names) not in floats]
+        # Parquet widens a byte to 32 bits, and only a dictionary makes it 8 again.
+        others = [
+            leaf.path
+            for leaf in _leaves(schema)
+            if column_of(leaf.path, names) not in floats or leaf.logical_type.type == "INT"
+        ]
         with pq.ParquetWriter(
             file,
             schema,
