@@ -11,6 +11,7 @@ import abtt
 import cluster_cases
 import model_cases
 import other_cases
+import postgres_cases
 import request_cases
 import retrieval_cases
 import size_cases
@@ -34,6 +35,8 @@ OTHERS = [
     retrieval_cases.retrieval,
     retrieval_cases.tune_bytes,
     model_cases.fasttext,
+    postgres_cases.pgvector_banking77,
+    postgres_cases.pgvector_standin,
 ]
 CLUSTERS = [
     cluster_cases.scaling,
@@ -53,6 +56,7 @@ CASES = {case.__name__: case for case in TARGETS + SIZES + OTHERS + CLUSTERS + T
 HEADS = {
     4: ("Work", "abtt", "Compared with", "Ratio"),
     5: ("Work", "Target", "abtt", "Compared with", "Result"),
+    7: postgres_cases.HEAD,
 }
 
 

@@ -12,7 +12,7 @@ from support.servers import free_port
 
 
 @contextmanager
-def postgres():
+def postgres(settings=""):
     """Gives a function that runs a script in psql, in the current folder, and returns its lines.
 
     Its `run` runs any of PostgreSQL's programs likewise, and its `url` is the server's.
@@ -43,7 +43,7 @@ def postgres():
             shutil.chown(folder, user)
         server = {"user": user, "cwd": folder}
         run("initdb", "data", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync", **server)
-        settings = "-h 127.0.0.1 -k '' -F"
+        settings += " -h 127.0.0.1 -k '' -F"
         run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", settings, **server)
         try:
             psql("CREATE EXTENSION vector")
