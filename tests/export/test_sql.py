@@ -80,7 +80,8 @@ def test_sql_gives_what_apply_gives_and_scores_alike(psql, settings, dtype):
     if dtype == "bit2":
         tails = (each[:, -8:].copy().view(">f4") for each in (found, expected))
         np.testing.assert_allclose(*tails, atol=1e-6)
-    scores = psql("""SELECT small_score(small(d.embedding), small_query(q.embedding))
+    scores = psql("""SET debug_parallel_query = on;
+        SELECT small_score(small(d.embedding), small_query(q.embedding))
         FROM docs d, docs q WHERE d.id >= 0 AND q.id IN (0, 1) ORDER BY q.id, d.id""")
     np.testing.assert_allclose(
         np.float32(scores), transform.scores(rows[:2], found).ravel(), atol=1e-3
@@ -160,5 +161,11 @@ def test_the_function_is_named_after_the_file(tmp_path, file, function):
 )
 def test_refusals_write_nothing(tmp_path, file, settings, message):
     with pytest.raises(abtt.UsageError, match=message):
-        abtt.export(abtt.fit(ROWS, **settings), tmp_path / file)
+        abtt.export(abtt.fit(ROWS, **BIT2 | settings), tmp_path / file)
     assert not list(tmp_path.iterdir())
+
+
+def test_lengths_are_refused(table, tmp_path):
+    transform = abtt.fit(abtt.Embeddings(*table), lengths="sif")
+    with pytest.raises(abtt.UsageError, match="a SQL function cannot give each word its length"):
+        abtt.export(transform, tmp_path / "small.sql")

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import abtt
 from support.cli import cli, result_of
 from support.postgres import postgres
 from support.tables import AWKWARD_TEXTS
@@ -30,7 +31,7 @@ def server():
 def psql(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield server
-    server("DROP TABLE IF EXISTS docs, docs_small, back")
+    server("DROP TABLE IF EXISTS docs, back")
 
 
 def literal(text):
@@ -40,48 +41,60 @@ def literal(text):
 def test_the_guide_finds_what_evaluate_promised(psql, data):
     cranfield = data / "retrieval/cranfield"
     shutil.copy(cranfield / "queries-e5.parquet", "queries.parquet")
-    queries = np.float32(pq.read_table("queries.parquet")["embedding"].to_pylist())
+    queries = pq.read_table("queries.parquet")["embedding"].to_pylist()
     docs = pq.read_table(cranfield / "docs-e5.parquet").to_pylist()
     rows = (f"({row['id']}, 'A, \"{row['id']}\"', '{row['embedding']}')" for row in docs)
-    psql(f"""CREATE TABLE docs (id int, title text, embedding vector(384));
+    psql("CREATE USER owner; CREATE DATABASE shop OWNER owner;\n\\c shop\nCREATE EXTENSION vector")
+    url = psql.url.replace("postgres@", "owner@").removesuffix("postgres") + "shop"
+
+    def shop(script):
+        return psql(f"\\c shop owner\n{script}")
+
+    shop(f"""CREATE TABLE docs (id int PRIMARY KEY, title text, embedding vector(384));
         INSERT INTO docs VALUES (0, NULL, NULL), {",".join(rows)}""")
+    guide = GUIDE.read_text("utf-8").replace("postgresql:///shop", url)
+    for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).splitlines():
+        program, *arguments = shlex.split(line)
+        cli(*arguments) if program == "abtt" else psql.run(program, *arguments)
+    prepare, search, rescored, drop, insert = re.findall(r"```sql\n(.*?)```", guide, re.S)
+    shop(prepare)
 
-    names, printed = {"queries": queries}, {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text("utf-8"), re.S):
-        if language == "sh":
-            _, command, *arguments = shlex.split(code)
-            printed[command] = result_of(command, *arguments)
-        elif language == "python":
-            exec(code, names)
-        elif "$1" in code:
-            search = code
-        else:
-            psql(code)
-    scores = {score["dataset"]: score["after"] for score in printed["evaluate"]["scores"]}
-    promised = scores["overlap@10, bit queries"]
+    def promised(*flags):
+        flags += ("--table", "docs", "--queries", "queries.parquet", "--transform", "tuned.npz")
+        scores = result_of("evaluate", url, *flags)["scores"]
+        return next(score["after"] for score in scores if score["dataset"] == "overlap@10")
 
-    def found(sql, setting=""):
-        bound = ("\\bind '{}' '{}' \\g".format(*names["parameters"](query)) for query in queries)
-        lines = psql(setting + "".join(f"SELECT array_agg(id) FROM ({sql}) s {b}\n" for b in bound))
-        return [set(line.strip("{}").split(",")) for line in lines]
+    def found(sql, setting="", queries=queries):
+        first, _, sql = sql.rpartition(";")
+        each = (f"SELECT array_agg(id) FROM ({sql}) s \\bind '{query}' \\g\n" for query in queries)
+        lines = shop(f"{first}; {setting}; {''.join(each)}")
+        return [line.strip("{}").split(",") for line in lines]
 
     def overlap(results):
-        return 10 * np.mean([len(a & b) for a, b in zip(exact, results, strict=True)])
+        return 10 * np.mean([len({*a} & {*b}) for a, b in zip(exact, results, strict=True)])
 
-    exact = found("SELECT id, $1::varbit FROM docs ORDER BY embedding <=> $2 LIMIT 10")
-    scan = "SET enable_indexscan = off;"
-    # The 40th place is often a tie. These give it to the worst rows, and to the best.
-    least, most = (
-        overlap(found(search.replace("$1", f"$1, embedding <=> $2 {order}"), scan))
-        for order in ("DESC", "ASC")
-    )
-    assert least <= promised <= most < least + 3
-    assert least <= overlap(found(search, scan)) <= most
-    assert overlap(found(search, "SET enable_seqscan = off;")) > promised - 3
+    exact = found("SELECT id FROM docs ORDER BY embedding <=> $1 LIMIT 10")
+    scan, index = "SET enable_indexscan = off", "SET enable_seqscan = off"
+    for sql, expected in ((search, promised()), (rescored, promised("--rescore", 100))):
+        assert overlap(found(sql, scan)) == pytest.approx(expected, abs=1)  # the 100th often ties
+        assert overlap(found(sql, index)) > expected - 3
+        explain = sql.replace("SELECT id", "EXPLAIN SELECT id")
+        assert "Order By:" in "".join(shop(f"{index}; {explain} \\bind '{queries[0]}' \\g"))
 
-    bits, _ = names["parameters"](queries[0])
-    nearest = psql(f"{scan} SELECT small <~> '{bits}' FROM docs_small ORDER BY 1 LIMIT 10")
-    assert names["distances"][0].tolist() == list(map(int, nearest)), "faiss has the same bits"
+    codes = shop("SELECT small FROM docs WHERE id > 0 ORDER BY id")
+    vectors = [row["embedding"] for row in sorted(docs, key=lambda row: int(row["id"]))]
+    in_python = np.unpackbits(abtt.Transform.load("tuned.npz").apply(np.float32(vectors)), axis=1)
+    assert (np.uint8([list(code) for code in codes]) != in_python)[:, :384].mean() < 1e-4
+
+    shop(f"INSERT INTO docs VALUES (9000, 'later', '{queries[0]}')")
+    size = "SELECT pg_table_size('docs')"
+    [before] = shop(size)
+    shop(drop)
+    assert 10 * int(*shop(size)) < int(before)
+    psql.run("pg_dump", "--create", "-f", "shop.sql", "shop")
+    psql("DROP DATABASE shop;\n\\i shop.sql")
+    shop(f"{insert} \\bind 9001 '{queries[1]}' \\g")
+    assert [ids[0] for ids in found(search, index, queries[:2])] == ["9000", "9001"]
 
 
 @pytest.mark.parametrize("seed", range(3))
