@@ -74,3 +74,8 @@ def test_a_second_table_of_documents_points_to_what_can_be_scored():
     with pytest.raises(abtt.UsageError, match="give the transform= and dtype="):
         abtt.evaluate(docs, after=docs)
     assert "--after TABLE" in cli("evaluate", "-h").stdout
+
+
+def test_libpqs_keywords_are_no_path_and_are_not_shown(tmp_path):
+    error = cli("fit", "host=db password=hunter2", tmp_path / "t.npz", code=2).stderr
+    assert "URL" in error and "hunter2" not in error

@@ -16,7 +16,8 @@ from abtt.storage import system
 _URL = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _ONE_SLASH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?):/(?!/)")
 _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@", re.DOTALL)
-_POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?:/", re.IGNORECASE)
+# As a URL, or as libpq's keywords.
+_POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?:/|(\w+ ?=[^/]*[ ;])?password ?=", re.I)
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
 given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 _given_stall_timeout = ContextVar("stall_timeout", default=300.0)
@@ -63,7 +64,7 @@ class Address:
             raise UsageError(f"{text!r} is not a path", "Give a path or a URL.")
         if _POSTGRES.match(text):  # none of it is shown, since it may hold a password
             raise UsageError(
-                "a PostgreSQL database can only be a job's source, and is never written",
+                "a PostgreSQL database can only be a source, given as a URL, and is never written",
                 "Give a file here, or start a source's URL with postgresql and two slashes: "
                 "see docs/guides/shrink.md.",
             )
