@@ -19,13 +19,15 @@ _FLAG = re.compile(
 )
 _KEYWORDS = {"-D": "components", "--from": "from_format", "--to": "to_format"}
 _SWITCHES = re.compile(
-    r"\w+_(bad_rows|zero_rows|columns|run|place)|overwrite|normalize|incremental|refit"
+    r"\w+_(bad_rows|zero_rows|columns|run|place|check)|overwrite|normalize|incremental|refit"
 )
 
 
 def _as_keyword(found: re.Match[str]) -> str:
     if (flag := found[1]) in (None, "--nthreads"):  # that one is Dask's
         return found[0]
+    if flag.startswith("--no-"):
+        return f"{flag[5:].replace('-', '_')}=False{found[2] or ''}"
     name = _KEYWORDS.get(flag, flag[2:].replace("-", "_"))
     return f"{name}=True{found[2] or ''}" if _SWITCHES.fullmatch(name) else f"{name}="
 

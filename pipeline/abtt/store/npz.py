@@ -131,7 +131,7 @@ def transform_from_bytes(data: bytes, name: object) -> AffineMap:
             version = int(file["format_version"])
             refuse_newer(name, version, TRANSFORM_VERSION)
             names = ("mean", "components", "shrink", "offset", "matrix", "mean_direction")
-            arrays = {key: file[key].astype(np.float64) for key in names if key in file}
+            arrays: dict[str, Any] = {key: file[key].astype("f8") for key in names if key in file}
             profile = _profile_in(file, dim := len(arrays["mean"]))
             if profile and str(file["method"]) == "rotate" and "mean_direction" not in arrays:
                 # A weighted fit took out another mean than the profile's.
