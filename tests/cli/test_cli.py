@@ -2,10 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from abtt.engine import monitor
 from support.cli import ABTT, cli, result_of
 from support.systems import posix_only
 from support.tables import all_but_the_top, content_of, make_table, read, word2vec_binary
@@ -15,8 +18,7 @@ def test_run_ends_with_a_summary(source, table, tmp_path):
     done = cli("run", source, tmp_path / "out.bin", "-D", 2)
     for label in ("500", "D = 2", "variance removed", "mean", "IsoScore", "time", "peak memory"):
         assert label in done.stdout
-    assert "ingest" in done.stderr
-    assert "\x1b" not in done.stderr
+    assert done.stderr == ""
     np.testing.assert_allclose(
         read(tmp_path / "out.bin")[1], all_but_the_top(table[1], 2), atol=1e-5
     )
@@ -77,6 +79,19 @@ def test_nan_names_its_word_as_plain_text(table, tmp_path):
     (tmp_path / "a.bin").write_bytes(word2vec_binary(words, vectors))
     said = cli("run", tmp_path / "a.bin", tmp_path / "b.bin", code=65).stderr
     assert r"row 78: the vector of '\x1b[2J[bold]x' holds NaN or infinity" in said
+
+
+def test_a_stage_is_announced_only_once_it_is_slow(monkeypatch):
+    said, clock = [], SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(monitor, "time", clock)
+    monkeypatch.setattr(monitor.log, "info", lambda text, *parts, extra: said.append(text % parts))
+    for stage, seconds in (("fit", 1), ("write", 4)):
+        with monitor.log_lines(stage, 20, "rows") as advance:
+            advance(10)
+            assert said == []
+            clock.monotonic = partial(int, seconds)
+            advance(10)
+    assert said == ["write: started", "write: done in 3.0 s"]
 
 
 def test_logs_as_json_lines(source, tmp_path):

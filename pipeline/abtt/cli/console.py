@@ -18,6 +18,7 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.help import Command
+from abtt.engine.monitor import display, log_lines, pace
 from abtt.errors import AbttError, printable
 
 log = logging.getLogger("abtt")
@@ -78,8 +79,6 @@ def _bar(stage: str, total: int | None, unit: str) -> Iterator[Callable[[int], N
     from rich import progress as rich
     from rich.console import Console
 
-    from abtt.engine.monitor import pace
-
     columns = (
         rich.TextColumn("{task.description:<9}", markup=False),
         rich.BarColumn(bar_width=24),
@@ -119,10 +118,10 @@ def _set_up(quiet: bool, log_json: bool) -> None:
         logging.getLogger(name).propagate = False
     # distributed gives itself a handler again when it is imported.
     logging.getLogger("distributed.client").disabled = True
-    if sys.stderr.isatty() and not (quiet or log_json):
-        from abtt.engine.monitor import display
-
-        display.set(_bar)
+    if log_json:
+        display.set(functools.partial(log_lines, quick=0))
+    else:
+        display.set(_bar if sys.stderr.isatty() and not quiet else log_lines)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, _raise_signal)

@@ -10,7 +10,7 @@ log = logging.getLogger("abtt")
 
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None, str], AbstractContextManager[Advance]]
-_LOG_EVERY_SECONDS = 10
+_LOG_EVERY_SECONDS, _QUICK_SECONDS = 10, 2
 
 
 def pace(done: int, seconds: float, unit: str) -> str:
@@ -21,26 +21,31 @@ def pace(done: int, seconds: float, unit: str) -> str:
 
 
 @contextmanager
-def _log_lines(stage: str, total: int | None, unit: str) -> Iterator[Advance]:
+def log_lines(
+    stage: str, total: int | None, unit: str, quick: float = _QUICK_SECONDS
+) -> Iterator[Advance]:
+    """Nothing is said of a stage until it has taken `quick` seconds."""
     started = last = time.monotonic()
-    done = 0
+    done, is_announced = 0, False
 
     def advance(count: int) -> None:
-        nonlocal done, last
-        done += count
-        if (now := time.monotonic()) - last >= _LOG_EVERY_SECONDS and done:
+        nonlocal done, last, is_announced
+        done, now = done + count, time.monotonic()
+        if not is_announced and (is_announced := now - started >= quick):
+            log.info("%s: started", stage, extra={"stage": stage})
+        if now - last >= _LOG_EVERY_SECONDS and done:
             last, rate = now, done / (now - started)
             left = f", about {max(0, total - done) / rate:.0f} s left" if total else ""
             line = f"{stage}: {done:,} {unit}, {pace(done, now - started, unit)}{left}"
             log.info("%s", line, extra={"stage": stage, "done": done, "total": total})
 
-    log.info("%s: started", stage, extra={"stage": stage})
+    advance(0)
     yield advance
-    seconds = time.monotonic() - started
-    log.info("%s: done in %.1f s", stage, seconds, extra={"stage": stage, "seconds": seconds})
+    if (seconds := time.monotonic() - started) >= quick:
+        log.info("%s: done in %.1f s", stage, seconds, extra={"stage": stage, "seconds": seconds})
 
 
-display: ContextVar[Display] = ContextVar("display", default=_log_lines)
+display: ContextVar[Display] = ContextVar("display", default=log_lines)
 
 
 class Monitor:
