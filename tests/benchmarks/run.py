@@ -28,6 +28,7 @@ TARGETS = [
 SIZES = [size_cases.zarr, size_cases.long, size_cases.wide]
 OTHERS = [
     targets.script,
+    targets.answers,
     other_cases.fits,
     other_cases.workers,
     other_cases.analyses,

@@ -115,6 +115,23 @@ def _text_runs(bench):
     return bench.alternate(_job(*job), _job(*job, program=bench.previous))
 
 
+def answers(bench):
+    """`inspect` and `report`, each against the job on the same table."""
+    for work, most, source, command, *dest in (
+        (f"inspect on {bench.rows:,} × {DIM}", 2.5, bench.binary, "inspect"),
+        (
+            "report on the GloVe slice",
+            8,
+            glove_slice() / "glove.bin",
+            "report",
+            bench.out / "r.html",
+        ),
+    ):
+        answer = source, [*ABTT, command, source, *dest, "--json"]
+        ours, jobs = bench.alternate(answer, _job(bench, source, "o.bin"))
+        yield _at_most(work, most, ours, "run", jobs)
+
+
 def text(bench):
     ours, earlier = _text_runs(bench)
     yield _at_most(TEXT_WORK, 1.05, ours, "Previous release", earlier)

@@ -1,7 +1,7 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -31,10 +31,10 @@ from abtt.table.counts import Counts
 from abtt.table.request import Needs
 from abtt.table.table import with_lengths
 
-RANDOM_DIRECTIONS = 1000
+# Z is exact in each of a sample of directions. Sampling the rows would miss the few that rule it.
+_RANDOM_DIRECTIONS, _FEWER_DIRECTIONS, _MANY_ROWS = 1000, 200, 100_000
 _END_WORDS = 8
 _PLOTTED_WORDS = 1500
-_TILE_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,7 @@ class _Survey:
 
     def __call__(self, block: Block) -> _Sums | None:
         rows = block.first_row + np.arange(len(block))
-        if self.skips_zero_rows:
-            real = nonzero_rows(block.vectors)
+        if self.skips_zero_rows and not (real := nonzero_rows(block.vectors)).all():
             block, rows = (block.select(real), rows[real])
         if not len(block):
             return None
@@ -71,25 +70,18 @@ class _Survey:
         known = frequency > 0
         joint = np.column_stack([coefficients, np.log(np.where(known, frequency, 1))])
         plotted = np.flatnonzero(np.isin(rows, self.plotted_rows) & known)
+        norms = list(map(row_norms, views))
         return _Sums(
-            np.array([row_norms(view).sum(dtype=np.float64) for view in views]),
-            list(map(_log_z, views, self.probes)),
+            np.sum(norms, axis=1, dtype=np.float64),
+            [
+                # An eigenvector's sign is arbitrary, so both are tried.
+                isotropy.log_partition(view, own.max(), probes, axes=len(probes))
+                for view, own, probes in zip(views, norms, self.probes, strict=True)
+            ],
             moments_of(joint[known]),
             leaders(block, np.vstack([coefficients.T, -coefficients.T]), _END_WORDS),
             [(block.word(row), joint[row].tolist()) for row in plotted],
         )
-
-
-def _log_z(vectors: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    dim = len(probes)
-
-    def of_tile(start: int) -> np.ndarray:
-        projections = vectors[start : start + _TILE_ROWS] @ probes
-        plain = isotropy.log_partition(projections)
-        # An eigenvector's sign is arbitrary, so both are tried.
-        return np.concatenate([isotropy.log_partition(-projections[:, :dim]), plain])
-
-    return reduce(np.logaddexp, map(of_tile, range(0, len(vectors), _TILE_ROWS)))
 
 
 def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
@@ -114,12 +106,14 @@ def _stored_moments(kept_as: ValueType, skips_zero_rows: bool, block: Block) -> 
     return moments_of(_as_stored(kept_as, block.counted_rows(skips_zero_rows)))
 
 
-def _random_directions(dim: int) -> np.ndarray:
-    return unit_rows(np.random.default_rng(0).standard_normal((RANDOM_DIRECTIONS, dim)))
+def _probes(axes: np.ndarray, rows: int) -> np.ndarray:
+    count = _FEWER_DIRECTIONS if rows > _MANY_ROWS else _RANDOM_DIRECTIONS
+    random = unit_rows(np.random.default_rng(0).standard_normal((count, len(axes))))
+    return np.vstack([axes, random]).T.astype(np.float32)
 
 
 def _geometry(moments: Moments, uncentred: np.ndarray, norms: float, log_z: np.ndarray) -> dict:
-    on_axes, random = log_z[:-RANDOM_DIRECTIONS], log_z[-RANDOM_DIRECTIONS:]
+    on_axes, random = np.split(log_z, [2 * moments.dim])
     relative = np.exp(random - np.logaddexp.reduce(random)) * len(random)
     first, second = isotropy.approximations(moments.mean, uncentred)
     variances = moments.spectrum.values
@@ -214,9 +208,6 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     else:
         after = affine.map_moments(before)
     spectra = [decompose(moments.uncentred) for moments in (before, after)]
-    probes = [
-        np.vstack([s.vectors, _random_directions(len(s.values))]).T.astype("f4") for s in spectra
-    ]
     removed = len(affine.components)
     directions = np.vstack([affine.components, before.leading(2).vectors[removed:]])
     # Spread evenly over log rank and over rank, so that frequent words show in the plot too.
@@ -224,7 +215,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     survey = _Survey(
         affine,
         kept_as,
-        probes,
+        [_probes(spectrum.vectors, table.rows) for spectrum in spectra],
         before.mean.astype(np.float32),
         directions.astype(np.float32),
         read_counts(Location.parse(counts)) if counts else None,

@@ -1,6 +1,12 @@
 """Measures of how evenly vectors spread over their directions."""
 
+from functools import reduce
+
 import numpy as np
+
+_TILE_ROWS = 512
+# Past this, a tile's float32 sum may overflow, and its small terms are slow denormals.
+_SAFE_EXPONENT = 80
 
 
 def isoscore(covariance: np.ndarray) -> float:
@@ -15,12 +21,28 @@ def isoscore(covariance: np.ndarray) -> float:
     return float(((total / np.linalg.norm(covariance)) ** 2 - 1) / (dim - 1))
 
 
-def log_partition(projections: np.ndarray) -> np.ndarray:
-    """log Z(c) = log Σ exp(c·v) for each column of (rows, directions), with no overflow."""
+def log_partition(vectors: np.ndarray, longest: float, probes: np.ndarray, axes: int) -> np.ndarray:
+    """log Z(c) = log Σ exp(c·v), for the negatives of the first `axes` probes and then for all.
+
+    The probes are unit columns, and no row is longer than `longest`.
+    """
+    tiles = (vectors[at : at + _TILE_ROWS] @ probes for at in range(0, len(vectors), _TILE_ROWS))
+    if longest > _SAFE_EXPONENT:
+        sides = (np.append(_shifted(-tile[:, :axes]), _shifted(tile)) for tile in tiles)
+        return reduce(np.logaddexp, sides)
+    sums = np.zeros(axes + probes.shape[1])
+    for tile in tiles:
+        ones = np.ones(len(tile), tile.dtype)
+        sums[axes:] += ones @ np.exp(tile, out=tile)
+        sums[:axes] += ones @ np.divide(1, tile[:, :axes])
+    return np.log(sums)
+
+
+def _shifted(projections: np.ndarray) -> np.ndarray:
+    """log Σ exp of each column, with no overflow."""
     top = projections.max(axis=0)
     terms = projections - top
-    # Below this, float32 has only denormals: slow to compute, and too small to matter.
-    np.maximum(terms, -80, out=terms)
+    np.maximum(terms, -_SAFE_EXPONENT, out=terms)
     np.exp(terms, out=terms)
     return top + np.log(np.ones(len(terms), terms.dtype) @ terms, dtype=np.float64)
 
