@@ -63,7 +63,7 @@ def test_jobs_show_their_summaries(tmp_path):
     transform = abtt.fit(ROWS, 1)
     record = abtt.run(ROWS, tmp_path / "a.zarr", transform=transform)
     assert "<td>rows</td><td>200</td>" in record._repr_html_()
-    assert "is whole: 200 words" in repr(abtt.verify(tmp_path / "a.zarr"))
+    assert "is whole: 200 rows" in repr(abtt.verify(tmp_path / "a.zarr"))
     transform.save(tmp_path / "t.npz")
     abtt.export(tmp_path / "t.npz", tmp_path / "saved.onnx")
     assert "12 → 12" in repr(abtt.export(transform, tmp_path / "held.onnx"))

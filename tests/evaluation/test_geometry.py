@@ -43,6 +43,17 @@ def test_inspect_matches_numpy(planted, scale):
         assert direction["pearson"] == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_long_table_has_fewer_random_directions_and_says_so():
+    vectors = np.random.default_rng(1).normal(size=(100_001, 4))
+    vectors[77] = 9  # one row rules Z, and a sample of rows would miss it
+    result = abtt.inspect(vectors, components=1)
+    directions = unit(np.random.default_rng(0).standard_normal((len(result["before"]["z"]), 4)))
+    z = np.exp(vectors @ directions[:5].T).sum(axis=0)
+    found = np.array(result["before"]["z"][:5])
+    np.testing.assert_allclose(found / found[0], z / z[0], rtol=1e-4)
+    assert f"a sample of {len(directions)} random directions" in repr(result)
+
+
 def test_planted_frequency_is_found(planted, tmp_path):
     words, vectors = planted
     lines = (

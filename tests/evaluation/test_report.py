@@ -133,6 +133,35 @@ def test_documents_lead_with_their_sizes(planted, tmp_path):
     assert ran["settings"]["dtype"] == tuned["smallest"]["settings"]["dtype"]
 
 
+def test_documents_get_the_detail_of_the_advice_and_no_word_diagnostics(planted, tmp_path):
+    np.save(tmp_path / "docs.npy", planted[1])
+    result, html = report(tmp_path, "docs.npy")
+    advised = result["smallest"]["settings"]
+    assert advised.items() <= result["settings"].items()
+    assert result["summary"] == abtt.evaluate(tmp_path / "docs.npy", **advised)["summary"]
+    assert "The advised setting in detail" in html and "--dtype" not in result["command"]
+    for said in (text_of(html), cli("inspect", tmp_path / "docs.npy").stdout):
+        assert not re.search("Pearson|frequen|any word", said)
+
+
+def test_no_set_is_scored_twice_under_one_map(planted, tmp_path, monkeypatch):
+    task, scored = type(task_named("similarity")), []
+    outcomes = task.outcomes
+
+    def counted(self, covered, vectors, seeds):
+        scored.append(vectors.tobytes())
+        return outcomes(self, covered, vectors, seeds)
+
+    monkeypatch.setattr(task, "outcomes", counted)
+    files = {"similarity": tmp_path / "pairs.tsv"}
+    result = write_report(tmp_path / "table.zarr", files=files, components=2)
+    assert scored.count(scored[0]) == 1
+    assert (
+        result["scores"]
+        == abtt.evaluate(tmp_path / "table.zarr", files=files, components=2)["scores"]
+    )
+
+
 def test_a_saved_transform_is_named(planted, tmp_path):
     abtt.fit(planted[1], method="whiten", dim=8).save(tmp_path / "t.npz")
     files = {"similarity": [str(tmp_path / "pairs.tsv")]}

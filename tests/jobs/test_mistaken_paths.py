@@ -18,7 +18,7 @@ from support.tables import make_table
 def test_verify_checks_a_single_file_by_its_receipt(source, tmp_path, name):
     assert "no receipt" in cli("verify", source, code=65).stderr
     abtt.run(source, file := tmp_path / name)
-    assert "its 500 words can be read" in cli("verify", file).stdout
+    assert "its 500 rows can be read" in cli("verify", file).stdout
     whole, before = file.read_bytes(), file.stat()
     file.write_bytes(whole[:-9])
     assert "another size or time" in cli("verify", file, code=65).stderr

@@ -64,11 +64,11 @@ def _describe_geometry(result: Json) -> Iterator[str]:
         return
     yield from (wording.title(result), "")
     yield from table([("", "before", "after", "good is"), *wording.geometry_rows(result)])
-    yield from ("", *wording.remainder_text(result))
-    for index, direction in enumerate(result["directions"]):
-        yield from ("", wording.direction_label(result, index))
-        yield f"  + {'  '.join(direction['positive'])}"
-        yield f"  - {'  '.join(direction['negative'])}"
+    yield from ("", wording.directions_note(result), *wording.remainder_text(result))
+    for index in range(len(result["directions"])):
+        if ends := wording.direction_ends(result, index):
+            yield from ("", wording.direction_label(result, index))
+            yield from (f"  {sign} {'  '.join(end)}" for sign, end in zip("+-", ends, strict=True))
 
 
 @command(_describe_geometry)
@@ -77,7 +77,7 @@ def _describe_geometry(result: Json) -> Iterator[str]:
 def inspect(**settings: Any) -> Json:
     """Show the geometry of SOURCE before and after, or describe a transform file.
 
-    The top directions are compared with word frequency, which comes from --counts or else from row
+    For words, the top directions are compared with frequency, from --counts or else from row
     order. Here --counts weights the fit only with --weights counts or --method zipf-whiten.
     """
     return abtt.inspect(**_configured(**settings))
@@ -128,7 +128,7 @@ def _describe_neighbours(result: Json) -> Iterator[str]:
 @flags.own("--top N", "How many neighbours. Default: 10.", type=int)
 @flags.analysis
 def neighbours(**settings: Any) -> Json:
-    """List the nearest words, before and after."""
+    """List the nearest words or rows, before and after."""
     return abtt.neighbours(**_configured(**settings))
 
 
@@ -136,7 +136,7 @@ def _describe_report(result: Json) -> list[str]:
     step = result["next_step"]
     lines = [result["verdict"]]
     if "sizes" in result:
-        lines = [f"{wording.size_verdict(result)}.", f"With {result['method']}: {lines[0]}"]
+        lines = [f"{wording.size_verdict(result)}.", f"With {wording.setting(result)}: {lines[0]}"]
     lines = [*describe_findings(result["findings"]), *lines]
     lines += [*wording.second_time(result), step["advice"], f"  {step['command']}"]
     return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])

@@ -10,18 +10,15 @@ import abtt
 from abtt.cli import flags
 from abtt.cli.console import Json, command, table
 from abtt.errors import human_size
-from abtt.evaluation.wording import method_and_count, weighted_by
+from abtt.evaluation.wording import method_and_count, name_of_rows, weighted_by
 from abtt.options import JOBS, RESOURCES
-
-
-def _name_of_rows(record: Json) -> str:
-    return "words" if record["holds"] == "words" else "rows"
 
 
 def _column_rows(record: Json) -> Iterator[tuple[str, str]]:
     if columns := record["sources"][0].get("columns"):
         if columns["word"] is not None:
-            yield "word column", columns["word"] or "(the unnamed one)"
+            name = "word column" if record["holds"] == "words" else "key column"
+            yield name, columns["word"] or "(the unnamed one)"
         first, *more = columns["vector"]
         yield ("vector columns", f"{first} to {more[-1]}") if more else ("vector column", first)
     if added := record["settings"].get("output_column"):
@@ -31,7 +28,7 @@ def _column_rows(record: Json) -> Iterator[tuple[str, str]]:
 def _plan_rows(record: Json) -> Iterator[tuple[str, str]]:
     plan, free = record["plan"], record["plan"]["free_disk_bytes"]
     yield "source", ", ".join(f"{s['path']} ({s['format']})" for s in record["sources"])
-    yield _name_of_rows(record), f"about {record['words']:,}"
+    yield name_of_rows(record), f"about {record['words']:,}"
     yield from _column_rows(record)
     yield "dimensions", f"{record['dimensions']:,}"
     yield "chunks", f"{plan['chunks']:,} of {plan['chunk_rows']:,} rows"
@@ -49,7 +46,7 @@ def _plan_rows(record: Json) -> Iterator[tuple[str, str]]:
 
 def _summary_rows(record: Json) -> Iterator[tuple[str, str]]:
     dim, output_dim = record["dimensions"], record["output_dimensions"]
-    yield _name_of_rows(record), f"{record['words']:,}"
+    yield name_of_rows(record), f"{record['words']:,}"
     yield from _column_rows(record)
     if record["null_vectors"]:
         yield "null vectors", f"{record['null_vectors']:,}"
@@ -187,11 +184,11 @@ def export(transform: str, out: str, **settings: Any) -> Json:
 
 
 def _describe_store(result: Json) -> Iterator[str]:
-    name, words = result["store"], f"{result['words']:,} words"
+    name, rows = result["store"], f"{result['words']:,} rows"
     if result["checked"] == "checksum":
-        yield f"{name} is whole: {words} in {result['chunks']:,} chunk(s)."
+        yield f"{name} is whole: {rows} in {result['chunks']:,} chunk(s)."
     else:
-        read = f", and its {words} can be read" * (result["checked"] == "rows")
+        read = f", and its {rows} can be read" * (result["checked"] == "rows")
         yield f"{name} has its receipt's size and time{read}. A receipt holds no checksum."
 
 

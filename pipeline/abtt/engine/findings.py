@@ -120,9 +120,9 @@ class Judge:
     reach: Reach
 
     @classmethod
-    def of(cls, surveyed: Surveyed, signature: Signature | None) -> "Judge":
+    def of(cls, surveyed: Surveyed, signature: Signature | None, seeks_models: bool) -> "Judge":
         sample = surveyed.sample
-        divides, reach = find_divides(sample)
+        divides, reach = find_divides(sample) if seeks_models else ([], "none")
         if signature and len(signature.directions):
             reach = "full"
         if signature and 2 * signature.strangers(sample).sum() >= len(sample):

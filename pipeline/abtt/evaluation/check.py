@@ -102,7 +102,9 @@ def _writer(file: IO[bytes], name: str, key_type: pa.DataType) -> Iterator[Write
         yield lambda named: writer.write_table(typed(named))
 
 
-def findings_of(session: Session, write: Write = ignore) -> dict[str, Any]:
+def findings_of(
+    session: Session, write: Write = ignore, seeks_models: bool = True
+) -> dict[str, Any]:
     """`write` gets the named rows, in order."""
     source, table, runner = session.source, session.table, session.runner
     if own_rows := source.reading and source.reading.own_rows:
@@ -112,7 +114,7 @@ def findings_of(session: Session, write: Write = ignore) -> dict[str, Any]:
         loaded = replace(loaded, ingested=None)
     surveyed = loaded.summary(_survey(source))
     with single_threaded():
-        judge = Judge.of(surveyed, session.given.signature if session.given else None)
+        judge = Judge.of(surveyed, session.given and session.given.signature, seeks_models)
     del surveyed
     found: dict[str, dict[str, Any]] = {
         kind: {"kind": kind, "rows": 0, "examples": []} for kind in ADVICE

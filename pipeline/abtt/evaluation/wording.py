@@ -47,13 +47,27 @@ def as_flags(settings: Mapping[str, Any]) -> str:
     return shlex.join(flags_of(settings))
 
 
-def title(result: Entry) -> str:
+def name_of_rows(result: Entry) -> str:
+    return "words" if result["holds"] == "words" else "rows"
+
+
+def has_frequencies(result: Entry) -> bool:
+    """The order of documents says nothing of how frequent they are."""
+    return result["holds"] == "words" or result["frequency"]["measure"] == "log count"
+
+
+def setting(result: Entry) -> str:
+    kind = result["settings"].get("dtype")
+    if kind and result["method"] == "none":
+        return f"the same values, as {kind}"
     weights = f", weighted by {by}" if (by := weighted_by(result["settings"])) else ""
     lengths = f", lengths by {result['lengths']}" if result.get("lengths") else ""
-    rows = "words" if result["holds"] == "words" else "rows"
-    shape = f"{result['words']:,} {rows} × {result['dimensions']:,}"
-    dtype = f", as {kind}" if (kind := result["settings"].get("dtype")) else ""
-    done = f"{method_and_count(result)}{weights}{lengths}{dtype}"
+    return method_and_count(result) + weights + lengths + f", as {kind}" * bool(kind)
+
+
+def title(result: Entry) -> str:
+    shape = f"{result['words']:,} {name_of_rows(result)} × {result['dimensions']:,}"
+    done = setting(result)
     if second := result.get("after_source"):
         done = f"'after' is {second}, with {result['output_dimensions']:,} dimensions"
     return f"{result['source']}: {shape}; {done}"
@@ -313,14 +327,25 @@ def remainder_text(result: Entry) -> list[str]:
         f"Past the first {rest['components']}, relative singular values run from {ours[0]:.2f} to "
         f"{ours[-1]:.2f}; a Gaussian matrix's run from {noise[0]:.2f} to {noise[-1]:.2f}.",
         f"D·A² = {rest['d_a_squared']:.1f}, against d = {result['dimensions']:,}, where A = "
-        f"{rest['largest_coefficient']:.2f} is the largest removed coefficient of any word.",
+        f"{rest['largest_coefficient']:.2f} is the largest removed coefficient of any row.",
     ]
+
+
+def directions_note(result: Entry) -> str:
+    count = len(result["before"]["z"])
+    return f"The spread of Z is over a sample of {count:,} random directions, each on every row."
+
+
+def direction_ends(result: Entry, index: int) -> list[list[str]]:
+    """The keys at its two ends, unless the rows have none."""
+    ends = [result["directions"][index][end] for end in ("positive", "negative")]
+    return ends if any(map(any, ends)) else []
 
 
 def direction_label(result: Entry, index: int) -> str:
     direction = result["directions"][index]
     label = f"Direction {index + 1}" + (" (removed)" if direction["removed"] else "")
-    if direction["pearson"] is None:
+    if direction["pearson"] is None or not has_frequencies(result):
         return label
     measure = result["frequency"]["measure"]
     return f"{label}: Pearson {signed(direction['pearson'], 3)} with {measure}"

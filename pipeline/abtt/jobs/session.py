@@ -68,9 +68,9 @@ class Session:
     def holds(self) -> Holds:
         return self.opened.holds
 
-    def with_counts(self, counts: str | None) -> "Session":
-        """The same rows, for trying other methods with these counts, as `tune` would."""
-        side = SideInputs(self.options.but(counts=counts, weights=None, lengths=None))
+    def with_options(self, **settings: Any) -> "Session":
+        """The same rows, for trying other settings. Weights and lengths do not carry over."""
+        side = SideInputs(self.options.but(**{"weights": None, "lengths": None} | settings))
         return replace(self, options=side.options, weighting=side.weighting, counts=side.counts)
 
     @property

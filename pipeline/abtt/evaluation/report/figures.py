@@ -8,7 +8,7 @@ import numpy as np
 from abtt.errors import printable
 from abtt.evaluation.plotting import AFTER, BEFORE
 from abtt.evaluation.tasks import task_named
-from abtt.evaluation.wording import weighted_by
+from abtt.evaluation.wording import has_frequencies, weighted_by
 from abtt.maths.value_types import VALUE_TYPES
 
 Figures = dict[str, Any]
@@ -34,6 +34,9 @@ def frequency(result: Figures, axes: Any) -> None:
         return
     sample = sorted(sample, key=lambda point: point["log_frequency"])
     points = np.array([[*point["coefficients"], 0][:2] for point in sample])
+    if not has_frequencies(result):
+        axes.scatter(*points.T, c=AFTER, s=6, linewidths=0, rasterized=True)
+        return
     shades = [point["log_frequency"] for point in sample]
     dots = axes.scatter(*points.T, c=shades, s=6, linewidths=0, rasterized=True)
     axes.figure.colorbar(dots, label=result["frequency"]["measure"])
@@ -52,7 +55,7 @@ def frequency(result: Figures, axes: Any) -> None:
 
 def partition(result: Figures, axes: Any) -> None:
     every = np.concatenate([result[side]["z"] for side, _ in _SIDES])
-    edges = np.linspace(min(every.min(), 0.99), max(every.max(), 1.01), 61)
+    edges = np.linspace(min(every.min(), 0.99), max(every.max(), 1.01), 41)
     for side, colour in _SIDES:
         axes.hist(result[side]["z"], edges, color=colour, alpha=0.75, label=side)
     axes.set(xlabel="Z(c) / mean Z", ylabel="directions")

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,6 +23,7 @@ from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
 from abtt.evaluation.report import commands, figures, story
 from abtt.evaluation.report.figures import Figures
+from abtt.evaluation.report.remembering import Remembering
 from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tune.candidates import RAW, fitted
@@ -29,7 +31,9 @@ from abtt.evaluation.tune.recommend import recommend, with_other_tasks
 from abtt.evaluation.tune.sql import is_database
 from abtt.evaluation.tune.stores import ANY_STORE, PGVECTOR
 from abtt.evaluation.tune.target import Target
+from abtt.jobs.session import Session
 from abtt.maths.methods import component_grid
+from abtt.options import METHOD, READING
 from abtt.sources.input import is_path
 from abtt.storage.location import Location, takes_storage_options
 from abtt.storage.small import refuse_existing, write_whole
@@ -37,6 +41,7 @@ from abtt.version import __version__
 
 _EXAMPLE_NEIGHBOURS = 6
 _OF_SIZES = ("sizes", "smallest", "rescored_depth", "tried")
+_OF_A_SETTING = [name for name in (*METHOD, "transform", "dtype") if name != "fit_rows"]
 
 
 def _drawn(result: Figures, draw: Callable[[Figures, Any], None]) -> str:
@@ -81,6 +86,13 @@ def _curve_over_components(bench: Bench) -> Figures:
     return {"raw": raw, "points": points}
 
 
+def _on(bench: Bench, session: Session) -> Bench:
+    """With the same rows under other options."""
+    other = copy(bench)
+    other.session = session
+    return other
+
+
 def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any) -> Figures | None:
     """Where it can, it chooses by the tasks that are quick, and only keeps the others from harm."""
     groups = headlines(bench.sets).items()
@@ -90,7 +102,9 @@ def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any
     datasets = with_other_tasks([covered.dataset for covered in bench.sets], names_tasks)
     is_pgvector = is_database(source) and any(task_named(task).has_queries for task in tasks)
     store = replace(PGVECTOR, own_ways={}) if is_pgvector else ANY_STORE
-    return recommend(Bench(target.session, datasets), tasks, target.holds, store=store)[0]
+    if len(datasets) > len(bench.sets):
+        bench = Bench(target.session, datasets)
+    return recommend(_on(bench, target.session), tasks, target.holds, store=store)[0]
 
 
 @takes_storage_options
@@ -122,22 +136,31 @@ def write_report(
     tasks = None if tasks is None else task_names(tasks)
     benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
     with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
-        session, second = bench.session, None
-        result = bench.describe() | scores_of(bench) | diagnose(session, counts)
-        result["findings"] = findings_of(session)["findings"]
-        target = Target.of(session.with_counts(counts and os.fspath(counts)))
-        if isinstance(bench, Comparison):
-            second = bench.second.session
+        second = bench.second.session if isinstance(bench, Comparison) else None
+        bench = bench if second else Remembering(bench)
+        target = Target.of(bench.session.with_options(counts=counts and os.fspath(counts)))
+        found = None if second else _recommendation(bench, target, bool(tasks), source)
+        sizes = {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}
+        # A search has no usual method, so the page explains its advice, unless one was asked for.
+        is_open = sizes and not checked.changed(_OF_A_SETTING)
+        if advice := story.advised(found) if is_open else None:
+            bench = _on(bench, bench.session.with_options(**advice))
+        session = bench.session
+        result = bench.describe() | scores_of(bench) | diagnose(session, counts) | sizes
+        result |= {"recommendation": found, "details_advice": bool(advice)}
+        # Word vectors are trained together, so none of them is another model's.
+        mixes = session.holds == "documents" or bool(sizes)
+        result["findings"] = findings_of(session, seeks_models=mixes)["findings"]
+        if second:
             result["after"] = diagnose(second, None)["before"]
-            result |= {"curve": {"raw": {}, "points": []}, "recommendation": None}
+            result["curve"] = {"raw": {}, "points": []}
             del result["settings"]["method"]
         else:
             result["curve"] = _curve_over_components(bench)
-            result["recommendation"] = found = _recommendation(bench, target, bool(tasks), source)
-            result |= {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}
         has_keys = session.source.has_words
         result["neighbours"] = examples(session, _EXAMPLE_NEIGHBOURS, second) if has_keys else []
-    settings = result["settings"] | target.session.options.changed(("counts", "rescore"))
+    settings = checked.changed((*READING, "fit_rows")) if advice else result["settings"]
+    settings = settings | target.session.options.changed(("counts", "rescore"))
     name = session.source.address or "SOURCE"
     call = commands.Call(name, settings, benchmark)
     result |= {

@@ -24,6 +24,7 @@ _DONE = {
     "whiten": _WHITENED,
     "zipf-whiten": _WHITENED,
     "rotate": "removed the direction that all of them share, and spread the rest evenly",
+    "truncate": "kept only their first numbers",
     "none": "left their values as they are",
     "conceptor": "toned down each direction, the stronger the more",
 }
@@ -62,7 +63,8 @@ def what_was_done(result: Entry) -> str:
         )
     saved = settings.get("transform")
     actor = f"The saved transform {short_name(saved)}" if saved else "The tool abtt"
-    rows = "documents" if "sizes" in result or _searches(result) else "words or other items"
+    has_words = result["holds"] == "words" and not ("sizes" in result or _searches(result))
+    rows = "words or other items" if has_words else "documents"
     sentences = [
         f"The table describes {rows} by vectors of {dim:,} numbers, and "
         f"{'its first' if 'limit' in settings else 'all'} {result['words']:,} were used.",
@@ -109,6 +111,13 @@ def advises_size(result: Entry) -> bool:
     return "sizes" in result and not result["recommendation"]["choice"]
 
 
+def advised(found: Entry | None) -> Entry | None:
+    """The settings of a recommendation, unless it is to keep the vectors as they are."""
+    if found and not found["choice"] and wording.can_shrink(found):
+        return found["smallest"]["settings"]
+    return found and found["choice"]
+
+
 def _run(settings: Entry, target: Target, saves_transform: bool) -> str:
     source = PurePosixPath(str(target.session.source.place or "table").removesuffix(".gz"))
     name, suffix = f"{source.stem}-abtt", source.suffix
@@ -120,12 +129,11 @@ def _run(settings: Entry, target: Target, saves_transform: bool) -> str:
 def next_step(result: Entry, call: Call, target: Target) -> dict[str, str]:
     """The recommendation in words. It is the one that `tune` gives."""
     found = result["recommendation"]
-    if found and (found["choice"] or wording.can_shrink(found)):
-        if settings := found["choice"]:
+    if settings := advised(found):
+        if found["choice"]:
             method, notes = settings["method"], " ".join(wording.choice_notes(found))
             advice = f"Of {found['tried']} settings, the best uses the method {method}. {notes}"
         else:
-            settings = found["smallest"]["settings"]
             advice = "Use the advised size, or choose another with abtt tune."
         if searches := "sizes" in found:
             advice += " Every query must go through the saved transform too, with abtt apply."
