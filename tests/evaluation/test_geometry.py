@@ -54,6 +54,16 @@ def test_a_long_table_has_fewer_random_directions_and_says_so():
     assert f"a sample of {len(directions)} random directions" in repr(result)
 
 
+@pytest.mark.parametrize("method", ["abtt", "abtt-uncentred", "pvn", "conceptor", "none"])
+def test_z_before_is_the_same_under_any_transform(planted, method):
+    vectors = planted[1] / 3
+    transform = abtt.fit(vectors[:100] + 1, method=method)
+    directions = unit(np.random.default_rng(0).standard_normal((1000, 16)))
+    z = np.exp(vectors @ directions.T).sum(axis=0)
+    found = abtt.inspect(vectors, transform=transform)["before"]["z"]
+    np.testing.assert_allclose(found, z / z.mean(), rtol=1e-4)
+
+
 def test_planted_frequency_is_found(planted, tmp_path):
     words, vectors = planted
     lines = (

@@ -1,7 +1,7 @@
 """The geometry of a table before and after: section 2 and appendix A of the paper."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Unpack
 
 import numpy as np
@@ -35,6 +35,7 @@ from abtt.table.table import with_lengths
 _RANDOM_DIRECTIONS, _FEWER_DIRECTIONS, _MANY_ROWS = 1000, 200, 100_000
 _END_WORDS = 8
 _PLOTTED_WORDS = 1500
+_TILE_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,9 @@ class _Sums:
 class _Survey:
     affine: AffineMap
     kept_as: ValueType
-    probes: list[np.ndarray]  # before and after: (d, eigenvectors + random directions)
+    axes: list[np.ndarray]  # before and after, in columns
+    random: list[np.ndarray]  # likewise
+    removed_parts: np.ndarray | None  # along `random`: of each of `directions`, then of the mean
     mean: np.ndarray
     directions: np.ndarray
     counts: Counts | None
@@ -71,17 +74,36 @@ class _Survey:
         joint = np.column_stack([coefficients, np.log(np.where(known, frequency, 1))])
         plotted = np.flatnonzero(np.isin(rows, self.plotted_rows) & known)
         norms = list(map(row_norms, views))
+        tiles = (slice(at, at + _TILE_ROWS) for at in range(0, len(block), _TILE_ROWS))
+        longest = max(own.max() for own in norms)
+        log_z = (
+            self._log_z([v[tile] for v in views], coefficients[tile], longest) for tile in tiles
+        )
         return _Sums(
             np.sum(norms, axis=1, dtype=np.float64),
-            [
-                # An eigenvector's sign is arbitrary, so both are tried.
-                isotropy.log_partition(view, own.max(), probes, axes=len(probes))
-                for view, own, probes in zip(views, norms, self.probes, strict=True)
-            ],
+            reduce(_add_logs, log_z),
             moments_of(joint[known]),
             leaders(block, np.vstack([coefficients.T, -coefficients.T]), _END_WORDS),
             [(block.word(row), joint[row].tolist()) for row in plotted],
         )
+
+    def _log_z(self, views: list[np.ndarray], coefficients: np.ndarray, longest: float) -> list:
+        after = views[1] @ self.random[1]
+        if self.removed_parts is None:
+            before = views[0] @ self.random[0]
+        else:
+            before = np.column_stack([coefficients, np.ones_like(after[:, 0])]) @ self.removed_parts
+            before += after
+        log_z = partial(isotropy.log_partition, most=longest)
+        return [
+            # An eigenvector's sign is arbitrary, so both are tried.
+            np.append(log_z(view @ axes, both_signs=True), log_z(random))
+            for view, axes, random in zip(views, self.axes, (before, after), strict=True)
+        ]
+
+
+def _add_logs(one: list[np.ndarray], other: list[np.ndarray]) -> list[np.ndarray]:
+    return list(map(np.logaddexp, one, other))
 
 
 def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
@@ -89,7 +111,7 @@ def _add(earlier: _Sums | None, later: _Sums | None) -> _Sums | None:
         return earlier or later
     return _Sums(
         earlier.norms + later.norms,
-        list(map(np.logaddexp, earlier.log_z, later.log_z)),
+        _add_logs(earlier.log_z, later.log_z),
         merge_pair(earlier.with_frequency, later.with_frequency),
         merge_leaders(_END_WORDS, earlier.ends, later.ends),
         earlier.points + later.points,
@@ -106,10 +128,16 @@ def _stored_moments(kept_as: ValueType, skips_zero_rows: bool, block: Block) -> 
     return moments_of(_as_stored(kept_as, block.counted_rows(skips_zero_rows)))
 
 
-def _probes(axes: np.ndarray, rows: int) -> np.ndarray:
+def _random_directions(dim: int, rows: int) -> np.ndarray:
     count = _FEWER_DIRECTIONS if rows > _MANY_ROWS else _RANDOM_DIRECTIONS
-    random = unit_rows(np.random.default_rng(0).standard_normal((count, len(axes))))
-    return np.vstack([axes, random]).T.astype(np.float32)
+    return unit_rows(np.random.default_rng(0).standard_normal((count, dim))).T.astype(np.float32)
+
+
+def _removed_parts(affine: AffineMap, mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """What a map with no matrix takes from a row: for each coefficient around `mean`, and for 1."""
+    parts = np.zeros_like(directions)
+    parts[: len(affine.shrink)] = affine.shrink[:, None] * affine.components
+    return np.vstack([parts, mean - affine.linear(mean - affine.mean) - affine.offset])
 
 
 def _geometry(moments: Moments, uncentred: np.ndarray, norms: float, log_z: np.ndarray) -> dict:
@@ -202,7 +230,8 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     plain = Weighting(skips_zero_rows=session.options.reading.skips_zero_rows)
     before = session.moments(plain)
     kept_as = session.options.writing.value_type
-    if affine.normalize or affine.lengths or session.options.writing.dtype:
+    is_affine = not (affine.normalize or affine.lengths or session.options.writing.dtype)
+    if not is_affine:
         of_block = partial(_stored_moments, kept_as, plain.skips_zero_rows)
         after = session.runner.scan("moments", table.mapped(affine), of_block, merge_pair)
     else:
@@ -212,10 +241,18 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     directions = np.vstack([affine.components, before.leading(2).vectors[removed:]])
     # Spread evenly over log rank and over rank, so that frequent words show in the plot too.
     spaced = (space(1, table.rows, _PLOTTED_WORDS) for space in (np.geomspace, np.linspace))
+    random = [_random_directions(moments.dim, table.rows) for moments in (before, after)]
+    parts = None
+    restores = affine.restores_zero_rows and not plain.skips_zero_rows
+    # A change of low rank lets one product serve before and after.
+    if is_affine and affine.matrix is None and not restores:
+        parts = (_removed_parts(affine, before.mean, directions) @ random[0]).astype(np.float32)
     survey = _Survey(
         affine,
         kept_as,
-        [_probes(spectrum.vectors, table.rows) for spectrum in spectra],
+        [spectrum.vectors.T.astype(np.float32) for spectrum in spectra],
+        random,
+        parts,
         before.mean.astype(np.float32),
         directions.astype(np.float32),
         read_counts(Location.parse(counts)) if counts else None,

@@ -1,11 +1,8 @@
 """Measures of how evenly vectors spread over their directions."""
 
-from functools import reduce
-
 import numpy as np
 
-_TILE_ROWS = 512
-# Past this, a tile's float32 sum may overflow, and its small terms are slow denormals.
+# Past this, the float32 sum of a tile may overflow, and its small terms are slow denormals.
 _SAFE_EXPONENT = 80
 
 
@@ -21,21 +18,18 @@ def isoscore(covariance: np.ndarray) -> float:
     return float(((total / np.linalg.norm(covariance)) ** 2 - 1) / (dim - 1))
 
 
-def log_partition(vectors: np.ndarray, longest: float, probes: np.ndarray, axes: int) -> np.ndarray:
-    """log Z(c) = log Σ exp(c·v), for the negatives of the first `axes` probes and then for all.
+def log_partition(projections: np.ndarray, most: float, both_signs: bool = False) -> np.ndarray:
+    """log Z(c) = log Σ exp(c·v) for each column of (rows, directions), and then for each −c.
 
-    The probes are unit columns, and no row is longer than `longest`.
+    No projection is further than `most` from zero. They are overwritten.
     """
-    tiles = (vectors[at : at + _TILE_ROWS] @ probes for at in range(0, len(vectors), _TILE_ROWS))
-    if longest > _SAFE_EXPONENT:
-        sides = (np.append(_shifted(-tile[:, :axes]), _shifted(tile)) for tile in tiles)
-        return reduce(np.logaddexp, sides)
-    sums = np.zeros(axes + probes.shape[1])
-    for tile in tiles:
-        ones = np.ones(len(tile), tile.dtype)
-        sums[axes:] += ones @ np.exp(tile, out=tile)
-        sums[:axes] += ones @ np.divide(1, tile[:, :axes])
-    return np.log(sums)
+    if most > _SAFE_EXPONENT:
+        return np.concatenate([_shifted(sign * projections) for sign in (1, -1)[: 1 + both_signs]])
+    ones = np.ones(len(projections), projections.dtype)
+    sums = [ones @ np.exp(projections, out=projections)]
+    if both_signs:
+        sums.append(ones @ np.divide(1, projections, out=projections))
+    return np.log(np.concatenate(sums), dtype=np.float64)
 
 
 def _shifted(projections: np.ndarray) -> np.ndarray:
