@@ -9,16 +9,17 @@ from abtt.maths.methods import METHODS
 from abtt.options import flag_of
 
 _EXAMPLES = """
-abtt run vectors.bin clean.bin
+abtt run vectors.bin clean.bin --method cap --lengths sif
 abtt run docs.parquet small.parquet --dtype int8
-abtt run glove.txt clean.zarr -D 2 --save-transform t.npz
+abtt run --config tuned.toml
 abtt convert glove.txt glove.zarr
-abtt convert docs.csv docs.parquet --word-column id --dtype float16
+abtt convert docs.csv docs.parquet --dtype float16
 abtt fit vectors.bin t.npz
-abtt fit docs.parquet more.parquet t.npz --dim 128
+abtt fit docs.parquet more.parquet t.npz --dtype bit2
 abtt apply t.npz queries.parquet clean-queries.parquet
 abtt apply t.npz lake/ clean/ --incremental --min-rows 1000
 abtt export t.npz t.onnx
+abtt export t.npz small.sql
 abtt export t.npz my-model --model hf://sentence-transformers/all-MiniLM-L6-v2
 abtt verify clean.zarr
 abtt verify s3://my-bucket/clean/
@@ -31,9 +32,9 @@ abtt neighbours vectors.bin king --top 5 -D 2
 abtt evaluate vectors.bin
 abtt evaluate vectors.bin --after clean.bin --similarity-file my-pairs.tsv
 abtt evaluate docs.csv --transform t.npz --queries q.csv --qrels qrels.tsv
-abtt tune vectors.bin
+abtt tune docs.parquet --bytes 56
 abtt tune vectors.bin --similarity-file my-pairs.tsv --output best
-abtt tune docs.parquet --queries q.parquet --qrels qrels.tsv --bytes 96
+abtt tune docs.parquet --queries q.parquet --qrels qrels.tsv
 abtt report vectors.bin report.html
 abtt report docs.parquet report.html --queries q.parquet --qrels qrels.tsv
 abtt experiment classify vectors.bin --dataset trec --model cnn
@@ -50,7 +51,7 @@ abtt experiment tsne vectors.bin moved.png --words king,queen,man,woman
 abtt experiment tsne vectors.bin moved.png --against clean.bin
 """.splitlines()
 # A group shows the first example of each of these commands.
-_FIRST_STEPS = ("run", "tune", "report", "classify", "lm")
+_FIRST_STEPS = ("run", "tune", "check", "classify", "lm")
 # With the flags in a command's examples, these are the ones that `-h` shows.
 _USUAL = "--method -D --dim --dtype --word-column --overwrite --dry-run --config --tasks --json"
 _FEW_FLAGS = 12

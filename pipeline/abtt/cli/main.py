@@ -29,10 +29,10 @@ from abtt.version import __version__
 )
 @click.version_option(__version__, prog_name="abtt")
 def abtt() -> None:
-    """Post-process embedding tables too big for memory.
+    """Make word vectors better, make a search table smaller, or check a table's rows.
 
-    By default it subtracts the mean vector and removes the few directions in which all rows vary
-    most (All-but-the-Top). abtt COMMAND -h shows how to use a command.
+    The table may have any number of rows. One exact pass over them finds the transform, and a
+    second applies it. abtt COMMAND -h shows how to use a command.
     """
 
 
