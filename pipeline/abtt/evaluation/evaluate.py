@@ -9,12 +9,12 @@ from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
 from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
-from abtt.evaluation.stored import SHORTLIST, Stored
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 from abtt.evaluation.wording import Entry
 from abtt.jobs.session import ANALYSIS
-from abtt.maths.value_types import BIT, FLOAT32
+from abtt.maths.value_types import BIT, FLOAT32, SHORTLIST
 from abtt.options import Options
 from abtt.storage.location import takes_storage_options
 

@@ -7,10 +7,8 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.maths.affine import AffineMap, viewed
-from abtt.maths.value_types import BIT, FLOAT32, ValueType
+from abtt.maths.value_types import BIT, FLOAT32, SHORTLIST, ValueType
 from abtt.table.block import encoded_rows
-
-SHORTLIST = 100
 
 
 class RangeError(InputError):

@@ -7,9 +7,9 @@ from typing import Any
 
 from abtt.errors import human_size
 from abtt.evaluation import glossary
-from abtt.evaluation.stored import SHORTLIST
 from abtt.evaluation.tasks import task_named
 from abtt.maths.methods import METHODS
+from abtt.maths.value_types import SHORTLIST
 from abtt.options import OPTIONS, flag_of
 
 Entry = dict[str, Any]

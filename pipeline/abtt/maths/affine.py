@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from abtt.maths.drift import Profile
 from abtt.maths.lengths import Lengths
 from abtt.maths.moments import Moments
 from abtt.maths.signature import Signature
-from abtt.maths.value_types import ValueType
 
 # Rows are mapped in tiles of this many values, which stay in the processor's cache.
 _TILE_VALUES = 1 << 17
 _MIN_TILE_ROWS = 256
+
+
+class _ValueType(Protocol):
+    @property
+    def has_mean_part(self) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class AffineMap:
     mean_direction: np.ndarray | None = None  # (d,): the unit direction that `rotate` takes out
     adds_mean_part: bool = False  # set by `for_type` alone, and never saved
 
-    def for_type(self, value_type: ValueType) -> "AffineMap":
+    def for_type(self, value_type: _ValueType) -> "AffineMap":
         """The map whose results that type encodes, and which queries of such rows go through.
 
         For bit2 it gives one more column than `output_dim`: the part along `mean_direction`.

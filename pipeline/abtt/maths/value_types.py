@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import numpy as np
 
+SHORTLIST = 100  # the hits of a Hamming search that the rows' own bytes then order
 PLANE_STEP = 0.996  # of the root mean square; the best step for four levels of a normal variable
 _TAIL = ">f4"  # the two numbers that end a bit2 row, as PostgreSQL's float4send gives them
 
