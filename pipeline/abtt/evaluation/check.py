@@ -114,7 +114,7 @@ def findings_of(
         loaded = replace(loaded, ingested=None)
     surveyed = loaded.summary(_survey(source))
     with single_threaded():
-        judge = Judge.of(surveyed, session.given and session.given.signature, seeks_models)
+        judge = Judge.of(surveyed, session.given.signature if session.given else None, seeks_models)
     del surveyed
     found: dict[str, dict[str, Any]] = {
         kind: {"kind": kind, "rows": 0, "examples": []} for kind in ADVICE

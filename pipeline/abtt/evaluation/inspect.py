@@ -80,7 +80,7 @@ class _Survey:
             self._log_z([v[tile] for v in views], coefficients[tile], longest) for tile in tiles
         )
         return _Sums(
-            np.sum(norms, axis=1, dtype=np.float64),
+            np.array([own.sum(dtype=np.float64) for own in norms]),
             reduce(_add_logs, log_z),
             moments_of(joint[known]),
             leaders(block, np.vstack([coefficients.T, -coefficients.T]), _END_WORDS),

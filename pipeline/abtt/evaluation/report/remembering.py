@@ -11,7 +11,7 @@ from abtt.store.npz import transform_id
 
 def _identity(view: Stored) -> tuple[str | None, Stored]:
     """By value, since each part fits its own maps."""
-    return view.affine and transform_id(view.affine), replace(view, affine=None)
+    return transform_id(view.affine) if view.affine else None, replace(view, affine=None)
 
 
 class Remembering(Bench):
