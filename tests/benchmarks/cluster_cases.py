@@ -139,12 +139,13 @@ def two_workers(bench):
             ours.append(seconds_on(cluster.address))
             with _paused(processes):
                 threads.append(seconds_on("threads"))
+    ratio = median(ours) / median(threads)
     yield (
         f"{bench.rows:,} × {DIM} to Zarr, on a running cluster of two workers",
-        "≤ 1.1× the time on threads",
+        "≤ 1.05× the time on threads",
         spread(ours),
         f"Threads: {spread(threads)}",
-        f"{median(ours) / median(threads):.2f}× its time",
+        f"{ratio:.2f}× its time: {verdict(ratio <= 1.05)}",
     )
 
 

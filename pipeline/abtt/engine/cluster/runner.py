@@ -13,6 +13,7 @@ import dask
 import distributed
 
 from abtt.engine.cluster import pulse
+from abtt.engine.cluster.allocator import keeping_freed_blocks
 from abtt.engine.cluster.checks import release_guard
 from abtt.engine.cluster.connect import CONNECT_SECONDS
 from abtt.engine.cluster.deadlines import (
@@ -136,7 +137,7 @@ class ClusterRunner(Runner):
     def __init__(self, plan: Plan, monitor: Monitor, roster: Roster) -> None:
         super().__init__(plan, monitor)
         self.client, self._roster = roster.client, roster
-        self._guard = partial(release_guard(), pulse.watched)
+        self._guard = partial(release_guard(), pulse.watched, keeping_freed_blocks)
 
     @property
     def slots(self) -> int:
