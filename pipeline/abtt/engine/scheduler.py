@@ -25,6 +25,8 @@ from abtt.storage import system
 THREADS = "threads"
 USUAL_THREADS = CPU_COUNT + 1  # the spare one keeps the cores busy while another waits for the disk
 _SYNCHRONOUS = ("sync", "synchronous", "single-threaded", dask.get)
+# Of cgroup v2 and v1. Dask's own call for them lies in `distributed`, which is optional and slow.
+_CGROUP, _CONTAINER_LIMITS = Path("/sys/fs/cgroup"), ("memory.max", "memory/memory.limit_in_bytes")
 
 
 def is_scheduler_file(address: str) -> bool:
@@ -49,10 +51,11 @@ def _ambient_client() -> Any:
 
 def _machine_memory() -> int:
     """The smaller of the machine's memory and the container's."""
-    total = system.total_memory()
-    with suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+    least = system.total_memory()
+    for name in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            least = min(least, int((_CGROUP / name).read_text()))
+    return least
 
 
 @contextmanager
