@@ -5,14 +5,14 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from bench import DIM
+from bench import DIM, verdict
 
 sys.path.append(str(Path(__file__).parents[1]))
 from support import servers
 from support.proxy import Proxy, longest_chain
 from support.request_counts import DELAY_SECONDS, requests_of_a_job
 
-_MOST_FOR_A_STORE, _LONGEST_CHAIN = 300, 30
+_MOST_FOR_A_STORE, _MOST_FROM_PARQUET, _LONGEST_CHAIN = 300, 250, 30
 
 
 def _verdict(counts, most):
@@ -36,6 +36,17 @@ def _new_store(job, folder):
         "; ".join(f"{count} {case}" for case, count in counts.items()),
         "an upload and a copy of each chunk: 200",
         _verdict(counts, _MOST_FOR_A_STORE),
+    )
+
+
+def _store_from_parquet(job, folder):
+    count = len(job("out.zarr", 6400, chunk_rows=64, local_folder=folder, is_parquet=True))
+    return (
+        "A new store of 100 chunks on S3, from a Parquet file on a disk",
+        f"≤ {_MOST_FROM_PARQUET} requests",
+        count,
+        "an upload and a copy of each chunk: 200",
+        verdict(count <= _MOST_FROM_PARQUET),
     )
 
 
@@ -68,5 +79,6 @@ def s3_requests(bench):
         Proxy(env) as proxy,
     ):
         job = partial(_job_in_a_new_bucket, proxy, env)
+        yield _store_from_parquet(job, Path(folder))
         yield _new_store(job, Path(folder))
         yield _small_job(job, Path(folder))

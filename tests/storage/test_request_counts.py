@@ -6,7 +6,7 @@ import pytest
 
 import abtt
 from abtt.publish import lease
-from abtt.storage import objects
+from abtt.storage import mirror, objects
 from abtt.storage.location import Location
 from abtt.storage.survey import surveyed
 from support.proxy import Request, longest_chain
@@ -38,10 +38,29 @@ def test_a_new_store_of_100_chunks(proxy, bucket, tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_a_new_store_of_100_chunks_from_parquet_on_a_disk(proxy, bucket, tmp_path):
+    place = {"local_folder": tmp_path, "is_parquet": True}
+    assert len(requests_of_a_job(proxy, bucket, "out.zarr", 1600, chunk_rows=16, **place)) <= 250
+    assert len(bucket.names("out.zarr/vectors/c/")) == 100
+
+
+@pytest.mark.parametrize(("room", "downloads"), [(0, True), (5000, True), (10**6, False)])
+def test_staged_rows_are_downloaded_only_if_their_local_copy_did_not_fit(
+    room, downloads, proxy, bucket, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(mirror, "_MOST_BYTES", room)
+    place = {"local_folder": tmp_path, "is_parquet": True}
+    requests = requests_of_a_job(proxy, bucket, "out.zarr", 200, chunk_rows=64, **place)
+    assert any(r.method == "GET" and r.key.endswith(".rows") for r in requests) == downloads
+    abtt.run(tmp_path / "in.parquet", tmp_path / "out.zarr", chunk_rows=64, method="abtt")
+    assert bucket.content_of("out.zarr") == content_of(tmp_path / "out.zarr")
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["out.zarr", "out.bin"])
 def test_a_job_of_100_rows(name, proxy, bucket):
     requests = requests_of_a_job(proxy, bucket, name, 100, delay=DELAY_SECONDS)
-    assert longest_chain(requests) <= 32
+    assert longest_chain(requests) <= 30
     assert len(requests) <= 39
 
 

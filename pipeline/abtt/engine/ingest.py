@@ -22,7 +22,9 @@ from abtt.engine.staging import (
 )
 from abtt.engine.statistics import Statistic, combine_saved
 from abtt.errors import InputError
+from abtt.publish.workspace import cache_folder
 from abtt.storage.location import Location
+from abtt.storage.mirror import Mirror
 from abtt.table.limits import CHECK_THE_FILE
 from abtt.table.reading import Decoded, Reading, Remark, Split
 from abtt.table.request import Request
@@ -134,6 +136,8 @@ def ingest(
     total = min(reading.estimated_rows, request.limit or reading.estimated_rows)
     copied_here = 4 * total * reading.dim * (folder.is_local and not reread and not reparses)
     taken = [each for each in statistics if each.suits_first_pass(reading, reparses)]
+    if not (folder.is_local or runner.is_cluster):
+        folder = replace(folder, mirror=Mirror(cache_folder()))
     settings = Settings(
         reading.name,
         folder,

@@ -19,6 +19,7 @@ from abtt.storage import system, uncached
 from abtt.storage.address import Address, given_options, stalling_after
 from abtt.storage.failures import at_storage
 from abtt.storage.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
+from abtt.storage.mirror import Mirror
 from abtt.storage.remote import RemoteFile, is_arrow
 from abtt.storage.together import together
 from abtt.storage.uploads import upload
@@ -69,12 +70,14 @@ class Found:
 
 @dataclass(frozen=True, repr=False)
 class Location(Address):
-    # These two spare requests, and pass to each location that is derived from this one.
+    # These spare requests, and pass to each location that is derived from this one.
     survey: Mapping[str, Found] = field(default_factory=dict, compare=False)  # by URL
     began_empty: bool = field(default=False, compare=False)  # it holds no earlier run's work
+    mirror: Mirror | None = field(default=None, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "survey": {}}  # a worker must see the storage for itself
+        # A worker must see the storage for itself.
+        return {**vars(self), "survey": {}, "mirror": None}
 
     def remote(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""
@@ -209,8 +212,11 @@ class Location(Address):
     def listing(self) -> dict[str, dict[str, Any]]:
         """The fingerprint of every file below this folder, by relative path."""
         if self.is_local:
-            found = (path for path in sorted(self.path.rglob("*")) if path.is_file())
-            return {p.relative_to(self.url).as_posix(): local_fingerprint(p) for p in found}
+            top = os.path.join(self.url, "")
+            paths = (os.path.join(at, name) for at, _, names in os.walk(top) for name in names)
+            found = {p[len(top) :].replace(os.sep, "/"): p for p in filter(os.path.isfile, paths)}
+            order = sorted(found, key=lambda name: os.path.normcase(name).split(os.sep))
+            return {name: local_fingerprint(found[name]) for name in order}
         with self.asking() as (fs, path):
             listing = sorted(fs.find(path, detail=True).items())
         return {posixpath.relpath(name, path): remote_fingerprint(info) for name, info in listing}
@@ -249,6 +255,10 @@ class Location(Address):
                 data = np.empty(length, np.uint8)
                 file.seek(offset)
                 return data[: file.readinto(data)]  # type: ignore[attr-defined]
+        if self.mirror:
+            data = np.empty(length, np.uint8)
+            if self.mirror.read(self.url, offset, data.data):
+                return data
         return np.frombuffer(self._fetch_range(offset, length), np.uint8)
 
     def _fetch_range(self, offset: int, length: int) -> bytes:
@@ -291,11 +301,12 @@ class Location(Address):
                 with open(partial, "wb", opener=opener) as file, writing(file) as out:
                     yield out
                 system.replace(partial, self.url)
-            finally:
+            except BaseException:
                 system.delete(partial)
+                raise
             return
         with upload(*self.remote(), expected_size) as out:
-            yield out
+            yield self.mirror.copying(self.url, out) if self.mirror else out
 
     def write_bytes(
         self,
