@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 
 import abtt
 import table_standins
-from bench import ABTT
+from bench import ABTT, verdict
+from measure import spread
 
 METHOD = ("--method", "abtt")
 DESTINATIONS = {
@@ -88,13 +89,18 @@ def wide_parts(bench):
 def small_parts(bench):
     with _made(bench, "parts", table_standins.parts, 2000, 250, 384) as parts:
         table_standins.joined(parts, one := parts.with_name("one.parquet"))
-        for name in (".parquet", "a data set"):
-            dest = f"{bench.out}/{DESTINATIONS[name][0]}"
-            many, single = (
-                bench.time(each, *ABTT, "run", each, dest, *METHOD) for each in (parts, one)
-            )
-            ratio = f"{many.seconds / single.seconds:.1f}× its time"
-            yield f"2,000 parts to {name}", many, f"one file: {single}", ratio
+        commands = [
+            (each, [*ABTT, "run", each, f"{bench.out}/o/", *METHOD]) for each in (parts, one)
+        ]
+        many, single = ([run.seconds for run in runs] for runs in bench.alternate(*commands))
+        ratio = statistics.median(many) / statistics.median(single)
+        yield (
+            "2,000 small parts to a data set",
+            "≤ 2× the time of one file",
+            spread(many),
+            f"One file: {spread(single)}",
+            f"{ratio:.1f}× its time: {verdict(ratio <= 2)}",
+        )
 
 
 def nightly(bench, parts=1000, rows=1000, dim=384):
