@@ -80,7 +80,7 @@ class Overlap(SearchTask[np.ndarray]):
         for found in nearest(self.name, session, covered.inputs, views, NEIGHBOURS, covered.gold):
             # A row as near as the tenth is as good, so it does not matter which duplicate is found.
             exact, cosines = found.cosines[0], found.cosines[1:]
-            outcomes.append((cosines >= exact[:, -1:] - _ROUNDING).mean(axis=-1))
+            outcomes.append((cosines >= exact.min(axis=1, keepdims=True) - _ROUNDING).mean(axis=-1))
         return np.hstack(outcomes)
 
 

@@ -80,6 +80,7 @@ def _size_as_choice(sizes: dict[str, Any]) -> dict[str, Any]:
             {
                 "settings": entry["settings"],
                 "is_default": False,
+                "sampled_rows": entry["sampled_rows"],
                 "tuning": entry["tuning"],
                 "held_out": {entry["task"]: entry["after"]},
             }

@@ -12,8 +12,9 @@ from abtt.errors import UsageError
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.scores import held_out_half, paired, row, tuning_half
 from abtt.evaluation.stored import RangeError, Stored
-from abtt.evaluation.tasks.task import Covered
+from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.evaluation.tune.candidates import RAW, Candidate, Settings, fitted
+from abtt.evaluation.tune.race import clearly_loses, on_a_sample
 from abtt.evaluation.tune.stores import SearchStore
 from abtt.jobs.session import Session
 from abtt.maths.value_types import BIT, BIT2, FLOAT16, FLOAT32, INT8, VALUE_TYPES, ValueType
@@ -91,23 +92,54 @@ class _Trial:
     plain: np.ndarray  # (1, queries)
     rescored: np.ndarray
     decisive: np.ndarray  # the rescored outcomes if --rescore is given, and else the plain ones
+    sampled_rows: int | None  # None: it was scored on every row
 
 
-def _trials(bench: Bench, covered: Covered, tried: list[tuple[int, Candidate]]) -> list[_Trial]:
+def _trials(
+    bench: Bench,
+    covered: Covered,
+    tried: list[tuple[int, Candidate]],
+    only: str | None,
+    sample: Session | None = None,
+) -> list[_Trial]:
+    assert isinstance(covered.task, SearchTask)
     rescore = bench.session.options.scoring.rescore
-    depths = (0, rescore or USUAL_RESCORE)
-    found: dict[Stored, np.ndarray] = {}
-    # Shortlists get a pass of their own, since a pass keeps as many hits as its deepest view needs.
-    for is_deep in (False, True):
-        group = [c.view for _, c in tried if bool(c.view.shortlist) == is_deep]
-        if views := [replace(view, rescore=depth) for view in group for depth in depths]:
-            outcomes = bench.outcomes([covered], views)
-            found |= {view: each[covered] for view, each in zip(views, outcomes, strict=True)}
-    pairs = ([found[replace(c.view, rescore=depth)] for depth in depths] for _, c in tried)
+    views = [replace(c.view, rescore=n) for _, c in tried for n in (0, rescore or USUAL_RESCORE)]
+    try:
+        found = covered.task.search([covered], views, bench.lexicon, sample or bench.session)
+    except RangeError as error:
+        others = [each for each in tried if each[1].view.row_type is not FLOAT16]
+        if only == FLOAT16.name or others == tried:
+            raise
+        bench.session.runner.monitor.warn(f"{error.cause}, so that type is left out")
+        return _trials(bench, covered, others, only, sample) if others else []
+    rows = sample.table.rows if sample else None
     return [
-        _Trial(size, candidate, plain, rescored, rescored if rescore else plain)
-        for (size, candidate), (plain, rescored) in zip(tried, pairs, strict=True)
+        _Trial(*each, plain, rescored, rescored if rescore else plain, rows)
+        for each, (plain, rescored) in zip(tried, found.reshape(len(tried), 2, 1, -1), strict=True)
     ]
+
+
+def _finalists(
+    trials: list[_Trial], half: np.ndarray, most_bytes: int, floor: float
+) -> set[_Trial]:
+    """After a race: those that may be the best within `most_bytes`, or the smallest above `floor`.
+
+    More rows cost each type differently, so a trial loses only to one of its own type.
+    """
+    outcomes = {trial: trial.decisive[0, half] for trial in trials}
+
+    def leaders(rivals: list[_Trial]) -> set[_Trial]:
+        best = max((outcomes[trial] for trial in rivals), key=np.mean, default=np.empty(0))
+        return {trial for trial in rivals if not clearly_loses(outcomes[trial], best)}
+
+    least = min(t.size for t in trials if outcomes[t].mean() >= floor)
+    found = {t for t in trials if t.size <= least and not clearly_loses(outcomes[t], floor)}
+    for kept_as in VALUE_TYPES.values():
+        found |= leaders(
+            [t for t in trials if t.size <= most_bytes and t.candidate.view.row_type is kept_as]
+        )
+    return found
 
 
 def sizes_against_score(
@@ -115,7 +147,8 @@ def sizes_against_score(
 ) -> tuple[dict[str, Any], Candidate | None]:
     """The table of sizes, and the best candidate within --bytes. `only` is a value type.
 
-    Every choice is made on half of the queries, and every figure is of the others.
+    Every choice is made on half of the queries, and every figure is of the others. On a large table
+    all sizes race on a sample of the rows, but whatever is advised has been scored on every row.
     """
     session, scoring = bench.session, bench.session.options.scoring
     dim, monitor = session.table.dim, session.runner.monitor
@@ -127,13 +160,9 @@ def sizes_against_score(
         for each in _candidates(session, [settings])
     }
     tried, names = [*ours, *own_ways.values()], {c: name for name, (_, c) in own_ways.items()}
-    try:
-        trials = _trials(bench, covered, tried)
-    except RangeError as error:
-        if only == FLOAT16.name:
-            raise
-        monitor.warn(f"{error.cause}, so that type is left out")
-        trials = _trials(bench, covered, [t for t in tried if t[1].view.row_type is not FLOAT16])
+    sample, asked = on_a_sample(session, covered) or (None, covered)
+    trials = _trials(bench, asked, tried, only, sample)
+    del sample
     raw = trials[0]
 
     def score(outcomes: np.ndarray, half: Any = held_out_half) -> float:
@@ -153,21 +182,49 @@ def sizes_against_score(
             "query_dtype": trial.candidate.view.query_type.name,
             "shortlist": trial.candidate.view.shortlist,
             **row(covered.dataset.name, [covered], pair),
+            "sampled_rows": trial.sampled_rows,
             "tuning": merit(trial)[0],
             "without_rescoring": score(trial.plain),
             "with_rescoring": score(trial.rescored),
         }
 
-    rivals = defaultdict(list)
-    for trial in sorted(trials, key=lambda trial: -trial.size):
-        if trial.candidate not in names:
-            rivals[trial.size, trial.candidate.view.row_type].append(trial)
-    sizes = {best: described(best) for best in (max(own, key=merit) for own in rivals.values())}
     floor = score(raw.plain, tuning_half) - _MOST_POINTS_LOST[covered.task.name]
-    safe = [
-        t for t, entry in sizes.items() if entry["tuning"] >= floor and entry["verdict"] != "worse"
-    ]
-    smallest = max(safe, key=lambda trial: (-trial.size, merit(trial)))
+    finalists = set()
+    if raw.sampled_rows:
+        ours_raced = [trial for trial in trials if trial.candidate not in names]
+        finalists = _finalists(ours_raced, tuning_half(covered), scoring.bytes or 0, floor / 100)
+        finalists |= {trial for trial in trials if trial is raw or trial.candidate in names}
+    while True:
+        if again := [(t.size, t.candidate) for t in trials if t in finalists]:
+            exact = {t.candidate: t for t in _trials(bench, covered, again, only)}
+            kept = (t for t in trials if t not in finalists or t.candidate in exact)
+            trials = [exact.get(trial.candidate, trial) for trial in kept]
+            raw = trials[0]
+        rivals = defaultdict(list)
+        for trial in sorted(trials, key=lambda trial: -trial.size):
+            if trial.candidate not in names:
+                rivals[trial.size, trial.candidate.view.row_type].append(trial)
+        winners = (
+            max(own, key=lambda t: (not t.sampled_rows, merit(t))) for own in rivals.values()
+        )
+        sizes = {trial: described(trial) for trial in winners}
+        safe = [t for t, e in sizes.items() if e["tuning"] >= floor and e["verdict"] != "worse"]
+        smallest = max(safe, key=lambda trial: (-trial.size, merit(trial)))
+        best, allowed = (
+            None,
+            [t for t in sizes if t is not raw or store.searches(FLOAT32.name, dim)],
+        )
+        if scoring.bytes:
+            within = [t for t in allowed if t.size <= scoring.bytes]
+            best = max(within, key=lambda t: (not t.sampled_rows, merit(t)), default=None)
+        elif store.own_ways:  # they need a choice to stand beside
+            best = smallest if smallest in allowed else max(allowed, key=merit)
+        # Where a finalist fell short on every row, the next in line takes its place.
+        unsure = [t for t in (smallest, best) if t and t.sampled_rows]
+        if not (
+            finalists := {r for t in unsure for r in rivals[t.size, t.candidate.view.row_type]}
+        ):
+            break
     result = {
         "sizes": list(sizes.values()),
         "smallest": sizes[smallest],
@@ -175,20 +232,16 @@ def sizes_against_score(
         "rescored_depth": scoring.rescore or USUAL_RESCORE,
         "tried": len(trials),
     }
-    best, allowed = None, [t for t in sizes if t is not raw or store.searches(FLOAT32.name, dim)]
     if scoring.bytes:
-        if not (within := [trial for trial in allowed if trial.size <= scoring.bytes]):
+        if not best:
             least = session.options.writing.value_type.row_bytes(1)
             raise UsageError(f"no row fits in {scoring.bytes} byte(s)", f"Allow at least {least}.")
-        best = max(within, key=merit)
         if score(best.decisive) < _LEAST_SHARE_KEPT * score(raw.plain):
             monitor.warn(
                 f"the best setting within {scoring.bytes:,} byte(s) scores only "
                 f"{score(best.decisive):.1f} against {score(raw.plain):.1f}; allow more bytes, or "
                 "try another --dtype"
             )
-    elif store.own_ways:  # they need a choice to stand beside
-        best = smallest if smallest in allowed else max(allowed, key=merit)
     if not best:
         return result, None
     room, enough = max(best.size, scoring.bytes or 0), score(best.decisive) - _AS_GOOD

@@ -1,0 +1,75 @@
+"""A sample of a large table's rows, on which the clear losers among many sizes are found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from abtt.engine.runner import interruptible
+from abtt.evaluation.tasks.task import Covered
+from abtt.jobs.session import Session
+from abtt.table import word_arrays
+from abtt.table.block import Block
+from abtt.table.table import Table
+from abtt.table.word_arrays import Words
+
+SAMPLE_ROWS = 16_384
+_LEAST_TIMES_THE_SAMPLE = 5  # a smaller table is as quickly scored whole
+_BLOCK_ROWS = 1024
+_CLEAR_ERRORS, _CLEAR_SHARE = 3, 0.01  # a clear loss exceeds both together
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    """A block in memory, with no words."""
+
+    vectors: np.ndarray
+    word_bytes = 0
+
+    @property
+    def rows(self) -> int:
+        return len(self.vectors)
+
+    def words(self) -> Words:
+        return word_arrays.from_list([b""] * self.rows)
+
+    def blocks(self) -> Iterator[Block]:
+        yield Block(self.words(), self.vectors)
+
+
+def _among(rows: np.ndarray, part: Table) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The numbers and vectors of those `rows` that have a vector."""
+    found = []
+    for block in interruptible(part.blocks()):
+        first = block.first_row
+        own = rows[slice(*np.searchsorted(rows, [first, first + len(block)]))] - first
+        own = own if block.nulls is None else own[~block.nulls[own]]
+        found.append((first + own, block.vectors[own]))
+    return found
+
+
+def on_a_sample(session: Session, covered: Covered) -> tuple[Session, Covered] | None:
+    """The same queries over the same random rows on every run, if that is worth it.
+
+    Judged queries are never raced, since a sample would lack their relevant documents.
+    """
+    table = session.table
+    if covered.task.name != "overlap" or table.rows < _LEAST_TIMES_THE_SAMPLE * SAMPLE_ROWS:
+        return None
+    drawn = np.sort(np.random.default_rng(1).choice(table.rows, SAMPLE_ROWS, replace=False))
+    found = session.runner.scan_splits("sample", table, partial(_among, drawn), add)
+    rows, vectors = map(np.concatenate, zip(*found, strict=True))
+    if 2 * len(rows) < SAMPLE_ROWS:  # most rows have no vector
+        return None
+    blocks = np.array_split(vectors, -(-len(rows) // _BLOCK_ROWS))
+    own_rows = np.where(np.isin(covered.gold, rows), np.searchsorted(rows, covered.gold), -1)
+    sample = Table(tuple(map(_Held, blocks)), table.dim)
+    return replace(session, table=sample), replace(covered, gold=own_rows)
+
+
+def clearly_loses(outcomes: np.ndarray, leader: np.ndarray | float) -> bool:
+    """From the outcomes of the same queries."""
+    losses = leader - outcomes
+    return bool(losses.mean() > _CLEAR_SHARE + _CLEAR_ERRORS * losses.std() / losses.size**0.5)
