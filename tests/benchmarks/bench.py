@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+import abtt
 import standins
 from abtt import kernel
 from measure import measure, warm
@@ -28,6 +29,12 @@ class Bench:
     @cached_property
     def binary(self):
         return standins.word2vec_binary(self.folder / f"{self.rows}x{DIM}.bin", self.rows, DIM)
+
+    def binary_with_glove(self):
+        """It starts with the GloVe slice, so tasks have real answers. The caller deletes it."""
+        glove = abtt.open(glove_slice() / "glove.bin")
+        first = [word.encode() for word in glove.words.to_pylist()], glove.vectors.compute()
+        return standins.word2vec_binary(self.folder / "with-glove.bin", self.rows, DIM, first)
 
     @cached_property
     def previous(self):

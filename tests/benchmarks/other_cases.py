@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import subspace_angles
 
-import abtt
-import standins
-from bench import ABTT, DIM, PEER, faster, glove_slice
+from bench import ABTT, DIM, PEER, faster
 from measure import measure, spread
 
 
@@ -77,12 +75,9 @@ def workers(bench):
 
 
 def analyses(bench):
-    """On a stand-in that starts with the GloVe slice, so that analogies have real answers."""
     from abtt.evaluation.data.downloads import fetch
 
-    glove = abtt.open(glove_slice() / "glove.bin")
-    first = [word.encode() for word in glove.words.to_pylist()], glove.vectors.compute()
-    source = standins.word2vec_binary(bench.folder / "with-glove.bin", bench.rows, DIM, first)
+    source = bench.binary_with_glove()
 
     def ours(command, *flags):
         return bench.time(source, *ABTT, command, source, *flags, "--json", repeats=1)
@@ -102,7 +97,5 @@ def analyses(bench):
             other,
             f"{seconds / analogy.seconds:.0f}× faster",
         )
-        tune, run = ours("tune", "--output", bench.out / "tuned"), bench.ours(source, ".bin")
-        yield "tune", tune, f"run: {run}", f"{tune.seconds / run.seconds:.1f}× its time"
     finally:
         source.unlink()

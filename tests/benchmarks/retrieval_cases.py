@@ -1,4 +1,4 @@
-"""Exact search for `evaluate --queries`, beside faiss's flat index, and for `tune --bytes`."""
+"""Exact search for `evaluate --queries`, beside faiss's flat index."""
 
 import json
 import tempfile
@@ -8,7 +8,6 @@ import numpy as np
 
 import abtt
 import standins
-import table_standins
 from bench import ABTT, DIM, PEER
 
 QUERIES = 1000
@@ -34,15 +33,3 @@ def retrieval(bench):
         f"faiss: {seconds:.1f} s to search, recall {theirs[0]:.1f} and {theirs[1]:.1f} ({peer})",
         f"{ours.seconds / seconds:.2f}× the time of its searches",
     )
-
-
-def tune_bytes(bench):
-    """Every size on every row of 1M × 384, with 1,000 of the rows as queries."""
-    with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-        source = Path(folder, "docs")
-        table_standins.document_parts(source, 20, 50_000, 384)
-        flags = ("--bytes", 48, "--output", bench.out / "tuned", "--json")
-        ours = bench.time(source, *ABTT, "tune", source, *flags, repeats=1)
-    tried = json.loads(ours.output)["tried"]
-    work = f"`tune --bytes 48`, {tried} settings, 1M × 384"
-    yield work, f"{ours}, {ours.processor_seconds:.0f} processor-s", "target: 180 s, 1 GB", ""

@@ -29,12 +29,12 @@ SIZES = [size_cases.zarr, size_cases.long, size_cases.wide]
 OTHERS = [
     targets.script,
     targets.answers,
+    targets.tuning,
     other_cases.fits,
     other_cases.workers,
     other_cases.analyses,
     other_cases.lookups,
     retrieval_cases.retrieval,
-    retrieval_cases.tune_bytes,
     model_cases.fasttext,
     postgres_cases.pgvector_banking77,
     postgres_cases.pgvector_standin,

@@ -132,6 +132,27 @@ def answers(bench):
         yield _at_most(work, most, ours, "run", jobs)
 
 
+def tuning(bench):
+    """`tune` on documents and on words, each against the job on the same table."""
+
+    def against_the_job(work, most, source, flags, *job):
+        tune = [*ABTT, "tune", source, *flags, "--output", bench.out / "tuned", "--json"]
+        try:
+            ours, jobs = bench.alternate((source, tune), _job(bench, source, *job))
+        finally:
+            source.unlink()
+        return _at_most(work, most, ours, "run", jobs)
+
+    rows, parts, file = bench.rows // 3, bench.folder / "parts", bench.folder / "tuning.parquet"
+    table_standins.document_parts(parts, DOCUMENT_PARTS, rows // DOCUMENT_PARTS, DOCUMENT_DIM)
+    table_standins.row_groups_of(parts, file)
+    shutil.rmtree(parts)
+    work = f"tune --bytes 48 on {rows:,} × {DOCUMENT_DIM}"
+    yield against_the_job(work, 6, file, ("--bytes", 48), "o.parquet", "--method", "abtt")
+    work = f"tune on {bench.rows:,} × {DIM}"
+    yield against_the_job(work, 4, bench.binary_with_glove(), (), "o.bin")
+
+
 def text(bench):
     ours, earlier = _text_runs(bench)
     yield _at_most(TEXT_WORK, 1.05, ours, "Previous release", earlier)
