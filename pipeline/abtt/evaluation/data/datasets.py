@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from abtt.errors import InputError, UsageError, require
+from abtt.errors import InputError, UsageError
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.options import SCORING, Options
@@ -62,9 +62,6 @@ def gather(
     names = task_names(tasks) if tasks is not None else []
     names = [name for name in names if all(name != dataset.task for dataset in searches)]
     found = [*(dataset for task in names for dataset in task_named(task).published()), *found]
-    # A missing extra is found now, before a pass over the table is spent.
-    for package in {name for dataset in found for name in task_named(dataset.task).packages}:
-        require(package, "eval")
     return sorted(found, key=lambda dataset: list(TASKS).index(dataset.task))
 
 

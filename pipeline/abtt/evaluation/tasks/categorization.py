@@ -1,6 +1,5 @@
 """Categorization: the purity of k-means clusters, against each word's class."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from abtt.errors import InputError
 from abtt.evaluation.data.items import CLASS_NAMES, Dataset, rows_of, without_header
+from abtt.evaluation.tasks.kmeans import clusterings
 from abtt.evaluation.tasks.task import Covered, LookUpTask
 from abtt.formats.side.rows import bad_line
 from abtt.maths.affine import unit_rows
@@ -29,7 +29,6 @@ class Categorization(LookUpTask[np.ndarray]):
     )
     unit = "words"
     words_in_item = 1
-    packages = ("sklearn",)
     shows_spread = True
 
     def published(self) -> Iterator[Dataset]:
@@ -55,19 +54,13 @@ class Categorization(LookUpTask[np.ndarray]):
 
     def outcomes(self, covered: Covered, vectors: np.ndarray, seeds: int) -> np.ndarray:
         """Whether each word fell in a cluster that its class leads."""
-        from sklearn.cluster import KMeans
-        from threadpoolctl import threadpool_limits
-
         points = unit_rows(vectors[covered.inputs[:, 0]])
         classes = np.unique(covered.gold, return_inverse=True)[1]
         count, runs = classes.max() + 1, []
-        # Threads only slow problems this small, and make them less repeatable.
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-            for seed in range(seeds):
-                clusters = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
-                tally = np.zeros((count, count), int)
-                np.add.at(tally, (clusters, classes), 1)
-                runs.append(tally.argmax(axis=1)[clusters] == classes)
+        for clusters in clusterings(points, count, seeds):
+            tally = np.zeros((count, count), int)
+            np.add.at(tally, (clusters, classes), 1)
+            runs.append(tally.argmax(axis=1)[clusters] == classes)
         return np.array(runs)
 
 

@@ -49,7 +49,6 @@ class Task(ABC, Generic[T]):
     scoring: str  # what its score is
     unit: str  # what its items are
     words_in_item = 0  # how many of an item's first fields are words
-    packages: tuple[str, ...] = ()  # of the `eval` extra
     pools_by_item = False  # a group's score is over all its items, not a mean over data sets
     shows_spread = False  # of the score over the runs
     sets_are_measures = False  # of the same items, so that a mean over them says nothing
