@@ -28,6 +28,7 @@ class Workload:
     overhead_advice: tuple[str, str] | None = None  # what the overhead is, and how to lessen it
     added_dim: int = 0  # by how much the result is wider than the source
     held_copies: float = COPIES_OF_A_BLOCK  # the most that a task holds of a block at once
+    kept_bytes: int = 0  # held all along, beside the tasks
 
     def task_bytes(self, block_rows: int) -> int:
         copies = self.held_copies + _QUEUED_BLOCKS * self.streamed
@@ -42,7 +43,8 @@ class Workload:
         return self._square(6) + 8 * wider * (wider + 5 * self.dim) * self.takes_moments
 
     def peak_bytes(self, block_rows: int, threads: int) -> int:
-        return PROCESS_BYTES + max(threads * self.task_bytes(block_rows), self.solve_bytes())
+        at_work = max(threads * self.task_bytes(block_rows), self.solve_bytes())
+        return PROCESS_BYTES + self.kept_bytes + at_work
 
     def _square(self, count: int) -> int:
         return count * 8 * self.dim**2 * self.takes_moments
@@ -106,5 +108,6 @@ def make_plan(
             f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
             f"{remedy}.",
         )
-    threads = max(least, min(cores, (limit - PROCESS_BYTES) // work.task_bytes(rows)))
+    room = limit - PROCESS_BYTES - work.kept_bytes
+    threads = max(least, min(cores, room // work.task_bytes(rows)))
     return Plan(BlockSizes(rows, _BLOCKS_PER_SPLIT), threads, limit, work.peak_bytes(rows, threads))

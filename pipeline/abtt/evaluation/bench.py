@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from abtt.evaluation.search import HITS_PER_PASS, held_bytes
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
+from abtt.evaluation.tune.race import sample_rows
 from abtt.jobs.session import Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
@@ -23,6 +25,8 @@ from abtt.options.records import ScoringOptions
 from abtt.table.request import VECTORS_ONLY, Needs
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
+# Of d × d doubles: the maps that compete, and what fitting them takes beyond one fit.
+_SQUARES_TO_TUNE, _SQUARES_TO_RESCORE = 12, 20
 
 
 class Bench:
@@ -65,10 +69,10 @@ class Bench:
         return results
 
 
-def _make_room(session: Session, task_bytes: int) -> None:
+def _make_room(session: Session, task_bytes: int, kept_bytes: int) -> None:
     """For tasks that hold more than was planned. The blocks are already cut, so fewer must run."""
     runner, work = session.runner, session.source.workload(True)
-    work = replace(work, task_overhead=work.task_overhead + task_bytes)
+    work = replace(work, task_overhead=work.task_overhead + task_bytes, kept_bytes=kept_bytes)
     plan, limit = runner.plan, session.options.resources.memory_limit
     rows = plan.sizes.block_rows
     runner.plan = make_plan(work, plan.threads, sys.maxsize, limit, rows, runner.is_cluster)
@@ -80,6 +84,13 @@ def _search_bytes(datasets: list[Dataset], scoring: ScoringOptions, tries_sizes:
     if scoring.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
         return max(held, held_bytes(HITS_PER_PASS))
     return held
+
+
+def _kept_bytes(options: Options, tunes: bool, dim: int) -> int:
+    """Bits are also tried at twice the width, where the floats rescore or the type is given."""
+    doubles = options.scoring.rescore or options.writing.value_type.is_packed
+    squares = _SQUARES_TO_RESCORE if doubles else _SQUARES_TO_TUNE
+    return tunes * (8 * squares * dim**2 + 4 * dim * sample_rows(dim))
 
 
 @contextmanager
@@ -94,10 +105,14 @@ def open_bench(
     if all(t.name == "overlap" or t.has_queries for t in tasks):
         is_judged = any(t.name != "overlap" for t in tasks)
         needs = replace(VECTORS_ONLY, needs_words=is_judged, wants_words=not is_judged)
-    with open_session(source, options, task_bytes=TASK_BYTES + held, needs=needs) as session:
+    kept = partial(_kept_bytes, options, tries_sizes)
+    with open_session(
+        source, options, task_bytes=TASK_BYTES + held, needs=needs, kept_bytes=kept
+    ) as session:
         if not datasets and session.holds == "documents":
             datasets = gather("overlap")
-            _make_room(session, TASK_BYTES + _search_bytes(datasets, options.scoring, tries_sizes))
+            held = _search_bytes(datasets, options.scoring, tries_sizes)
+            _make_room(session, TASK_BYTES + held, kept(session.table.dim))
             session.runner.monitor.note(
                 "no column of words was found, so the rows are scored as documents; if they are "
                 "words, give --tasks, and perhaps --word-column"

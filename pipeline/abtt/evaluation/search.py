@@ -189,7 +189,7 @@ def _products(
 def _score_part(
     queries: np.ndarray, spans: Spans, exact: bool, work: tuple[Table, np.ndarray, np.ndarray]
 ) -> np.ndarray:
-    """(2, hits): their scores by their own bytes, where a view has a shortlist, and their cosines."""
+    """(2, hits): a shortlist's scores by the rows' own bytes, and all hits' cosines."""
     part, rows, flat = work  # the hits' rows in order, and their places among all hits
     query, column = np.divmod(flat, max(span.stop for span in spans.values()))
     finer, unit = np.zeros((2, len(rows)), np.float32), unit_rows(queries)
@@ -258,7 +258,7 @@ def nearest(
     ends = np.cumsum([0, *depths.values()]).tolist()
     spans = {search: slice(*pair) for search, pair in zip(depths, pairwise(ends), strict=True)}
     exact = by_row or any(view.rescore for view in views)
-    # A longer part admits fewer hits for each row. It holds all its ids, which words may make large.
+    # A longer part admits fewer hits for each row. It holds all its ids, and words can be long.
     longest = runner.plan.sizes.split_rows * (_MOST_SPLITS_IN_A_PART if by_row else 1)
     count = runner.slots * ceil(table.rows / (runner.slots * longest))
     parts = table.split(ceil(table.rows / count))

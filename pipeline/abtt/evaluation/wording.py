@@ -177,10 +177,11 @@ def size_rows(result: Entry) -> list[tuple[str, ...]]:
         sizes = {"searched": "bytes", "stored": "stored_bytes"}
     rows: list[tuple[str, ...]] = [("", *sizes, "table", "alone", "rescored", last)]
     for entry in (*result["sizes"], *result.get("own_ways", ())):
+        name = entry.get("name") or setting_name(entry).replace("--dtype ", "")
         ends = (f"{entry['before'] + entry[end]:.1f}" for end in ("low", "high"))
         rows.append(
             (
-                entry.get("name") or setting_name(entry).replace("--dtype ", ""),
+                name + " (sampled)" * bool(entry["sampled_rows"]),
                 *(f"{entry[key]:,}" for key in sizes.values()),
                 human_size(entry["table_bytes"]),
                 *(f"{entry[key]:.1f}" for key in ("without_rescoring", "with_rescoring")),
@@ -198,12 +199,19 @@ def size_legend(result: Entry) -> str:
         hint = ", so 'stored' and 'table' count those vectors"
     ordered = {each["settings"]["dtype"] for each in result["sizes"] if each["shortlist"]}
     of_bits = f"For our {listed(sorted(ordered))} it is {_ORDERED}. " if ordered else ""
+    sampled = ""
+    if count := max(each["sampled_rows"] or 0 for each in result["sizes"]):
+        sampled = (
+            f" A size marked 'sampled' was scored only on a sample of {count:,} rows, which "
+            "usually flatters it. The others were scored on every row."
+        )
     return (
         f"The score is {measure}, on the {entry['covered'] // 2:,} queries that took no part in "
         "choosing. 'Alone' is a search of the small rows, and for bits a Hamming search. "
         f"{of_bits}"
         f"'Rescored' ranks its first {result['rescored_depth']:,} hits again by the original "
         f"vectors, which must then be kept too. The interval and the advice go by '{used}'{hint}."
+        f"{sampled}"
     )
 
 

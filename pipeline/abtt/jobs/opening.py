@@ -93,6 +93,7 @@ def planned(
     takes_moments: bool,
     copies: float = COPIES_OF_A_BLOCK,
     task_bytes: int = 0,
+    kept_bytes: int = 0,
 ) -> AbstractContextManager[Runner]:
     """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
     workloads = (source.workload(takes_moments) for source in opened.sources)
@@ -103,6 +104,7 @@ def planned(
     work = replace(
         work,
         task_overhead=work.task_overhead + task_bytes,
+        kept_bytes=kept_bytes,
         added_dim=max(0, opened.output_dim - work.dim),
         held_copies=max(copies, work.held_copies) + more_copies,
     )

@@ -227,6 +227,7 @@ def open_session(
     only_tries: bool = True,
     needs: Needs | None = None,
     statistics: Callable[[Source], Sequence[Statistic]] = lambda source: (),
+    kept_bytes: Callable[[int], int] = lambda dim: 0,
 ) -> Iterator[Session]:
     """A loaded session for work with no destination, in a temporary folder.
 
@@ -246,7 +247,8 @@ def open_session(
         stages = any(each.reading for each in opened.sources)
         folder, owner = (scratch.folder, scratch) if stages else (None, None)
         plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows) if fits else None
-        with planned(opened, Monitor(), fits, task_bytes=task_bytes) as runner:
+        kept = kept_bytes(opened.source.dim)
+        with planned(opened, Monitor(), fits, task_bytes=task_bytes, kept_bytes=kept) as runner:
             yield load(opened, runner, folder, plain, statistics(opened.source), owner)
         if stages:
             tidying.pop_all()

@@ -15,7 +15,7 @@ from abtt.table.block import Block
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
-SAMPLE_ROWS = 16_384
+SAMPLE_ROWS, _MOST_BYTES = 16_384, 50_000_000
 _LEAST_TIMES_THE_SAMPLE = 5  # a smaller table is as quickly scored whole
 _BLOCK_ROWS = 1024
 _CLEAR_ERRORS, _CLEAR_SHARE = 3, 0.01  # a clear loss exceeds both together
@@ -50,18 +50,22 @@ def _among(rows: np.ndarray, part: Table) -> list[tuple[np.ndarray, np.ndarray]]
     return found
 
 
+def sample_rows(dim: int) -> int:
+    return min(SAMPLE_ROWS, _MOST_BYTES // (4 * dim))
+
+
 def on_a_sample(session: Session, covered: Covered) -> tuple[Session, Covered] | None:
     """The same queries over the same random rows on every run, if that is worth it.
 
     Judged queries are never raced, since a sample would lack their relevant documents.
     """
-    table = session.table
+    table, count = session.table, sample_rows(session.table.dim)
     if covered.task.name != "overlap" or table.rows < _LEAST_TIMES_THE_SAMPLE * SAMPLE_ROWS:
         return None
-    drawn = np.sort(np.random.default_rng(1).choice(table.rows, SAMPLE_ROWS, replace=False))
+    drawn = np.sort(np.random.default_rng(1).choice(table.rows, count, replace=False))
     found = session.runner.scan_splits("sample", table, partial(_among, drawn), add)
     rows, vectors = map(np.concatenate, zip(*found, strict=True))
-    if 2 * len(rows) < SAMPLE_ROWS:  # most rows have no vector
+    if 2 * len(rows) < count:  # most rows have no vector
         return None
     blocks = np.array_split(vectors, -(-len(rows) // _BLOCK_ROWS))
     own_rows = np.where(np.isin(covered.gold, rows), np.searchsorted(rows, covered.gold), -1)

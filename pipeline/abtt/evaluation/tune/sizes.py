@@ -25,6 +25,7 @@ _FEWEST_NUMBERS = 32
 # With few queries even a large loss is not clear, so a size is advised only within this.
 _MOST_POINTS_LOST = {"retrieval": 1.0, "overlap": 5.0}
 _LEAST_SHARE_KEPT = 0.25  # of the score; the best size within --bytes is warned of under this
+_LEAST_SHARE_IN_A_RACE = 0.75  # of the leader's score, for a size of another type to stay in
 _AS_GOOD = 1.0  # points; a smaller gain on a store's own way is not worth a transform
 
 
@@ -125,21 +126,20 @@ def _finalists(
 ) -> set[_Trial]:
     """After a race: those that may be the best within `most_bytes`, or the smallest above `floor`.
 
-    More rows cost each type differently, so a trial loses only to one of its own type.
+    More rows cost each type differently, so a trial must be far behind to lose to another type.
     """
     outcomes = {trial: trial.decisive[0, half] for trial in trials}
 
-    def leaders(rivals: list[_Trial]) -> set[_Trial]:
-        best = max((outcomes[trial] for trial in rivals), key=np.mean, default=np.empty(0))
-        return {trial for trial in rivals if not clearly_loses(outcomes[trial], best)}
-
     least = min(t.size for t in trials if outcomes[t].mean() >= floor)
     found = {t for t in trials if t.size <= least and not clearly_loses(outcomes[t], floor)}
-    for kept_as in VALUE_TYPES.values():
-        found |= leaders(
-            [t for t in trials if t.size <= most_bytes and t.candidate.view.row_type is kept_as]
-        )
-    return found
+    within = [trial for trial in trials if trial.size <= most_bytes]
+
+    def beats(leader: _Trial, trial: _Trial) -> bool:
+        is_alike = leader.candidate.view.row_type is trial.candidate.view.row_type
+        share = 1 if is_alike else _LEAST_SHARE_IN_A_RACE
+        return clearly_loses(outcomes[trial], share * outcomes[leader])
+
+    return found | {trial for trial in within if not any(beats(each, trial) for each in within)}
 
 
 def sizes_against_score(

@@ -1,0 +1,48 @@
+"""The short cuts of `tune` give what the long way gives, and hold to the memory limit."""
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+
+import abtt
+from abtt.evaluation.tasks.kmeans import clusterings
+from abtt.evaluation.tune import race
+from support.cli import cli
+
+
+@pytest.fixture
+def rows(tmp_path):
+    values = np.random.default_rng(0).normal(size=(1500, 32)) / np.arange(1, 33) ** 0.5
+    np.save(tmp_path / "d.npy", (values + 0.3).astype("f4"))
+    np.save(tmp_path / "q.npy", (values[:80] * 1.3 + 0.3).astype("f4"))
+    return tmp_path / "d.npy"
+
+
+@pytest.mark.parametrize("options", [{"bytes": 16}, {"for_": "pgvector"}])
+def test_a_race_advises_the_same_with_exact_figures(rows, monkeypatch, options):
+    options = options | {"queries": rows.with_name("q.npy")}
+    whole = abtt.tune(rows, **options)
+    monkeypatch.setattr(race, "SAMPLE_ROWS", 300)
+    raced = abtt.tune(rows, **options)
+    for key in ("choice", "best", "smallest", "own_ways"):
+        assert raced[key] == whole[key]
+    assert {entry["sampled_rows"] for entry in whole["sizes"]} == {None}
+    assert {entry["sampled_rows"] for entry in raced["sizes"]} == {None, 300}
+
+
+def test_a_sampled_figure_says_so(rows, monkeypatch):
+    monkeypatch.setattr(race, "SAMPLE_ROWS", 300)
+    said = cli("tune", "d.npy", "--queries", "q.npy", "--bytes", 16, cwd=rows.parent).stdout
+    assert "(sampled)" in said and "a sample of 300 rows" in " ".join(said.split())
+
+
+def test_wide_rows_are_refused_if_their_maps_would_pass_the_memory_limit(tmp_path):
+    np.save(tmp_path / "d.npy", np.ones((20, 1536), "f4"))
+    with pytest.raises(abtt.UsageError, match="1,536 dimensions need"):
+        abtt.tune(tmp_path / "d.npy", "overlap", bytes=96, memory_limit="450MB")
+
+
+def test_clusters_are_scikit_learns():
+    points = np.random.default_rng(0).normal(size=(120, 8))
+    theirs = [KMeans(6, n_init=10, random_state=seed).fit_predict(points) for seed in range(3)]
+    assert clusterings(points, 6, 3).tolist() == np.array(theirs).tolist()
