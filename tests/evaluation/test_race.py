@@ -5,9 +5,13 @@ import pytest
 from sklearn.cluster import KMeans
 
 import abtt
+from abtt.evaluation.bench import open_bench
+from abtt.evaluation.data.datasets import own
 from abtt.evaluation.tasks.kmeans import clusterings
-from abtt.evaluation.tune import race
+from abtt.evaluation.tune import race, recommend
+from abtt.options import Options
 from support.cli import cli
+from support.planted import unit
 
 
 @pytest.fixture
@@ -34,6 +38,24 @@ def test_a_sampled_figure_says_so(rows, monkeypatch):
     monkeypatch.setattr(race, "SAMPLE_ROWS", 300)
     said = cli("tune", "d.npy", "--queries", "q.npy", "--bytes", 16, cwd=rows.parent).stdout
     assert "(sampled)" in said and "a sample of 300 rows" in " ".join(said.split())
+
+
+def test_harm_among_the_first_rows_settles_a_tie_as_all_rows_would(planted, tmp_path, monkeypatch):
+    words, vectors = planted[0], unit(planted[1])
+    lines = []
+    for n in range(0, 120, 3):  # the raw vectors answer every question
+        scores = vectors @ (vectors[n + 1] - vectors[n] + vectors[n + 2])
+        scores[n : n + 3] = -np.inf
+        lines.append(" ".join([*words[n : n + 3], words[scores.argmax()]]))
+    (tmp_path / "questions").write_text("\n".join(lines))
+    datasets = own("similarity", tmp_path / "pairs.tsv") + own("analogy", tmp_path / "questions")
+    with open_bench(tmp_path / "table.zarr", Options(), datasets) as bench:
+        whole, _ = recommend.recommend(bench, {"similarity"}, lambda _: True)
+        monkeypatch.setattr(recommend, "_LEAST_HEAD_ROWS", 10)
+        early, _ = recommend.recommend(bench, {"similarity"}, lambda _: True)
+    assert early["held_out"] == whole["held_out"] and early["choice"] == whole["choice"]
+    harms = [[c["harms"] for c in found["candidates"]] for found in (early, whole)]
+    assert harms[0] == harms[1] and harms[0][0] == ["analogy"]
 
 
 def test_wide_rows_are_refused_if_their_maps_would_pass_the_memory_limit(tmp_path):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -45,6 +46,12 @@ class Bench:
         # A search cannot find a word that has no row.
         lexicon = self.lexicon.in_table() if isinstance(task, SearchTask) else self.lexicon
         return task.cover(dataset, lexicon, self.session)
+
+    def on(self, session: Session) -> "Bench":
+        """The same items, for other options or fewer of the same rows."""
+        other = copy(self)
+        other.session = session
+        return other
 
     def describe(self) -> dict[str, Any]:
         return self.session.describe() | {"output_dimensions": self.session.affine.output_dim}

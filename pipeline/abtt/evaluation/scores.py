@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,12 +42,13 @@ def _samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) ->
     Every row sees the same resamples, which is what makes an interval paired.
     """
     rng = np.random.default_rng(_seed(covered))
-    items, size = np.flatnonzero(among), len(covered)
-    columns = [[covered.score(each, among[None]) for each in outcomes]]
+    covered, outcomes = replace(covered, gold=covered.gold[among]), [o[:, among] for o in outcomes]
+    size = len(covered)
+    columns = [[covered.score(each, np.ones((1, size))) for each in outcomes]]
     step = max(1, _VALUES_AT_ONCE // size)
     for start in range(0, RESAMPLES, step):
         count = min(step, RESAMPLES - start)
-        picks = items[rng.integers(0, len(items), (count, len(items)))]
+        picks = rng.integers(0, size, (count, size))
         picks += size * np.arange(count)[:, None]
         counts = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
         columns.append([covered.score(each, counts) for each in outcomes])

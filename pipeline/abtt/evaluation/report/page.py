@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -31,7 +30,6 @@ from abtt.evaluation.tune.recommend import recommend, with_other_tasks
 from abtt.evaluation.tune.sql import is_database
 from abtt.evaluation.tune.stores import ANY_STORE, PGVECTOR
 from abtt.evaluation.tune.target import Target
-from abtt.jobs.session import Session
 from abtt.maths.methods import component_grid
 from abtt.options import METHOD, READING
 from abtt.sources.input import is_path
@@ -86,13 +84,6 @@ def _curve_over_components(bench: Bench) -> Figures:
     return {"raw": raw, "points": points}
 
 
-def _on(bench: Bench, session: Session) -> Bench:
-    """With the same rows under other options."""
-    other = copy(bench)
-    other.session = session
-    return other
-
-
 def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any) -> Figures | None:
     """Where it can, it chooses by the tasks that are quick, and only keeps the others from harm."""
     groups = headlines(bench.sets).items()
@@ -104,7 +95,7 @@ def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any
     store = replace(PGVECTOR, own_ways={}) if is_pgvector else ANY_STORE
     if len(datasets) > len(bench.sets):
         bench = Bench(target.session, datasets)
-    return recommend(_on(bench, target.session), tasks, target.holds, store=store)[0]
+    return recommend(bench.on(target.session), tasks, target.holds, store=store)[0]
 
 
 @takes_storage_options
@@ -144,7 +135,7 @@ def write_report(
         # A search has no usual method, so the page explains its advice, unless one was asked for.
         is_open = sizes and not checked.changed(_OF_A_SETTING)
         if advice := story.advised(found) if is_open else None:
-            bench = _on(bench, bench.session.with_options(**advice))
+            bench = bench.on(bench.session.with_options(**advice))
         session = bench.session
         result = bench.describe() | scores_of(bench) | diagnose(session, counts) | sizes
         result |= {"recommendation": found, "details_advice": bool(advice)}

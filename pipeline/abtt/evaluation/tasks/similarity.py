@@ -1,6 +1,7 @@
 """Word similarity: Spearman's correlation of cosines with human scores."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,21 @@ def cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Each value's mid-rank in each sample, where sample i holds value j `counts[i, j]` times."""
     order = np.argsort(values, kind="stable")
-    _, starts, tie = np.unique(values[order], return_index=True, return_inverse=True)
-    sizes = np.add.reduceat(counts[:, order], starts, axis=1)
-    middles = np.cumsum(sizes, axis=1) - (sizes - 1) / 2
-    return middles[:, tie[np.argsort(order)]]
+    below = np.zeros((len(counts), len(values) + 1))
+    np.cumsum(counts.take(order, axis=1), axis=1, out=below[:, 1:])
+    first, last = values[order].searchsorted(values), values[order].searchsorted(values, "right")
+    return (below.take(first, axis=1) + below.take(last, axis=1) + 1) / 2
 
 
 def pearson(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
     weights = shares(counts)
-    x, y = (v - (weights * v).sum(axis=1, keepdims=True) for v in (x, y))
-    spread = np.sqrt((weights * x * x).sum(axis=1) * (weights * y * y).sum(axis=1))
+    mean = partial(np.einsum, "...j,...j->...", weights)
+    # Near their own mean, the values lose no digits in the differences below.
+    x, y = (v - v.mean(axis=-1, keepdims=True, dtype=np.float64) for v in (x, y))
+    of_x, of_y = mean(x), mean(y)
+    spread = np.sqrt(np.abs((mean(x * x) - of_x**2) * (mean(y * y) - of_y**2)))
     # With no variation there is no correlation.
-    return (weights * x * y).sum(axis=1) / np.where(spread > 1e-14, spread, np.inf)
+    return (mean(x * y) - of_x * of_y) / np.where(spread > 1e-14, spread, np.inf)
 
 
 class Similarity(LookUpTask[np.ndarray]):

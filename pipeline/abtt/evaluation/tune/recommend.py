@@ -1,6 +1,7 @@
 """The one answer to "which setting?". It chooses on half of the items, and reports on the other."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from abtt.evaluation.tune.stores import ANY_STORE, SearchStore
 from abtt.maths.methods import METHODS
 
 _FEW_SEEDS, _ALL_SEEDS = 3, 10  # of clustering
+_HEAD_SHARE, _LEAST_HEAD_ROWS = 0.08, 30_000
 _SEE_LENGTHS = {"sts"}  # the other tasks see only directions
 CanHold = Callable[[Candidate], bool]  # whether the destination can hold a candidate's result
 
@@ -104,11 +106,33 @@ class _Contest:
         for candidate, found in zip(candidates, more, strict=True):
             self._outcomes.setdefault(candidate, {}).update(found)
 
-    def _score_in_full(self, candidates: list[Candidate]) -> None:
+    def _score_in_full(self, candidate: Candidate, but: Collection[Covered] = ()) -> None:
         """On every task, and with all the seeds: with a few, chance would pass for harm."""
-        known = self._outcomes[candidates[-1]]
-        sets = [s for s in _sets(self._groups.values()) if s.task.shows_spread or s not in known]
-        self._score(candidates, sets, _ALL_SEEDS)
+        known, sets = self._outcomes[candidate], _sets(self._groups.values())
+        sets = [s for s in sets if s not in but and (s.task.shows_spread or s not in known)]
+        self._score([candidate], sets, _ALL_SEEDS)
+
+    def _lost_early(self, candidate: Candidate) -> Outcomes:
+        """Its analogies among the first rows, if even those are worse than RAW's among all.
+
+        Further rows are only further rivals, so they could not make up for it.
+        """
+        table, group = self._bench.session.table, self._groups.get("analogy")
+        head = max(_LEAST_HEAD_ROWS, int(_HEAD_SHARE * table.rows))
+        if not group or 4 * head > table.rows or self._outcomes[candidate].keys() & group.sets:
+            return {}
+        first = self._bench.on(replace(self._bench.session, table=table.head(head)))
+        [bound] = first.outcomes(group.sets, [candidate.view])
+        pairs = paired({c: self._outcomes[RAW][c] for c in bound}, bound, tuning_half)
+        return bound if change(pooled(group.sets, pairs))["verdict"] == "worse" else {}
+
+    def _harmed(self, candidate: Candidate) -> list[str]:
+        lost = self._lost_early(candidate)
+        if candidate is not RAW:
+            self._score_in_full(candidate, but=lost)
+        pairs = paired(self._outcomes[RAW], self._outcomes[candidate] | lost, tuning_half)
+        found = (row(t, g.sets, pooled(g.sets, pairs)) for t, g in self._groups.items())
+        return [entry["task"] for entry in found if entry["verdict"] == "worse"]
 
     def _enter(self, entrants: Iterable[Candidate]) -> list[Candidate]:
         """All so far, the best first."""
@@ -147,15 +171,15 @@ class _Contest:
 
     def _gentlest(self, ranked: list[Candidate]) -> Candidate:
         """Of those that tie with the best, the first that harms no task, or else the fewest."""
+        self._score_in_full(RAW)
         for candidate in ranked:
             if candidate is ranked[0] or self._ties(candidate, ranked[0]):
-                self._score_in_full([candidate] if self._harms else [RAW, candidate])
-                pairs = paired(self._outcomes[RAW], self._outcomes[candidate], tuning_half)
-                found = (row(t, g.sets, pooled(g.sets, pairs)) for t, g in self._groups.items())
-                self._harms[candidate] = [e["task"] for e in found if e["verdict"] == "worse"]
+                self._harms[candidate] = self._harmed(candidate)
                 if not self._harms[candidate]:
                     break
-        return min(self._harms, key=lambda candidate: len(self._harms[candidate]))
+        best = min(self._harms, key=lambda candidate: len(self._harms[candidate]))
+        self._score([best], [s for s in self._outcomes[RAW] if s not in self._outcomes[best]], 1)
+        return best
 
     def _held_out(self, candidate: Candidate) -> dict[str, dict[str, Any]]:
         pairs = paired(self._outcomes[RAW], self._outcomes[candidate], held_out_half)
