@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
@@ -16,9 +17,12 @@ import abtt
 from abtt.cli import console
 from abtt.engine.monitor import pace
 from abtt.evaluation import glossary, wording
-from abtt.evaluation.data.datasets import Benchmark
+from abtt.evaluation.bench import open_bench
+from abtt.evaluation.data.datasets import Benchmark, gather
 from abtt.evaluation.report.commands import Call
 from abtt.evaluation.report.page import write_report
+from abtt.evaluation.report.remembering import Remembering
+from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.options import Options
 from support.cli import cli, result_of
@@ -160,6 +164,15 @@ def test_no_set_is_scored_twice_under_one_map(planted, tmp_path, monkeypatch):
         result["scores"]
         == abtt.evaluate(tmp_path / "table.zarr", files=files, components=2)["scores"]
     )
+
+
+def test_scores_among_the_first_rows_are_not_remembered_for_all(planted):
+    with open_bench(planted[1], Options(), gather("overlap")) as plain:
+        views, bench = [Stored(plain.session.affine)], Remembering(plain)
+        first = replace(plain.session, table=plain.session.table.head(50))
+        bench.on(first).outcomes(bench.sets, views)
+        [ours], [exact] = (each.outcomes(plain.sets, views) for each in (bench, plain))
+    np.testing.assert_array_equal(*ours.values(), *exact.values())
 
 
 def test_a_saved_transform_is_named(planted, tmp_path):

@@ -25,7 +25,9 @@ class Remembering(Bench):
         identities = list(map(_identity, views))
 
         def known(identity: tuple, covered: Covered) -> Outcomes:
-            return self._known[identity, seeds if covered.task.shows_spread else None]
+            # `on` shares what is known, and may keep only the first rows.
+            rows = self.session.table.rows
+            return self._known[identity, rows, seeds if covered.task.shows_spread else None]
 
         sets = [covered for covered in sets if covered.task.is_scorable(covered)]
         # The views that lack the same sets are scored together, in one pass.
