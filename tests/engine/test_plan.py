@@ -1,3 +1,4 @@
+import re
 import tracemalloc
 
 import pytest
@@ -24,8 +25,10 @@ GB = 10**9
 def test_a_plan_fits_its_limit_or_is_refused(dim, cores, limit, streamed, held):
     work = Workload(dim, streamed, held_copies=held)
     if work.peak_bytes(64, 1) > limit:
-        with pytest.raises(abtt.UsageError, match="Allow at least"):
+        with pytest.raises(abtt.UsageError, match="Allow at least") as refusal:
             make_plan(work, cores, 64 * GB, limit)
+        advised = parse_size(re.search(r"at least (\w+)", str(refusal.value))[1])
+        assert make_plan(work, cores, 64 * GB, advised).peak_bytes <= advised
     else:
         plan = make_plan(work, cores, 64 * GB, limit)
         assert plan.peak_bytes <= limit

@@ -94,7 +94,8 @@ def make_plan(
         rows //= 2
     if (needed := work.peak_bytes(rows, least)) > limit:
         which = "the memory limit" if memory_limit else "the memory there is"
-        remedy = f"Allow at least {human_size(needed + 1_000_000)}"
+        enough = f"{-(-needed // 10**6)}MB"
+        remedy = f"Allow at least {enough}"
         if block_rows:
             remedy += ", or lower --chunk-rows"
         if least > 1:
@@ -105,7 +106,7 @@ def make_plan(
             what += f" and {human_size(work.task_overhead)} of {held}"
             remedy += f", or {advice}"
         raise UsageError(
-            f"{what} need {human_size(needed)}, and {which} is {human_size(limit)}",
+            f"{what} need {enough}, and {which} is {limit // 10**6}MB",
             f"{remedy}.",
         )
     room = limit - PROCESS_BYTES - work.kept_bytes
