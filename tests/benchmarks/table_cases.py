@@ -89,18 +89,18 @@ def wide_parts(bench):
 def small_parts(bench):
     with _made(bench, "parts", table_standins.parts, 2000, 250, 384) as parts:
         table_standins.joined(parts, one := parts.with_name("one.parquet"))
-        commands = [
-            (each, [*ABTT, "run", each, f"{bench.out}/o/", *METHOD]) for each in (parts, one)
-        ]
-        many, single = ([run.seconds for run in runs] for runs in bench.alternate(*commands))
-        ratio = statistics.median(many) / statistics.median(single)
-        yield (
-            "2,000 small parts to a data set",
-            "≤ 2× the time of one file",
-            spread(many),
-            f"One file: {spread(single)}",
-            f"{ratio:.1f}× its time: {verdict(ratio <= 2)}",
-        )
+        for name in (".parquet", "a data set"):
+            dest = f"{bench.out}/{DESTINATIONS[name][0]}"
+            commands = [(each, [*ABTT, "run", each, dest, *METHOD]) for each in (parts, one)]
+            many, single = ([run.seconds for run in runs] for runs in bench.alternate(*commands))
+            ratio = statistics.median(many) / statistics.median(single)
+            yield (
+                f"2,000 parts to {name}",
+                "≤ 2× the time of one file",
+                spread(many),
+                f"One file: {spread(single)}",
+                f"{ratio:.1f}× its time: {verdict(ratio <= 2)}",
+            )
 
 
 def nightly(bench, parts=1000, rows=1000, dim=384):
