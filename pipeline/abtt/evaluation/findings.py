@@ -19,7 +19,7 @@ ADVICE = {
 FAULTS = ("other-model", "not-finite")
 REACH = {
     "full": "Every row was checked for the model's signature. Closely related models may share it.",
-    "partial": "There are too few rows for a full check of the model; only zeros were compared.",
+    "partial": "Too few rows to tell most models apart. Check the whole table, or give --transform.",
     "none": "The model could not be checked: no signature shows in these rows.",
 }
 

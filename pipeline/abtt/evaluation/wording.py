@@ -92,6 +92,9 @@ def _name(entry: Entry) -> str:
 
 def search_notes(result: Entry) -> Iterator[str]:
     """Which figure is which."""
+    searches = [entry for entry in result["scores"] if task_named(entry["task"]).has_queries]
+    if worse := [e["dataset"] for e in searches if e["verdict"] == "worse"]:
+        yield f"The verdict goes by the first ten hits alone. Clearly worse: {'; '.join(worse)}."
     if any("unprocessed_bits" in entry for entry in result["scores"]):
         yield (
             "'Bit queries' is a Hamming search, as a database does it, and the verdict goes by "
@@ -103,8 +106,7 @@ def search_notes(result: Entry) -> Iterator[str]:
                 f"With its first {SHORTLIST} hits ordered by the float query, and no floats kept, "
                 f"the Hamming search scores {score:.2f} on {ordered[0]['dataset'].split(',')[0]}."
             )
-    has_search = any(task_named(entry["task"]).has_queries for entry in result["scores"])
-    if result["dtype"] == "bit2" and has_search and not result["rescore"]:
+    if result["dtype"] == "bit2" and searches and not result["rescore"]:
         yield f"The search is {_ORDERED}."
     if depth := result["rescore"]:
         yield (

@@ -17,7 +17,8 @@ from abtt.storage.location import Location
 _MOST_FILES = 100  # in an error's figures
 _REMEDY = (
     "The destination was left as it was. Embed those rows again with the same model as the others; "
-    "abtt check names them all. To use them as they are, pass --no-model-check."
+    "abtt check on the whole source, with any --transform, names them all. To use them as they "
+    "are, pass --no-model-check."
 )
 
 
@@ -72,7 +73,7 @@ def check_model(
         rows = [f"row {row - verdict.first_row + 1:,}" for row, _ in verdict.examples]
         more = f"; so are rows of {len(refused) - 1:,} more part(s)" if refused[1:] else ""
         raise InputError(
-            f"{verdict.strangers:,} of the {verdict.rows:,} rows of "
+            f"at least {verdict.strangers:,} of the {verdict.rows:,} rows of "
             f"{quoted(files[0]['name'], whole=True)} are from another model than the transform's, "
             f"such as {', '.join(map(quoted, keys)) or ', '.join(rows)}{more}",
             _REMEDY,
