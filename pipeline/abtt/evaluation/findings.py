@@ -19,7 +19,7 @@ ADVICE = {
 FAULTS = ("other-model", "not-finite")
 REACH = {
     "full": "Every row was checked for the model's signature. Closely related models may share it.",
-    "partial": "Too few rows to tell most models apart. Check the whole table, or give --transform.",
+    "partial": "Too few rows to tell most models apart. Check more rows, or give --transform.",
     "none": "The model could not be checked: no signature shows in these rows.",
 }
 
