@@ -102,6 +102,9 @@ def sizes(result: Figures, axes: Any) -> None:
         )
         axes.plot(x, alone, "o-", color=colour, label=kind, ms=4)
         axes.plot(x, rescored, "o--", color=colour, ms=4, mfc="white", linewidth=0.9, zorder=1)
+    if sampled := [entry for entry in result["sizes"] if entry["sampled_rows"]]:
+        x, alone = ([entry[key] for entry in sampled] for key in ("bytes", "without_rescoring"))
+        axes.plot(x, alone, "x", color="black", label="sampled")
     best = result["smallest"]
     axes.plot(best["bytes"], best["after"], "o", color="black", mfc="none", ms=12)
     ticks = sorted({entry["bytes"] for entry in result["sizes"]})
