@@ -80,6 +80,7 @@ def _make_room(session: Session, task_bytes: int, kept_bytes: int) -> None:
     """For tasks that hold more than was planned. The blocks are already cut, so fewer must run."""
     runner, work = session.runner, session.source.workload(True)
     work = replace(work, task_overhead=work.task_overhead + task_bytes, kept_bytes=kept_bytes)
+    work = replace(work, overhead_advice=None)  # the source itself had room
     plan, limit = runner.plan, session.options.resources.memory_limit
     rows = plan.sizes.block_rows
     runner.plan = make_plan(work, plan.threads, sys.maxsize, limit, rows, runner.is_cluster)

@@ -105,6 +105,8 @@ def planned(
         work,
         task_overhead=work.task_overhead + task_bytes,
         kept_bytes=kept_bytes,
+        # The source is not to blame where most of the overhead is the caller's.
+        overhead_advice=work.overhead_advice if work.task_overhead > task_bytes else None,
         added_dim=max(0, opened.output_dim - work.dim),
         held_copies=max(copies, work.held_copies) + more_copies,
     )
