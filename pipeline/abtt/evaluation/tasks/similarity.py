@@ -30,8 +30,8 @@ def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def pearson(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
     weights = shares(counts)
     mean = partial(np.einsum, "...j,...j->...", weights)
-    # Near their own mean, the values lose no digits in the differences below.
-    x, y = (v - v.mean(axis=-1, keepdims=True, dtype=np.float64) for v in (x, y))
+    # Near the first sample's mean, the values lose no digits in the differences below.
+    x, y = (v.astype(np.float64) - mean(v)[0] for v in (x, y))
     of_x, of_y = mean(x), mean(y)
     spread = np.sqrt(np.abs((mean(x * x) - of_x**2) * (mean(y * y) - of_y**2)))
     # With no variation there is no correlation.
