@@ -211,7 +211,7 @@ def test_with_no_judgements_it_picks_nearly_the_best(data, model, limit, rescore
 def test_a_bare_command_plans_for_the_search_that_it_finds_it_needs(docs, tmp_path):
     for more in ((), ("--tasks", "overlap")):
         command = ("tune", "d.parquet", "--memory-limit", "300MB", "--chunk-rows", 64, *more)
-        assert "Allow at least 33" in cli(*command, cwd=tmp_path, code=2).stderr
+        assert "Allow at least 34" in cli(*command, cwd=tmp_path, code=2).stderr
 
 
 @pytest.mark.parametrize("name", ["d", "q"])
