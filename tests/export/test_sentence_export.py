@@ -26,7 +26,7 @@ def load(name):
 
 def fitted(folder, width=384, **options):
     rows = np.random.default_rng(0).normal(0.02, 0.05, (500, width)).astype(np.float32)
-    transform = abtt.fit(rows, **options)
+    transform = abtt.fit(rows, **{"method": "abtt"} | options)
     transform.save(folder / "t.npz", overwrite=True)
     return transform
 
@@ -126,11 +126,11 @@ def test_servers_follow_the_layout_unless_a_warning_says_otherwise(
 
 
 @pytest.mark.parametrize("fit_rows", [None, 12])
-def test_a_transform_of_the_token_table_is_warned_of(tmp_path, fit_rows):
+def test_a_transform_of_the_token_table_is_refused(tmp_path, fit_rows):
     tiny(tmp_path)
     abtt.fit(tmp_path / "model", 1, fit_rows=fit_rows).save(tmp_path / "t.npz")
-    [warning] = append(tmp_path, tmp_path / "model", "out")["warnings"]
-    assert "fitted on the token table" in warning
+    with pytest.raises(abtt.InputError, match="fitted on the token table"):
+        append(tmp_path, tmp_path / "model", "out")
 
 
 def test_a_float16_model_keeps_its_type_on_request(tmp_path):
