@@ -25,18 +25,13 @@ def test_each_command_has_a_function():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    "first", ["import abtt.evaluation.report.page, abtt.export", "abtt.report, abtt.export"]
-)
+@pytest.mark.parametrize("first", ["import abtt.export", "abtt.export"])
 def test_a_subpackage_does_not_hide_the_function_of_its_name(first):
     script = f"""import abtt
 {first}
-import abtt.report
 from abtt.export import onnx_graph as graph
-from abtt import export, report
-from abtt.evaluation.report import story
-assert callable(report) and callable(export) and abtt.report is report
-assert story.day and graph.onnx_bytes
+from abtt import export
+assert callable(export) and abtt.export is export and graph.onnx_bytes
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

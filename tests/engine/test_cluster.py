@@ -256,6 +256,6 @@ def test_ctrl_c_on_a_local_cluster(tmp_path, moment):
         children = psutil.Process(run.pid).children
         wait_until(lambda: sum(child.cpu_times().user > 0.15 for child in children()) == 2)
     else:
-        wait_until(lambda: list(tmp_path.glob(".*/*/*/part-3.json")))
+        wait_until(lambda: list(tmp_path.glob(".*/*/*/split-3.json")))
     os.killpg(run.pid, signal.SIGINT)
     assert "stopped by SIGINT" in finish(run, 130).stderr
