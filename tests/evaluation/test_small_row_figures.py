@@ -53,7 +53,9 @@ class Collection:
         abtt.run(self.paths[1], folder / "queries.npy", transform=saved, **how)
         sides = [np.load(folder / name) for name in ("docs.npy", "queries.npy")]
         sides = [np.unpackbits(each, axis=1) - 0.5 if dtype == "bit" else each for each in sides]
-        return *map(np.float32, sides), abtt.Transform.load(saved).apply(self.queries)
+        return *map(np.float32, sides), abtt.Transform.load(saved).apply(
+            self.queries, dtype="float32"
+        )
 
 
 @pytest.fixture(scope="module")

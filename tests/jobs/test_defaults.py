@@ -225,3 +225,11 @@ def test_the_rows_alone_can_show_a_transforms_own_result(tmp_path, dtype):
     cli("apply", tmp_path / "t.npz", tmp_path / "copy.npy", tmp_path / "again.npy", code=65)
     with pytest.raises(abtt.InputError, match="already the result"):
         transform.apply(result)
+
+
+def test_a_saved_copy_describes_the_rows_of_its_own_run(tmp_path):
+    for rows in (VECTORS, VECTORS + 1):
+        how = {"method": "none", "save_transform": tmp_path / "t.npz", "overwrite": True}
+        abtt.run(rows, tmp_path / "out.npy", **how)
+        mean = np.load(tmp_path / "t.npz")["profile_mean"]
+        np.testing.assert_allclose(mean, rows.mean(axis=0), atol=1e-4)

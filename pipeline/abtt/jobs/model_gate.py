@@ -71,9 +71,10 @@ def check_model(
         source, _, verdict = refused[0]
         files[0]["keys"] = keys = _keys(session, source, verdict, inputs, spool)
         rows = [f"row {row - verdict.first_row + 1:,}" for row, _ in verdict.examples]
+        least = "at least " if verdict.strangers < verdict.rows else ""
         more = f"; so are rows of {len(refused) - 1:,} more part(s)" if refused[1:] else ""
         raise InputError(
-            f"at least {verdict.strangers:,} of the {verdict.rows:,} rows of "
+            f"{least}{verdict.strangers:,} of the {verdict.rows:,} rows of "
             f"{quoted(files[0]['name'], whole=True)} are from another model than the transform's, "
             f"such as {', '.join(map(quoted, keys)) or ', '.join(rows)}{more}",
             _REMEDY,

@@ -78,11 +78,12 @@ class SavedTransform:
             else:
                 write_whole(file, data, overwrite=True, sources=sources)
 
-        found = map_at(self.file)
-        if not found or (transform_id(found), found.dtype) != (transform_id(affine), affine.dtype):
+        # By content, since one id may go with another value type or another model's signature.
+        data = transform_to_bytes(affine)
+        if not (self.file.exists() and self.file.read_bytes() == data):
             if self.file.exists() and not self._replaced.exists():
                 write(self._replaced, self.file.read_bytes())
-            write(self.file, transform_to_bytes(affine))
+            write(self.file, data)
         yield
         with suppress(OSError, AbttError):
             self._replaced.remove()
