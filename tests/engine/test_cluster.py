@@ -121,6 +121,7 @@ def test_a_local_cluster_has_a_dashboard_on_loopback(caplog, warm_workers):
         assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
 
 
+@pytest.mark.exhaustive
 def test_a_worker_killed_mid_run(bucket, tmp_path):
     with Cluster(tmp_path, env=bucket.env) as cluster:
         doomed, _ = cluster.add_worker(), cluster.add_worker()

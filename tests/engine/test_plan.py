@@ -48,6 +48,7 @@ def test_sizes():
             parse_size(bad)
 
 
+@pytest.mark.exhaustive
 def test_measured_memory_stays_within_the_plan(tmp_path):
     source = tmp_path / "big.bin"
     source.write_bytes(word2vec_binary(*make_table(80_000, 300)))

@@ -160,6 +160,7 @@ def test_am_finds_each_words_optimum(layer, folder):
         np.testing.assert_allclose(vectors[row], minimize(objective, np.zeros(6)).x, atol=0.02)
 
 
+@pytest.mark.exhaustive
 def test_output_bias(layer, folder):
     _, bias, counts = layer
     result = experiment("output-bias", "model", "--counts", "counts", "--plot", "bias.png")

@@ -80,6 +80,7 @@ def test_a_boundary_at_every_byte(tmp_path, case, packed):
 
 
 @given(seed=st.integers(0, 99), chunk_rows=st.integers(1, 30), end=st.sampled_from([b"", b"\n"]))
+@pytest.mark.exhaustive
 def test_binary_full_of_false_separators(tmp_path_factory, seed, chunk_rows, end):
     """Parts guess their start wrongly here, and ingest has to run them again."""
     rng = np.random.default_rng(seed)

@@ -82,6 +82,7 @@ def test_a_worker_frozen_before_the_run_is_left_out_and_left_alone(
 
 
 @needs_signals
+@pytest.mark.exhaustive
 def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster, clock):
     def slowly(number):
         time.sleep(0.01)
@@ -101,6 +102,7 @@ def test_a_worker_frozen_mid_graph_with_tasks_and_results(cluster, clock):
         assert runner.slots == 1
 
 
+@pytest.mark.exhaustive
 def test_a_task_may_take_longer_than_the_timeout(cluster, clock):
     def slowly(blocks):
         for _ in interruptible(range(blocks)):
@@ -198,6 +200,7 @@ def test_a_scheduler_frozen_before_the_run(cluster, source, tmp_path, clock):
             abtt.run(source, tmp_path / "a.zarr", stall_timeout=1)
 
 
+@pytest.mark.exhaustive
 def test_late_workers_are_used_and_checked(cluster, tmp_path):
     def release_of_next_worker(version):
         preload = f"import abtt.version\nabtt.version.__version__ = {version!r}"

@@ -21,6 +21,7 @@ ROWS = make_table(36, 4)[1]
 
 @pytest.mark.parametrize("versions", [None, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("imitation", IMITATIONS)
+@pytest.mark.exhaustive
 def test_updates_leave_the_result_and_nothing_else(imitation, versions, s3_server, tmp_path):
     abtt.fit(ROWS, 1).save(tmp_path / "t.npz")
     with imitation(s3_server) as store:

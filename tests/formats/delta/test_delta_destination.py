@@ -35,6 +35,7 @@ def job(tmp_path):
 
 
 @needs_signals
+@pytest.mark.exhaustive
 def test_a_week_with_a_kill_each_night(tmp_path):
     job = Nightly(tmp_path)
 
