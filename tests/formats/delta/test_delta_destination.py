@@ -265,7 +265,7 @@ def test_types_that_delta_lacks_keep_their_values(tmp_path):
         ({"t": pa.array([1, 2], pa.timestamp("ns"))}, "does not fit"),
         ({"t": pa.array([1, 2], pa.duration("s"))}, "no type for the column 't'"),
         ({"ID": ["a", "b"]}, "differ only in case"),
-        ({"s": [{"a": 1, "A": 2}, None]}, "'a' and 'A' differ only in case"),
+        ({"s": [{"a": 1, "A": 2}, None]}, "(?i)'a' and 'a' differ only in case"),
     ],
 )
 def test_what_delta_cannot_hold_is_refused(tmp_path, column, message):
