@@ -39,6 +39,7 @@ def abtt() -> None:
 def main() -> None:
     # A last collection over every library's objects would only delay the exit.
     atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # by default, imports and long lists are searched again and again
     # Passes hold BLAS to one thread anyway; this keeps its idle pool from spinning at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Before macOS 15, nothing else holds Apple's BLAS to one thread.
