@@ -77,6 +77,13 @@ def test_analogy_agrees_with_gensim(tmp_path):
         assert score[when] == pytest.approx(100 * expected)
 
 
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ", ", ";"])
+def test_analogies_are_read_with_any_separator(tmp_path, separator):
+    (tmp_path / "q").write_text(f"{separator.join('abcd')}\nnew york\tusa\tparis\tfrance\n")
+    [found] = own("analogy", tmp_path / "q")
+    assert found.items == [tuple("abcd"), ("new york", "usa", "paris", "france")]
+
+
 def test_sts_and_categorization(tmp_path):
     rng = np.random.default_rng(0)
     vectors = np.repeat(5 * np.eye(3, 6), 10, axis=0) + rng.normal(0, 0.3, (30, 6))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import dask.local
 import dask.threaded
 from dask.callbacks import local_callbacks
+from dask.system import CPU_COUNT
 
 from abtt.engine.cluster import pulse
 from abtt.engine.graph import Graph
@@ -18,6 +19,7 @@ from abtt.engine.monitor import Monitor
 from abtt.engine.plan import Plan
 from abtt.maths.blas import single_threaded
 from abtt.storage.location import Location
+from abtt.storage.together import together
 from abtt.table.block import Block
 from abtt.table.table import Table
 
@@ -26,6 +28,7 @@ OnResult = Callable[[int, Any], None]
 Build = Callable[[], Graph]
 # Enough to keep the slots busy, and few enough to stop soon on an error.
 TASKS_PER_SLOT = 32
+_FEWEST_SPLITS = 16
 _thread = threading.local()
 
 
@@ -42,6 +45,11 @@ def interruptible(items: Iterable[T]) -> Iterator[T]:
 
 def ignore(*_: object) -> None:
     return None
+
+
+def _on_one_core(function: Callable[[Any], T], item: Any) -> T:
+    with single_threaded():  # on macOS, the limit belongs to each thread
+        return function(item)
 
 
 def _fold(summarise: Callable[[Block], T], combine: Callable[[T, T], T], split: Table) -> T:
@@ -139,10 +147,19 @@ class Runner:
         return self._compute(build, on_result)[-1]
 
     def scan_splits(
-        self, name: str, table: Table, summarise: Callable[[Table], T], combine: Callable[[T, T], T]
+        self,
+        name: str,
+        table: Table,
+        summarise: Callable[[Table], T],
+        combine: Callable[[T, T], T],
+        is_slow: bool = False,
     ) -> T:
-        """A pass that sums a table up. `combine` always gets the earlier rows' summary first."""
-        splits = table.split(self.plan.sizes.split_rows)
+        """A pass that sums a table up. `combine` always gets the earlier rows' summary first.
+
+        Where a block `is_slow` to sum up, a short table is cut finer, to keep the cores busy.
+        """
+        rows = self.plan.sizes.split_rows
+        splits = table.split(min(rows, 1 + table.rows // _FEWEST_SPLITS) if is_slow else rows)
         with self.monitor.stage(name, table.rows) as advance:
             return self.reduce(name, summarise, combine, splits, lambda i: advance(splits[i].rows))
 
@@ -150,7 +167,12 @@ class Runner:
         self, name: str, table: Table, summarise: Callable[[Block], T], combine: Callable[[T, T], T]
     ) -> T:
         """The same, block by block."""
-        return self.scan_splits(name, table, partial(_fold, summarise, combine), combine)
+        return self.scan_splits(name, table, partial(_fold, summarise, combine), combine, True)
+
+    def here(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """On this process's own cores, for work whose data is not worth sending to a worker."""
+        with single_threaded():
+            return together(partial(_on_one_core, function), items, min(self.slots, CPU_COUNT))
 
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""
