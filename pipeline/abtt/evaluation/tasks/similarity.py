@@ -1,7 +1,6 @@
 """Word similarity: Spearman's correlation of cosines with human scores."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.data.pairs import read_pairs
 from abtt.evaluation.glossary import LANGUAGES
-from abtt.evaluation.tasks.task import Covered, LookUpTask, shares
+from abtt.evaluation.tasks.task import Covered, LookUpTask, totals
 from abtt.maths.affine import row_norms
 
 
@@ -19,19 +18,24 @@ def cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each value's mid-rank in each sample, where sample i holds value j `counts[i, j]` times."""
-    order = np.argsort(values, kind="stable")
+    """Twice each value's mid-rank, less 1, where sample i holds value j `counts[i, j]` times."""
+    order = np.argsort(values)
+    in_order = values[order]
     below = np.zeros((len(counts), len(values) + 1))
     np.cumsum(counts.take(order, axis=1), axis=1, out=below[:, 1:])
-    first, last = values[order].searchsorted(values), values[order].searchsorted(values, "right")
-    return (below.take(first, axis=1) + below.take(last, axis=1) + 1) / 2
+    first, last = np.empty((2, len(values)), np.intp)
+    first[order], last[order] = (in_order.searchsorted(in_order, s) for s in ("left", "right"))
+    return below.take(first, axis=1) + below.take(last, axis=1)
 
 
 def pearson(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    weights = shares(counts)
-    mean = partial(np.einsum, "...j,...j->...", weights)
+    sizes = totals(counts)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.vecdot(counts, values) / sizes
+
     # Near the first sample's mean, the values lose no digits in the differences below.
-    x, y = (v.astype(np.float64) - mean(v)[0] for v in (x, y))
+    x, y = (np.subtract(v, mean(v)[0], dtype=np.float64) for v in (x, y))
     of_x, of_y = mean(x), mean(y)
     spread = np.sqrt(np.abs((mean(x * x) - of_x**2) * (mean(y * y) - of_y**2)))
     # With no variation there is no correlation.

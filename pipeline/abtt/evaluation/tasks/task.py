@@ -100,7 +100,7 @@ class Task(ABC, Generic[T]):
 
     def score(self, outcomes: np.ndarray, gold: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The score of each sample, where sample i holds item j `counts[i, j]` times."""
-        return shares(counts) @ outcomes
+        return counts @ outcomes / totals(counts)
 
 
 class LookUpTask(Task[T]):
@@ -124,5 +124,5 @@ class SearchTask(Task[T]):
         return len(covered) > 0
 
 
-def shares(counts: np.ndarray) -> np.ndarray:
-    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+def totals(counts: np.ndarray) -> np.ndarray:
+    return np.maximum(counts.sum(axis=1), 1)
