@@ -138,7 +138,7 @@ def test_a_tie_goes_to_the_setting_that_harms_nothing(here, monkeypatch):
     found = abtt.tune("table.zarr", files=files, also="sts")
     # The raw vectors are far behind, and harmlessness does not make up for that.
     assert found["choice"] == alone and found["candidates"][0]["harms"] == ["sts"]
-    monkeypatch.setattr("abtt.evaluation.tune.recommend._Contest._ties", lambda *_: True)
+    monkeypatch.setattr("abtt.evaluation.tune.contest.Contest._ties", lambda *_: True)
     found = abtt.tune("table.zarr", files=files, also="sts")
     assert found["choice"] != alone and found["candidates"][0]["harms"] == []
 

@@ -8,7 +8,7 @@ import abtt
 from abtt.evaluation.bench import open_bench
 from abtt.evaluation.data.datasets import own
 from abtt.evaluation.tasks.kmeans import clusterings
-from abtt.evaluation.tune import race, recommend
+from abtt.evaluation.tune import contest, race, recommend
 from abtt.options import Options
 from support.cli import cli
 from support.planted import unit
@@ -51,7 +51,7 @@ def test_harm_among_the_first_rows_settles_a_tie_as_all_rows_would(planted, tmp_
     datasets = own("similarity", tmp_path / "pairs.tsv") + own("analogy", tmp_path / "questions")
     with open_bench(tmp_path / "table.zarr", Options(), datasets) as bench:
         whole, _ = recommend.recommend(bench, {"similarity"}, lambda _: True)
-        monkeypatch.setattr(recommend, "_LEAST_HEAD_ROWS", 10)
+        monkeypatch.setattr(contest, "HEAD_ROWS", 10)
         early, _ = recommend.recommend(bench, {"similarity"}, lambda _: True)
     assert early["held_out"] == whole["held_out"] and early["choice"] == whole["choice"]
     harms = [[c["harms"] for c in found["candidates"]] for found in (early, whole)]

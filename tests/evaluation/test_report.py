@@ -21,7 +21,6 @@ from abtt.evaluation.bench import open_bench
 from abtt.evaluation.data.datasets import Benchmark, gather
 from abtt.evaluation.report.commands import Call
 from abtt.evaluation.report.page import write_report
-from abtt.evaluation.report.remembering import Remembering
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, task_named
 from abtt.options import Options
@@ -167,11 +166,14 @@ def test_no_set_is_scored_twice_under_one_map(planted, tmp_path, monkeypatch):
 
 
 def test_scores_among_the_first_rows_are_not_remembered_for_all(planted):
-    with open_bench(planted[1], Options(), gather("overlap")) as plain:
-        views, bench = [Stored(plain.session.affine)], Remembering(plain)
-        first = replace(plain.session, table=plain.session.table.head(50))
-        bench.on(first).outcomes(bench.sets, views)
-        [ours], [exact] = (each.outcomes(plain.sets, views) for each in (bench, plain))
+    def last_outcomes(*row_counts):
+        with open_bench(planted[1], Options(), gather("overlap")) as bench:
+            for rows in row_counts:
+                first = replace(bench.session, table=bench.session.table.head(rows))
+                [found] = bench.on(first).outcomes(bench.sets, [Stored(bench.session.affine)])
+        return found
+
+    ours, exact = last_outcomes(50, len(planted[1])), last_outcomes(len(planted[1]))
     np.testing.assert_array_equal(*ours.values(), *exact.values())
 
 

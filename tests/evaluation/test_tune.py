@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import abtt
-from abtt.evaluation.tune import recommend
+from abtt.evaluation.tune import contest
 from support.cli import cli, result_of
 from support.planted import unit
 from support.tables import read
@@ -31,10 +31,8 @@ def test_leave_them_as_they_are(planted, tmp_path):
 
 
 def test_held_out_items_do_not_sway_the_choice(planted, tmp_path, monkeypatch):
-    halves, original = [], recommend.tuning_half
-    monkeypatch.setattr(
-        recommend, "tuning_half", lambda c: halves.append(original(c)) or halves[-1]
-    )
+    halves, original = [], contest.tuning_half
+    monkeypatch.setattr(contest, "tuning_half", lambda c: halves.append(original(c)) or halves[-1])
     files = {"similarity": tmp_path / "pairs.tsv"}
     first = abtt.tune(tmp_path / "table.zarr", files=files)
     lines = zip((tmp_path / "pairs.tsv").read_text().splitlines(), halves[0], strict=True)

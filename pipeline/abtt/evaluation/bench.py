@@ -1,7 +1,8 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -20,9 +21,9 @@ from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
 from abtt.evaluation.tune.race import sample_rows
 from abtt.jobs.session import Session, open_session
-from abtt.maths.blas import single_threaded
 from abtt.options import Options
 from abtt.options.records import ScoringOptions
+from abtt.store.npz import transform_id
 from abtt.table.request import VECTORS_ONLY, Needs
 
 TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
@@ -40,6 +41,7 @@ class Bench:
         tokens = {token for task, dataset in paired for token in task.tokens(dataset, session)}
         self.lexicon = look_up(session.table, words, session.runner, session.model, tokens)
         self.sets = list(map(self.cover, datasets))
+        self._known: dict[Hashable, np.ndarray] = {}
 
     def cover(self, dataset: Dataset) -> Covered:
         task = task_named(dataset.task)
@@ -57,16 +59,35 @@ class Bench:
         return self.session.describe() | {"output_dimensions": self.session.affine.output_dim}
 
     def outcomes(self, sets: list[Covered], views: list[Stored], seeds: int = 10) -> list[Outcomes]:
-        """For each view, the outcomes of each set that can be scored."""
+        """For each view, the outcomes of each set that can be scored. None is found twice."""
         sets = [covered for covered in sets if covered.task.is_scorable(covered)]
-        results: list[Outcomes] = [{} for _ in views]
+        identities, rows = list(map(_identity, views)), self.session.table.rows
+
+        def key(identity: Hashable, covered: Covered) -> Hashable:
+            return identity, covered, rows, seeds if covered.task.shows_spread else None
+
+        # The views that lack the same sets are scored together, in one pass.
+        lacking = defaultdict[tuple[Covered, ...], dict[Hashable, Stored]](dict)
+        for identity, view in zip(identities, views, strict=True):
+            lacking[tuple(c for c in sets if key(identity, c) not in self._known)][identity] = view
+        for missing, new in lacking.items():
+            scored = self._score(missing, list(new.values()), seeds)
+            for identity, found in zip(new, scored, strict=True):
+                self._known |= {key(identity, c): outcomes for c, outcomes in found.items()}
+        return [{c: self._known[key(identity, c)] for c in sets} for identity in identities]
+
+    def _score(self, sets: Sequence[Covered], views: list[Stored], seeds: int) -> list[Outcomes]:
+        runner, results = self.session.runner, list[Outcomes]({} for _ in views)
         if looked_up := [(c.task, c) for c in sets if isinstance(c.task, LookUpTask)]:
-            stage = self.session.runner.monitor.stage("score", len(views), "maps")
-            with stage as advance, single_threaded():
-                for result, view in zip(results, views, strict=True):
+            with runner.monitor.stage("score", len(views), "maps") as advance:
+
+                def look_up_under(view: Stored) -> Outcomes:
                     vectors = replace(view, affine=None)(self.lexicon.under(view.map))
-                    result |= {c: task.outcomes(c, vectors, seeds) for task, c in looked_up}
+                    found = {c: task.outcomes(c, vectors, seeds) for task, c in looked_up}
                     advance(1)
+                    return found
+
+                results = runner.here(look_up_under, views)
         for task in dict.fromkeys(c.task for c in sets if isinstance(c.task, SearchTask)):
             searched = [covered for covered in sets if covered.task is task]
             found = task.search(searched, views, self.lexicon, self.session)
@@ -74,6 +95,11 @@ class Bench:
             for result, row in zip(results, found, strict=True):
                 result |= dict(zip(searched, np.split(row[None], cuts, axis=1), strict=True))
         return results
+
+
+def _identity(view: Stored) -> Hashable:
+    """By value, since the parts of a report each fit their own maps."""
+    return transform_id(view.affine) if view.affine else None, replace(view, affine=None)
 
 
 def _make_room(session: Session, task_bytes: int, kept_bytes: int) -> None:

@@ -20,7 +20,8 @@ class Comparison(Bench):
     """The first table's bench, on which any view but the raw one stands for the second table."""
 
     def __init__(self, first: Bench, second: Bench) -> None:
-        self.session, self.lexicon, self.second = first.session, first.lexicon, second
+        vars(self).update(vars(first))
+        self.second = second
         pairs = zip(first.sets, second.sets, strict=True)
         self._twins = dict(self._in_common(own, other) for own, other in pairs)
         self.sets = list(self._twins)

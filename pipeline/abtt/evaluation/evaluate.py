@@ -8,12 +8,12 @@ from abtt import keywords
 from abtt.evaluation.bench import Bench
 from abtt.evaluation.comparison import open_scored
 from abtt.evaluation.data.datasets import Benchmark
-from abtt.evaluation.scores import NO_VERDICT, Scores, groups_of, headlines, paired, pooled, row
+from abtt.evaluation.scores import NO_VERDICT, Bootstrap, Scores, groups_of, headlines, pooled, row
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import TASKS, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered
 from abtt.evaluation.wording import Entry
-from abtt.jobs.session import ANALYSIS
+from abtt.jobs.session import ANALYSIS, Session
 from abtt.maths.value_types import BIT, FLOAT32, SHORTLIST
 from abtt.options import Options
 from abtt.storage.location import takes_storage_options
@@ -67,7 +67,7 @@ def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scor
     before, *rest = bench.outcomes(searches, [Stored(), *views])
     found, samples, entries = dict(zip(views, rest, strict=True)), [], []
     for suffix, way in ways.items():
-        samples.append(pairs := paired(before, found[way]))
+        samples.append(pairs := Bootstrap(bench.session.runner).paired(before, found[way]))
         for covered in searches:
             entry = row(covered.dataset.name + suffix, [covered], pairs.get(covered))
             for key, other in asides.items():
@@ -77,15 +77,18 @@ def _searches(bench: Bench, searches: list[Covered], view: Stored) -> tuple[Scor
     return samples[0], entries
 
 
+def asked_view(session: Session) -> Stored:
+    view = Stored.as_searched(session.affine, session.options.writing.value_type)
+    return replace(view, rescore=session.options.scoring.rescore or 0)
+
+
 def scores_of(bench: Bench) -> dict[str, Any]:
     session, monitor = bench.session, bench.session.runner.monitor
-    options = session.options
-    view = Stored.as_searched(session.affine, options.writing.value_type)
-    view = replace(view, rescore=options.scoring.rescore or 0)
+    options, view = session.options, asked_view(session)
     others = [covered for covered in bench.sets if not covered.task.has_queries]
     before, after = bench.outcomes(others, [Stored(), view])
     pairs, scores = _searches(bench, [c for c in bench.sets if c.task.has_queries], view)
-    pairs |= paired(before, after)
+    pairs |= Bootstrap(session.runner).paired(before, after)
     for covered in others:
         entry = row(covered.dataset.name, [covered], pairs.get(covered))
         if covered.task.shows_spread and covered in pairs:

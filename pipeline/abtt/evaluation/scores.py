@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from abtt.engine.runner import Runner
 from abtt.evaluation.data.datasets import OWN
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, Outcomes
 
 RESAMPLES = 1000
 MIN_ITEMS = 20
 NO_VERDICT = {"low": None, "high": None, "verdict": None}
-_VALUES_AT_ONCE = 1 << 18
+_VALUES_AT_ONCE = 1 << 17
 Scores = dict[Covered, np.ndarray]
 Among = Callable[[Covered], np.ndarray]  # which of a set's items count
 
@@ -51,13 +52,31 @@ def _samples(covered: Covered, outcomes: list[np.ndarray], among: np.ndarray) ->
         picks = rng.integers(0, size, (count, size))
         picks += size * np.arange(count)[:, None]
         counts = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
+        counts = counts.astype(np.float64)
         columns.append([covered.score(each, counts) for each in outcomes])
     return np.concatenate(columns, axis=1)
 
 
-def paired(before: Outcomes, after: Outcomes, among: Among = _every_item) -> Scores:
-    """For each set that has such items, the samples of its score before and after."""
-    return {c: _samples(c, [before[c], after[c]], among(c)) for c in before if among(c).any()}
+class Bootstrap:
+    """Over the items `among`. It resamples equal outcomes only once."""
+
+    def __init__(self, runner: Runner, among: Among = _every_item) -> None:
+        self._runner, self._among = runner, among
+        self._known: dict[tuple[Covered, bytes], np.ndarray] = {}
+
+    def paired(self, before: Outcomes, after: Outcomes) -> Scores:
+        """For each set that has such items, the samples of its score before and after."""
+
+        def of_set(covered: Covered) -> np.ndarray:
+            both = [before[covered], after[covered]]
+            keys = [(covered, outcomes.tobytes()) for outcomes in both]
+            if new := {k: each for k, each in zip(keys, both, strict=True) if k not in self._known}:
+                samples = _samples(covered, list(new.values()), self._among(covered))
+                self._known.update(zip(new, samples, strict=True))
+            return np.array([self._known[key] for key in keys])
+
+        sets = [covered for covered in before if self._among(covered).any()]
+        return dict(zip(sets, self._runner.here(of_set, sets), strict=True))
 
 
 def pooled(sets: list[Covered], scores: Scores) -> np.ndarray | None:
@@ -83,7 +102,7 @@ class Group:
 def task_scores(
     groups: Iterable[Group], found: Outcomes, among: Among = _every_item
 ) -> dict[str, float]:
-    by_set = {covered: covered.score(found[covered], among(covered)[None]) for covered in found}
+    by_set = {c: c.score(found[c], among(c)[None].astype(np.float64)) for c in found}
     scores = {group.task: pooled(group.sets, by_set) for group in groups}
     return {task: float(score[0]) for task, score in scores.items() if score is not None}
 

@@ -16,13 +16,12 @@ from abtt.evaluation.bench import Bench
 from abtt.evaluation.check import findings_of
 from abtt.evaluation.comparison import Comparison, open_scored
 from abtt.evaluation.data.datasets import Benchmark, task_names
-from abtt.evaluation.evaluate import scores_of
+from abtt.evaluation.evaluate import asked_view, scores_of
 from abtt.evaluation.inspect import diagnose, with_frequencies
 from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
 from abtt.evaluation.report import commands, figures, story
 from abtt.evaluation.report.figures import Figures
-from abtt.evaluation.report.remembering import Remembering
 from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tune.candidates import RAW, fitted
@@ -93,9 +92,11 @@ def _recommendation(bench: Bench, target: Target, names_tasks: bool, source: Any
     datasets = with_other_tasks([covered.dataset for covered in bench.sets], names_tasks)
     is_pgvector = is_database(source) and any(task_named(task).has_queries for task in tasks)
     store = replace(PGVECTOR, own_ways={}) if is_pgvector else ANY_STORE
+    # The page's own setting is scored later, and can share the pass that analogies take.
+    along = [asked_view(bench.session)] if "analogy" in dict(groups) else []
     if len(datasets) > len(bench.sets):
-        bench = Bench(target.session, datasets)
-    return recommend(bench.on(target.session), tasks, target.holds, store=store)[0]
+        bench, along = Bench(target.session, datasets), []
+    return recommend(bench.on(target.session), tasks, target.holds, store=store, along=along)[0]
 
 
 @takes_storage_options
@@ -128,7 +129,6 @@ def write_report(
     benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
     with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
         second = bench.second.session if isinstance(bench, Comparison) else None
-        bench = bench if second else Remembering(bench)
         target = Target.of(bench.session.with_options(counts=counts and os.fspath(counts)))
         found = None if second else _recommendation(bench, target, bool(tasks), source)
         sizes = {key: found[key] for key in _OF_SIZES} if found and "sizes" in found else {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from abtt.errors import UsageError
 from abtt.evaluation.bench import Bench
-from abtt.evaluation.scores import held_out_half, paired, row, tuning_half
+from abtt.evaluation.scores import Bootstrap, held_out_half, row, tuning_half
 from abtt.evaluation.stored import RangeError, Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.evaluation.tune.candidates import RAW, Candidate, Settings, fitted
@@ -163,7 +163,7 @@ def sizes_against_score(
     sample, asked = on_a_sample(session, covered) or (None, covered)
     trials = _trials(bench, asked, tried, only, sample)
     del sample
-    raw = trials[0]
+    raw, held_out = trials[0], Bootstrap(session.runner, held_out_half)
 
     def score(outcomes: np.ndarray, half: Any = held_out_half) -> float:
         return 100 * float(outcomes[:, half(covered)].mean())
@@ -172,7 +172,7 @@ def sizes_against_score(
         return score(trial.decisive, tuning_half), score(trial.plain, tuning_half), -trial.size
 
     def described(trial: _Trial) -> dict[str, Any]:
-        pair = paired({covered: raw.plain}, {covered: trial.decisive}, held_out_half)[covered]
+        pair = held_out.paired({covered: raw.plain}, {covered: trial.decisive})[covered]
         stored = trial.size + raw.size * bool(scoring.rescore and trial is not raw)
         return {
             "bytes": trial.size,
