@@ -1,5 +1,6 @@
 """Parquet's footers and page headers, which are Thrift, as dictionaries by field id."""
 
+from collections import deque
 from typing import Any
 
 from thrift.protocol.TCompactProtocol import TCompactProtocol
@@ -16,6 +17,8 @@ _SCALARS = {
     TType.STRING: "Binary",
 }
 Struct = dict[int, list[Any]]  # each field's id gives its type and its value
+# The thousands of parts of a data set mostly start their footers with the same bytes.
+_recent_schemas: deque[tuple[bytes, list[Struct]]] = deque(maxlen=4)
 
 
 def read_thrift(stream: Any, kind: int) -> Any:
@@ -61,13 +64,18 @@ def unpacked(data: bytes) -> Struct:
 
 
 def schema_in(footer: bytes) -> list[Struct]:
-    """Its first list, without the cost of the row groups that follow."""
-    stream = TCompactProtocol(TMemoryBuffer(footer))
+    """Its first list, without the cost of the row groups that follow. It must not be changed."""
+    for start, elements in tuple(_recent_schemas):
+        if footer.startswith(start):
+            return elements
+    stream = TCompactProtocol(buffer := TMemoryBuffer(footer))
     stream.readStructBegin()
     while (kind := stream.readFieldBegin()[1]) != TType.LIST:
         read_thrift(stream, kind)
         stream.readFieldEnd()
-    return read_thrift(stream, kind)[1]
+    _, elements = read_thrift(stream, kind)
+    _recent_schemas.append((footer[: buffer.cstringio_buf.tell()], elements))
+    return elements
 
 
 def packed(struct: Struct) -> bytes:

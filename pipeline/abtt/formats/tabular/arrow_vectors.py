@@ -110,8 +110,8 @@ def _lengths(lists: pa.Array) -> np.ndarray:
     else:
         dtype = np.int64 if types.is_large_list(lists.type) else np.int32
         offsets = np.frombuffer(lists.buffers()[1], dtype, lists.offset + len(lists) + 1)
-        lengths = np.diff(offsets[lists.offset :]).astype(np.int64)
-    return np.where(nulls_of(lists), 0, lengths)
+        lengths = np.subtract(offsets[lists.offset + 1 :], offsets[lists.offset : -1], dtype="i8")
+    return np.where(nulls_of(lists), 0, lengths) if lists.null_count else lengths
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -84,6 +84,8 @@ def _is_empty(column: pa.Array) -> bool:
 
 def conformed(rows: Rows, schema: pa.Schema) -> Rows:
     """A column that the rows lack is null, as is one of only nulls, whatever its type."""
+    if rows.schema.equals(schema, check_metadata=True):
+        return rows
     own, columns = dict(zip(rows.column_names, rows.columns, strict=True)), []
     for field in schema:
         column = own.get(field.name)
