@@ -39,7 +39,7 @@ class _Mapping:
     def _new_columns(self, table: pa.Table) -> pa.Table:
         decoder, batches, start = Decoder(None, self.vectors, True, (), False), [], 0
         for batch in filter(len, table.to_batches(default_block_rows(self.vectors.dim))):
-            parsed = decoder.decode(batch, None).checked()
+            parsed = decoder.decode(batch).checked()
             for fault in parsed.remarks:
                 place = f"the table, row {start + fault.position + 1:,}"
                 raise InputError(f"{place}: {fault.text}", "Remove or repair such rows.")

@@ -29,6 +29,7 @@ class Workload:
     added_dim: int = 0  # by how much the result is wider than the source
     held_copies: float = COPIES_OF_A_BLOCK  # the most that a task holds of a block at once
     kept_bytes: int = 0  # held all along, beside the tasks
+    waits_for_storage: bool = True  # so a spare thread can use a core meanwhile
 
     def task_bytes(self, block_rows: int) -> int:
         copies = self.held_copies + _QUEUED_BLOCKS * self.streamed

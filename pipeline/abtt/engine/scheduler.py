@@ -62,7 +62,7 @@ def _machine_memory() -> int:
 def _on_threads(work: Workload, resources: ResourceOptions, monitor: Monitor) -> Iterator[Runner]:
     """Memory limits the threads, and never the blocks for their sake, which would change bits."""
     asked = resources.threads or dask.config.get("num_workers", None)
-    wanted = asked or USUAL_THREADS
+    wanted = asked or (USUAL_THREADS if work.waits_for_storage else CPU_COUNT)
     plan = make_plan(work, wanted, _machine_memory(), resources.memory_limit, resources.chunk_rows)
     if plan.threads < (cores := asked or CPU_COUNT):
         rows = resources.chunk_rows or make_plan(work, 1, sys.maxsize).sizes.block_rows

@@ -249,6 +249,7 @@ class ParsedSource(Source):
             other_bytes=costs.other_bytes_per_row,
             overhead_advice=costs.overhead_advice,
             held_copies=costs.held_copies,
+            waits_for_storage=not costs.has_tiny_files,
         )
 
     def staged_bytes(self, rows: int, runner: Runner) -> int:

@@ -61,26 +61,6 @@ class ParsedBlock:
         block = Block(word_arrays.from_list([]), np.empty((0, dim), np.float32))
         return cls(block, len(remarks), np.arange(0), list(remarks))
 
-    @classmethod
-    def joined(cls, parsed: list["ParsedBlock"]) -> "ParsedBlock":
-        """Consecutive ones that carry no columns, as one."""
-        if len(parsed) == 1:
-            return parsed[0]
-        blocks = [each.block for each in parsed]
-        starts = np.cumsum([0, *(each.consumed for each in parsed)]).tolist()
-        nulls = np.concatenate(
-            [np.zeros(len(b), bool) if b.nulls is None else b.nulls for b in blocks]
-        )
-        words = word_arrays.concatenate([block.words for block in blocks])
-        vectors = np.concatenate([block.vectors for block in blocks])
-        placed = list(zip(parsed, starts, strict=False))
-        return cls(
-            Block(words, vectors, nulls=nulls if nulls.any() else None),
-            starts[-1],
-            np.concatenate([each.positions + start for each, start in placed]),
-            [replace(r, position=r.position + at) for each, at in placed for r in each.remarks],
-        )
-
     def without(self, faults: dict[int, str]) -> "ParsedBlock":
         """Drop the given rows, each with a remark that says why."""
         if not faults:
@@ -218,6 +198,7 @@ class Costs:
     word_bytes_per_row: int = 0
     other_bytes_per_row: int = 0
     other_bytes: int = 0  # of what is read beside float32 vectors, if the source tells
+    has_tiny_files: bool = False  # so its tasks wait more for Python's lock than for a disk
     knows_splits: bool = False  # so they can be counted without reading anything
 
 

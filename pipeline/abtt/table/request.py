@@ -14,6 +14,7 @@ class Needs:
     allows_nulls: bool = False  # a row may have no vector
     keeps_digits: bool = False  # float64 values must not be rounded as they are read
     keeps_columns: bool = False  # blocks carry the other columns too
+    keeps_files: bool = False  # such a block has the rows of only one file, and names it
     keeps_vectors: bool = False  # the original vectors are among the kept columns
     keeps_vector_text: bool = False  # those stay as they were spelled, if they were text
     keeps_lines: bool = False  # of JSON Lines, they carry each line as written, not typed columns

@@ -145,7 +145,23 @@ def test_too_many_row_groups(table, tmp_path, monkeypatch, dest, groups, chunk_r
     (lake := tmp_path / "lake").mkdir()
     pq.write_table(documents(table[1][:100]), lake / "a.parquet", row_group_size=100 // groups)
     record = abtt.run(lake, f"{tmp_path}/{dest}", 1, keep_columns=True, chunk_rows=chunk_rows)
-    assert sum("over 10 row groups" in warning for warning in record["warnings"]) == warns
+    are_joined = groups > 1 and dest.endswith(".parquet")
+    warnings = [warning for warning in record["warnings"] if "over 10 row groups" in warning]
+    assert len(warnings) == (0 if are_joined else warns)
+
+
+@pytest.mark.parametrize("has_categories", [False, True])
+def test_small_parts_share_the_row_groups_of_one_file(table, tmp_path, has_categories):
+    (lake := tmp_path / "lake").mkdir()
+    for part in range(5):
+        rows = documents(table[1][60 * part :][:60])
+        kinds = pa.array([f"{part}-{row}" for row in range(60)])
+        kinds = kinds.cast(pa.dictionary(pa.int8(), pa.string())) if has_categories else kinds
+        pq.write_table(rows.append_column("kind", kinds), lake / f"{part}.parquet")
+    abtt.convert(lake, tmp_path / "out.parquet")
+    found = pq.ParquetFile(tmp_path / "out.parquet")
+    assert found.num_row_groups == (5 if has_categories else 1)
+    assert found.read().to_pylist() == pq.read_table(lake).to_pylist()
 
 
 @pytest.mark.exhaustive

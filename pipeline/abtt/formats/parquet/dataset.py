@@ -1,7 +1,7 @@
 """A folder of Parquet parts. Each task reads its own parts of the source, and writes theirs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
@@ -15,13 +15,11 @@ from abtt.storage.digest import HashedRange, HashingWriter
 from abtt.storage.disk import write_behind
 from abtt.storage.location import Location
 from abtt.table.block import Block
+from abtt.table.request import Needs
 from abtt.table.table import Table
 
 if TYPE_CHECKING:
     from abtt.formats.parquet.rows import ParquetRows
-
-# In a file that starts with less, merging footers would cost more than it saves.
-_SMALL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,10 @@ class ParquetDataset(Sink):
     can_keep_columns = can_update = True
     published_as = DatasetDestination
 
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, keeps_files=True)
+
     def write(self, output: Output) -> dict[str, PartEntry]:
         from abtt.formats.parquet.rows import ParquetRows  # brings in Arrow's Parquet and kernels
 
@@ -46,7 +48,7 @@ class ParquetDataset(Sink):
         table, folder = output.table, output.folder
         mirrors = cut_between_files(table)
         parts = mirrors or table.split(output.runner.plan.sizes.split_rows)
-        warn_of_row_groups(parts, output)
+        warn_of_row_groups(parts, output, are_mirrors=bool(mirrors))
         (folder / self.output).make_dir()
         steps = []
         for number, part in enumerate(parts):
@@ -96,7 +98,7 @@ def _write_file(
     schema = rows.schema_for(
         rows.whole.one_schema() if own is None else rows.whole.part_schema(own)
     )
-    is_small = first.vectors.nbytes < _SMALL_BYTES
+    first_bytes = first.vectors.nbytes
     blocks = chain(iter([first]), blocks)
     del first  # or it would be held until the file is done
 
@@ -104,11 +106,13 @@ def _write_file(
         for block in blocks:
             yield block
             counts.append((len(block), block.null_count))
-            if folder.is_local and not is_small:
+            if folder.is_local:
                 write_behind(file)
 
     (folder / name).parent.make_dir()
     with (folder / name).create(staging=folder) as file:
-        rows.write(hashing := HashingWriter(file), schema, counted(), is_small)
+        rows.write(hashing := HashingWriter(file), schema, counted(), first_bytes)
+        if folder.is_local:
+            write_behind(file)
     count, nulls = map(sum, zip(*counts, strict=True))
     return hashing.cut(name), (count, nulls)

@@ -19,7 +19,7 @@ from abtt.formats.tabular.decoding import (
     refuse_packed,
     refuse_repeated_names,
 )
-from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.formats.tabular.whole_rows import SMALL_BYTES, WholeRows
 from abtt.storage.location import Location
 from abtt.storage.origin import Origin
 from abtt.storage.together import together
@@ -128,7 +128,8 @@ def _bytes_per_row(groups: list[RowGroup], names: list[str]) -> int:
 
 
 def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
-    at_once = 1 if files[0].location.is_local else _FOOTERS_AT_ONCE
+    is_local = files[0].location.is_local
+    at_once = 1 if is_local else _FOOTERS_AT_ONCE
     every = together(partial(read_footer, keeps_columns=request.keeps_columns), files, at_once)
     every = _typed(every)
     # A part with no rows may have been written with no types.
@@ -166,18 +167,19 @@ def read_files(name: str, files: list[PartFile], request: Request) -> Reading:
     whole_rows = _whole_rows(every, decoder) if keeps else None
     costs = Costs(
         task_overhead=max(held_bytes, default=0),
-        held_copies=LOCAL_HELD_COPIES if files[0].location.is_local else HELD_COPIES,
+        held_copies=LOCAL_HELD_COPIES if is_local else HELD_COPIES,
         word_bytes_per_row=_bytes_per_row(groups, [] if word is None else [word]),
         other_bytes_per_row=_bytes_per_row(groups, beside),
         other_bytes=max(0, read_bytes - 4 * rows * dim * bool(keeps)) + framing,
         overhead_advice=_HUGE_PAGES,
+        has_tiny_files=is_local and 4 * rows * dim < SMALL_BYTES * (len(footers) - 1),
         knows_splits=True,
     )
     return Reading(
         name,
         "parquet",
         dim,
-        partial(splits_of, footers, decoder),
+        partial(splits_of, footers, decoder, request.keeps_files),
         "shared",
         estimated_rows=rows,
         declared_rows=rows,

@@ -13,7 +13,7 @@ from abtt.formats.parquet.spark_schema import true_for_spark
 from abtt.formats.sink import Output, Sink
 from abtt.formats.tabular.arrow_vectors import VectorColumns, element_of
 from abtt.formats.tabular.columns import VECTOR
-from abtt.formats.tabular.whole_rows import WholeRows
+from abtt.formats.tabular.whole_rows import SMALL_BYTES, WholeRows
 from abtt.maths.value_types import FLOAT16, ValueType
 from abtt.table import word_arrays
 from abtt.table.block import Block
@@ -24,12 +24,12 @@ _MOST_ROW_GROUPS = 32_767
 _ROW_COUNT = (None, 0, 1)  # the name, start and step of pandas' default index
 
 
-def warn_of_row_groups(files: list[Table], output: Output) -> None:
-    """A file has one for each block, and a block never spans two of the source's."""
+def warn_of_row_groups(files: list[Table], output: Output, are_mirrors: bool = False) -> None:
+    """A file has one for each block. A block of a mirror never spans two of the source's."""
     for rows in files:
         splits = [each.split for each in rows.stored if isinstance(each, ReparsedSplit)]
         blocks = -(-rows.rows // output.runner.plan.sizes.block_rows)
-        if max(blocks, sum(split.row_groups for split in splits)) > _MOST_ROW_GROUPS:
+        if max(blocks, are_mirrors * sum(split.row_groups for split in splits)) > _MOST_ROW_GROUPS:
             output.runner.monitor.warn(
                 f"a file of the result will have over {_MOST_ROW_GROUPS:,} row groups, which some "
                 "readers refuse, such as deltalake; raise --chunk-rows, or save the source in "
@@ -116,10 +116,10 @@ class ParquetRows:
         schema = schema.insert(0, self.word) if self.word else schema
         return true_for_spark(schema, self.whole.schemas)
 
-    def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block], is_small: bool) -> None:
-        """A whole file, with a row group for each block."""
+    def write(self, file: Any, schema: pa.Schema, blocks: Iterable[Block], size: int) -> None:
+        """A whole file, with a row group for each block. `size` is that of the first's vectors."""
         tables = (self.table(block, schema) for block in filter(len, blocks))
-        self.whole.write(file, schema, tables, is_small)
+        self.whole.write(file, schema, tables, is_small=size < SMALL_BYTES)
 
     def table(self, block: Block, schema: pa.Schema) -> pa.Table:
         if element_of(schema.field(self.whole.result.names[0]).type) == FLOAT16.element:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
 
 import pyarrow as pa
 
@@ -20,12 +21,12 @@ _LONG_BLOCKS = 64
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _FileRows:
     footer: Footer  # without its row groups, of which a task needs only its own
     groups: dict[int, RowGroup]  # by their number in the file
 
     @classmethod
-    def of(cls, footer: Footer, groups: dict[int, RowGroup]) -> "_Stretch":
+    def of(cls, footer: Footer, groups: dict[int, RowGroup]) -> "_FileRows":
         return cls(replace(footer, groups=[]), groups)
 
     @property
@@ -37,27 +38,28 @@ class _Stretch:
 class ParquetSplit(Split):
     """Some row groups of one file, or several small files whole."""
 
-    stretches: list[_Stretch]
+    pieces: list[_FileRows]
     decoder: Decoder
     block_rows: int
+    keeps_files: bool
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(stretch.file.name for stretch in self.stretches)
+        return tuple(piece.file.name for piece in self.pieces)
 
     @property
     def file_rows(self) -> tuple[int, ...]:
-        return tuple(sum(g.rows for g in each.groups.values()) for each in self.stretches)
+        return tuple(sum(g.rows for g in each.groups.values()) for each in self.pieces)
 
     @property
     def row_groups(self) -> int:
-        return sum(len(stretch.groups) for stretch in self.stretches)
+        return sum(len(piece.groups) for piece in self.pieces)
 
     @property
     def key(self) -> str | None:
-        if self.stretches[0].file.batch is None:
+        if self.pieces[0].file.batch is None:
             return None
-        content = [(each.file.name, each.file.stamp, list(each.groups)) for each in self.stretches]
+        content = [(each.file.name, each.file.stamp, list(each.groups)) for each in self.pieces]
         return digest(ascii((content, self.decoder.vectors, self.block_rows)).encode())
 
     @property
@@ -65,7 +67,7 @@ class ParquetSplit(Split):
         return sum(self.file_rows) > _LONG_BLOCKS * self.block_rows
 
     def without_columns(self) -> Split:
-        return replace(self, decoder=replace(self.decoder, keeps_columns=False))
+        return replace(self, decoder=replace(self.decoder, keeps_columns=False), keeps_files=False)
 
     def _rows_at_once(self, group: RowGroup) -> int:
         """Fewer than a block's where the other columns would outweigh its vectors."""
@@ -75,66 +77,89 @@ class ParquetSplit(Split):
         weight = sum(group.plain_bytes.get(name, 0) for name in others)
         return max(1, min(self.block_rows, budget * group.rows // max(1, weight)))
 
-    def _blocks(self, stretch: _Stretch) -> Iterator[ParsedBlock]:
+    def _batches(self, piece: _FileRows) -> Iterator[pa.RecordBatch]:
         decoder = self.decoder
-        if not stretch.groups and decoder.keeps_columns:  # so that it is mirrored all the same
-            empty = pa.RecordBatch.from_pylist([], stretch.footer.schema)
-            yield decoder.decode(empty, stretch.file)
-        for batch in batches(stretch.footer, stretch.groups, self._rows_at_once, decoder.names):
-            yield decoder.decode(batch, stretch.file, is_own=True)
+        found = batches(piece.footer, piece.groups, self._rows_at_once, decoder.names)
+        if self.keeps_files and not piece.groups:  # so that it is mirrored all the same
+            found = iter([pa.RecordBatch.from_pylist([], piece.footer.schema)])
+        return (decoder.with_partitions(batch, piece.file) for batch in found)
 
     def parse(self) -> Iterator[ParsedBlock]:
-        blocks = (parsed for stretch in self.stretches for parsed in self._blocks(stretch))
-        return blocks if self.decoder.keeps_columns else self._joined(blocks)
-
-    def _joined(self, blocks: Iterator[ParsedBlock]) -> Iterator[ParsedBlock]:
-        """Each block costs a d×d sum, however few its rows. So small ones go together."""
-        held: list[ParsedBlock] = []
-        size, budget = 0, 4 * self.decoder.vectors.dim * self.block_rows
-        for parsed in blocks:
-            own = parsed.block.vectors.nbytes + parsed.block.words.nbytes
-            if held and size + own > budget:
-                yield ParsedBlock.joined(held)
-                held, size = [], 0
-            held.append(parsed)
-            if 2 * (size := size + own) > budget:
-                yield ParsedBlock.joined(held)
-                held, size = [], 0
-        if held:
-            yield ParsedBlock.joined(held)
+        decode = partial(self.decoder.decode, is_own=True)
+        if self.keeps_files:
+            return (decode(b, each.file.name) for each in self.pieces for b in self._batches(each))
+        every = chain.from_iterable(map(self._batches, self.pieces))
+        return map(decode, _joined(every, self.block_rows, 4 * self.decoder.vectors.dim))
 
 
-def splits_of(footers: list[Footer], decoder: Decoder, sizes: BlockSizes) -> Iterator[Split]:
+def _joined(
+    batches: Iterator[pa.RecordBatch], block_rows: int, row_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    """Each block costs a d×d sum or a row group, however few its rows. So small ones join.
+
+    Categories do not, since those of several files could outnumber their indices.
+    """
+    held: list[pa.RecordBatch] = []
+    size, budget = 0, block_rows * row_bytes
+
+    def taken() -> pa.RecordBatch:
+        nonlocal size, held
+        whole, size, held = pa.concat_batches(held) if held[1:] else held[0], 0, []
+        return whole
+
+    for batch in batches:
+        own = max(batch.get_total_buffer_size(), len(batch) * row_bytes)
+        if held and (size + own > budget or batch.schema != held[0].schema):
+            yield taken()
+        held.append(batch)
+        size += own
+        if 2 * size > budget or (len(held) == 1 and "dictionary" in str(batch.schema.types)):
+            yield taken()
+        del batch  # so that the next block takes this one's memory
+    if held:
+        yield taken()
+
+
+def splits_of(
+    footers: list[Footer], decoder: Decoder, keeps_files: bool, sizes: BlockSizes
+) -> Iterator[Split]:
+    return (
+        ParquetSplit(pieces, decoder, sizes.block_rows, keeps_files and decoder.keeps_columns)
+        for pieces in _by_batch(footers, decoder.vectors.dim, sizes)
+    )
+
+
+def _by_batch(footers: list[Footer], dim: int, sizes: BlockSizes) -> Iterator[list[_FileRows]]:
     if all(footer.file.batch is None for footer in footers):
-        yield from _splits(footers, decoder, sizes, _FILES_PER_SPLIT)
+        yield from _grouped(footers, sizes, _FILES_PER_SPLIT)
         return
     # Moments that are kept for good must be small beside their rows.
-    blocks = -(-_KEPT_ROWS_PER_DIMENSION * decoder.vectors.dim // sizes.block_rows)
+    blocks = -(-_KEPT_ROWS_PER_DIMENSION * dim // sizes.block_rows)
     long = replace(sizes, blocks_per_split=max(sizes.blocks_per_split, blocks))
     for _, batch in groupby(footers, lambda footer: footer.file.batch):
-        yield from _splits(list(batch), decoder, long, len(footers))
+        yield from _grouped(list(batch), long, len(footers))
 
 
-def _splits(
-    footers: list[Footer], decoder: Decoder, sizes: BlockSizes, most_files: int
-) -> Iterator[Split]:
+def _grouped(
+    footers: list[Footer], sizes: BlockSizes, most_files: int
+) -> Iterator[list[_FileRows]]:
     """Each split leaves a d×d file, so small files share one. A large file never shares."""
-    small: list[_Stretch] = []
+    small: list[_FileRows] = []
     small_rows = 0
     for footer in footers:
         groups = {number: group for number, group in enumerate(footer.groups) if group.rows}
         is_large = footer.rows > sizes.split_rows
         if not is_large:
-            small.append(_Stretch.of(footer, groups))
+            small.append(_FileRows.of(footer, groups))
             small_rows += footer.rows
         if small and (is_large or small_rows >= sizes.split_rows or len(small) >= most_files):
-            yield ParquetSplit(small, decoder, sizes.block_rows)
+            yield small
             small, small_rows = [], 0
         run: dict[int, RowGroup] = {}
         for number, group in groups.items() if is_large else ():
             run[number] = group
             if sum(each.rows for each in run.values()) >= sizes.split_rows or number == max(groups):
-                yield ParquetSplit([_Stretch.of(footer, run)], decoder, sizes.block_rows)
+                yield [_FileRows.of(footer, run)]
                 run = {}
     if small:
-        yield ParquetSplit(small, decoder, sizes.block_rows)
+        yield small

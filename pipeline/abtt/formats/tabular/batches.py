@@ -110,7 +110,7 @@ def read_batches(
             row_files.extend([(file, MAX_ROWS)] if file else [])
             for batch in _blocks(_conformed(source, carried, carried is schema), step):
                 count += len(batch)
-                yield Undecoded(partial(decoder.decode, batch, file))
+                yield Undecoded(partial(decoder.decode, decoder.with_partitions(batch, file)))
             row_files[-1:] = [(file, count)] if file else []
 
     whole = pa.schema([*kept, *decoder.partitions], schema.metadata)

@@ -104,9 +104,10 @@ class Decoder:
             faults |= dict.fromkeys(missing, "the word is missing (null)")
         return words.fill_null(b"") if words.null_count else words
 
-    def decode(
-        self, batch: pa.RecordBatch, file: PartFile | None, is_own: bool = False
-    ) -> ParsedBlock:
+    def with_partitions(self, batch: pa.RecordBatch, file: PartFile | None) -> pa.RecordBatch:
+        return with_partitions(batch, self.partitions, file) if self.keeps_columns else batch
+
+    def decode(self, batch: pa.RecordBatch, file: str = "", is_own: bool = False) -> ParsedBlock:
         """A batch that `is_own` was just read, and nothing else refers to it."""
         faults: dict[int, str] = {}
         vectors, lengths, nulls = self.vectors.read(batch)
@@ -114,8 +115,7 @@ class Decoder:
         if is_own and vectors.flags.writeable and not self.keeps_vectors:
             block = replace(block, is_fresh=True)
         if self.keeps_columns:
-            columns = with_partitions(pa.Table.from_batches([batch]), self.partitions, file)
-            block = replace(block, columns=columns, file=file.name if file else "")
+            block = replace(block, columns=pa.Table.from_batches([batch]), file=file)
         for row in np.flatnonzero(lengths != self.vectors.dim).tolist():
             if not nulls[row]:
                 faults[row] = (

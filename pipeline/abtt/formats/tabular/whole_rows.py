@@ -17,6 +17,7 @@ from abtt.formats.tabular.arrow_vectors import VectorColumns, kind_of
 from abtt.formats.tabular.one_schema import conformed, is_widened, schema_id, unified
 from abtt.table.block import Block
 
+SMALL_BYTES = 1 << 20  # in a file that starts with less, merging footers costs more than it saves
 _VALUES_AT_ONCE = 1 << 16  # with its own 1,024, Arrow's writer takes half as long again
 
 
@@ -87,7 +88,10 @@ class WholeRows:
     ) -> None:
         """A whole file, with a row group for each table."""
         if is_small and not any(map(parquet_types.is_noted, schema)):
-            self._write(file, schema, tables, False)
+            # Arrow writes in many pieces, and each would have to wait for Python's lock.
+            out = pa.BufferedOutputStream(pa.PythonFile(file, "w"), SMALL_BYTES)
+            self._write(out, schema, tables, False)
+            out.detach()
             return
         joiner = parquet_join.Joiner(file)
         for table in tables:
