@@ -19,7 +19,6 @@ from abtt.jobs.session import ANALYSIS, Session, open_session
 from abtt.maths import isotropy
 from abtt.maths.affine import AffineMap, row_norms, unit_rows
 from abtt.maths.moments import Moments, moments_of
-from abtt.maths.spectrum import decompose
 from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.sources.input import is_path
@@ -236,7 +235,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
         after = session.runner.scan("moments", table.mapped(affine), of_block, merge_pair)
     else:
         after = affine.map_moments(before)
-    spectra = [decompose(moments.uncentred) for moments in (before, after)]
+    spectra = [moments.uncentred_spectrum for moments in (before, after)]
     removed = len(affine.components)
     directions = np.vstack([affine.components, before.leading(2).vectors[removed:]])
     # Spread evenly over log rank and over rank, so that frequent words show in the plot too.

@@ -76,13 +76,18 @@ def plan_record(spec: Spec, opened: Opened, runner: Runner, loaded: Sequence[Loa
     }
 
 
+def _figures_of(moments: Moments) -> tuple[float, float, float]:
+    variance, mean_norm = np.trace(moments.covariance), np.linalg.norm(moments.mean)
+    return float(variance), float(mean_norm), isoscore(moments.covariance)
+
+
 def fit_record(moments: Moments, affine: AffineMap, fitting: FittingOptions) -> Record:
     """Figures of the rows as they were weighted for the fit, before any normalising or lengths."""
     method = METHODS[fitting.method]
     count = parameters_of(fitting.method, moments.dim, vars(fitting)).get("components")
-    after = affine.map_moments(moments)
-    variance = float(np.trace(moments.covariance))
-    removed = 1 - float(np.trace(after.covariance)) / variance if variance else 0.0
+    variance, mean_norm, isoscore_before = _figures_of(moments)
+    variance_after, mean_norm_after, isoscore_after = _figures_of(affine.map_moments(moments))
+    removed = 1 - variance_after / variance if variance else 0.0
     # For a wide table, only as much of the spectrum as the fit had to find.
     wide = affine.matrix is None and suits_lanczos(moments.dim, count or 1)
     spectrum = moments.leading(count or 1) if wide else moments.spectrum
@@ -91,10 +96,10 @@ def fit_record(moments: Moments, affine: AffineMap, fitting: FittingOptions) -> 
         "components": count,
         "lengths": affine.lengths and affine.lengths.kind,
         "variance_removed": None if method.rescales else max(0.0, removed),
-        "mean_norm": float(np.linalg.norm(moments.mean)),
-        "mean_norm_after": float(np.linalg.norm(after.mean)),
-        "isoscore_before": isoscore(moments.covariance),
-        "isoscore_after": isoscore(after.covariance),
+        "mean_norm": mean_norm,
+        "mean_norm_after": mean_norm_after,
+        "isoscore_before": isoscore_before,
+        "isoscore_after": isoscore_after,
         "total_variance": variance,
         "spectrum": spectrum.values.tolist(),
     }

@@ -84,7 +84,8 @@ class AffineMap:
 
     def linear(self, rows: np.ndarray) -> np.ndarray:
         """The linear part alone, in float64."""
-        rows = rows - (rows @ self.components.T * self.shrink) @ self.components
+        if self.matrix is None or len(self.components):
+            rows = rows - (rows @ self.components.T * self.shrink) @ self.components
         return rows if self.matrix is None else rows @ self.matrix
 
     def map_moments(self, moments: Moments) -> Moments:

@@ -56,7 +56,7 @@ def pca(moments: Moments, dim: int) -> AffineMap:
 
 
 def pca_uncentred(moments: Moments, dim: int) -> AffineMap:
-    return _dense(np.zeros(moments.dim), decompose(moments.uncentred).vectors[:dim].T.copy())
+    return _dense(np.zeros(moments.dim), moments.uncentred_spectrum.vectors[:dim].T.copy())
 
 
 def ppa_pca(moments: Moments, components: int, dim: int) -> AffineMap:
@@ -84,7 +84,7 @@ def whiten(moments: Moments, dim: int) -> AffineMap:
 
 
 def conceptor(moments: Moments) -> AffineMap:
-    values, vectors = decompose(moments.uncentred)
+    values, vectors = moments.uncentred_spectrum
     negation = (vectors.T / (1 + values * _CONCEPTOR_APERTURE**2)) @ vectors
     return replace(_dense(moments.mean, negation), offset=moments.mean @ negation)
 
@@ -92,17 +92,21 @@ def conceptor(moments: Moments) -> AffineMap:
 def rotate(moments: Moments, dim: int) -> AffineMap:
     if moments.dim < 2:
         raise UsageError("rotate would leave nothing of one dimension", "Choose another method.")
-    [along] = unit_rows(moments.mean[None])
-    without = moments.covariance - np.outer(along, along @ moments.covariance)
-    # The mean's direction gets a negative variance, so it comes last even in a table of low rank.
-    without -= np.outer(without @ along + (np.trace(moments.covariance) or 1) * along, along)
-    kept = decompose(without).vectors[: min(dim, moments.dim - 1)]
+    kept = moments.spectrum_beside_mean.vectors[: min(dim, moments.dim - 1)]
     # NumPy promises that this generator, unlike its newer ones, will never change.
-    noise = np.random.RandomState(_ROTATION_SEED).standard_normal((moments.dim, dim))
+    noise = kept @ np.random.RandomState(_ROTATION_SEED).standard_normal((moments.dim, dim))
     # The nearest orthonormal rows to noise are rows of a random orthogonal matrix. Found this way,
     # the map depends on the kept directions' span alone, and not on axes that rounding can turn.
-    left, _, right = np.linalg.svd(kept @ noise, full_matrices=False)
-    return replace(_dense(np.zeros(moments.dim), kept.T @ left @ right), mean_direction=along)
+    _make_orthonormal(noise)
+    [along] = unit_rows(moments.mean[None])
+    return replace(_dense(np.zeros(moments.dim), kept.T @ noise), mean_direction=along)
+
+
+def _make_orthonormal(rows: np.ndarray) -> None:
+    """R becomes (R Rᵀ)^−½ R. An SVD would take twice the time and the memory."""
+    values, vectors = decompose(rows @ rows.T, overwrite=True)
+    vectors *= np.maximum(values, 1e-15 * values[0])[:, None] ** -0.25
+    np.matmul(vectors.T, vectors @ rows, out=rows)
 
 
 def truncate(moments: Moments, dim: int) -> AffineMap:

@@ -32,14 +32,23 @@ class Moments:
     def dim(self) -> int:
         return len(self.mean)
 
-    @property
-    def uncentred(self) -> np.ndarray:
-        """XᵀX / n."""
-        return self.covariance + np.outer(self.mean, self.mean)
-
     @cached_property
     def spectrum(self) -> Spectrum:
         return decompose(self.covariance)
+
+    @cached_property
+    def uncentred_spectrum(self) -> Spectrum:
+        """Of XᵀX / n."""
+        return decompose(self.covariance + np.outer(self.mean, self.mean), overwrite=True)
+
+    @cached_property
+    def spectrum_beside_mean(self) -> Spectrum:
+        """Of the rows with the mean's direction taken out."""
+        along = self.mean / (np.linalg.norm(self.mean) or 1)
+        without = self.covariance - np.outer(along, along @ self.covariance)
+        # That direction gets a negative variance, so it comes last even in a table of low rank.
+        without -= np.outer(without @ along + (np.trace(self.covariance) or 1) * along, along)
+        return decompose(without, overwrite=True)
 
     def leading(self, count: int) -> Spectrum:
         if suits_lanczos(self.dim, count):

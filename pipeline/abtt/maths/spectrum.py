@@ -1,14 +1,16 @@
 """Eigendecomposition of a covariance matrix, the same on every run."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abtt.maths.blas import single_threaded
 
 # Above this width a full decomposition takes seconds, and Lanczos wins for a few vectors.
-_LANCZOS_FROM = 1024
+_WIDE = 1024
 # Products are taken in float32, so smaller eigenvalues than this share of the top are noise.
 RANK_TOLERANCE = 1e-7
 _RESIDUAL_TOLERANCE = 1e-12
@@ -26,14 +28,19 @@ class Spectrum(NamedTuple):
         return int(np.count_nonzero(self.values > RANK_TOLERANCE * self.values[0]))
 
 
-def decompose(matrix: np.ndarray) -> Spectrum:
+def decompose(matrix: np.ndarray, overwrite: bool = False) -> Spectrum:
     """Every eigenpair of a symmetric (d, d) matrix."""
+    eigh: Callable[[np.ndarray], Any] = np.linalg.eigh
+    if len(matrix) > _WIDE:  # SciPy takes time to import, but holds fewer copies
+        import scipy.linalg
+
+        eigh = partial(scipy.linalg.eigh, overwrite_a=overwrite, check_finite=False, driver="evd")
     with single_threaded():
-        return _canonical(*np.linalg.eigh(matrix))
+        return _canonical(*eigh(matrix.T))
 
 
 def suits_lanczos(dim: int, count: int) -> bool:
-    return dim > _LANCZOS_FROM and 0 < count <= dim // 16
+    return dim > _WIDE and 0 < count <= dim // 16
 
 
 def decompose_leading(matrix: np.ndarray, count: int) -> Spectrum:
@@ -60,6 +67,6 @@ def decompose_leading(matrix: np.ndarray, count: int) -> Spectrum:
 def _canonical(values: np.ndarray, columns: np.ndarray) -> Spectrum:
     order = np.argsort(values, kind="stable")[::-1]
     vectors = columns.T[order]
-    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
-    vectors *= np.sign(largest)[:, None]
+    for vector in vectors:
+        vector *= np.sign(vector[np.abs(vector).argmax()])
     return Spectrum(np.maximum(values[order], 0), vectors)
