@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import abtt
-from abtt.evaluation.bench import TASK_BYTES, Bench
+from abtt.evaluation.bench import Bench
 from abtt.evaluation.data.datasets import gather
 from abtt.evaluation.scores import headlines, pooled
 from abtt.evaluation.stored import Stored
@@ -89,7 +89,7 @@ def test_each_method_on_the_glove_slice(glove_store, data, options, expected, mo
 def scores_under(source, tasks, settings):
     """For each setting, the tasks' scores. One look-up and one search serve them all."""
     maps = [Stored(abtt.fit(source, **options)._affine) for options in settings]
-    with open_session(source, Options(), task_bytes=TASK_BYTES) as session:
+    with open_session(source, Options()) as session:
         bench = Bench(session, gather(tasks, None, ()))
         groups = headlines(bench.sets).values()
         found = bench.outcomes([covered for group in groups for covered in group.sets], maps)

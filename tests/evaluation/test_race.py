@@ -1,5 +1,7 @@
 """The short cuts of `tune` give what the long way gives, and hold to the memory limit."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
@@ -58,10 +60,19 @@ def test_harm_among_the_first_rows_settles_a_tie_as_all_rows_would(planted, tmp_
     assert harms[0] == harms[1] and harms[0][0] == ["analogy"]
 
 
-def test_wide_rows_are_refused_if_their_maps_would_pass_the_memory_limit(tmp_path):
-    np.save(tmp_path / "d.npy", np.ones((20, 1536), "f4"))
-    with pytest.raises(abtt.UsageError, match="1,536 dimensions need"):
-        abtt.tune(tmp_path / "d.npy", "overlap", bytes=96, memory_limit="450MB")
+def needed(command, source, **options):
+    with pytest.raises(abtt.UsageError, match="dimensions need") as refusal:
+        command(source, memory_limit="1MB", **options)
+    return int(re.search(r"at least (\d+)MB", refusal.value.remedy)[1])
+
+
+def test_an_analysis_plans_for_what_it_holds_of_wide_rows(tmp_path):
+    np.save(few := tmp_path / "few.npy", np.ones((200, 1536), "f4"))
+    np.save(many := tmp_path / "many.npy", np.ones((3100, 1536), "f2"))
+    of_a_fit = needed(abtt.fit, few, method="pca")
+    assert of_a_fit < needed(abtt.tune, few, bytes=96) <= 450
+    assert of_a_fit < needed(abtt.inspect, few)
+    assert needed(abtt.check, few) < of_a_fit < needed(abtt.check, many)
 
 
 def test_clusters_are_scikit_learns():

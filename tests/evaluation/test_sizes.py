@@ -209,9 +209,13 @@ def test_with_no_judgements_it_picks_nearly_the_best(data, model, limit, rescore
 
 
 def test_a_bare_command_plans_for_the_search_that_it_finds_it_needs(docs, tmp_path):
-    for more in ((), ("--tasks", "overlap")):
-        command = ("tune", "d.parquet", "--memory-limit", "300MB", "--chunk-rows", 64, *more)
-        assert "Allow at least 34" in cli(*command, cwd=tmp_path, code=2).stderr
+    def refusal(*arguments):
+        limits = ("--memory-limit", "1MB", "--chunk-rows", 64)
+        return cli(*arguments, *limits, cwd=tmp_path, code=2).stderr
+
+    bare = refusal("tune", "d.parquet")
+    assert "Allow at least" in bare and bare == refusal("tune", "d.parquet", "--tasks", "overlap")
+    assert bare != refusal("tune", "d.parquet", "--tasks", "overlap", "--limit", 100)
 
 
 @pytest.mark.parametrize("name", ["d", "q"])

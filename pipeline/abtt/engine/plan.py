@@ -17,6 +17,15 @@ _BYTES_PER_WORD = 180  # working arrays, not just the word's own bytes
 
 
 @dataclass(frozen=True)
+class Room:
+    """The bytes that an analysis holds beyond what a job does."""
+
+    in_each_task: int = 0
+    all_along: int = 0
+    between_passes: int = 0
+
+
+@dataclass(frozen=True)
 class Workload:
     dim: int
     streamed: bool = False
@@ -28,7 +37,7 @@ class Workload:
     overhead_advice: tuple[str, str] | None = None  # what the overhead is, and how to lessen it
     added_dim: int = 0  # by how much the result is wider than the source
     held_copies: float = COPIES_OF_A_BLOCK  # the most that a task holds of a block at once
-    kept_bytes: int = 0  # held all along, beside the tasks
+    room: Room = Room()
     waits_for_storage: bool = True  # so a spare thread can use a core meanwhile
 
     def task_bytes(self, block_rows: int) -> int:
@@ -36,7 +45,8 @@ class Workload:
         rows = max(block_rows, self.stored_block_rows)
         # A reader cuts a block short where its other columns would outweigh its vectors.
         row = 4 * (self.dim + self.added_dim) + min(4 * self.dim, self.other_bytes)
-        return rows * int(row * copies + _BYTES_PER_WORD) + self.task_overhead + self._square(3)
+        overhead = self.task_overhead + self.room.in_each_task + self._square(3)
+        return rows * int(row * copies + _BYTES_PER_WORD) + overhead
 
     def solve_bytes(self) -> int:
         """The covariance, its eigenvectors and LAPACK's workspace; and those of a wider result."""
@@ -44,8 +54,9 @@ class Workload:
         return self._square(6) + 8 * wider * (wider + 5 * self.dim) * self.takes_moments
 
     def peak_bytes(self, block_rows: int, threads: int) -> int:
-        at_work = max(threads * self.task_bytes(block_rows), self.solve_bytes())
-        return PROCESS_BYTES + self.kept_bytes + at_work
+        between_passes = max(self.solve_bytes(), self.room.between_passes)
+        at_work = max(threads * self.task_bytes(block_rows), between_passes)
+        return PROCESS_BYTES + self.room.all_along + at_work
 
     def _square(self, count: int) -> int:
         return count * 8 * self.dim**2 * self.takes_moments
@@ -110,6 +121,6 @@ def make_plan(
             f"{what} need {enough}, and {which} is {limit // 10**6}MB",
             f"{remedy}.",
         )
-    room = limit - PROCESS_BYTES - work.kept_bytes
-    threads = max(least, min(cores, room // work.task_bytes(rows)))
+    for_tasks = limit - PROCESS_BYTES - work.room.all_along
+    threads = max(least, min(cores, for_tasks // work.task_bytes(rows)))
     return Plan(BlockSizes(rows, _BLOCKS_PER_SPLIT), threads, limit, work.peak_bytes(rows, threads))

@@ -1,34 +1,29 @@
 """Finds the outcomes of data sets on a table, under any number of maps."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from abtt.engine.plan import make_plan
+from abtt.engine.plan import Room
 from abtt.evaluation.data.datasets import gather
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.lexicon import look_up
-from abtt.evaluation.search import HITS_PER_PASS, held_bytes
+from abtt.evaluation.room import RoomFor, to_score
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import Covered, LookUpTask, Outcomes, SearchTask
-from abtt.evaluation.tune.race import sample_rows
+from abtt.jobs.defaults import Holds
+from abtt.jobs.opening import Opened
 from abtt.jobs.session import Session, open_session
 from abtt.options import Options
-from abtt.options.records import ScoringOptions
 from abtt.store.npz import transform_id
 from abtt.table.request import VECTORS_ONLY, Needs
-
-TASK_BYTES = 30_000_000  # what a task of a scan holds beside its block
-# Of d × d doubles: the maps that compete, and what fitting them takes beyond one fit.
-_SQUARES_TO_TUNE, _SQUARES_TO_RESCORE = 12, 20
 
 
 class Bench:
@@ -102,53 +97,28 @@ def _identity(view: Stored) -> Hashable:
     return transform_id(view.affine) if view.affine else None, replace(view, affine=None)
 
 
-def _make_room(session: Session, task_bytes: int, kept_bytes: int) -> None:
-    """For tasks that hold more than was planned. The blocks are already cut, so fewer must run."""
-    runner, work = session.runner, session.source.workload(True)
-    work = replace(work, task_overhead=work.task_overhead + task_bytes, kept_bytes=kept_bytes)
-    work = replace(work, overhead_advice=None)  # the source itself had room
-    plan, limit = runner.plan, session.options.resources.memory_limit
-    rows = plan.sizes.block_rows
-    runner.plan = make_plan(work, plan.threads, sys.maxsize, limit, rows, runner.is_cluster)
-
-
-def _search_bytes(datasets: list[Dataset], scoring: ScoringOptions, tries_sizes: bool) -> int:
-    tasks = [task_named(each.task) for each in datasets]
-    held = max((t.task_bytes(d) for t, d in zip(tasks, datasets, strict=True)), default=0)
-    if scoring.rescore or (tries_sizes and any(task.has_queries for task in tasks)):
-        return max(held, held_bytes(HITS_PER_PASS))
-    return held
-
-
-def _kept_bytes(options: Options, tunes: bool, dim: int) -> int:
-    """Bits are also tried at twice the width, where the floats rescore or the type is given."""
-    doubles = options.scoring.rescore or options.writing.value_type.is_packed
-    squares = _SQUARES_TO_RESCORE if doubles else _SQUARES_TO_TUNE
-    return tunes * (8 * squares * dim**2 + 4 * dim * sample_rows(dim))
-
-
 @contextmanager
 def open_bench(
-    source: Any, options: Options, datasets: list[Dataset], tries_sizes: bool = False
+    source: Any, options: Options, datasets: list[Dataset], room: RoomFor = to_score
 ) -> Iterator[Bench]:
     """With no `datasets`, words are scored on the usual tasks, and documents on overlap."""
-    tasks = [task_named(each.task) for each in datasets]
-    held = _search_bytes(datasets, options.scoring, tries_sizes)
-    needs = Needs()
+    tasks, needs = [task_named(each.task) for each in datasets], Needs()
     # A table of documents may have null vectors, and needs keys only for judgements.
     if all(t.name == "overlap" or t.has_queries for t in tasks):
         is_judged = any(t.name != "overlap" for t in tasks)
         needs = replace(VECTORS_ONLY, needs_words=is_judged, wants_words=not is_judged)
-    kept = partial(_kept_bytes, options, tries_sizes)
-    with open_session(
-        source, options, task_bytes=TASK_BYTES + held, needs=needs, kept_bytes=kept
-    ) as session:
+
+    @cache
+    def scored(holds: Holds) -> list[Dataset]:
+        return datasets or gather("overlap" if holds == "documents" else SCORED_BY_DEFAULT)
+
+    def room_for(opened: Opened) -> Room:
+        return room(opened, scored(opened.holds))
+
+    with open_session(source, options, needs=needs, room=room_for) as session:
         if not datasets and session.holds == "documents":
-            datasets = gather("overlap")
-            held = _search_bytes(datasets, options.scoring, tries_sizes)
-            _make_room(session, TASK_BYTES + held, kept(session.table.dim))
             session.runner.monitor.note(
                 "no column of words was found, so the rows are scored as documents; if they are "
                 "words, give --tasks, and perhaps --word-column"
             )
-        yield Bench(session, datasets or gather(SCORED_BY_DEFAULT))
+        yield Bench(session, scored(session.holds))

@@ -19,6 +19,7 @@ from abtt.engine.runner import ignore
 from abtt.errors import UsageError
 from abtt.evaluation.findings import ADVICE
 from abtt.evaluation.neighbours import as_text
+from abtt.evaluation.room import to_check
 from abtt.jobs.session import OPENING, Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
@@ -59,7 +60,12 @@ def check(
             )
         refuse_existing(dest, overwrite)
     with open_session(
-        source, checked, fits=False, needs=_NEEDS, statistics=lambda first: [_survey(first)]
+        source,
+        checked,
+        fits=False,
+        needs=_NEEDS,
+        statistics=lambda first: [_survey(first)],
+        room=to_check,
     ) as session:
         if not dest:
             return findings_of(session) | {"dest": None}

@@ -9,6 +9,7 @@ from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.data.datasets import Benchmark
 from abtt.evaluation.data.queries import with_columns_of
+from abtt.evaluation.room import RoomFor, to_score
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, Outcomes
 from abtt.options import METHOD, RESOURCES, Options, flag_of
@@ -59,7 +60,7 @@ class Comparison(Bench):
 
 @contextmanager
 def open_scored(
-    source: Any, options: Options, benchmark: Benchmark, tries_sizes: bool = False
+    source: Any, options: Options, benchmark: Benchmark, room: RoomFor = to_score
 ) -> Iterator[Bench]:
     """The bench of a table before and after its transform, or of it and the table `after`."""
     datasets, after = benchmark.datasets(options), benchmark.after
@@ -70,7 +71,7 @@ def open_scored(
             "must have been through what it has.",
         )
     if after is None:
-        with open_bench(source, options, datasets, tries_sizes) as bench:
+        with open_bench(source, options, datasets, room) as bench:
             yield bench
         return
     for name in options.changed((*METHOD, "transform", "dtype", "rescore")):

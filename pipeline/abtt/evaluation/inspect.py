@@ -10,7 +10,7 @@ from abtt import keywords
 from abtt.engine.moments import merge_pair
 from abtt.engine.weights import Weighting
 from abtt.errors import InputError
-from abtt.evaluation.bench import TASK_BYTES
+from abtt.evaluation import room
 from abtt.evaluation.neighbours import Leaders, as_text, leaders, merge_leaders
 from abtt.evaluation.stored import Stored
 from abtt.formats.arrays.numpy_headers import is_transform, may_be_npz
@@ -192,7 +192,7 @@ def inspect(
             if may_be_npz(file) and not file.is_dir() and is_transform(file):
                 return _of_transform(file)
     needs = Needs(wants_words=True, allows_nulls=True)
-    with open_session(source, checked, task_bytes=TASK_BYTES, needs=needs) as session:
+    with open_session(source, checked, needs=needs, room=room.to_inspect) as session:
         return session.describe() | diagnose(session, counts)
 
 

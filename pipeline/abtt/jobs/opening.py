@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from abtt.engine.monitor import Monitor
+from abtt.engine.plan import Room
 from abtt.engine.runner import Runner
 from abtt.engine.scheduler import import_cluster_meanwhile, open_runner
 from abtt.errors import InputError
@@ -92,10 +93,9 @@ def planned(
     monitor: Monitor,
     takes_moments: bool,
     copies: float = COPIES_OF_A_BLOCK,
-    task_bytes: int = 0,
-    kept_bytes: int = 0,
+    room: Room | None = None,
 ) -> AbstractContextManager[Runner]:
-    """Each of the caller's own tasks holds `copies` of a block, and `task_bytes` beside."""
+    """Each of the caller's own tasks holds `copies` of a block."""
     workloads = (source.workload(takes_moments) for source in opened.sources)
     work = max(workloads, key=lambda work: work.task_bytes(1024))
     # Dropping some of a block's rows copies the rest, and so does weighing them.
@@ -103,10 +103,7 @@ def planned(
     more_copies = opened.request.skip_bad_rows + weighs
     work = replace(
         work,
-        task_overhead=work.task_overhead + task_bytes,
-        kept_bytes=kept_bytes,
-        # The source is not to blame where most of the overhead is the caller's.
-        overhead_advice=work.overhead_advice if work.task_overhead > task_bytes else None,
+        room=room or Room(),
         added_dim=max(0, opened.output_dim - work.dim),
         held_copies=max(copies, work.held_copies) + more_copies,
     )

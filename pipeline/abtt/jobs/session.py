@@ -9,6 +9,7 @@ from typing import Any
 from abtt.engine.lengths import Census, fit_lengths, matched
 from abtt.engine.moments import WeightedMoments, merge_pair
 from abtt.engine.monitor import Monitor
+from abtt.engine.plan import Room
 from abtt.engine.runner import Runner
 from abtt.engine.statistics import Statistic
 from abtt.engine.weights import Weighting
@@ -222,12 +223,11 @@ def open_session(
     source: Any,
     options: Options,
     fits: bool = True,
-    task_bytes: int = 0,
     more: Sequence[Any] = (),
     only_tries: bool = True,
     needs: Needs | None = None,
     statistics: Callable[[Source], Sequence[Statistic]] = lambda source: (),
-    kept_bytes: Callable[[int], int] = lambda dim: 0,
+    room: Callable[[Opened], Room] = lambda opened: Room(),
 ) -> Iterator[Session]:
     """A loaded session for work with no destination, in a temporary folder.
 
@@ -247,8 +247,7 @@ def open_session(
         stages = any(each.reading for each in opened.sources)
         folder, owner = (scratch.folder, scratch) if stages else (None, None)
         plain = Weighting(skips_zero_rows=options.reading.skips_zero_rows) if fits else None
-        kept = kept_bytes(opened.source.dim)
-        with planned(opened, Monitor(), fits, task_bytes=task_bytes, kept_bytes=kept) as runner:
+        with planned(opened, Monitor(), fits, room=room(opened)) as runner:
             yield load(opened, runner, folder, plain, statistics(opened.source), owner)
         if stages:
             tidying.pop_all()

@@ -59,6 +59,7 @@ def find_divides(sample: np.ndarray) -> tuple[list[Divide], Reach]:
         return [_by_coordinates(rows, columns) for columns in patterns], "full"
     if len(rows) < 2 * dim:
         return [], "partial" if (sizes.max(axis=0) < _DEAD / dim**0.5).any() else "none"
+    del sample, sizes
     values, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
     is_shared = values < _EMPTY * np.median(values[values > 1e-12])
     rest = vectors[:, ~is_shared]
@@ -66,7 +67,8 @@ def find_divides(sample: np.ndarray) -> tuple[list[Divide], Reach]:
     if 0 < is_shared.sum() <= _MOST_EMPTY:  # for strangers so few that the sample has hardly any
         noise = _noise(row_norms(rows @ vectors[:, is_shared]))
         divides.append(Divide(vectors[:, is_shared], max(2 * _GAP * noise, _FAR / dim**0.5)))
-    if rest.shape[1] >= _LEAST_DIM and (found := _by_direction(rows @ rest)):
+    rows = rows @ rest
+    if rest.shape[1] >= _LEAST_DIM and (found := _by_direction(rows)):
         divides.append(Divide(rest @ found.directions, found.limit, found.strangers_are_empty))
     return divides, "full" if divides else "none"
 
@@ -118,10 +120,12 @@ def _by_coordinates(rows: np.ndarray, columns: list[int]) -> Divide:
 
 def _emptiest(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The eigenvalues, the last direction, and each row's distance in it if fitted without it."""
-    weighted = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
+    weighted = rows[weights > 0]
+    weighted *= np.sqrt(weights[weights > 0])[:, None]
     values, vectors = np.linalg.eigh(weighted.T @ weighted)
+    weighted = weighted.astype(np.float32)
     scaled = vectors[:, 1:] / np.sqrt(np.maximum(values[1:], 1e-12 * values[-1]))
-    leverage = row_norms(weighted.astype(np.float32) @ scaled.astype(np.float32)) ** 2
+    leverage = row_norms(weighted @ scaled.astype(np.float32)) ** 2
     distances = np.abs(rows @ vectors[:, 0])
     distances[weights > 0] /= np.maximum(1 - leverage, 1e-3)
     return values, vectors[:, :1], distances

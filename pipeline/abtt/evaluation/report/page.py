@@ -22,6 +22,7 @@ from abtt.evaluation.neighbours import examples
 from abtt.evaluation.plotting import render
 from abtt.evaluation.report import commands, figures, story
 from abtt.evaluation.report.figures import Figures
+from abtt.evaluation.room import to_report
 from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tune.candidates import RAW, fitted
@@ -127,7 +128,7 @@ def write_report(
     checked = with_frequencies(dict(options), counts, "report", "rescore", "model_check")
     tasks = None if tasks is None else task_names(tasks)
     benchmark = Benchmark(tasks, files, queries, qrels, after, after_queries)
-    with open_scored(source, checked, benchmark, tries_sizes=True) as bench:
+    with open_scored(source, checked, benchmark, to_report) as bench:
         second = bench.second.session if isinstance(bench, Comparison) else None
         target = Target.of(bench.session.with_options(counts=counts and os.fspath(counts)))
         found = None if second else _recommendation(bench, target, bool(tasks), source)

@@ -50,8 +50,13 @@ def _among(rows: np.ndarray, part: Table) -> list[tuple[np.ndarray, np.ndarray]]
     return found
 
 
-def sample_rows(dim: int) -> int:
-    return min(SAMPLE_ROWS, _MOST_BYTES // (4 * dim))
+def _sample_rows(rows: int, dim: int) -> int:
+    is_worth_it = rows >= _LEAST_TIMES_THE_SAMPLE * SAMPLE_ROWS
+    return min(SAMPLE_ROWS, _MOST_BYTES // (4 * dim)) if is_worth_it else 0
+
+
+def sample_bytes(rows: int, dim: int) -> int:
+    return 4 * dim * _sample_rows(rows, dim)
 
 
 def on_a_sample(session: Session, covered: Covered) -> tuple[Session, Covered] | None:
@@ -59,8 +64,8 @@ def on_a_sample(session: Session, covered: Covered) -> tuple[Session, Covered] |
 
     Judged queries are never raced, since a sample would lack their relevant documents.
     """
-    table, count = session.table, sample_rows(session.table.dim)
-    if covered.task.name != "overlap" or table.rows < _LEAST_TIMES_THE_SAMPLE * SAMPLE_ROWS:
+    table, count = session.table, _sample_rows(session.table.rows, session.table.dim)
+    if covered.task.name != "overlap" or not count:
         return None
     drawn = np.sort(np.random.default_rng(1).choice(table.rows, count, replace=False))
     found = session.runner.scan_splits("sample", table, partial(_among, drawn), add)

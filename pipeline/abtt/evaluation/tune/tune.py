@@ -13,6 +13,7 @@ from abtt.errors import InputError, UsageError
 from abtt.evaluation.bench import Bench, open_bench
 from abtt.evaluation.data.datasets import Benchmark, gather, task_names
 from abtt.evaluation.evaluate import unscored_tasks
+from abtt.evaluation.room import to_tune
 from abtt.evaluation.scores import MIN_ITEMS, headlines
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE
@@ -80,7 +81,7 @@ def tune(
     chosen = {dataset.task for dataset in targets + by_default}
     datasets = with_other_tasks(targets + by_default, bool(tasks or by_default), also)
 
-    with open_bench(source, checked, datasets, tries_sizes=True) as bench:
+    with open_bench(source, checked, datasets, to_tune) as bench:
         chosen = chosen or {c.task.name for c in bench.sets} & {*TUNED_BY_DEFAULT, "overlap"}
         _require_items(bench, chosen)
         session, target = bench.session, Target.of(bench.session, checked.writing.to_format)
