@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, TypedDict
 PathLike = str | os.PathLike[str]
 
 
-class Fitted(Protocol):
+class AnyTransform(Protocol):
     """An `abtt.Transform`."""
 
     def to_affine(self) -> Any: ...
@@ -75,7 +75,7 @@ class Save(_Reading, total=False):
 
 class Run(Save, _Method, total=False):
     counts: PathLike | None
-    transform: PathLike | Fitted | None
+    transform: PathLike | AnyTransform | None
     save_transform: PathLike | None
     refit: bool | None
     max_drift: float | None
@@ -84,7 +84,7 @@ class Run(Save, _Method, total=False):
 
 class Inspect(Open, _Method, total=False):
     components: int | None
-    transform: PathLike | Fitted | None
+    transform: PathLike | AnyTransform | None
     dtype: Any
 
 

@@ -163,7 +163,7 @@ def command(
     return decorate
 
 
-class _Row(str):
+class _TableLine(str):
     """A line of a table. A notebook shows its cells instead."""
 
     cells: Sequence[str] = ()
@@ -188,8 +188,10 @@ def table(rows: Sequence[Sequence[str]], left: int = 1, indent: str = "") -> Ite
 
     for row in cells:
         if is_long := cell_len(row[0]) > widths[0]:
-            yield _Row(row[0])
+            yield _TableLine(row[0])
         shown = ["", *row[1:]] if is_long else row
-        line = _Row(indent + "  ".join(padded(cell, i) for i, cell in enumerate(shown)).rstrip())
+        line = _TableLine(
+            indent + "  ".join(padded(cell, i) for i, cell in enumerate(shown)).rstrip()
+        )
         line.cells = row
         yield line

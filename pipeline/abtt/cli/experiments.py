@@ -8,7 +8,7 @@ import click
 
 from abtt.cli import flags
 from abtt.cli.console import Json, command, table
-from abtt.cli.help import Group
+from abtt.cli.help import CommandGroup
 from abtt.errors import require
 from abtt.options import METHOD, OPTIONS, Options
 
@@ -179,7 +179,7 @@ def tsne(**settings: Any) -> Json:
     return _call("tsne", "tsne", settings, needs_torch=False)
 
 
-experiment = Group(
+experiment = CommandGroup(
     "experiment",
     [classify, learned_mean, lm, output_bias, am, tsne],
     help="Test vectors inside neural networks. Needs the torch extra.",

@@ -107,7 +107,7 @@ class Command(click.Command):
             formatter.write(f"\nThese are the usual flags. {ctx.command_path} --help shows all.\n")
 
 
-class Group(click.Group, Command):
+class CommandGroup(click.Group, Command):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

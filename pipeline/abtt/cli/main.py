@@ -9,13 +9,13 @@ import click
 
 from abtt.cli import analyses, check, experiments, jobs
 from abtt.cli.console import fail
-from abtt.cli.help import Group
+from abtt.cli.help import CommandGroup
 from abtt.errors import redacted, redacted_url
 from abtt.version import __version__
 
 
 @click.group(
-    cls=Group,
+    cls=CommandGroup,
     commands=[
         *(jobs.run, jobs.convert, jobs.fit, jobs.apply, jobs.export, jobs.verify),
         check.check,

@@ -34,59 +34,59 @@ def _hashes(vectors: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Surveyed:
+class Sampled:
     hashes: np.ndarray  # of the vectors, sorted
     counts: np.ndarray  # of each; never too high
     sample: np.ndarray  # the different vectors with the lowest hashes
 
 
 @dataclass(frozen=True)
-class Survey(Statistic[Surveyed]):
+class Sampling(Statistic[Sampled]):
     """Counts each vector's copies, and samples by hash, which covers the table evenly."""
 
     dim: int
     estimated_rows: int
 
-    name = "survey"
+    name = "sample"
     is_large = True
 
     @property
     def key(self) -> str:
-        return f"survey-{self.estimated_rows}"
+        return f"sample-{self.estimated_rows}"
 
     @property
     def sample_rows(self) -> int:
         return min(max(6000, 4 * self.dim), _SAMPLE_BYTES // (4 * self.dim))
 
-    def chunk(self, block: Block) -> Surveyed:
+    def chunk(self, block: Block) -> Sampled:
         hashes, lengths = _hashes(block.vectors), row_norms(block.vectors)
         real = np.flatnonzero(np.isfinite(lengths) & (lengths > 0))
         hashes, first, counts = np.unique(hashes[real], return_index=True, return_counts=True)
         # Twice the block's share of the sample, which spares copying the rest.
         share = 2 * self.sample_rows * len(block) // max(self.estimated_rows, 1) + 16
-        return Surveyed(hashes, counts, block.vectors[real[first[:share]]])
+        return Sampled(hashes, counts, block.vectors[real[first[:share]]])
 
-    def combine(self, summaries: Iterable[Surveyed]) -> Surveyed:
-        total = Surveyed(
+    def combine(self, summaries: Iterable[Sampled]) -> Sampled:
+        total = Sampled(
             np.empty(0, np.uint64), np.empty(0, np.int64), np.empty((0, self.dim), "f4")
         )
         for each in summaries:
             sample = np.concatenate([total.sample, each.sample])
             lowest = np.unique(_hashes(sample), return_index=True)[1][: self.sample_rows]
-            total = Surveyed(*_counted(total, each), sample[lowest])
+            total = Sampled(*_counted(total, each), sample[lowest])
         return total
 
-    def dump(self, summary: Surveyed) -> list[Any]:
+    def dump(self, summary: Sampled) -> list[Any]:
         return [np.array([len(summary.hashes)]), summary.hashes, summary.counts, summary.sample]
 
-    def load(self, data: np.ndarray) -> Surveyed:
+    def load(self, data: np.ndarray) -> Sampled:
         size = 8 * int(data[:8].view(np.int64)[0])
         hashes, counts, sample = np.split(data[8:], [size, 2 * size])
         rows = sample.view(np.float32).reshape(-1, self.dim)
-        return Surveyed(hashes.view(np.uint64), counts.view(np.int64), rows)
+        return Sampled(hashes.view(np.uint64), counts.view(np.int64), rows)
 
 
-def _counted(one: Surveyed, other: Surveyed) -> tuple[np.ndarray, np.ndarray]:
+def _counted(one: Sampled, other: Sampled) -> tuple[np.ndarray, np.ndarray]:
     """Misra and Gries's summary, in which a count falls short by at most one in a million rows."""
     hashes = np.concatenate([one.hashes, other.hashes])
     order = np.argsort(hashes, kind="stable")
@@ -120,14 +120,14 @@ class Judge:
     reach: Reach
 
     @classmethod
-    def of(cls, surveyed: Surveyed, signature: Signature | None, seeks_models: bool) -> "Judge":
-        sample = surveyed.sample
+    def of(cls, sampled: Sampled, signature: Signature | None, seeks_models: bool) -> "Judge":
+        sample = sampled.sample
         divides, reach = find_divides(sample) if seeks_models else ([], "none")
         if signature and len(signature.directions):
             reach = "full"
         if signature and 2 * signature.strangers(sample).sum() >= len(sample):
             divides = []  # they would name the minority, which here is the transform's own model
-        repeated = surveyed.hashes[surveyed.counts >= MANY_KEYS]
+        repeated = sampled.hashes[sampled.counts >= MANY_KEYS]
         return cls(repeated, _usual_lengths(row_norms(sample)), signature, divides, reach)
 
     def _kinds(self, block: Block) -> np.ndarray:

@@ -12,7 +12,7 @@ from dask.highlevelgraph import HighLevelGraph
 from abtt.maths.blas import single_threaded
 
 T = TypeVar("T")
-Key = tuple[str, int, str]
+TaskKey = tuple[str, int, str]
 # Among equals, Dask starts with the key that sorts last. Counting down keeps the tasks in order.
 _FIRST_NUMBER = 999_999_999
 
@@ -43,9 +43,9 @@ class Graph:
 
     def __init__(self, name: str, guard: Callable[..., Any]) -> None:
         self._name, self._token, self._guard = name, uuid.uuid4().hex, guard
-        self._tasks: dict[Key, tuple[Any, ...]] = {}
+        self._tasks: dict[TaskKey, tuple[Any, ...]] = {}
         self._users_own: list[Delayed] = []
-        self.outputs: list[Key] = []
+        self.outputs: list[TaskKey] = []
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> "Graph":
         self.outputs += (self._leaf(function, item) for item in items)
@@ -64,18 +64,18 @@ class Graph:
         self.outputs += level
         return self
 
-    def needed_for(self, keys: Sequence[Key]) -> HighLevelGraph:
+    def needed_for(self, keys: Sequence[TaskKey]) -> HighLevelGraph:
         whole = HighLevelGraph.from_collections(self._token, self._tasks, self._users_own)
         return whole.cull(set(keys))
 
-    def _add(self, function: Callable[..., Any], *inputs: Any) -> Key:
+    def _add(self, function: Callable[..., Any], *inputs: Any) -> TaskKey:
         # A scheduler queues tasks by the group that they share, which is a key's first element.
         key = (self._name, _FIRST_NUMBER - len(self._tasks), self._token)
         # Dask would search an argument for keys and collections, but not what `partial` binds.
         self._tasks[key] = (partial(self._guard, _call, function), *inputs)
         return key
 
-    def _leaf(self, function: Callable[[Any], Any], item: Any) -> Key:
+    def _leaf(self, function: Callable[[Any], Any], item: Any) -> TaskKey:
         if not isinstance(item, Pending):
             return self._add(partial(function, item))
         self._users_own.append(item.value)

@@ -15,7 +15,7 @@ from abtt.engine.runner import Runner
 from abtt.engine.staging import (
     EXAMPLES_PER_KIND,
     Assignment,
-    Settings,
+    PassSettings,
     StagedBlock,
     StagedSplit,
     stage_split,
@@ -40,7 +40,7 @@ class Ingested:
     """The splits' results, joined in file order."""
 
     reading: Reading
-    settings: Settings
+    settings: PassSettings
     limit: int | None
     splits: list[StagedSplit] = field(default_factory=list)
     reparsed: list[ReparsedSplit] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Ingested:
         return f"{self.reading.place(self.consumed + remark.position)}: {remark.text}"
 
     def accept(self, split: StagedSplit) -> None:
-        found = split.findings
+        found = split.remarks
         if found.failure:
             raise InputError(self._placed(found.failure), found.failure.remedy)
         for remark in found.examples:
@@ -138,7 +138,7 @@ def ingest(
     taken = [each for each in statistics if each.suits_first_pass(reading, reparses)]
     if not (folder.is_local or runner.is_cluster):
         folder = replace(folder, mirror=Mirror(cache_folder()))
-    settings = Settings(
+    settings = PassSettings(
         reading.name,
         folder,
         reading.dim,
@@ -188,8 +188,8 @@ def ingest(
         with closing(splits), closing(results):
             for index, done in enumerate(results):
                 split = unaccepted.popleft()
-                before = ingested.splits[-1].findings.byte_range if ingested.splits else None
-                if before and (again := split.corrected(before, done.findings.byte_range)):
+                before = ingested.splits[-1].remarks.byte_range if ingested.splits else None
+                if before and (again := split.corrected(before, done.remarks.byte_range)):
                     done = stage(Assignment(f"redo-{index}", again, wanted()))
                 ingested.accept(done)
                 is_last = ingested.rows == limit

@@ -29,7 +29,7 @@ _SHORT_WORD_BYTES = 64
 
 
 @dataclass(frozen=True)
-class Settings:
+class PassSettings:
     source: str
     folder: Location
     dim: int
@@ -50,10 +50,10 @@ class Assignment:
 
 
 @dataclass
-class Findings:
+class Remarks:
     """What was wrong in a split, by position within it.
 
-    Bad input is a finding, not an exception, because only the client can tell its line number.
+    Bad input is a remark, not an exception, because only the client can tell its line number.
     """
 
     consumed: int = 0  # lines or records
@@ -93,7 +93,7 @@ class BlockIndex:
 @dataclass(frozen=True)
 class StagedSplit(Done):
     blocks: list[BlockIndex]
-    findings: Findings
+    remarks: Remarks
     rows: int
     null_rows: int
     vectors_digest: str  # only of a split that will be parsed again, which has no blocks
@@ -105,7 +105,7 @@ class StagedSplit(Done):
         return statistic.key in self.small or statistic.key in self.large
 
 
-def stage_split(settings: Settings, assignment: Assignment) -> StagedSplit:
+def stage_split(settings: PassSettings, assignment: Assignment) -> StagedSplit:
     work = partial(parse_split, settings, assignment)
     done = checkpointed(settings.folder, assignment.name, StagedSplit, work)
     if not all(map(done.has, settings.statistics)):  # a job that took others left it
@@ -122,7 +122,7 @@ def _packed(vectors: np.ndarray) -> np.ndarray:
     return np.right_shift(bits, 16, out=np.empty(bits.shape, np.uint16), casting="unsafe")
 
 
-def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: Settings) -> BlockIndex:
+def _keep(parsed: ParsedBlock, out: HashingWriter, name: str, settings: PassSettings) -> BlockIndex:
     block, vectors = parsed.block, np.ascontiguousarray(parsed.block.vectors)
     out.write(packed := word_arrays.pack(block.words))
     index = BlockIndex(len(block), out.cut(name))
@@ -172,20 +172,20 @@ def _save_summaries(
     return small, large
 
 
-def parse_split(settings: Settings, assignment: Assignment) -> StagedSplit:
+def parse_split(settings: PassSettings, assignment: Assignment) -> StagedSplit:
     name, wanted = f"{assignment.name}.rows", assignment.max_rows
     split = assignment.split.without_columns() if settings.reparses else assignment.split
     tallies = [Tally(statistic) for statistic in settings.statistics]
-    findings, blocks = Findings(), []
+    remarks, blocks = Remarks(), []
     rows, null_rows, seen = 0, 0, xxhash.xxh3_128()
     with (settings.folder / name).create(cached=not settings.bypasses_cache) as file:
         out = HashingWriter(file)
         for parsed in interruptible(parsed_blocks(split)):
             parsed = parsed.checked(settings.allows_non_finite)
             parsed = parsed if wanted is None else parsed.head(wanted - rows)
-            positions = findings.consumed + parsed.positions
-            findings.note(parsed, settings.skip_bad_rows)
-            if findings.failure:
+            positions = remarks.consumed + parsed.positions
+            remarks.note(parsed, settings.skip_bad_rows)
+            if remarks.failure:
                 break
             block = replace(parsed.block, first_row=rows)
             if not len(block):
@@ -203,12 +203,12 @@ def parse_split(settings: Settings, assignment: Assignment) -> StagedSplit:
         small, large = _save_summaries(tallies, out, name)
     kept = (each for block in blocks for each in (block.words, block.vectors, block.columns))
     written = [*filter(None, kept), *large.values()]
-    return StagedSplit(written, blocks, findings, rows, null_rows, seen.hexdigest(), small, large)
+    return StagedSplit(written, blocks, remarks, rows, null_rows, seen.hexdigest(), small, large)
 
 
 @dataclass(frozen=True)
 class StagedBlock:
-    settings: Settings
+    settings: PassSettings
     index: BlockIndex
 
     @property

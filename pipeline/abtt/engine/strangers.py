@@ -121,8 +121,8 @@ class Strangers(Statistic[dict[str, Verdict]]):
 
 
 @dataclass(frozen=True)
-class Head:
-    """The first rows of a block."""
+class ZeroPattern:
+    """Of the first rows of a block."""
 
     file: str
     row: int
@@ -130,14 +130,14 @@ class Head:
     small: frozenset[int]  # those, and the ones that rounding could make zero
 
 
-class Heads(Statistic[list[Head]]):
-    """A head for each set of zero values. Two that disagree are two models', with no fit needed."""
+class ZeroPatterns(Statistic[list[ZeroPattern]]):
+    """One for each set of zero values. Two that disagree are two models', with no fit needed."""
 
-    name = key = "heads"
-    summary_type = list[Head]
+    name = key = "patterns"
+    summary_type = list[ZeroPattern]
     by_file = True
 
-    def chunk(self, block: Block) -> list[Head]:
+    def chunk(self, block: Block) -> list[ZeroPattern]:
         rows = block.vectors[:_HEAD_ROWS]
         if len(rows) < _HEAD_ROWS or rows.shape[1] < _LEAST_DIM:
             return []
@@ -150,14 +150,16 @@ class Heads(Statistic[list[Head]]):
             return []
         is_small = np.median(np.abs(rows), axis=0) < 0.2 / np.sqrt(rows.shape[1])
         zero, small = (frozenset(np.flatnonzero(x).tolist()) for x in (is_zero.all(0), is_small))
-        return [Head(block.file, block.first_row, zero, small)]
+        return [ZeroPattern(block.file, block.first_row, zero, small)]
 
-    def combine(self, summaries: Iterable[list[Head]]) -> list[Head]:
-        heads: dict[frozenset[int], Head] = {}
-        for head in (head for summary in summaries for head in summary):
-            if head.zero not in heads or len(head.small) < len(heads[head.zero].small):
-                heads[head.zero] = head
-        return list(heads.values())
+    def combine(self, summaries: Iterable[list[ZeroPattern]]) -> list[ZeroPattern]:
+        patterns: dict[frozenset[int], ZeroPattern] = {}
+        for pattern in (pattern for summary in summaries for pattern in summary):
+            if pattern.zero not in patterns or len(pattern.small) < len(
+                patterns[pattern.zero].small
+            ):
+                patterns[pattern.zero] = pattern
+        return list(patterns.values())
 
-    def shifted(self, summary: list[Head], rows: int) -> list[Head]:
-        return [replace(head, row=head.row + rows) for head in summary]
+    def shifted(self, summary: list[ZeroPattern], rows: int) -> list[ZeroPattern]:
+        return [replace(pattern, row=pattern.row + rows) for pattern in summary]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from abtt import keywords
 from abtt.api.embeddings import places_of
-from abtt.engine.findings import KINDS, Judge, Survey
+from abtt.engine.findings import KINDS, Judge, Sampling
 from abtt.engine.runner import ignore
 from abtt.errors import UsageError
 from abtt.evaluation.findings import ADVICE
@@ -40,7 +40,7 @@ def check(
     *,
     rows: Any = None,
     overwrite: bool = False,
-    transform: keywords.PathLike | keywords.Fitted | None = None,
+    transform: keywords.PathLike | keywords.AnyTransform | None = None,
     **options: Unpack[keywords.Open],
 ) -> dict[str, Any]:
     """Find the rows that are another model's, zero, null, not finite, copies or of odd length.
@@ -64,7 +64,7 @@ def check(
         checked,
         fits=False,
         needs=_NEEDS,
-        statistics=lambda first: [_survey(first)],
+        statistics=lambda first: [_sampling(first)],
         room=to_check,
     ) as session:
         if not dest:
@@ -79,8 +79,8 @@ def check(
         return result | {"dest": str(dest)}
 
 
-def _survey(source: Source) -> Survey:
-    return Survey(source.dim, source.rows)
+def _sampling(source: Source) -> Sampling:
+    return Sampling(source.dim, source.rows)
 
 
 def _key_type(source: Source) -> pa.DataType:
@@ -118,10 +118,10 @@ def findings_of(
     loaded = replace(session.loaded[0], table=table)
     if own_rows:
         loaded = replace(loaded, ingested=None)
-    surveyed = loaded.summary(_survey(source))
+    sampled = loaded.summary(_sampling(source))
     with single_threaded():
-        judge = Judge.of(surveyed, session.given.signature if session.given else None, seeks_models)
-    del surveyed
+        judge = Judge.of(sampled, session.given.signature if session.given else None, seeks_models)
+    del sampled
     found: dict[str, dict[str, Any]] = {
         kind: {"kind": kind, "rows": 0, "examples": []} for kind in ADVICE
     }

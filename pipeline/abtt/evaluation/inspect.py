@@ -47,7 +47,7 @@ class _Sums:
 
 
 @dataclass(frozen=True, eq=False)
-class _Survey:
+class _Diagnosis:
     affine: AffineMap
     kept_as: ValueType
     axes: list[np.ndarray]  # before and after, in columns
@@ -246,7 +246,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
     # A change of low rank lets one product serve before and after.
     if is_affine and affine.matrix is None and not restores:
         parts = (_removed_parts(affine, before.mean, directions) @ random[0]).astype(np.float32)
-    survey = _Survey(
+    diagnosis = _Diagnosis(
         affine,
         kept_as,
         [spectrum.vectors.T.astype(np.float32) for spectrum in spectra],
@@ -258,7 +258,7 @@ def diagnose(session: Session, counts: Any) -> dict[str, Any]:
         np.unique(np.concatenate(list(spaced)).astype(int)) - 1,
         plain.skips_zero_rows,
     )
-    sums = session.runner.scan("inspect", table, survey, _add)
+    sums = session.runner.scan("inspect", table, diagnosis, _add)
     assert sums is not None
 
     covariance = sums.with_frequency.covariance

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from abtt.engine.findings import Survey
+from abtt.engine.findings import Sampling
 from abtt.engine.plan import Room
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.search import HITS_PER_PASS, held_bytes
@@ -32,7 +32,7 @@ def to_inspect(opened: Opened) -> Room:
 def to_check(opened: Opened) -> Room:
     """Only a sample with more rows than dimensions is searched for empty directions."""
     dim, rows = opened.source.dim, opened.source.rows
-    sample = min(rows, Survey(dim, rows).sample_rows)
+    sample = min(rows, Sampling(dim, rows).sample_rows)
     searching = _squares(_SQUARES_TO_CHECK, opened) if sample >= 2 * dim else 0
     return Room(between_passes=_SAMPLES_TO_CHECK * 4 * dim * sample + searching)
 

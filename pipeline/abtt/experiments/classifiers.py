@@ -78,7 +78,7 @@ class Texts:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class Fold:
     seed: int
     train: Texts
     validation: Texts
@@ -124,15 +124,15 @@ class Classification:
             known = [[place[w] + 1 for w in tokens[text] if w in place] or [0] for _, text in part]
             return Texts(known, np.array([self.labels.index(label) for label, _ in part]))
 
-        self.splits = [Split(seed + run, *map(encoded, split)) for run, split in enumerate(splits)]
+        self.splits = [Fold(seed + run, *map(encoded, split)) for run, split in enumerate(splits)]
 
     def model(
-        self, kind: str, vectors: np.ndarray, split: Split, learns_bias: bool = False
+        self, kind: str, vectors: np.ndarray, split: Fold, learns_bias: bool = False
     ) -> Classifier:
         build = partial(Classifier, kind, vectors, len(self.labels), self.preset, learns_bias)
         return seeded(split.seed, build)
 
-    def fit(self, model: Classifier, split: Split, advance: Advance) -> tuple[float, float]:
+    def fit(self, model: Classifier, split: Fold, advance: Advance) -> tuple[float, float]:
         """Accuracy ×100 on validation and on test, at the epoch that was best on validation."""
         preset, best = self.preset, {}
         scores: list[float] = []

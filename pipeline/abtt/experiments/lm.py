@@ -33,7 +33,7 @@ class LanguageModel(nn.Module):
     """`mode` says where the frozen vectors are: input, output, or tied for both."""
 
     def __init__(
-        self, vectors: np.ndarray, mode: str, preset: presets.LanguageModel, bias: bool
+        self, vectors: np.ndarray, mode: str, preset: presets.LanguageModelling, bias: bool
     ) -> None:
         super().__init__()
         size, dim = len(vectors) + len(_SPECIALS), vectors.shape[1]
@@ -59,11 +59,11 @@ class LanguageModel(nn.Module):
         return torch.cat([outputs @ self.specials.T, outputs @ self.frozen.T], dim=1), state
 
 
-class _Stream:
+class _Text:
     """Contiguous text in parallel columns. The state carries on from one window to the next."""
 
     def __init__(
-        self, model: LanguageModel, words: np.ndarray, preset: presets.LanguageModel
+        self, model: LanguageModel, words: np.ndarray, preset: presets.LanguageModelling
     ) -> None:
         columns = max(1, min(preset.batch, len(words) // 2))
         self._words = tensor(words[: len(words) // columns * columns].reshape(columns, -1).T.copy())
@@ -148,7 +148,7 @@ def lm(
             facts = (training | {"epochs": 0}, bool(export), digest(vectors, *text.values()))
             file = Location.parse(checkpoints) / f"{mode}-{name}.npz"
             checkpoint = Checkpoint(file, key_of(facts))
-        seen, valid, test = (_Stream(model, part, settings) for part in text.values())
+        seen, valid, test = (_Text(model, part, settings) for part in text.values())
         with session.runner.monitor.stage(name, 100 * settings.epochs, "% epochs") as advance:
             history = train(
                 model, settings, seed, seen.starts, seen.loss, valid.perplexity, advance, checkpoint

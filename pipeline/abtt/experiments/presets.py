@@ -37,7 +37,7 @@ class Classify(Preset):
 
 
 @dataclass(frozen=True)
-class LanguageModel(Preset):
+class LanguageModelling(Preset):
     hidden: int
     epochs: int
     optimizer: str
@@ -74,8 +74,8 @@ CLASSIFY = {
 # Customary learning rates, for a classifier that is not trained with its preset's optimizer.
 OTHER_RATES = {"SGD": 0.1, "Adagrad": 0.01}
 LANGUAGE_MODEL = {
-    "paper": LanguageModel(650, 39, "SGD", 1.0, 6, 1.2, 0.5, None, None, 0.05),
-    "small": LanguageModel(128, 2, "Adam", 4e-3, 1, 2.0, 0.1, 150_000, 20_000, None),
+    "paper": LanguageModelling(650, 39, "SGD", 1.0, 6, 1.2, 0.5, None, None, 0.05),
+    "small": LanguageModelling(128, 2, "Adam", 4e-3, 1, 2.0, 0.1, 150_000, 20_000, None),
 }
 MAXIMISATION = {"paper": Maximisation(20_000, 100, 1e-3), "small": Maximisation(6000, 30, 1e-2)}
 TSNE_ITERATIONS = {"paper": 1000, "small": 500}

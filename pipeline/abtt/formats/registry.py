@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["binary", "text", "folder", "parts", "hub"]
+Container = Literal["binary", "text", "folder", "parts", "hub"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Format:
     """
 
     name: str  # for --from
-    kind: Kind
+    kind: Container
     read: str  # also takes the `Request` and, for a file, a spool folder; returns a `Reading`
     magic: bytes = b""  # a pattern for a file's first bytes
     suffix: str = ""  # of a file whose content is too plain to tell; --from stands in for it
@@ -62,6 +62,6 @@ FORMATS = (
 # fmt: on
 
 
-def names(*kinds: Kind) -> list[str]:
+def names(*kinds: Container) -> list[str]:
     """Of the formats of these kinds, or of all."""
     return list(dict.fromkeys(form.name for form in FORMATS if not kinds or form.kind in kinds))

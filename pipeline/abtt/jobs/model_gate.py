@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 
-from abtt.engine.strangers import Head, Heads, Strangers, Verdict
+from abtt.engine.strangers import Strangers, Verdict, ZeroPattern, ZeroPatterns
 from abtt.errors import AbttError, InputError, quoted
 from abtt.jobs.session import Session
 from abtt.maths.signature import Signature
@@ -24,26 +24,25 @@ _REMEDY = (
 
 def refuse_two_models(session: Session) -> None:
     """For a fit, which has no signature yet to judge its rows by."""
-    found = [(each, head) for each in session.loaded for head in each.known(Heads()) or ()]
+    found = [
+        (pattern, loaded.source.name)
+        for loaded in session.loaded
+        for pattern in loaded.known(ZeroPatterns()) or ()
+    ]
 
-    def place(loaded: Loaded, head: Head) -> str:
-        if head.file:
-            return quoted(head.file, whole=True)
-        return f"{loaded.source.name} from row {head.row + 1:,}"
+    def place(pattern: ZeroPattern, source: str) -> str:
+        if pattern.file:
+            return quoted(pattern.file, whole=True)
+        return f"{source} from row {pattern.row + 1:,}"
 
-    for (source, head), (other_source, other) in permutations(found, 2):
-        if head.zero - other.small:
+    for (one, source), (other, other_source) in permutations(found, 2):
+        if one.zero - other.small:
+            files = [{"name": one.file or source}, {"name": other.file or other_source}]
             raise InputError(
-                f"the table holds two models' rows: some in {place(source, head)} are of one, and "
-                f"some in {place(other_source, other)} of another",
+                f"the table holds two models' rows: some in {place(one, source)} are of one, and "
+                f"some in {place(other, other_source)} of another",
                 _REMEDY,
-            ).with_figures(
-                gate="model_check",
-                files=[
-                    {"name": head.file or source.source.name},
-                    {"name": other.file or other_source.source.name},
-                ],
-            )
+            ).with_figures(gate="model_check", files=files)
 
 
 def check_model(

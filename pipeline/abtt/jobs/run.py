@@ -11,7 +11,7 @@ from typing import Any
 
 from abtt.engine.monitor import Monitor
 from abtt.engine.runner import Runner
-from abtt.engine.strangers import Heads
+from abtt.engine.strangers import ZeroPatterns
 from abtt.engine.weights import Weighting
 from abtt.errors import DeniedError, InputError, UsageError, redacted_url
 from abtt.formats.sink import Output
@@ -138,7 +138,7 @@ class Job:
         limits = self._spec.options.gates
         statistics = gates.statistics_against(course.compared_with, opened.request, limits)
         if limits.model_check and (course.fits or (course.update and self._spec.copies)):
-            statistics.append(Heads())
+            statistics.append(ZeroPatterns())
         kept_folder = course.update and course.update.moments_folder
         return load(opened, runner, kept_folder or work, self._weighting(course), statistics)
 

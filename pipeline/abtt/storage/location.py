@@ -279,7 +279,7 @@ class Location(Address):
         """Like `open`, but around the page cache if the file is too big to gain from it."""
         file = self.open()
         bypasses = self._can_bypass_cache and uncached.outgrows_cache(file)
-        return uncached.Reader(file) if bypasses else file  # type: ignore[return-value]
+        return uncached.DirectReader(file) if bypasses else file  # type: ignore[return-value]
 
     @contextmanager
     def create(

@@ -58,7 +58,7 @@ def read(file: BinaryIO, offset: int, length: int) -> np.ndarray:
     return buffer[: _transfer(os.preadv, file, buffer, offset - lead)][lead : lead + length]
 
 
-class Reader(io.RawIOBase):
+class DirectReader(io.RawIOBase):
     """An open file, for reading long stretches of. It closes the file with itself."""
 
     def __init__(self, file: BinaryIO) -> None:

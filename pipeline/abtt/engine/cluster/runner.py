@@ -23,7 +23,7 @@ from abtt.engine.cluster.deadlines import (
     cluster_failures,
 )
 from abtt.engine.cluster.roster import POLL_SECONDS, Roster
-from abtt.engine.graph import Graph, Key
+from abtt.engine.graph import Graph, TaskKey
 from abtt.engine.monitor import Monitor
 from abtt.engine.plan import Plan
 from abtt.engine.runner import TASKS_PER_SLOT, Build, OnResult, Runner, ignore
@@ -70,7 +70,7 @@ class _Submission:
         self._numbers: dict[Any, int] = {}  # of the futures that are not yet gathered
         self._finished = distributed.as_completed(loop=self._client.loop)
 
-    def add(self, graph: Graph, numbered: dict[Key, int]) -> None:
+    def add(self, graph: Graph, numbered: dict[TaskKey, int]) -> None:
         keys = list(numbered)
         # A task may carry a block on purpose, and a user could not follow Dask's advice on that.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):

@@ -64,7 +64,7 @@ def _column_kinds(rows: list[list[bytes]]) -> list[Kind]:
 
 
 @dataclass(frozen=True)
-class Record:
+class CsvRecord:
     lines: range  # counted from 0
     text: bytes
     cells: list[bytes]
@@ -75,7 +75,7 @@ class Sample:
     """The first records that are not blank, as one separator cuts them."""
 
     syntax: Syntax
-    records: list[Record]
+    records: list[CsvRecord]
 
     @classmethod
     def of(cls, origin: Origin, separator: bytes) -> "Sample":
@@ -83,10 +83,10 @@ class Sample:
         # A writer that quotes its lists for their commas leaves no lone quote in a word.
         syntax = Syntax(separator, separator == b"," and bool(_QUOTED_LIST.search(head)))
         text, line = io.BytesIO(head), 0
-        found: list[Record] = []
+        found: list[CsvRecord] = []
         for record, count in syntax.records(text):
             if record and record.strip(separator + b" ") and (cells := syntax.cells(record)):
-                found.append(Record(range(line, line + count), record, cells))
+                found.append(CsvRecord(range(line, line + count), record, cells))
             line += count
             if len(found) == SAMPLE_ROWS or (len(found) > 3 and text.tell() > _SAMPLE_BYTES):
                 break
@@ -146,9 +146,9 @@ def best_sample(origin: Origin) -> Sample:
 @dataclass(frozen=True)
 class Dialect:
     syntax: Syntax
-    header: Record | None
+    header: CsvRecord | None
     names: list[str] | None
-    titles: list[Record]
+    titles: list[CsvRecord]
     rows: list[list[bytes]]  # a sample
     data_line: int  # lines before the first row
 
@@ -169,7 +169,7 @@ def sniff(sample: Sample) -> Dialect:
     if not records:
         return Dialect(sample.syntax, None, None, [], [], 0)
 
-    def has_numbers(record: Record) -> bool:
+    def has_numbers(record: CsvRecord) -> bool:
         return any(kind_of(cell) in NUMERIC for cell in record.cells)
 
     width = mode([len(each.cells) for each in records if has_numbers(each)] or sample.widths)

@@ -28,7 +28,7 @@ from abtt.table.request import Request
 
 _RUN_BYTES = 2 << 20
 _SAMPLE_BYTES = 64 << 20  # while some column has had only nulls
-Decoded = TypeVar("Decoded")
+T = TypeVar("T")
 
 
 class _Run(NamedTuple):
@@ -42,7 +42,7 @@ class _Run(NamedTuple):
         place = f"{self.origin}, row {self.lines_before + line + 1:,}"
         return InputError(f"{place}: {printable(str(problem))[:200]}", remedy)
 
-    def decoded(self, decode: Callable[[bytes], Decoded]) -> Iterator[Decoded]:
+    def decoded(self, decode: Callable[[bytes], T]) -> Iterator[T]:
         for number, line in enumerate(self.text.split(b"\n")):
             try:
                 if line.strip():

@@ -22,7 +22,7 @@ _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3
 _GROUP_PLAIN_SIZE, _GROUP_STORED_SIZE = 2, 6
 _PLAIN_SIZE, _STORED_SIZE, _DATA_OFFSET = 6, 7, 9
 _PAGE_OFFSETS = (_DATA_OFFSET, 10, 11)
-RowGroup = tuple[list[Any], bytes]  # the pages and the footer of a file that holds just it
+EncodedGroup = tuple[list[Any], bytes]  # the pages and the footer of a file that holds just it
 
 
 def split(file: Any) -> tuple[memoryview, bytes]:
@@ -43,7 +43,7 @@ def _move(chunk: Struct, distance: int) -> None:
     _shift(chunk[_CHUNK_METADATA][1], _PAGE_OFFSETS, distance)
 
 
-def with_column(file: Any, leaf: int, pages: list[Any], metadata: Struct) -> RowGroup:
+def with_column(file: Any, leaf: int, pages: list[Any], metadata: Struct) -> EncodedGroup:
     """The file's one row group, with these pages in place of one column's.
 
     The column that goes has no dictionary. `metadata` lacks the new pages' size and offset.

@@ -65,7 +65,7 @@ def _without_misfits(connection: Any, columns: list[Column], rows: str) -> list[
     return [Column.as_text(each.name) if has_misfit.get(each.name) else each for each in columns]
 
 
-class _Table:
+class _Relation:
     def __init__(self, server: Server, table: str, request: Request) -> None:
         self._server, self.name = server, f"the table {quoted(table)} of {server.name}"
         with server.connected() as connection:
@@ -114,7 +114,7 @@ def read_table(server: Server, request: Request) -> Reading:
             f"{server.name} is a database, and no table of it is named",
             "Name the source's with --table NAME. Give any other input as a file.",
         )
-    table = _Table(server, request.table, request)
+    table = _Relation(server, request.table, request)
     vectors = [each.name for each in table.columns if each.kind in PGVECTOR]
     if len(vectors) == 1 and request.vector_column is None:
         request = replace(request, vector_column=vectors[0])

@@ -32,7 +32,7 @@ from abtt.table.reading import NamedColumns, ParsedBlock, bytes_warning, looks_p
 from abtt.table.request import Request
 
 SAMPLE_VALUES = 16
-Sample = Callable[[str], pa.Array]  # the first values of a column that are not null
+FirstValues = Callable[[str], pa.Array]  # the first values of a column that are not null
 
 
 def _is_uuid(dtype: pa.DataType) -> bool:
@@ -127,7 +127,7 @@ class Decoder:
         return ParsedBlock.of(block).without(faults)
 
 
-def _kinds(schema: pa.Schema, sample: Sample, wanted: str | None) -> list[Kind]:
+def _kinds(schema: pa.Schema, sample: FirstValues, wanted: str | None) -> list[Kind]:
     """Values are looked at only where the vectors are not plainly somewhere else."""
     kinds = list(map(kind_of, schema.types))
     has_floats = any(kind_of(dtype) == "list" and holds_floats(dtype) for dtype in schema.types)
@@ -183,7 +183,11 @@ def _may_be_bits(field: pa.Field, vectors: VectorColumns, sample: pa.Array) -> b
 
 
 def decoder_for(
-    source: object, schema: pa.Schema, sample: Sample, request: Request, partitions: list[pa.Field]
+    source: object,
+    schema: pa.Schema,
+    sample: FirstValues,
+    request: Request,
+    partitions: list[pa.Field],
 ) -> tuple[Decoder, tuple[str, ...]]:
     """With the warnings about its choice."""
     refuse_repeated_names(source, schema)

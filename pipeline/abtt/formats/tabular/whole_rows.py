@@ -99,7 +99,7 @@ class WholeRows:
             del table  # so that the next block takes this one's memory
         joiner.finish(parquet_types.empty_file(schema))
 
-    def row_group(self, table: pa.Table) -> parquet_join.RowGroup:
+    def row_group(self, table: pa.Table) -> parquet_join.EncodedGroup:
         stored, int96 = parquet_types.for_pages(table.schema)
         table, out = conformed(table, stored), pa.BufferOutputStream()
         place = stored.get_field_index(name := self.vectors.names[0])
