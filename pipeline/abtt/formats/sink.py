@@ -20,7 +20,7 @@ from abtt.publish.file import FileDestination
 from abtt.storage.location import Location
 from abtt.table import word_arrays
 from abtt.table.block import Block
-from abtt.table.reading import COPIES_OF_A_BLOCK, Reading
+from abtt.table.reading import COPIES_OF_A_BLOCK, Reading, Schema
 from abtt.table.request import WHOLE_ROWS, Needs
 from abtt.table.table import Table
 from abtt.table.word_arrays import Words
@@ -132,11 +132,11 @@ class Sink(ABC):
         """The sink to use, where that depends on the kind of source."""
         return self
 
-    def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
+    def check(self, source: Schema | None, given: AffineMap | None, dim: int) -> list[str]:
         """Refuse a source or a saved transform before any row is read, or give warnings."""
         return []
 
-    def fitting_map(self, affine: AffineMap, reading: Reading | None) -> AffineMap:
+    def fitting_map(self, affine: AffineMap, source: Schema | None) -> AffineMap:
         """The map as this format can hold its results."""
         return affine
 
@@ -152,7 +152,7 @@ class Sink(ABC):
         return rows * self.value_type.row_bytes(dim) + other_bytes
 
     def disk_bytes_for(
-        self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner
+        self, source: Schema | None, rows: int, dim: int, other_bytes: int, runner: Runner
     ) -> int:
         """The same, for a sink that writes more of its source than the table."""
         return self.disk_bytes(rows, dim, other_bytes, runner)

@@ -6,7 +6,7 @@ reports trouble as `Remark`s with relative positions. Ingest turns those into li
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -203,10 +203,32 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Schema:
+    """What a source's rows hold. It is all that a sink may ask before any row is read."""
+
     name: str
-    format: str  # only to be shown
+    format: str
     dim: int
+    _: KW_ONLY
+    has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
+    holds_words: bool = True  # by its format and keys; if not, it holds documents
+    columns: NamedColumns | None = None
+    model: "ModelKind | None" = None  # given if the source can be written back as a model
+    own_rows: int | None = None  # any rows after these repeat one of them under another word
+
+    @property
+    def whole_rows(self) -> "WholeRows | None":
+        return self.columns.whole_rows if self.columns else None
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return self.columns.others if self.columns and not self.whole_rows else ()
+
+
+@dataclass(frozen=True)
+class Reading(Schema):
+    """A schema, and how to get its rows."""
+
     splits: Callable[[BlockSizes], Iterator[Split]]
     # shared: workers read `files` themselves. private: the files are on this machine alone.
     # stream: making the splits reads the source, and they carry its bytes.
@@ -216,13 +238,6 @@ class Reading:
     files: tuple[Location, ...] = ()
     costs: Costs = field(default_factory=Costs)
     warnings: tuple[str, ...] = ()
-
-    # What the rows hold.
-    has_words: bool = True  # if not, blocks carry empty tokens until a vocabulary names them
-    holds_words: bool = True  # by its format and keys; if not, it holds documents
-    columns: NamedColumns | None = None
-    model: "ModelKind | None" = None  # given if the source can be written back as a model
-    own_rows: int | None = None  # any rows after these repeat one of them under another word
 
     # How a message names a row's place.
     unit: str = "row"
@@ -237,14 +252,6 @@ class Reading:
     # For an incremental run.
     has_rows_elsewhere: bool = False  # in parts that it does not read
     schema_ids: dict[str, str] = field(default_factory=dict)  # of each file whose footer was read
-
-    @property
-    def whole_rows(self) -> "WholeRows | None":
-        return self.columns.whole_rows if self.columns else None
-
-    @property
-    def left_out(self) -> tuple[str, ...]:
-        return self.columns.others if self.columns and not self.whole_rows else ()
 
     def place(self, position: int) -> str:
         """Where a line or record is, given its position from 0."""

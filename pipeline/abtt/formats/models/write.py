@@ -15,7 +15,7 @@ from abtt.publish.dataset import ModelFolderDestination, PartEntry, is_left_by_r
 from abtt.storage.digest import HashedRange, hashed_file
 from abtt.storage.failures import expected_failures
 from abtt.storage.location import Location
-from abtt.table.reading import Reading
+from abtt.table.reading import Schema
 
 _CHANGE_THE_WORDS = ("limit", "skip_bad_rows", "vocab", "tensor", "replace_whitespace")
 
@@ -40,16 +40,16 @@ class ModelFile(Sink):
             is_folder = source.is_hub_model or source.is_dir()
         return ModelFolder(**vars(self)) if is_folder else self
 
-    def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
-        if reading and not reading.model and reading.format == "model":
+    def check(self, source: Schema | None, given: AffineMap | None, dim: int) -> list[str]:
+        if source and not source.model and source.format == "model":
             raise UsageError(
-                f"the token table of {reading.name} is not written back, since the rest of the "
+                f"the token table of {source.name} is not written back, since the rest of the "
                 "network depends on it",
                 "Fit on the model's sentence vectors, and add that transform with abtt export.",
             )
-        if not (reading and (model := reading.model)):
+        if not (source and (model := source.model)):
             raise UsageError(
-                f"{reading.name if reading else 'the source'} is not a model that can be written",
+                f"{source.name if source else 'the source'} is not a model that can be written",
                 "--to model takes the path of a fastText .bin, or the folder of a spaCy pipeline, "
                 "a model2vec model or a static model of sentence-transformers.",
             )
@@ -63,23 +63,23 @@ class ModelFile(Sink):
                     f"{flag_of(name)} cannot go into {model.title}, where {why}",
                     f"Fit and run without {flag_of(name)}, or write a table such as .zarr.",
                 )
-        warnings = self._rewrite(reading, dim).warnings
+        warnings = self._rewrite(source, dim).warnings
         if model.is_float16 and "dtype" not in self.asked:
-            warnings.append(f"{reading.name} becomes float32; --dtype float16 keeps its type")
+            warnings.append(f"{source.name} becomes float32; --dtype float16 keeps its type")
         return warnings
 
-    def fitting_map(self, affine: AffineMap, reading: Reading | None) -> AffineMap:
+    def fitting_map(self, affine: AffineMap, source: Schema | None) -> AffineMap:
         """Only an affine map of the rows gives the same map of their averages."""
-        return affine.as_asked() if reading and reading.model and reading.model.averages else affine
+        return affine.as_asked() if source and source.model and source.model.averages else affine
 
-    def _rewrite(self, reading: Reading | None, dim: int) -> Rewrite:
-        assert reading and reading.model, "check comes first"
-        return reading.model.rewrite(dim, self.value_type)
+    def _rewrite(self, source: Schema | None, dim: int) -> Rewrite:
+        assert source and source.model, "check comes first"
+        return source.model.rewrite(dim, self.value_type)
 
     def disk_bytes_for(
-        self, reading: Reading | None, rows: int, dim: int, other_bytes: int, runner: Runner
+        self, source: Schema | None, rows: int, dim: int, other_bytes: int, runner: Runner
     ) -> int:
-        encoding, files = Encoding((), dim, self.value_type), self._rewrite(reading, dim).files
+        encoding, files = Encoding((), dim, self.value_type), self._rewrite(source, dim).files
         size = sum(encoding.size(piece) for pieces in files.values() for piece in pieces)
         return size if writes_in_place(self.location, runner) else 2 * size
 

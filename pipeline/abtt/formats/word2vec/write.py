@@ -7,7 +7,7 @@ from abtt.formats.text.write import DelimitedSink
 from abtt.formats.word2vec import binary
 from abtt.maths.affine import AffineMap
 from abtt.table.block import Block
-from abtt.table.reading import Reading
+from abtt.table.reading import Schema
 
 _BINARY_VALUES_AT_ONCE = 1 << 19
 
@@ -20,12 +20,12 @@ class Word2vecBinary(DelimitedSink):
         is_plain = not self.is_gzipped and self.options.replace_whitespace is None
         return 2 if is_plain and self.location.is_local else super().held_copies
 
-    def check(self, reading: Reading | None, given: AffineMap | None, dim: int) -> list[str]:
+    def check(self, source: Schema | None, given: AffineMap | None, dim: int) -> list[str]:
         """fastText's models have the same suffix."""
-        if not (reading and reading.model and reading.model.composes):
+        if not (source and source.model and source.model.composes):
             return []
         return [
-            f"{self.location} will be a word2vec table without the n-grams of {reading.name}; "
+            f"{self.location} will be a word2vec table without the n-grams of {source.name}; "
             "pass --to model to write a fastText model, which also has vectors for unseen words"
         ]
 
