@@ -11,7 +11,7 @@ from abtt.storage.failures import changed
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.reading import ParsedBlock, Split
-from abtt.table.table import Table
+from abtt.table.table import HeldBlock, Table
 from abtt.table.word_arrays import Words
 
 
@@ -51,25 +51,6 @@ class ReparsedSplit:
             raise changed(self.source)
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    block: Block
-
-    @property
-    def rows(self) -> int:
-        return len(self.block)
-
-    @property
-    def word_bytes(self) -> int:
-        return int(word_arrays.lengths_of(self.block.words).sum())
-
-    def words(self) -> Words:
-        return self.block.words
-
-    def blocks(self) -> Iterator[Block]:
-        yield self.block
-
-
 def single_blocks(table: Table) -> Iterator[Table]:
     """A table for each block. Those that can only be read in order are read as they are taken."""
     for own in table.each_block():
@@ -78,7 +59,7 @@ def single_blocks(table: Table) -> Iterator[Table]:
             continue
         first_row = own.first_row
         for block in stored.blocks():
-            yield replace(own, stored=(_Loaded(block),), first_row=first_row)
+            yield replace(own, stored=(HeldBlock(block),), first_row=first_row)
             first_row += len(block)
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from operator import add
 
 import numpy as np
 
 from abtt.engine.runner import Runner, interruptible
 from abtt.formats.models.kind import ModelKind
+from abtt.jobs.session import Session
 from abtt.maths.affine import AffineMap
 from abtt.table import word_arrays
 from abtt.table.table import Table, with_lengths
@@ -106,6 +108,25 @@ def _find(table: Table, wanted: Iterable[bytes], runner: Runner) -> RowsOfTokens
 
 def fetch_rows(table: Table, wanted: Iterable[bytes], runner: Runner) -> dict[bytes, np.ndarray]:
     return {token: vector for token, (_, vector) in _find(table, wanted, runner).items()}
+
+
+def _among(rows: np.ndarray, part: Table) -> list[tuple[np.ndarray, np.ndarray]]:
+    found = []
+    for one in interruptible(part.each_block()):
+        if np.ptp(np.searchsorted(rows, one.bounds)):
+            for block in one.blocks():
+                first = block.first_row
+                own = rows[slice(*np.searchsorted(rows, [first, first + len(block)]))] - first
+                own = own if block.nulls is None else own[~block.nulls[own]]
+                found.append((first + own, block.vectors[own]))
+    return found
+
+
+def vectors_among(rows: np.ndarray, session: Session) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers and the vectors of those sorted `rows` that have a vector."""
+    found = session.runner.scan_splits("sample", session.table, partial(_among, rows), add)
+    numbers, vectors = zip(*found, strict=True)
+    return np.concatenate(numbers), np.concatenate(vectors)
 
 
 def look_up(

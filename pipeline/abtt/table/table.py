@@ -33,6 +33,27 @@ class StoredBlock(Protocol):
 
 
 @dataclass(frozen=True)
+class HeldBlock:
+    """One that lies in memory."""
+
+    block: Block
+
+    @property
+    def rows(self) -> int:
+        return len(self.block)
+
+    @property
+    def word_bytes(self) -> int:
+        return int(word_arrays.lengths_of(self.block.words).sum())
+
+    def words(self) -> Words:
+        return self.block.words
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.block
+
+
+@dataclass(frozen=True)
 class _Head:
     whole: StoredBlock
     rows: int

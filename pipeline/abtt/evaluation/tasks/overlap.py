@@ -1,37 +1,24 @@
 """Overlap, which needs no labels: how many of a query's exact top ten are still found."""
 
 from collections.abc import Iterator
-from functools import partial
-from operator import add
 from typing import Any
 
 import numpy as np
 
-from abtt.engine.runner import interruptible
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.data.queries import check_model, read_unjudged
-from abtt.evaluation.lexicon import Lexicon
+from abtt.evaluation.lexicon import Lexicon, vectors_among
 from abtt.evaluation.search import held_bytes, nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.jobs.session import Session
 from abtt.options import Options
-from abtt.table.table import Table
 
 NEIGHBOURS, SAMPLE_ROWS = 10, 1000
 _MEASURE = f"overlap@{NEIGHBOURS}"
 _USUAL_VIEWS = 16
 _ROUNDING = 3e-7  # of a cosine in float32
 _NO_ROW = -1
-
-
-def _vectors_at(rows: np.ndarray, part: Table) -> list[np.ndarray]:
-    found: list[np.ndarray] = []
-    for one in interruptible(part.each_block()):
-        if ((rows >= one.first_row) & (rows < one.first_row + one.rows)).any():
-            for block in one.blocks():
-                found.extend(block.vectors[np.isin(block.first_row + np.arange(len(block)), rows)])
-    return found
 
 
 class Overlap(SearchTask[np.ndarray]):
@@ -60,14 +47,14 @@ class Overlap(SearchTask[np.ndarray]):
         if dataset.items:
             [(name, vectors)] = dataset.items
             check_model(name, vectors, session)
-            rows = np.full(len(vectors), _NO_ROW)
+            count = len(vectors)
+            rows = np.full(count, _NO_ROW)
         else:
             count = min(table.rows, SAMPLE_ROWS)
-            rows = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
-            take = partial(_vectors_at, rows)
-            vectors = np.array(session.runner.scan_splits("sample", table, take, add))
+            drawn = np.sort(np.random.default_rng(0).choice(table.rows, count, replace=False))
+            rows, vectors = vectors_among(drawn, session)
         kept = vectors.any(axis=1) & (table.rows > NEIGHBOURS)  # zero has no neighbours
-        return Covered(self, dataset, len(rows), rows[kept], vectors[kept])
+        return Covered(self, dataset, count, rows[kept], vectors[kept])
 
     def remedy(self, sets: list[Covered[np.ndarray]], session: Session) -> str:
         return f"it takes more than {NEIGHBOURS} rows that are not zero"
