@@ -4,7 +4,8 @@ import os
 from typing import Any, Unpack
 
 from abtt import keywords
-from abtt.api.embeddings import Embeddings, from_table, from_zarr
+from abtt.api.embeddings import Embeddings, from_table
+from abtt.api.from_zarr import from_zarr
 from abtt.api.transform import Transform
 from abtt.engine.weights import Weighting
 from abtt.formats.zarr.read import is_zarr_object
@@ -18,7 +19,8 @@ from abtt.options import JOBS, METHOD, RESOURCES, Options
 from abtt.sources.memory import dimension_order, is_frame, is_keyed_vectors, is_matrix_frame
 from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import ArraySource
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.table.request import VECTORS_ONLY, Needs, Request
 
 

@@ -21,7 +21,8 @@ from abtt.maths.value_types import FLOAT32
 from abtt.options import Options
 from abtt.options.records import WritingOptions
 from abtt.sources.results import transform_file
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.storage.small import write_whole
 from abtt.store.npz import load_map, refuse_name_of_an_export, transform_to_bytes
 from abtt.table.request import WHOLE_ROWS, Request

@@ -13,6 +13,7 @@ from abtt.cli.console import Json, command, table
 from abtt.errors import UsageError
 from abtt.evaluation import wording
 from abtt.evaluation.tasks import SCORED_BY_DEFAULT, TASKS, TUNED_BY_DEFAULT, task_named
+from abtt.evaluation.tune import size_table
 from abtt.evaluation.tune.stores import STORES
 
 _own_files = flags.together(
@@ -136,7 +137,10 @@ def _describe_report(result: Json) -> list[str]:
     step = result["next_step"]
     lines = [result["verdict"]]
     if "sizes" in result:
-        lines = [f"{wording.size_verdict(result)}.", f"With {wording.setting(result)}: {lines[0]}"]
+        lines = [
+            f"{size_table.verdict(result)}.",
+            f"With {wording.setting(result)}: {lines[0]}",
+        ]
     lines = [*describe_findings(result["findings"]), *lines]
     lines += [*wording.second_time(result), step["advice"], f"  {step['command']}"]
     return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])
@@ -184,11 +188,16 @@ def _describe_tuning(result: Json) -> Iterator[str]:
     if not best and (choice or not only_searches):
         yield from _describe_contest(result)
     if "sizes" in result:
-        yield from ("", *table(wording.size_rows(result)), "", wording.size_legend(result))
+        yield from (
+            "",
+            *table(size_table.rows(result)),
+            "",
+            size_table.legend(result),
+        )
     yield ""
     if best:
-        yield from (f"Choice: {wording.as_flags(choice)}", wording.size_outcome(result, best))
-        yield from wording.own_ways_verdict(result)
+        yield from (f"Choice: {wording.as_flags(choice)}", size_table.outcome(result, best))
+        yield from size_table.own_ways_verdict(result)
     elif choice:
         yield f"Choice: {wording.as_flags(choice)}"
         yield from wording.choice_notes(result)
@@ -197,9 +206,9 @@ def _describe_tuning(result: Json) -> Iterator[str]:
         for entry in () if only_searches else result["unscored"]:
             cost = entry["known_cost"] or "no cost is known"
             yield f"Not scored: {entry['task']}; {cost}. To see, add --also {entry['task']}."
-    elif wording.can_shrink(result):
+    elif size_table.can_shrink(result):
         yield f"Smallest that loses little: {wording.as_flags(result['smallest']['settings'])}"
-        yield f"{wording.size_outcome(result, result['smallest'])} For another size, add --bytes N."
+        yield f"{size_table.outcome(result, result['smallest'])} For another size, add --bytes N."
     elif only_searches:
         yield "Every smaller row loses quality. To choose one all the same, add --bytes N."
         return

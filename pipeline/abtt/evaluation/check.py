@@ -24,7 +24,8 @@ from abtt.jobs.session import OPENING, Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
 from abtt.sources.source import Source
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.storage.small import copy_whole, refuse_existing
 from abtt.table.request import VECTORS_ONLY
 

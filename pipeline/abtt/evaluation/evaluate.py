@@ -16,7 +16,7 @@ from abtt.evaluation.wording import Entry
 from abtt.jobs.session import ANALYSIS, Session
 from abtt.maths.value_types import BIT, FLOAT32, SHORTLIST
 from abtt.options import Options
-from abtt.storage.location import takes_storage_options
+from abtt.storage.address import takes_storage_options
 
 _LOW_COVERAGE = 0.5
 

@@ -22,8 +22,9 @@ from abtt.maths.moments import Moments, moments_of
 from abtt.maths.value_types import ValueType
 from abtt.options import Options
 from abtt.sources.input import is_path
+from abtt.storage.address import takes_storage_options
 from abtt.storage.failures import expected_failures
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.location import Location
 from abtt.store.npz import load_map, transform_id
 from abtt.table.block import Block, nonzero_rows
 from abtt.table.counts import Counts

@@ -13,7 +13,7 @@ from abtt.evaluation.stored import Stored
 from abtt.jobs.session import ANALYSIS, Session, open_session
 from abtt.maths.affine import unit_rows
 from abtt.options import Options
-from abtt.storage.location import takes_storage_options
+from abtt.storage.address import takes_storage_options
 from abtt.table import word_arrays
 from abtt.table.block import Block
 from abtt.table.request import Needs

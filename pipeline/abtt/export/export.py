@@ -14,7 +14,8 @@ from abtt.export.sentence_model import write_sentence_model
 from abtt.export.sql import column_type, function_name, sql_bytes
 from abtt.maths.affine import AffineMap
 from abtt.sources.results import transform_file
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.storage.small import write_whole
 from abtt.storage.tree import would_change
 from abtt.store.npz import load_map, transform_id

@@ -3,12 +3,13 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 from abtt.errors import UsageError, printable, redacted, redacted_url
 from abtt.storage import system
@@ -19,6 +20,7 @@ _KEYS_IN_URL = re.compile(r"(?:^|::)(s3a?|gc?s)://(?!arn:)[^/:]*:.*@", re.DOTALL
 # As a URL, or as libpq's keywords.
 _POSTGRES = re.compile(r"(jdbc:)?postgres(ql)?(\+\w+)?:/|(\w+ ?=[^/]*[ ;])?password ?=", re.I)
 HUB_MODEL = re.compile(r"hf://((?:[\w.-]+/)?[\w.-]+)(?:@([\w.%-]+))?")  # name, revision
+F = TypeVar("F", bound=Callable[..., Any])
 given_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage_options", default=None)
 _given_stall_timeout = ContextVar("stall_timeout", default=300.0)
 
@@ -31,6 +33,23 @@ def stalling_after(seconds: float | None) -> Iterator[None]:
         yield
     finally:
         _given_stall_timeout.reset(token)
+
+
+def takes_storage_options(function: F) -> F:
+    """Hands the keyword to each address made in the call, past all that is recorded."""
+
+    @wraps(function)
+    def call(*args: Any, storage_options: Any = None, **keywords: Any) -> Any:
+        if not isinstance(storage_options, Mapping | None):
+            raise UsageError("storage_options is not a dict", "Give fsspec's keywords in one.")
+        token = given_options.set(dict(storage_options or given_options.get() or {}))
+        try:
+            with stalling_after(keywords.get("stall_timeout")):
+                return function(*args, **keywords)
+        finally:
+            given_options.reset(token)
+
+    return cast(F, call)
 
 
 def _texts_in(value: Any) -> list[str]:

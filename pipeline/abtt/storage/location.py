@@ -3,61 +3,23 @@
 import io
 import os
 import posixpath
-import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import wraps
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from abtt.errors import DeniedError, InputError, UsageError, require
 from abtt.storage import system, uncached
-from abtt.storage.address import Address, given_options, stalling_after
+from abtt.storage.address import Address
 from abtt.storage.failures import at_storage
 from abtt.storage.fingerprints import combined_fingerprint, local_fingerprint, remote_fingerprint
 from abtt.storage.mirror import Mirror
 from abtt.storage.remote import RemoteFile, is_arrow
-from abtt.storage.together import together
 from abtt.storage.uploads import upload
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def takes_storage_options(function: F) -> F:
-    """Hands the keyword to each `Location` made in the call, past all that is recorded."""
-
-    @wraps(function)
-    def call(*args: Any, storage_options: Any = None, **keywords: Any) -> Any:
-        if not isinstance(storage_options, Mapping | None):
-            raise UsageError("storage_options is not a dict", "Give fsspec's keywords in one.")
-        token = given_options.set(dict(storage_options or given_options.get() or {}))
-        try:
-            with stalling_after(keywords.get("stall_timeout")):
-                return function(*args, **keywords)
-        finally:
-            given_options.reset(token)
-
-    return cast(F, call)
-
-
-def _files_in(folder: str) -> Iterator[str]:
-    """Links count as files, and are not followed."""
-    for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False) and not system.is_link(entry.path):
-            yield from _files_in(entry.path)
-        else:
-            yield entry.path
-
-
-def _remove_tree(root: str) -> None:
-    """Deleting a synced file waits on the disk, so gigabytes of them go faster side by side."""
-    files = list(_files_in(root))
-    together(system.delete, files, at_once=4 if len(files) > 100 else 1)
-    shutil.rmtree(root)
 
 
 @dataclass(frozen=True)
@@ -360,7 +322,7 @@ class Location(Address):
                         for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
                             fs.rmdir(folder)
             elif os.path.isdir(self.url) and not system.is_link(self.url):
-                _remove_tree(self.url)
+                system.delete_tree(self.url)
             else:
                 system.delete(self.url)
 

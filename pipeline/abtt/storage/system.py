@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import re
+import shutil
 import signal
 import socket
 import stat
@@ -16,6 +17,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import psutil
+
+from abtt.storage.together import together
 
 # Virus scanners and indexers open each new file for a moment.
 _WAITS_FOR_OTHERS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
@@ -157,6 +160,22 @@ def delete(path: str | Path) -> None:
             _patiently(partial(os.unlink, path), path)
         else:
             os.unlink(path)
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    """Links count as files, and are not followed."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False) and not is_link(entry.path):
+            yield from _files_in(entry.path)
+        else:
+            yield entry.path
+
+
+def delete_tree(root: str) -> None:
+    """Deleting a synced file waits on the disk, so gigabytes of them go faster side by side."""
+    files = list(_files_in(root))
+    together(delete, files, at_once=4 if len(files) > 100 else 1)
+    shutil.rmtree(root)
 
 
 def delete_and_close(path: Path, descriptor: int) -> None:

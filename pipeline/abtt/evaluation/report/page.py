@@ -25,6 +25,7 @@ from abtt.evaluation.report.figures import Figures
 from abtt.evaluation.room import to_report
 from abtt.evaluation.scores import MIN_ITEMS, headlines, task_scores
 from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
+from abtt.evaluation.tune import size_table
 from abtt.evaluation.tune.candidates import RAW, fitted
 from abtt.evaluation.tune.recommend import recommend, with_other_tasks
 from abtt.evaluation.tune.sql import is_database
@@ -33,7 +34,8 @@ from abtt.evaluation.tune.target import Target
 from abtt.maths.methods import component_grid
 from abtt.options import METHOD, READING
 from abtt.sources.input import is_path
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.storage.small import refuse_existing, write_whole
 from abtt.version import __version__
 
@@ -58,6 +60,7 @@ def page_of(result: Figures) -> bytes:
     return template.render(
         result=result,
         wording=wording,
+        size_table=size_table,
         findings=findings,
         glossary=glossary,
         story=story,

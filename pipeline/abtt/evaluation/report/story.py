@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from abtt.evaluation import wording
 from abtt.evaluation.report.commands import Call
+from abtt.evaluation.tune import size_table
 from abtt.evaluation.tune.target import Target, run_command
 from abtt.evaluation.wording import Entry
 from abtt.maths.methods import METHODS
@@ -101,7 +102,7 @@ def size_lead(result: Entry) -> str:
     if entry is result["sizes"][0]:
         return "The curve shows how much each size loses."
     return (
-        f"{wording.size_outcome(result, entry)} It is the smallest size that loses little, chosen "
+        f"{size_table.outcome(result, entry)} It is the smallest size that loses little, chosen "
         "on half of the queries and scored on the others."
     )
 
@@ -113,7 +114,7 @@ def advises_size(result: Entry) -> bool:
 
 def advised(found: Entry | None) -> Entry | None:
     """The settings of a recommendation, unless it is to keep the vectors as they are."""
-    if found and not found["choice"] and wording.can_shrink(found):
+    if found and not found["choice"] and size_table.can_shrink(found):
         return found["smallest"]["settings"]
     return found and found["choice"]
 

@@ -19,10 +19,10 @@ from abtt.evaluation.tasks import TUNED_BY_DEFAULT, task_named
 from abtt.evaluation.tasks.task import MIN_COVERAGE
 from abtt.evaluation.tune.candidates import RAW
 from abtt.evaluation.tune.recommend import recommend, with_other_tasks
+from abtt.evaluation.tune.size_table import can_shrink
 from abtt.evaluation.tune.sql import is_database, sql_for
 from abtt.evaluation.tune.stores import ANY_STORE, PGVECTOR, store_named
 from abtt.evaluation.tune.target import Target, run_command
-from abtt.evaluation.wording import can_shrink
 from abtt.jobs.cautions import warn_of_processing_again
 from abtt.jobs.config import job_text
 from abtt.jobs.session import OPENING
@@ -31,7 +31,8 @@ from abtt.maths.maps import identity_map
 from abtt.maths.value_types import FLOAT32
 from abtt.options import METHOD, SCORING, Options
 from abtt.sources.input import is_path
-from abtt.storage.location import Location, takes_storage_options
+from abtt.storage.address import takes_storage_options
+from abtt.storage.location import Location
 from abtt.storage.small import refuse_existing, write_whole
 from abtt.store.npz import transform_to_bytes
 
