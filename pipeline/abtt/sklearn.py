@@ -14,7 +14,9 @@ from abtt.jobs.session import fit_with
 from abtt.maths.methods import METHODS
 from abtt.options import Options
 from abtt.sources.arrays import is_lazy
+from abtt.sources.memory import dimension_order
 from abtt.sources.side_inputs import SideInputs
+from abtt.table.request import Request
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -53,9 +55,21 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _validated(self, X: Any, reset: bool) -> Any:
         if isinstance(X, Embeddings):
             raise UsageError("the transformer takes an array, not Embeddings", "Pass its .vectors.")
-        if is_lazy(X):
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
+        checks = {"skip_check_array": True} if is_lazy(X) else {"dtype": [np.float64, np.float32]}
+        return validate_data(self, X, reset=reset, **checks)[:, self._dimensions]
+
+    @property
+    def _dimensions(self) -> Any:
+        """The features in the order of `transform_`: dim_2 before dim_10, as in a file."""
+        if not hasattr(self, "feature_names_in_"):
+            return slice(None)
+        return dimension_order(self.feature_names_in_, Request(needs_words=False))
+
+    def _by_feature(self, values: Any) -> Any:
+        """Back in the order of the features, where there is a value for each."""
+        if isinstance(order := self._dimensions, slice) or len(order) != values.shape[-1]:
+            return values
+        return values[..., np.argsort(order)]
 
     def _update(self, X: Any, first: bool) -> "AllButTheTop":
         settings = self.get_params()
@@ -80,7 +94,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._n_features_out = affine.output_dim
         self.n_samples_seen_: int = seen + rows
         self.transform_ = Transform(affine)
-        self.mean_, self.components_ = affine.mean, affine.components
+        self.mean_, self.components_ = map(self._by_feature, (affine.mean, affine.components))
         return self
 
     def fit(self, X: Any, y: Any = None) -> "AllButTheTop":
@@ -92,7 +106,7 @@ class AllButTheTop(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.transform_.apply(self._validated(X, reset=False))
+        return self._by_feature(self.transform_.apply(self._validated(X, reset=False)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

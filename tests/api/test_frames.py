@@ -12,6 +12,7 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import abtt
+from abtt.sklearn import AllButTheTop
 from support.needs import gensim_models
 from support.systems import WINE, not_under_wine
 from support.tables import all_but_the_top
@@ -303,3 +304,14 @@ def test_float64_is_rounded_only_on_request(kind, tmp_path):
         abtt.save(kind(doubles), tmp_path / "a.npy")
     abtt.save(kind(doubles), tmp_path / "a.npy", dtype="float32")
     assert_array_equal(np.load(tmp_path / "a.npy"), doubles.astype(np.float32))
+
+
+@pytest.mark.parametrize("method", ["abtt", "pca"])
+def test_the_transformer_reads_numbered_columns_as_their_file_is_read(method):
+    rows = np.random.default_rng(0).normal(size=(200, 12)) * np.arange(1, 13) + np.arange(12)
+    frame = pd.DataFrame(rows).add_prefix("dim_").sort_index(axis=1)
+    fitted = AllButTheTop(method=method).fit(frame)
+    np.testing.assert_allclose(fitted.mean_, frame.mean())
+    np.testing.assert_allclose(fitted.transform(frame), fitted.transform_.apply(frame))
+    expected = abtt.fit(rows, method=method).apply(rows)
+    np.testing.assert_allclose(fitted.transform_.apply(rows), expected, atol=1e-9)

@@ -97,7 +97,7 @@ def _to_fit_on(source: Any, request: Request) -> Any:
     if isinstance(source, Embeddings):
         return source if source._table else ArraySource(source._words, source._array, request)
     if is_matrix_frame(source, request):
-        return ArraySource(None, source.iloc[:, dimension_order(source, request)], request)
+        return ArraySource(None, source.iloc[:, dimension_order(source.columns, request)], request)
     is_read = is_frame(source) or isinstance(source, str | os.PathLike)
     return source if is_read else ArraySource(None, source, request)
 

@@ -189,7 +189,7 @@ class Transform:
             return self._apply_to_array(vectors, options.writing)
         if output_column or not is_matrix:
             return mapped_frame(vectors, self._affine, request, options.writing)
-        order = dimension_order(vectors, request)
+        order = dimension_order(vectors.columns, request)
         rows = self._apply_to_array(vectors.iloc[:, order], options.writing)
         result = sys.modules["pandas"].DataFrame(rows, vectors.index, copy=False)
         if result.shape != vectors.shape:

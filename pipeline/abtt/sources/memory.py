@@ -1,7 +1,7 @@
 """Data frames and arrays as sources. They are read as the same table in a file would be."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
@@ -79,9 +79,9 @@ def _none(column: int) -> list[bytes]:
     return []
 
 
-def dimension_order(matrix: Any, request: Request) -> list[int]:
+def dimension_order(columns: Iterable[object], request: Request) -> list[int]:
     """The places of a matrix frame's columns, with dim_2 before dim_10, as in its own file."""
-    names = list(map(str, matrix.columns))
+    names = list(map(str, columns))
     chosen = chosen_by_name(names, ["real"] * len(names), request)
     return chosen.vector if chosen and len(chosen.vector) == len(names) else [*range(len(names))]
 
