@@ -206,7 +206,7 @@ class Embeddings(OpenTable):
         return [(_decoded(self._index.words[row].as_py()), cosine) for row, cosine in found]
 
     def __repr__(self) -> str:
-        return f"<abtt.Embeddings: {self.shape[0]:,} words × {self.shape[1]:,} dimensions>"
+        return f"<abtt.Embeddings: {self.shape[0]:,} rows × {self.shape[1]:,} dimensions>"
 
     @classmethod
     def from_keyed_vectors(cls, keyed_vectors: Any) -> "Embeddings":

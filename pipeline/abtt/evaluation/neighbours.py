@@ -66,7 +66,7 @@ def neighbours(
         if missing := [word for word in asked if word not in lexicon.places]:
             problem = f"{session.source.name} does not have {', '.join(map(quoted, missing))}"
             if len(missing) == len(asked):
-                raise InputError(problem, "Words are looked up as written, then in lower case.")
+                raise InputError(problem, "Each is looked up as written, then in lower case.")
             monitor.warn(problem)
         places = {word: lexicon.places[word] for word in asked if word in lexicon.places}
         for word in places:
