@@ -36,7 +36,10 @@ def _megabytes(runs):
 
 
 def _described(runs):
-    return f"{spread(_seconds(runs))}, {_megabytes(runs):,.0f} MB" if runs[1:] else str(runs[0])
+    if not runs[1:]:
+        return str(runs[0])
+    processor = median(run.processor_seconds for run in runs)
+    return f"{spread(_seconds(runs))}, {processor:.1f} s of processor, {_megabytes(runs):,.0f} MB"
 
 
 def _faster(work, ours, name, theirs):
@@ -89,11 +92,12 @@ def _binary_runs(bench):
         _job(bench, source, "o.bin", program=bench.previous),
         _peer(bench, "limit", source, "copy", bench.rows, DIM),
         _job(bench, standins.gzipped(source), "o.bin"),
+        _job(bench, standins.gzipped(source), "o.bin", program=bench.previous),
     )
 
 
 def binary(bench):
-    ours, earlier, limits, gzipped = _binary_runs(bench)
+    ours, earlier, limits, gzipped, earlier_gzipped = _binary_runs(bench)
     copies, products, _ = zip(*(map(float, run.output.split()) for run in limits), strict=True)
     ratio = median(_seconds(ours)) / (median(copies) + median(products))
     yield (
@@ -103,10 +107,11 @@ def binary(bench):
         f"The limit: copy {spread(copies)} + XᵀX {spread(products)}",
         f"{ratio:.2f}× its time: {verdict(ratio <= 1.5 and _megabytes(ours) <= 400)}",
     )
-    yield _at_most("The same", 1.05, ours, "Previous release", earlier)
+    yield _at_most("The same", 1, ours, "Previous release", earlier)
     yield _lock_share(bench, bench.binary, "o.bin")
     yield _threads_allowed(bench, 16, bench.binary, "o.bin")
     yield _at_most("The same, gzipped", 1.35, gzipped, "The plain file", ours)
+    yield _at_most("The same, gzipped", 1, gzipped, "Previous release", earlier_gzipped)
 
 
 @cache
@@ -155,7 +160,7 @@ def tuning(bench):
 
 def text(bench):
     ours, earlier = _text_runs(bench)
-    yield _at_most(TEXT_WORK, 1.05, ours, "Previous release", earlier)
+    yield _at_most(TEXT_WORK, 1, ours, "Previous release", earlier)
     yield _lock_share(bench, glove_slice() / "glove.txt", "o.txt")
     yield _threads_allowed(bench, 8, glove_slice() / "glove.txt", "o.txt")
 
@@ -176,7 +181,7 @@ def parquet(bench):
             _job(bench, parts, "o", "--to", "delta", *method),
         )
         work = f"{rows:,} × {DOCUMENT_DIM} with id and text, Parquet to Parquet"
-        yield _at_most(work, 1.05, ours, "Previous release", earlier)
+        yield _at_most(work, 1, ours, "Previous release", earlier)
         streaming = _once(bench, _peer(bench, "streaming", file, "o.parquet"))
         yield _faster("The same", ours, "Streaming", streaming)
         yield _lock_share(bench, *job)
