@@ -45,13 +45,14 @@ def test_a_night_is_refused_a_part_with_strangers_and_names_them(tmp_path, way):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "in.zarr"])
-def test_good_rows_do_not_hide_a_short_stretch(tmp_path, name):
+@pytest.mark.parametrize("chunk_rows", [None, 500])
+def test_good_rows_do_not_hide_a_short_stretch(tmp_path, name, chunk_rows):
     transform = abtt.fit(OWN, method="none")
     rows = np.tile(NEW_TOPIC, (10, 1))
     rows[4000:4020] = OTHER[:20]
     abtt.convert(rows, tmp_path / name)
     with pytest.raises(abtt.InputError, match=r"of the 6,000 rows .* another model"):
-        abtt.run(tmp_path / name, tmp_path / "out.npy", transform=transform)
+        abtt.run(tmp_path / name, tmp_path / "out.npy", transform=transform, chunk_rows=chunk_rows)
     assert not (tmp_path / "out.npy").exists()
 
 

@@ -37,6 +37,16 @@ def test_rotate_does_not_turn_with_axes_of_equal_variance():
     np.testing.assert_allclose(first, second, atol=1e-6)
 
 
+def test_wide_rows_are_rotated_to_the_nearest_orthonormal_rows():
+    rows = RNG.normal(size=(1100, 1030)) * np.linspace(1, 3, 1030) + 1
+    along = rows.mean(axis=0) / np.linalg.norm(rows.mean(axis=0))
+    without = rows - np.outer(rows @ along, along)
+    kept = np.linalg.eigh(np.cov(without.T))[1][:, :-41:-1].T
+    left, _, right = np.linalg.svd(kept @ np.random.RandomState(0).standard_normal((1030, 40)))
+    matrix, _ = abtt.fit(rows, method="rotate", dim=40).to_affine()
+    np.testing.assert_allclose(matrix, kept.T @ left @ right, atol=1e-8)
+
+
 def test_rotate_has_limits():
     with pytest.raises(abtt.UsageError, match="dim= up to 4096"):
         abtt.fit(ROWS, method="rotate", dim=4097)
