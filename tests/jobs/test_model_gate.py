@@ -56,6 +56,19 @@ def test_good_rows_do_not_hide_a_short_stretch(tmp_path, name, chunk_rows):
     assert not (tmp_path / "out.npy").exists()
 
 
+def test_a_transform_from_tune_knows_its_model(tmp_path):
+    abtt.tune(put(tmp_path / "own", "a", OWN), bytes=24, output=tmp_path / "tuned")
+    job = {"dest": tmp_path / "out.parquet", "config": tmp_path / "tuned.toml"}
+    with pytest.raises(abtt.InputError, match="another model"):
+        abtt.run(put(tmp_path / "other", "a", OTHER), **job)
+    assert abtt.run(put(tmp_path / "new", "a", NEW_TOPIC), **job)["model_check"] == "full"
+
+
+def test_check_says_when_a_transform_does_not_know_its_model():
+    unseen = abtt.Transform.from_affine(np.eye(OWN.shape[1]))
+    assert "does not tell its model" in str(abtt.check(OWN, transform=unseen)["warnings"])
+
+
 def test_apply_checks_arrays_and_frames_but_not_on_a_stray_row(tmp_path):
     abtt.fit(OWN, 2).save(tmp_path / "t.npz")
     transform = abtt.Transform.load(tmp_path / "t.npz")

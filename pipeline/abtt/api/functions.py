@@ -83,7 +83,7 @@ def fit(source: Any, components: int | None = None, **options: Unpack[keywords.F
     in_parts = isinstance(source, list | tuple) and source and _is_table(source[0])
     first, *more = (_to_fit_on(part, request) for part in (source if in_parts else [source]))
     with open_session(first, checked, more=more, only_tries=False, needs=VECTORS_ONLY) as session:
-        return Transform(session.described_affine())
+        return Transform(session.described(session.affine))
 
 
 def _is_table(source: Any) -> bool:

@@ -119,6 +119,10 @@ def findings_of(
     loaded = replace(session.loaded[0], table=table)
     if own_rows:
         loaded = replace(loaded, ingested=None)
+    if session.given and not session.given.signature:
+        runner.monitor.warn(
+            "the transform does not tell its model, so that of most rows is taken for it"
+        )
     sampled = loaded.summary(_sampling(source))
     with single_threaded():
         judge = Judge.of(sampled, session.given.signature if session.given else None, seeks_models)

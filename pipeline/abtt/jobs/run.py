@@ -161,7 +161,7 @@ class Job:
             moments = session.moments(session.weighting)
             with self._monitor.stage("fit"):
                 record |= fit_record(moments, session.affine, options.fitting)
-            affine = session.described_affine()
+            affine = session.described(session.affine)
         elif spec.copies:
             affine = replace(identity_map(session.source.dim), dtype=options.writing.dtype)
             record |= {"method": "none", "components": None, "lengths": None}

@@ -162,11 +162,8 @@ class Session:
         first = next(each for each in self.loaded if each.rows)
         return signature.allowing_zeros_of(first.some_rows()[:1024])
 
-    def described_affine(self) -> AffineMap:
+    def described(self, affine: AffineMap) -> AffineMap:
         """With the rows' profile and signature, for a transform that will be applied to others."""
-        affine = self.affine
-        if self.given:
-            return affine
         profile = Profile.of(self.unweighted_moments(), affine.components)
         return replace(affine, profile=profile, signature=self.signature)
 

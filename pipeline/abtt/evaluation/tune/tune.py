@@ -26,7 +26,6 @@ from abtt.evaluation.tune.target import Target, run_command
 from abtt.jobs.cautions import warn_of_processing_again
 from abtt.jobs.config import job_text
 from abtt.jobs.session import OPENING
-from abtt.maths.drift import Profile
 from abtt.maths.maps import identity_map
 from abtt.maths.value_types import FLOAT32
 from abtt.options import METHOD, SCORING, Options
@@ -90,8 +89,7 @@ def tune(
         if is_database(source) and not for_ and any(task_named(t).has_queries for t in chosen):
             store = store_named("pgvector", checked.writing.dtype)
         result, best = recommend(bench, chosen, target.holds, also, checked.writing.dtype, store)
-        affine = best.view.affine or identity_map(session.table.dim)
-        profile = Profile.of(session.unweighted_moments(), affine.components)
+        affine = session.described(best.view.affine or identity_map(session.table.dim))
         dtype = None if best.view.row_type is FLOAT32 else best.view.row_type.name
     result |= {
         "source": session.source.name,
@@ -119,7 +117,7 @@ def tune(
         job = {key: value for key, value in job.items() if key not in METHOD}
         job["transform"] = written[0].name
     text = job_text(job | checked.changed(SCORING))
-    affine = replace(affine, profile=profile, dtype=dtype)
+    affine = replace(affine, dtype=dtype)
     if store is PGVECTOR:
         result |= sql_for(source, session, affine, written[0])
     write_whole(written[0], transform_to_bytes(affine), overwrite, places_of(source))
