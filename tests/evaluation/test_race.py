@@ -71,6 +71,7 @@ def test_an_analysis_plans_for_what_it_holds_of_wide_rows(tmp_path):
     np.save(many := tmp_path / "many.npy", np.ones((3100, 1536), "f2"))
     of_a_fit = needed(abtt.fit, few, method="pca")
     assert of_a_fit < needed(abtt.tune, few, bytes=96) <= 450
+    assert needed(abtt.tune, few, bytes=96, queries=few) <= 450
     assert of_a_fit < needed(abtt.inspect, few)
     assert needed(abtt.check, few) < of_a_fit < needed(abtt.check, many)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from abtt.engine.findings import Sampling
 from abtt.engine.plan import Room
 from abtt.evaluation.data.items import Dataset
-from abtt.evaluation.search import HITS_PER_PASS, held_bytes
+from abtt.evaluation.search import held_bytes
 from abtt.evaluation.tasks import task_named
 from abtt.evaluation.tune.race import sample_bytes
 from abtt.jobs.opening import Opened
@@ -14,6 +14,7 @@ _SCAN_BYTES = 30_000_000  # what a task of a scan holds beside its block
 _DRAWING_BYTES = 70_000_000  # matplotlib, and its figures
 _MOST_LOOKED_UP = 20_000  # rows; the published sets have fewer words
 _HITS_OF_ALL_SIZES = 1300  # for each query
+_RESCORED_VIEWS = 30
 # Of d × d doubles. These are the measured peaks, less those of one fit.
 _SQUARES_TO_INSPECT, _SQUARES_TO_CHECK = 4, 6
 _SQUARES_FOR_SIZES, _SQUARES_FOR_DOUBLE_SIZES, _SQUARES_FOR_METHODS = 5, 12, 22
@@ -40,12 +41,11 @@ def to_check(opened: Opened) -> Room:
 def to_score(opened: Opened, datasets: list[Dataset], tunes: bool = False) -> Room:
     source, options = opened.source, opened.options
     tasks = [(task_named(each.task), each) for each in datasets]
-    searching = max(task.task_bytes(dataset) for task, dataset in tasks)
+    queries = max(task.queries_in(dataset, source.rows) for task, dataset in tasks)
     tries_sizes = tunes and any(task.has_queries for task, _ in tasks)
-    if tries_sizes or options.scoring.rescore:
-        are_own_rows = not any(dataset.items for dataset in datasets)
-        hits = _HITS_OF_ALL_SIZES * source.rows if are_own_rows else HITS_PER_PASS
-        searching = max(searching, held_bytes(hits))
+    hits = _HITS_OF_ALL_SIZES if tries_sizes else max(task.hits_per_query for task, _ in tasks)
+    hits += _RESCORED_VIEWS * (options.scoring.rescore or 0)
+    searching = held_bytes(hits * queries) + 3 * 4 * source.dim * queries
     has_words = any(not task.has_queries for task, _ in tasks)
     lexicon = has_words * 4 * source.dim * min(source.rows, _MOST_LOOKED_UP)
 

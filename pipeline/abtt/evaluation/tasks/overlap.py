@@ -8,7 +8,7 @@ import numpy as np
 from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.data.queries import check_model, read_unjudged
 from abtt.evaluation.lexicon import Lexicon, vectors_among
-from abtt.evaluation.search import held_bytes, nearest
+from abtt.evaluation.search import nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import Covered, SearchTask
 from abtt.jobs.session import Session
@@ -16,7 +16,6 @@ from abtt.options import Options
 
 NEIGHBOURS, SAMPLE_ROWS = 10, 1000
 _MEASURE = f"overlap@{NEIGHBOURS}"
-_USUAL_VIEWS = 16
 _ROUNDING = 3e-7  # of a cosine in float32
 _NO_ROW = -1
 
@@ -28,6 +27,7 @@ class Overlap(SearchTask[np.ndarray]):
     scoring = "The score is their share. It says how much changed, not whether for the better."
     unit = "queries"
     has_queries = True
+    hits_per_query = 16 * NEIGHBOURS
     sets_are_measures = True
     measures_quality = False
 
@@ -37,9 +37,8 @@ class Overlap(SearchTask[np.ndarray]):
     def datasets(self, queries: Any, options: Options) -> list[Dataset]:
         return [Dataset(self.name, _MEASURE, [read_unjudged(queries, options)], (_MEASURE,))]
 
-    def task_bytes(self, dataset: Dataset) -> int:
-        count = max((len(vectors) for _, vectors in dataset.items), default=SAMPLE_ROWS)
-        return held_bytes(_USUAL_VIEWS * count * NEIGHBOURS)
+    def queries_in(self, dataset: Dataset, rows: int) -> int:
+        return max((len(vectors) for _, vectors in dataset.items), default=min(rows, SAMPLE_ROWS))
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[np.ndarray]:
         """The user's queries, or else the same sample of rows on every run."""

@@ -13,7 +13,7 @@ from abtt.evaluation.data.items import Dataset
 from abtt.evaluation.data.judgements import Grades, read_qrels
 from abtt.evaluation.data.queries import Queries, check_model, read_queries
 from abtt.evaluation.lexicon import Lexicon
-from abtt.evaluation.search import held_bytes, nearest
+from abtt.evaluation.search import nearest
 from abtt.evaluation.stored import Stored
 from abtt.evaluation.tasks.task import MIN_COVERAGE, Covered, SearchTask
 from abtt.jobs.session import Session
@@ -23,7 +23,6 @@ from abtt.table.table import Table
 from abtt.table.word_arrays import Words
 
 NDCG, RECALL = "ndcg@10", "recall@100"
-_HITS_PER_QUERY = 600  # in all views: five of 100 for `evaluate`, sixty of 10 for `tune`
 
 
 def _dcg(gains: Sequence[int]) -> float:
@@ -106,6 +105,7 @@ class Retrieval(SearchTask[Queries]):
     unit = "queries"
     sets_are_measures = True
     has_queries = True
+    hits_per_query = 600
 
     def published(self) -> Iterable[Dataset]:
         raise UsageError(
@@ -120,10 +120,9 @@ class Retrieval(SearchTask[Queries]):
         items = [(read_queries(queries, read_qrels(qrels), options),)]
         return [Dataset(self.name, NDCG, items, (NDCG,)), Dataset(self.name, RECALL, items)]
 
-    def task_bytes(self, dataset: Dataset) -> int:
+    def queries_in(self, dataset: Dataset, rows: int) -> int:
         [(queries,)] = dataset.items
-        count = len(queries.vectors)
-        return held_bytes(_HITS_PER_QUERY * count) + 3 * 4 * queries.dim * count
+        return len(queries.vectors)
 
     def cover(self, dataset: Dataset, lexicon: Lexicon, session: Session) -> Covered[Queries]:
         [(queries,)] = dataset.items

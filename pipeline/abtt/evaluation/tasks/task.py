@@ -53,6 +53,7 @@ class Task(ABC, Generic[T]):
     shows_spread = False  # of the score over the runs
     sets_are_measures = False  # of the same items, so that a mean over them says nothing
     has_queries = False  # its items are searches of documents, which can be rescored
+    hits_per_query = 0  # in all the views that it is usually scored under
     measures_quality = True  # if not, a change is neither better nor worse
 
     def published(self) -> Iterable[Dataset]:
@@ -81,8 +82,8 @@ class Task(ABC, Generic[T]):
         gold = np.array([item[-1] for item in items])
         return Covered(self, dataset, len(dataset.items), gold, places, items)
 
-    def task_bytes(self, dataset: Dataset) -> int:
-        """What a task of its pass holds, beyond the usual."""
+    def queries_in(self, dataset: Dataset, rows: int) -> int:
+        """How many searches it makes of a table with so many rows."""
         return 0
 
     def coverage(self, sets: list[Covered[T]]) -> float:
