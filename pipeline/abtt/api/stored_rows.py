@@ -74,7 +74,7 @@ def scores(affine: AffineMap, queries: np.ndarray, stored: Any) -> np.ndarray:
         if len(rows) and (rows.ndim != 2 or rows.dtype.kind not in "fiu"):
             raise ValueError(f"they have shape {rows.shape} and type {rows.dtype}")
     except (ValueError, TypeError) as error:
-        raise InputError(f"the stored rows are not a table ({error})", _REMEDY) from None
+        raise InputError(f"the stored rows are no matrix or column ({error})", _REMEDY) from None
     found = np.full((len(queries), len(are_present)), -np.inf, np.float32)
     if not len(rows):
         return found

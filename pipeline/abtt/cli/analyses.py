@@ -135,12 +135,10 @@ def neighbours(**settings: Any) -> Json:
 
 def _describe_report(result: Json) -> list[str]:
     step = result["next_step"]
-    lines = [result["verdict"]]
+    subject = "" if "after_source" in result else f"With {wording.setting(result)}: "
+    lines = [subject + result["verdict"]]
     if "sizes" in result:
-        lines = [
-            f"{size_table.verdict(result)}.",
-            f"With {wording.setting(result)}: {lines[0]}",
-        ]
+        lines.insert(0, f"{size_table.verdict(result)}.")
     lines = [*describe_findings(result["findings"]), *lines]
     lines += [*wording.second_time(result), step["advice"], f"  {step['command']}"]
     return lines + [f"Wrote {result['dest']}"] * bool(result["dest"])
@@ -179,6 +177,8 @@ def _describe_contest(result: Json) -> Iterator[str]:
         cells = ("" if score is None else f"{score:z.2f}" for score in scores)
         rows.append((name, f"{candidate['output_dimensions']:,}", *cells))
     yield from table(rows)
+    if any("" in row[1:] for row in rows):
+        yield "A blank is a task that was not searched in full, as the choice did not need it."
 
 
 def _describe_tuning(result: Json) -> Iterator[str]:

@@ -101,7 +101,7 @@ def matched(affine: AffineMap, census: Census, name: str, monitor: Monitor) -> A
         problem = "several of its parts had the words of" if found else "that is not"
         raise InputError(
             f"the transform's lengths go by rank in the table of {lengths.tables[0].rows:,} words "
-            f"that it was fitted on, and {problem} {name}",
+            f"that it was fitted on, and {problem} {name}, with {census.rows:,} read",
             "Give the same words in the same order, with the same --limit and --word-column. "
             "Or fit with --counts, whose lengths go by word.",
         )

@@ -78,7 +78,7 @@ def refuse_strangers(
             f"{verdict.strangers:,} of the {verdict.rows:,} row(s) of {name} are from another "
             f"model than {own}",
             f"Embed them with {own} model, and leave them unprocessed. To use them as they are, "
-            "pass --no-model-check, or model_check=False in Python.",
+            "pass --no-model-check.",
         ).with_figures(gate="model_check", rows=verdict.strangers)
 
 

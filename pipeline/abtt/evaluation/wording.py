@@ -239,7 +239,7 @@ def transform_rows(result: Entry) -> list[tuple[str, str]]:
     return [
         ("method", method_and_count(result)),
         ("dimensions", f"{result['dimensions']:,} → {result['output_dimensions']:,}"),
-        ("norm of the mean", f"{result['mean_norm']:.4g}"),
+        ("norm of what it subtracts", f"{result['mean_norm']:.4g}"),
         ("lengths", f"by {result['lengths']}" if result["lengths"] else "none"),
         ("values", result["dtype"] or "float32"),
         *(("also", text) for key, text in switches.items() if result[key]),

@@ -208,7 +208,11 @@ class GateOptions:
         kind=float,
     )
     model_check: bool = option(
-        "gates", "", "Stop on rows from another model. On by default.", default=True, kind=bool
+        "gates",
+        "",
+        "Stop on rows not of the transform's model. On by default.",
+        default=True,
+        kind=bool,
     )
 
 

@@ -40,7 +40,7 @@ from abtt.storage.small import refuse_existing, write_whole
 from abtt.version import __version__
 
 _EXAMPLE_NEIGHBOURS = 6
-_OF_SIZES = ("sizes", "smallest", "rescored_depth", "tried")
+_OF_SIZES = ("sizes", "smallest", "rescored_depth", "rows_as_queries", "tried")
 _OF_A_SETTING = [name for name in (*METHOD, "transform", "dtype") if name != "fit_rows"]
 
 

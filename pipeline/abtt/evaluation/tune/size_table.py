@@ -39,7 +39,12 @@ def legend(result: Entry) -> str:
         hint = ", so 'stored' and 'table' count those vectors"
     ordered = {each["settings"]["dtype"] for each in result["sizes"] if each["shortlist"]}
     of_bits = f"For our {listed(sorted(ordered))} it is {ORDERED}. " if ordered else ""
-    sampled = ""
+    own_rows = sampled = ""
+    if result["rows_as_queries"]:
+        own_rows = (
+            " The queries are rows of the table, which flatters a size, the more so the fewer rows "
+            "there are. For real ones, give --queries."
+        )
     if count := max(each["sampled_rows"] or 0 for each in result["sizes"]):
         sampled = (
             f" A size marked 'sampled' was scored only on a sample of {count:,} rows, which "
@@ -49,9 +54,9 @@ def legend(result: Entry) -> str:
         f"The score is {measure}, on the {entry['covered'] // 2:,} queries that took no part in "
         "choosing. 'Alone' is a search of the small rows, and for bits a Hamming search. "
         f"{of_bits}"
-        f"'Rescored' ranks its first {result['rescored_depth']:,} hits again by the original "
-        f"vectors, which must then be kept too. The interval and the advice go by '{used}'{hint}."
-        f"{sampled}"
+        f"'Rescored' ranks the first {result['rescored_depth']:,} hits, which for bits are the "
+        "Hamming search's, by the original vectors. Those must then be kept too. The interval and "
+        f"the advice go by '{used}'{hint}.{sampled}{own_rows}"
     )
 
 

@@ -230,6 +230,7 @@ def sizes_against_score(
         "smallest": sizes[smallest],
         "rescore": scoring.rescore,
         "rescored_depth": scoring.rescore or USUAL_RESCORE,
+        "rows_as_queries": not covered.dataset.items,
         "tried": len(trials),
     }
     if scoring.bytes:
