@@ -3,6 +3,7 @@
 import json
 import platform
 import uuid
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -21,8 +22,11 @@ def key_of(*facts: Any) -> str:
     return digest(json.dumps(facts, sort_keys=True).encode())
 
 
+_version_of = cache(metadata.version)
+
+
 def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("dask", "numpy", "pyarrow", "zarr")}
+    libraries = {name: _version_of(name) for name in ("dask", "numpy", "pyarrow", "zarr")}
     return {"abtt": __version__, "python": platform.python_version(), **libraries}
 
 
