@@ -234,7 +234,7 @@ class ResourceOptions:
 
     threads: int | None = count(
         "resources",
-        "Work on N threads of this machine. Default: one more than the cores that may be used.",
+        "Work on N threads of this machine. Default: one for each core, and usually a spare.",
     )
     scheduler: str | None = option(
         "resources",
