@@ -167,12 +167,14 @@ class Runner:
         self, name: str, table: Table, summarise: Callable[[Block], T], combine: Callable[[T, T], T]
     ) -> T:
         """The same, block by block."""
-        return self.scan_splits(name, table, partial(_fold, summarise, combine), combine, True)
+        fold = partial(_fold, summarise, combine)
+        return self.scan_splits(name, table, fold, combine, is_slow=True)
 
     def here(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """On this process's own cores, for work whose data is not worth sending to a worker."""
+        threads = min(self.plan.threads, CPU_COUNT)
         with single_threaded():
-            return together(partial(_on_one_core, function), items, min(self.slots, CPU_COUNT))
+            return together(partial(_on_one_core, function), items, threads)
 
     def check_storage(self, folder: Location | None, files: Sequence[Location]) -> None:
         """Threads see what this process sees."""
