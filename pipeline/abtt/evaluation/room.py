@@ -15,7 +15,7 @@ _DRAWING_BYTES = 70_000_000  # matplotlib, and its figures
 _MOST_LOOKED_UP = 20_000  # rows; the published sets have fewer words
 _HITS_OF_ALL_SIZES = 1300  # for each query
 _RESCORED_VIEWS = 30
-# Of d × d doubles. These are the measured peaks, less those of one fit.
+# How many d × d matrices of doubles each holds at its peak, beyond those of one fit.
 _SQUARES_TO_INSPECT, _SQUARES_TO_CHECK = 4, 6
 _SQUARES_FOR_SIZES, _SQUARES_FOR_DOUBLE_SIZES, _SQUARES_FOR_METHODS = 5, 12, 22
 _SAMPLES_TO_CHECK = 9
@@ -31,7 +31,7 @@ def to_inspect(opened: Opened) -> Room:
 
 
 def to_check(opened: Opened) -> Room:
-    """Only a sample with more rows than dimensions is searched for empty directions."""
+    """Only a sample of twice as many rows as dimensions is searched for empty directions."""
     dim, rows = opened.source.dim, opened.source.rows
     sample = min(rows, Sampling(dim, rows).sample_rows)
     searching = _squares(_SQUARES_TO_CHECK, opened) if sample >= 2 * dim else 0
