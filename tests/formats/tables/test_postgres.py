@@ -19,6 +19,7 @@ from support.tables import AWKWARD_TEXTS
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.xdist_group("postgres")]
 GUIDE = Path(__file__).parents[3] / "docs/guides/shrink.md"
+IN_A_DATABASE, WITHOUT_ONE = GUIDE.read_text("utf-8").split("## Without a database")
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,19 @@ def literal(text):
     return "NULL" if text is None else f"convert_from('\\x{text.encode().hex()}', 'UTF8')"
 
 
+def test_the_guide_shrinks_a_file_too(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(data / "retrieval/cranfield/docs-e5.parquet", "docs.parquet")
+    for arguments in re.findall(r"^abtt (.*)", WITHOUT_ONE, re.M):
+        cli(*shlex.split(arguments))
+    docs, small = pq.read_table("docs.parquet"), pq.read_table("small.parquet")
+    vectors, stored = np.float32(docs["embedding"].to_pylist()), small["embedding"].to_pylist()
+    assert small["id"] == docs["id"]
+    assert max(map(len, stored)) <= 56
+    scores = abtt.Transform.load("tuned.npz").scores(vectors[:100], np.uint8(stored))
+    assert np.mean(scores.argmax(axis=1) == np.arange(100)) > 0.95
+
+
 def test_the_guide_finds_what_evaluate_promised(psql, data):
     cranfield = data / "retrieval/cranfield"
     shutil.copy(cranfield / "queries-e5.parquet", "queries.parquet")
@@ -52,7 +66,7 @@ def test_the_guide_finds_what_evaluate_promised(psql, data):
 
     shop(f"""CREATE TABLE docs (id int PRIMARY KEY, title text, embedding vector(384));
         INSERT INTO docs VALUES (0, NULL, NULL), {",".join(rows)}""")
-    guide = GUIDE.read_text("utf-8").replace("postgresql:///shop", url)
+    guide = IN_A_DATABASE.replace("postgresql:///shop", url)
     for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).splitlines():
         program, *arguments = shlex.split(line)
         cli(*arguments) if program == "abtt" else psql.run(program, *arguments)
