@@ -297,6 +297,17 @@ def test_an_adaptive_cluster_runs_the_job_from_no_workers(source, tmp_path, warm
 @needs_signals
 @pytest.mark.exhaustive
 def test_a_frozen_worker_of_our_own_cluster_is_ended(monkeypatch):
+    close = LocalCluster.close
+
+    def close_until_the_worker_is_forgotten(cluster, **options):
+        nannies = list(cluster.workers.values())
+        try:
+            return close(cluster, **options)
+        finally:
+            monkeypatch.setattr(LocalCluster, "close", close)
+            wait_until(lambda: not any(nanny.pid for nanny in nannies))
+
+    monkeypatch.setattr(LocalCluster, "close", close_until_the_worker_is_forgotten)
     with open_runner(Workload(8), ResourceOptions(workers=1), Monitor()) as runner:
         [pid] = runner.map("pid", lambda _: os.getpid(), [0])
         monkeypatch.setattr("abtt.engine.cluster.connect.CONNECT_SECONDS", 1)

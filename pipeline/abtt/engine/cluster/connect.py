@@ -21,10 +21,15 @@ CONNECT_SECONDS = 10
 _NO_TRIMMING = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
-def _kill(nannies: Iterable[Any]) -> None:
-    for pid in filter(None, (nanny.pid for nanny in nannies)):
+def _workers_of(nannies: Iterable[Any]) -> list[psutil.Process]:
+    pids = {nanny.pid for nanny in nannies}
+    return [child for child in psutil.Process().children(recursive=True) if child.pid in pids]
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            psutil.Process(pid).kill()
+            process.kill()
 
 
 @contextmanager
@@ -33,7 +38,8 @@ def _local_cluster(workers: int, memory_limit: int | None, seconds: float) -> It
         """Dask's `death_timeout` would leave a frozen worker for Python to wait for at its exit."""
 
         async def start_unsafe(self) -> Any:
-            deadline = asyncio.get_running_loop().call_later(seconds, _kill, [self])
+            loop = asyncio.get_running_loop()
+            deadline = loop.call_later(seconds, lambda: _kill(_workers_of([self])))
             try:
                 return await super().start_unsafe()
             finally:
@@ -58,11 +64,12 @@ def _local_cluster(workers: int, memory_limit: int | None, seconds: float) -> It
     try:
         yield cluster
     finally:
-        nannies = list(cluster.workers.values())
+        # Taken first, since a nanny forgets its worker when the timeout cancels its closing.
+        processes = _workers_of(cluster.workers.values())
         try:
             cluster.close(timeout=CONNECT_SECONDS)
         except TimeoutError:  # Python would wait at its exit for a frozen child
-            _kill(nannies)
+            _kill(processes)
 
 
 def _close(client: Any) -> None:
