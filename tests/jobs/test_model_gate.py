@@ -64,9 +64,10 @@ def test_a_transform_from_tune_knows_its_model(tmp_path):
     assert abtt.run(put(tmp_path / "new", "a", NEW_TOPIC), **job)["model_check"] == "full"
 
 
-def test_check_says_when_a_transform_does_not_know_its_model():
+def test_check_refuses_a_transform_that_does_not_know_its_model():
     unseen = abtt.Transform.from_affine(np.eye(OWN.shape[1]))
-    assert "does not tell its model" in str(abtt.check(OWN, transform=unseen)["warnings"])
+    with pytest.raises(abtt.UsageError, match="no signature of its model"):
+        abtt.check(OTHER, transform=unseen)
 
 
 def test_apply_checks_arrays_and_frames_but_not_on_a_stray_row(tmp_path):

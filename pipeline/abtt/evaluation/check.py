@@ -23,6 +23,7 @@ from abtt.evaluation.room import to_check
 from abtt.jobs.session import OPENING, Session, open_session
 from abtt.maths.blas import single_threaded
 from abtt.options import Options
+from abtt.sources.side_inputs import SideInputs
 from abtt.sources.source import Source
 from abtt.storage.address import takes_storage_options
 from abtt.storage.location import Location
@@ -51,6 +52,11 @@ def check(
     was fitted on is the right one; otherwise that of most rows is.
     """
     checked = Options.of({**options, "transform": transform}, (*OPENING, "transform"), "abtt.check")
+    if (given := SideInputs(checked).transform) and not given.signature:
+        raise UsageError(
+            "the transform has no signature of its model, so it cannot say which rows belong",
+            "Leave out --transform, to compare the rows with each other.",
+        )
     sides = (checked.fitting.transform, checked.reading.vocab)
     if dest := rows and Location.parse(rows):
         if any(place.contains(dest) for place in places_of(source, *sides)):
@@ -119,10 +125,6 @@ def findings_of(
     loaded = replace(session.loaded[0], table=table)
     if own_rows:
         loaded = replace(loaded, ingested=None)
-    if session.given and not session.given.signature:
-        runner.monitor.warn(
-            "the transform does not tell its model, so that of most rows is taken for it"
-        )
     sampled = loaded.summary(_sampling(source))
     with single_threaded():
         judge = Judge.of(sampled, session.given.signature if session.given else None, seeks_models)
