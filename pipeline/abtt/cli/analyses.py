@@ -188,12 +188,7 @@ def _describe_tuning(result: Json) -> Iterator[str]:
     if not best and (choice or not only_searches):
         yield from _describe_contest(result)
     if "sizes" in result:
-        yield from (
-            "",
-            *table(size_table.rows(result)),
-            "",
-            size_table.legend(result),
-        )
+        yield from ("", *table(size_table.rows(result)), "", size_table.legend(result))
     yield ""
     if best:
         yield from (f"Choice: {wording.as_flags(choice)}", size_table.outcome(result, best))

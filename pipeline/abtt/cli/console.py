@@ -190,8 +190,7 @@ def table(rows: Sequence[Sequence[str]], left: int = 1, indent: str = "") -> Ite
         if is_long := cell_len(row[0]) > widths[0]:
             yield _TableLine(row[0])
         shown = ["", *row[1:]] if is_long else row
-        line = _TableLine(
-            indent + "  ".join(padded(cell, i) for i, cell in enumerate(shown)).rstrip()
-        )
+        text = "  ".join(padded(cell, i) for i, cell in enumerate(shown))
+        line = _TableLine(indent + text.rstrip())
         line.cells = row
         yield line

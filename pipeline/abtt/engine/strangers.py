@@ -155,9 +155,8 @@ class ZeroPatterns(Statistic[list[ZeroPattern]]):
     def combine(self, summaries: Iterable[list[ZeroPattern]]) -> list[ZeroPattern]:
         patterns: dict[frozenset[int], ZeroPattern] = {}
         for pattern in (pattern for summary in summaries for pattern in summary):
-            if pattern.zero not in patterns or len(pattern.small) < len(
-                patterns[pattern.zero].small
-            ):
+            known = patterns.get(pattern.zero)
+            if not known or len(pattern.small) < len(known.small):
                 patterns[pattern.zero] = pattern
         return list(patterns.values())
 

@@ -48,9 +48,8 @@ class Contest:
 
     def _enter(self, entrants: Iterable[Candidate]) -> list[Candidate]:
         """All so far, the best first."""
-        self._score(
-            entrants := list(filter(self._holds, entrants)), _sets(self._targets), _FEW_SEEDS
-        )
+        entrants = list(filter(self._holds, entrants))
+        self._score(entrants, _sets(self._targets), _FEW_SEEDS)
         for c in entrants:
             scores = task_scores(self._targets, self._outcomes[c], tuning_half)
             self._merit[c] = float(np.mean([*scores.values()]))
