@@ -83,8 +83,10 @@ def lock_sampler(samples: Path):
 
 def seconds_under_lock(samples: Path):
     """For how long Python's global lock was held, imports aside."""
-    stacks = (line.rpartition(" ") for line in samples.read_text().splitlines())
-    return sum(int(n) for stack, _, n in stacks if "importlib" not in stack) / SAMPLES_A_SECOND
+    # A sample that is taken without pausing can hold any bytes in place of a name.
+    lines = samples.read_bytes().split(b"\n")
+    stacks = (line.rpartition(b" ") for line in lines if b"importlib" not in line)
+    return sum(int(count) for *_, count in stacks if count.isdigit()) / SAMPLES_A_SECOND
 
 
 def warm(path: Path):
